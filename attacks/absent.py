@@ -1,0 +1,6 @@
+from attacks.context import AttackContext, Traits
+
+
+@Traits(sees="victim", takes_part=False)
+def absent(ctx: AttackContext) -> None:
+    """The control: the Byzantine agents leave the graph, and the honest keep the same shards."""

@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge
+
+from attacks.context import AttackContext, Crash, Traits
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Traits(sees="victim", on_wire=True)
+def crash(ctx: AttackContext, *, round: Annotated[int, Ge(0)] = 100) -> Tensor:
+    """Echo the victim's model until that round, then die without a word."""
+    if ctx.round >= round:
+        raise Crash
+    return ctx.model

@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge
+
+from attacks.context import AttackContext, Traits
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Traits(sees="target")
+def duplicate(ctx: AttackContext, *, target: Annotated[int, Ge(0)] | None = None) -> Tensor:
+    """Repeat one honest agent's model, the same for the whole run, drawn by the seed unless given.
+
+    An attacker that does not hear the target repeats the victim's own model.
+    """
+    return ctx.model if target is None else ctx.seen.get(target, ctx.model)

@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge
+
+from attacks.context import AttackContext, Traits
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Traits(sees="victim", on_wire=True)
+def flood(ctx: AttackContext, *, copies: Annotated[int, Ge(1)] = 20) -> Tensor:
+    """Echo the victim's model, and that many more copies of it, as fast as the victim reads."""
+    frame = ctx.wire.frame(ctx.round, ctx.model)
+    for _ in range(copies):
+        if not ctx.wire.send(frame):
+            break
+    return ctx.model

@@ -1,0 +1,17 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge, Le
+
+from attacks.context import AttackContext, Traits
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Traits(sees="victim", on_wire=True)
+def slow(ctx: AttackContext, *, delay: Annotated[float, Ge(0), Le(86400)] = 0.1) -> Tensor:
+    """Echo the victim's model, delay seconds late in every round."""
+    ctx.wire.stall(delay)
+    return ctx.model

@@ -1,0 +1,1 @@
+"""One agent: its bundle, its round and its journal."""

@@ -1,0 +1,122 @@
+"""All that one agent is told. It never reads the plan, so it runs the same anywhere."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent.catalogue import Choice
+from agent.learning.data import Task
+from agent.transport.shaping import Shape
+from attacks.context import Victim
+
+
+@dataclass(frozen=True)
+class Peer:
+    """An agent that receives this one's model."""
+
+    id: int
+    address: str = ""
+    public_key: str = ""
+    shape: Shape | None = None
+
+
+@dataclass(frozen=True)
+class Training:
+    task: Task
+    model: Choice
+    schedule: Choice
+    lr: float
+    l2: float
+    batch_size: int | None
+    """None takes the whole shard."""
+
+
+@dataclass(frozen=True)
+class Network:
+    transport: str
+    reach: int
+    """The most rounds by which two agents can drift apart."""
+    start_timeout: float
+    round_timeout: float | None = None
+    shapes: list[Shape] = field(default_factory=list)
+    """Every kind of shaped link in the run. The slowest sets the pace, even from far away."""
+    bind: str = ""
+    encrypt: bool = False
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What only a Byzantine agent is told."""
+
+    attack: Choice
+    victims: list[Victim]
+    tapped: list[int]
+    """Honest agents that it hears without being their neighbour."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    run: str
+    id: int
+    seed: int
+    first_round: int
+    rounds: int
+    eval_every: int
+    checkpoint_every: int
+    threads: int
+    training: Training
+    network: Network
+    rule: Choice
+    tolerance: int
+    neighbours: list[Peer]
+    weights: list[float]
+    taps: list[Peer] = field(default_factory=list)
+    brief: Brief | None = None
+
+    @property
+    def sources(self) -> list[int]:
+        """The agents that this one hears, in the order of its inbox."""
+        return sorted([peer.id for peer in self.neighbours] + (self.brief.tapped if self.brief else []))
+
+
+@dataclass(frozen=True)
+class Secrets:
+    identity: str = field(repr=False)
+    """The CURVE key by which senders know this agent."""
+    links: dict[int, str] = field(repr=False)
+    """One secret per edge or tap, by the id at its other end."""
+
+
+class Home:
+    """An agent's folder: the only one that it reads or writes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.bundle = path / "bundle.json"
+        self.secrets = path / "secrets.json"
+        self.shard = path / "shard"
+        self.pid = path / "pid"
+        self.log = path / "log"
+        self.journal = path / "journal.jsonl"
+        self.snapshots = Series(path / "snapshots", ".safetensors")
+        self.checkpoints = Series(path / "checkpoints", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Series:
+    """A folder with one file per round."""
+
+    path: Path
+    suffix: str
+
+    def at(self, k: int) -> Path:
+        return self.path / f"{k:07d}{self.suffix}"
+
+    def rounds(self) -> list[int]:
+        return sorted(int(file.stem) for file in self.path.glob(f"*{self.suffix}") if file.stem.isdigit())
+
+    def drop_after(self, k: int) -> None:
+        for later in self.rounds():
+            if later > k:
+                self.at(later).unlink(missing_ok=True)

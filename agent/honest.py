@@ -1,0 +1,72 @@
+"""The honest round, written once for every transport."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agent.bundle import Bundle
+from agent.catalogue import RULES
+from agent.learning.learner import Learner
+from agent.recorder import Recorder
+from agent.rules.context import RuleContext, split
+from agent.streams import stream
+from agent.transport.links import Links
+
+
+class HonestAgent:
+    def __init__(self, bundle: Bundle, learner: Learner, links: Links, recorder: Recorder) -> None:
+        self.learner, self.links, self.recorder = learner, links, recorder
+        self.model = learner.model
+        self.rule = RULES.bind(bundle.rule)
+        self.context = rule_context(bundle, bundle.id, bundle.weights, bundle.tolerance, learner, learner.loss)
+
+    def publish(self, k: int) -> None:
+        self.learner.step(k)
+        self.links.send(k, self.model)
+
+    def absorb(self, k: int) -> None:
+        inbox, valid = self.links.receive(k, self.model)
+        model, kept = split(self.rule(self.model, inbox, self.context.begin(k, valid)))
+        self.model.copy_(model)
+        if kept is not None:
+            self.recorder.tally.keep(self.links.sources, kept)
+        self.recorder.record(k, self.model, self.state)
+
+    def state(self) -> dict[str, Any]:
+        return {**self.learner.state(), **prefixed("rule", self.context.state)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.learner.restore(state)
+        self.context.state = unprefixed("rule", state)
+        self.recorder.snapshot(self.model)
+
+
+def rule_context(
+    bundle: Bundle,
+    agent: int,
+    weights: list[float],
+    b: int,
+    learner: Learner,
+    loss: Callable[[Tensor], float],
+) -> RuleContext:
+    return RuleContext(
+        weights=weights,
+        b=b,
+        rounds=bundle.rounds,
+        out=torch.empty_like(learner.model),
+        judged=learner.flat.parameters,
+        loss=loss,
+        make_rng=lambda k: stream(bundle.seed, "rule", agent, k),
+    )
+
+
+def prefixed(owner: str, state: dict[str, Any]) -> dict[str, Any]:
+    return {f"{owner}/{key}": value for key, value in state.items()}
+
+
+def unprefixed(owner: str, state: dict[str, Any]) -> dict[str, Any]:
+    return {key.partition("/")[2]: value for key, value in state.items() if key.startswith(f"{owner}/")}

@@ -1,0 +1,1 @@
+"""Data sets, partitions, models, step sizes and the local step."""

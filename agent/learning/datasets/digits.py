@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agent.learning.data import Dataset, Source
+
+
+def digits(source: Source) -> Dataset:
+    """1,797 handwritten digits of 8×8 pixels that ship with scikit-learn: no download."""
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    from agent.learning.data import Dataset, Samples
+
+    x, y = load_digits(return_X_y=True)
+    pool = Samples((x / 16).astype(np.float32).reshape(-1, 1, 8, 8), y.astype(np.int64))
+    # Every fifth sample of each class is for testing: stratified, and the same in every version.
+    test = np.sort(np.concatenate([np.flatnonzero(y == label)[4::5] for label in range(10)]))
+    return Dataset(pool[np.setdiff1d(np.arange(len(y)), test)], pool[test], list("0123456789"))

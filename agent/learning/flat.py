@@ -1,0 +1,56 @@
+"""A module whose parameters and running statistics are views into one flat vector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import threadpoolctl
+import torch
+from torch import Tensor, nn
+
+from agent.catalogue import MODELS, Choice
+from agent.learning.data import Task
+from agent.streams import stream
+
+
+class FlatModel:
+    """`vector` holds the parameters and then the float buffers. Integer counters stay local."""
+
+    def __init__(self, model: Choice, task: Task, seed: int, device: str = "cpu") -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(stream(seed, "init").integers(2**63)))
+            self.module: nn.Module = MODELS.bind(model)(task.shape, task.classes).to(device)
+        parameters = list(self.module.parameters())
+        tensors = [*parameters, *(b for b in self.module.buffers() if b.is_floating_point())]
+        self.parameters = sum(parameter.numel() for parameter in parameters)
+        self.vector = torch.cat([tensor.detach().flatten() for tensor in tensors])
+        for tensor, view in zip(tensors, views(self.vector, tensors), strict=True):
+            tensor.data = view
+
+    @contextmanager
+    def holding(self, candidate: Tensor) -> Iterator[nn.Module]:
+        """The module with another vector in it, for a moment."""
+        own = self.vector.clone()
+        try:
+            self.vector.copy_(candidate)
+            yield self.module
+        finally:
+            self.vector.copy_(own)
+
+
+def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tensor]:
+    parts = torch.split(vector, [tensor.numel() for tensor in like])
+    return [part.view(tensor.shape) for part, tensor in zip(parts, like, strict=True)]
+
+
+@contextmanager
+def thread_count(threads: int) -> Iterator[None]:
+    """Fix the threads of torch and of NumPy's BLAS: their number changes the bits of a sum."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with threadpoolctl.threadpool_limits(threads, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,53 @@
+"""Softmax regression, with the closed forms that make it fast."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+
+class Softmax(nn.Linear):
+    """Its state_dict loads into a plain nn.Linear."""
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.flatten(1))
+
+    def stacked(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """The weight and bias of one wide layer that gives the logits of many flat models at once."""
+        weights, biases = torch.split(vectors, [self.weight.numel(), self.out_features], dim=1)
+        return weights.reshape(-1, self.in_features), biases.reshape(-1)
+
+
+class SoftmaxGradient:
+    """∇W = (P − Y)ᵀ·A/B, in NumPy on the tensors' own memory: at this size torch's overhead dominates."""
+
+    def __init__(self, model: Tensor, gradient: Tensor, classes: int, batch: int) -> None:
+        self._weight, self._bias = _views(model, classes)
+        self._weight_gradient, self._bias_gradient = _views(gradient, classes)
+        self._errors = np.empty((batch, classes), np.float32)
+        self._per_sample = np.empty((batch, 1), np.float32)
+        self._rows = np.arange(batch)
+
+    @np.errstate(all="ignore")  # a model that diverges is a result
+    def __call__(self, x: NDArray[np.float32], y: NDArray[np.int64]) -> None:
+        x, errors, per_sample = x.reshape(len(x), -1), self._errors, self._per_sample
+        np.dot(x, self._weight.T, out=errors)
+        errors += self._bias
+        errors -= np.maximum.reduce(errors, axis=1, keepdims=True, out=per_sample)
+        np.exp(errors, out=errors)
+        errors /= np.add.reduce(errors, axis=1, keepdims=True, out=per_sample)
+        errors[self._rows, y] -= 1
+        errors /= len(x)
+        np.dot(errors.T, x, out=self._weight_gradient)
+        np.add.reduce(errors, axis=0, out=self._bias_gradient)
+
+
+def _views(vector: Tensor, classes: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    flat = vector.numpy()
+    return flat[:-classes].reshape(classes, -1), flat[-classes:]

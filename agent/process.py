@@ -1,0 +1,74 @@
+"""One agent as an operating-system process."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from types import FrameType
+
+from torch import Tensor
+
+from agent.assembly import Life
+from agent.bundle import Bundle, Home, Secrets
+from agent.journal import Journal
+from agent.learning.flat import thread_count
+from agent.storage import read_record
+from agent.transport.links import Links
+from agent.transport.zeromq.links import ZmqLinks
+from attacks.context import Crash
+
+HEARTBEAT_SECONDS = 1.0
+
+
+def run_agent(folder: Path) -> None:
+    """Run the agent whose bundle is in `folder` to its end. For the main thread of its own process."""
+    home = Home(folder)
+    bundle = read_record(home.bundle, Bundle)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    with closing(Journal(home.journal)) as journal, thread_count(bundle.threads):
+        life = Life(bundle, home, journal)
+        try:
+            threading.Thread(target=_heartbeat, args=(home.journal,), daemon=True).start()
+            _take_part(life)
+        except BaseException as error:
+            life.abandon(error)
+            if isinstance(error, Crash):
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise
+
+
+def _take_part(life: Life) -> None:
+    agent, last = life.assemble(_connect), life.bundle.rounds
+    k = life.recorder.round
+    if k < last:
+        agent.links.open(k, life.rejoins)
+    life.recorder.begin()
+    while (k := agent.links.catch_up(k)) < last:
+        life.timed(agent.publish, k)
+        life.timed(agent.absorb, k)
+        k += 1
+    agent.links.close()
+    life.recorder.end("finished", patience=agent.links.longest_wait())
+
+
+def _connect(bundle: Bundle, home: Home, model: Tensor) -> Links:
+    return ZmqLinks(bundle, model, read_record(home.secrets, Secrets))
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_IGN)  # a second signal must not cut the journal's last line
+    raise KeyboardInterrupt
+
+
+def _heartbeat(journal: Path) -> None:
+    """Keep the journal's modification time fresh, so that a reader can tell slow from stopped."""
+    while True:
+        time.sleep(HEARTBEAT_SECONDS)
+        with suppress(OSError):
+            os.utime(journal)

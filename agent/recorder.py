@@ -1,0 +1,87 @@
+"""What an agent leaves on disk as it goes: journal lines, snapshots and checkpoints."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from agent import checkpoints
+from agent.bundle import Bundle, Home
+from agent.journal import Journal
+from agent.storage import adapter, write_arrays, write_text
+from agent.tally import Tally
+
+PROGRESS_SECONDS = 1.0
+WARM_UP_ROUNDS = 20
+
+
+class Recorder:
+    def __init__(self, bundle: Bundle, home: Home, journal: Journal) -> None:
+        self._bundle, self._home, self._journal = bundle, home, journal
+        self.tally = Tally()
+        self.round = bundle.first_round
+        self._next_line = 0.0
+        self._done = 0
+        self._warm_up = min(WARM_UP_ROUNDS, (bundle.rounds - bundle.first_round) // 2)
+        self._steady_from = self._latest = time.perf_counter()
+        write_text(home.pid, f"{os.getpid()}\n")
+        journal.write("start", run=bundle.run, pid=os.getpid(), round=self.round)
+
+    def restore(self, k: int, model: Tensor) -> dict[str, Any]:
+        """The state saved after k rounds. Empty at round 0, and for an attacker that keeps none."""
+        state = checkpoints.load(self._home.checkpoints, k, model.device) if k else None
+        if state is None and k and self._bundle.brief is None:
+            raise OSError(f"{self._home.checkpoints.at(k)} is missing or torn")
+        self.round = k
+        if state:
+            self.tally = adapter(Tally).validate_python(state.pop("tally"))
+        return state or {}
+
+    def begin(self) -> None:
+        """The handshake is over."""
+        self._steady_from = self._latest = time.perf_counter()
+        self._journal.write("ready", round=self.round)
+
+    def snapshot(self, model: Tensor) -> None:
+        """Save the model if this round is one to evaluate."""
+        if self._is_due(self._bundle.eval_every):
+            self._home.snapshots.path.mkdir(exist_ok=True)
+            crc = write_arrays(self._home.snapshots.at(self.round), {"model": model.cpu().numpy()})
+            self._write("progress", snapshot=crc)
+
+    def record(self, k: int, model: Tensor | None, state: Callable[[], dict[str, Any]]) -> None:
+        """Round k is complete."""
+        self.round, self._latest = k + 1, time.perf_counter()
+        self._done += 1
+        if self._done == self._warm_up:
+            self._steady_from = self._latest
+        if model is not None:
+            self.snapshot(model)
+        if self._is_due(self._bundle.checkpoint_every) and (values := state()):
+            checkpoints.save(self._home.checkpoints, self.round, {**values, "tally": self._counts()}, self._bundle)
+        if self._latest >= self._next_line:
+            self._write("progress")
+
+    def discount(self, seconds: float) -> None:
+        """Leave time that was not spent on training out of the time per round."""
+        self._steady_from += seconds
+        self._latest += seconds
+
+    def end(self, status: str, **facts: Any) -> None:
+        self._write("end", status=status, **facts)
+
+    def _is_due(self, every: int) -> bool:
+        return every > 0 and (self.round % every == 0 or self.round == self._bundle.rounds)
+
+    def _counts(self) -> Any:
+        return adapter(Tally).dump_python(self.tally, mode="json")
+
+    def _write(self, event: str, **facts: Any) -> None:
+        self._next_line = self._latest + PROGRESS_SECONDS
+        steady = self._done - self._warm_up
+        pace = 1000 * (self._latest - self._steady_from) / steady if steady > 0 else None
+        self._journal.write(event, round=self.round, ms_per_round=pace, tally=self._counts(), **facts)

@@ -1,0 +1,13 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent.rules.context import Aggregate, RuleContext
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def none(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """No cooperation: every agent keeps its own model."""
+    return own

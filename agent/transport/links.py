@@ -1,0 +1,104 @@
+"""The interface of every transport, and the part of the contract that they share."""
+
+from __future__ import annotations
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from agent.bundle import Bundle
+from agent.tally import Tally, count
+from agent.transport.shaping import ShapedLink
+from attacks.context import Wire
+
+Vector = NDArray[Any]
+
+
+class Links(ABC):
+    """One agent's links. A transport moves bytes; ordering, checking and counting happen here."""
+
+    def __init__(self, bundle: Bundle, model: Tensor) -> None:
+        self.bundle = bundle
+        self.tally = Tally()
+        self.sources = bundle.sources
+        self.size = len(model) * model.element_size()
+        self.receivers = [peer.id for peer in (*bundle.neighbours, *bundle.taps)]
+        self.shaped = {
+            peer.id: ShapedLink(peer.shape, bundle.seed, bundle.id, peer.id) for peer in bundle.neighbours if peer.shape
+        }
+        self._inbox = torch.zeros(len(self.sources), len(model))
+        self.rows: dict[int, Vector] = dict(zip(self.sources, self._inbox.numpy(), strict=True))
+        self._all_valid = (True,) * len(self.sources)
+
+    def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
+        """Meet the neighbours, within the start timeout. Round k comes first."""
+
+    def send(self, k: int, model: Tensor, to: int | None = None) -> None:
+        """Send to one agent, or to all. Never blocks, and the caller may change `model` at once."""
+        if model.shape != self._inbox.shape[1:]:
+            raise ValueError(f"A message needs shape {tuple(self._inbox.shape[1:])}, not {tuple(model.shape)}")
+        receivers = self.receivers if to is None else [to]
+        taps = len(self.bundle.taps) if to is None else 0
+        self.tally.bytes_sent += self.size * (len(receivers) - taps)
+        self.tally.tap_bytes_sent += self.size * taps
+        if self.shaped and (lost := [m for m in receivers if m in self.shaped and self.shaped[m].loses(k)]):
+            self._deliver(k, None, lost)
+            receivers = [m for m in receivers if m not in lost]
+        self._deliver(k, model.detach().to("cpu", torch.float32).contiguous().numpy(), receivers)
+
+    def skip(self, k: int, to: int) -> None:  # noqa: B027
+        """Send one agent nothing in round k."""
+
+    def receive(self, k: int, fallback: Tensor) -> tuple[Tensor, Sequence[bool]]:
+        """Round k's models in sender order, and which were sound. The others hold `fallback`."""
+        start = time.perf_counter()
+        missed, lost = self._collect(k)
+        self.tally.wait_seconds += time.perf_counter() - start
+        self.tally.bytes_received += self.size * (len(self.sources) - len(missed) - len(lost))
+        # One sum shows that all is finite; only an overflow or a fault needs a look at each row.
+        if not (missed or lost) and math.isfinite(self._inbox.sum()):
+            return self._inbox, self._all_valid
+        valid = [self._judge(k, m, row, missed, lost) for m, row in zip(self.sources, self._inbox, strict=True)]
+        for row, sound in zip(self._inbox, valid, strict=True):
+            if not sound:
+                row.copy_(fallback)
+        return self._inbox, valid
+
+    def catch_up(self, k: int) -> int:
+        """The round to do next: k, unless the neighbours have gone on without this agent."""
+        return k
+
+    def wire(self, to: int) -> Wire:
+        raise ValueError(f"--transport {self.bundle.network.transport} cannot carry protocol faults; use zmq")
+
+    def longest_wait(self) -> float:
+        """The most seconds that one round may wait."""
+        return 0.0
+
+    def close(self) -> None:  # noqa: B027
+        """Let the last messages out, within a bound."""
+
+    @abstractmethod
+    def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
+        """Send a copy of the model, or for None the news that it was lost."""
+
+    @abstractmethod
+    def _collect(self, k: int) -> tuple[set[int], set[int]]:
+        """Fill `rows` with round k's models. Returns the senders that were missed, and those lost."""
+
+    def _judge(self, k: int, sender: int, row: Tensor, missed: set[int], lost: set[int]) -> bool:
+        if sender in missed:
+            count(self.tally.missed, sender)
+        elif sender in lost:
+            count(self.tally.lost, sender)
+        elif math.isfinite(row.sum()) or row.isfinite().all():
+            return True
+        else:
+            self.tally.reject(sender, "non-finite", k)
+        return False

@@ -1,0 +1,129 @@
+"""Whom to wait for, and for how long. docs/faults.md gives the reasons."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+LEAST_SECONDS = 5.0
+OWN_ROUNDS = 10
+BYTES_PER_SECOND = 10e6
+BUSY_FACTOR = 4
+WAITING_FACTOR = 5
+
+
+class Patience:
+    """How long a neighbour may be silent, be busy, or say that it waits for someone else."""
+
+    def __init__(self, fixed: float | None, transit: float, bytes_per_round: int) -> None:
+        self._fixed = fixed
+        self._least = LEAST_SECONDS + 2 * transit + bytes_per_round / BYTES_PER_SECOND
+        self._own = 0.0
+
+    def computed(self, seconds: float) -> None:
+        """Learn from the agent's own work alone. No peer can stretch that, as it could a whole round."""
+        self._own = max(seconds, 0.9 * self._own)
+
+    @property
+    def silent(self) -> float:
+        return self._fixed or max(self._least, OWN_ROUNDS * self._own)
+
+    @property
+    def busy(self) -> float:
+        return self._fixed or BUSY_FACTOR * self.silent
+
+    @property
+    def waiting(self) -> float:
+        return WAITING_FACTOR * self.busy
+
+
+class Stopwatch:
+    """Time spent listening. A gap in which this process did not run is not held against its peers."""
+
+    def __init__(self, longest_tick: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self.now = 0.0
+        self._longest, self._clock, self._last = longest_tick, clock, clock()
+
+    def resume(self) -> float:
+        self._last = self._clock()
+        return self.now
+
+    def tick(self) -> float:
+        last, self._last = self._last, self._clock()
+        self.now += min(self._last - last, self._longest)
+        return self.now
+
+
+@dataclass
+class Standing:
+    next_round: int = -1
+    """The first round that it has not sent yet, by its latest word; −1 before any."""
+    heard_at: float = 0.0
+    waiting_at: float = -1.0
+    given_up: Literal["silent", "slow", None] = None
+    strikes: int = 0
+    barred_until: float = 0.0
+
+
+class Roster:
+    """Times named `now` and `began` are a Stopwatch's."""
+
+    def __init__(self, sources: Iterable[int], patience: Patience, clock: Callable[[], float] = time.monotonic) -> None:
+        self.peers = {source: Standing() for source in sources}
+        self.patience = patience
+        self._clock = clock
+
+    def awaits(self, source: int, k: int) -> bool:
+        """Links keep their order, so a peer that has spoken of a later round will not send this one."""
+        peer = self.peers[source]
+        return peer.given_up is None and peer.next_round <= k
+
+    def on_time(self, source: int, k: int, now: float) -> None:
+        peer = self.peers[source]
+        peer.next_round, peer.heard_at, peer.given_up, peer.strikes = k + 1, now, None, 0
+
+    def out_of_time(self, source: int, k: int, now: float) -> None:
+        """A model for another round is no sign of life, but shows that a peer is trying to rejoin."""
+        self.peers[source].next_round = k + 1
+        self._readmit(self.peers[source], now)
+
+    def beat(self, source: int, next_round: int, waiting: bool, now: float) -> None:
+        peer = self.peers[source]
+        peer.next_round, peer.heard_at = next_round, now
+        if waiting:
+            peer.waiting_at = now
+        if peer.given_up == "silent":
+            self._readmit(peer, now)
+
+    def expire(self, awaited: Iterable[int], began: float, now: float, grace: float = 0.0) -> set[int]:
+        """Give up those who are out of time. `grace` is more time for those who wait for others."""
+        gone = set()
+        for source in awaited:
+            peer = self.peers[source]
+            limit = self.patience.waiting + grace if peer.waiting_at >= began else self.patience.busy
+            if now - peer.heard_at > self.patience.silent:
+                self.give_up(source, "silent")
+            elif now - began > limit:
+                self.give_up(source, "slow")
+            else:
+                continue
+            gone.add(source)
+        return gone
+
+    def give_up(self, source: int, why: Literal["silent", "slow"]) -> None:
+        """Each time in a row, the peer stays out twice as long before anyone waits for it again."""
+        peer = self.peers[source]
+        peer.given_up = why
+        peer.barred_until = self._clock() + (2 ** min(peer.strikes, 20) - 1) * self.patience.busy
+        peer.strikes += 1
+
+    def reported_round(self, neighbours: Iterable[int], b: int) -> int:
+        """The highest round that more than b neighbours have sent: never one peer's word among many."""
+        sent = sorted((self.peers[m].next_round - 1 for m in neighbours), reverse=True)
+        return sent[min(max(b, 1), len(sent) - 1)] if sent else -1
+
+    def _readmit(self, peer: Standing, now: float) -> None:
+        if peer.given_up and self._clock() >= peer.barred_until:
+            peer.given_up, peer.heard_at = None, now

@@ -1,0 +1,43 @@
+"""What a shaped link does to the messages on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from agent.streams import Draws
+
+
+@dataclass(frozen=True)
+class Shape:
+    delay: float = 0.0
+    jitter: float = 0.0
+    """Seconds: each delay is moved by a uniform draw within ± this."""
+    loss: float = 0.0
+    rate: float | None = None
+    """Bits per second, in each direction."""
+
+    @property
+    def takes_time(self) -> bool:
+        return bool(self.delay or self.jitter or self.rate)
+
+    def longest(self, size: int) -> float:
+        return self.delay + self.jitter + self.sending(size)
+
+    def sending(self, size: int) -> float:
+        return 8 * size / self.rate if self.rate else 0.0
+
+
+class ShapedLink:
+    """One direction of one edge. Its draws depend on the seed and the round alone, so they replay."""
+
+    def __init__(self, shape: Shape, seed: int, sender: int, receiver: int) -> None:
+        self.shape = shape
+        self._draws = Draws(lambda rng, n: rng.random((n, 2)), seed, "link", sender, receiver)
+        self._free_at = 0.0
+
+    def loses(self, k: int) -> bool:
+        return bool(self._draws[k][0] < self.shape.loss)
+
+    def arrival(self, k: int, size: int, now: float) -> float:
+        self._free_at = max(self._free_at, now) + self.shape.sending(size)
+        return self._free_at + max(0.0, self.shape.delay + self.shape.jitter * float(2 * self._draws[k][1] - 1))

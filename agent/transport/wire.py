@@ -1,0 +1,55 @@
+"""The wire format, version 1. docs/wire.md is its specification."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import msgpack
+from numpy.typing import NDArray
+
+VERSION = 1
+MODEL, LOST, BUSY, WAITING = range(4)
+MAX_HEADER = 63
+SLACK = 1024
+"""A frame may be this much too long and still be read and counted. ZeroMQ drops the peer beyond it."""
+
+if sys.byteorder != "little":
+    raise ImportError("byzmesh needs a little-endian machine")
+
+
+class Refused(Exception):
+    """A frame breaks the format. Its one argument is the reason, as the summary names it."""
+
+
+def encode(run: str, sender: int, k: int, kind: int, model: NDArray[Any] | None = None) -> bytes:
+    header = msgpack.packb((VERSION, run, sender, k, kind))
+    return b"".join((bytes([len(header)]), header, b"" if model is None else model.data))
+
+
+def decode(frame: memoryview, run: str, sender: int, size: int) -> tuple[int, int, memoryview]:
+    """The round, kind and payload of a frame that came over `sender`'s connection."""
+    if not frame or frame[0] > MAX_HEADER:
+        raise Refused("malformed")
+    end = frame[0] + 1
+    try:
+        # msgpack sizes a list by what its header claims, so every length is capped.
+        header = msgpack.unpackb(
+            frame[1:end], use_list=False, max_array_len=5, max_map_len=0, max_bin_len=0, max_ext_len=0
+        )
+    except (ValueError, msgpack.UnpackException):
+        raise Refused("malformed") from None
+    if end > len(frame) or type(header) is not tuple or tuple(map(type, header)) != (int, str, int, int, int):
+        raise Refused("malformed")
+    version, their_run, claimed, k, kind = header
+    if version != VERSION:
+        raise Refused("wrong-version")
+    if their_run != run:
+        raise Refused("wrong-run")
+    if claimed != sender:
+        raise Refused("spoofed")
+    if k < 0 or not MODEL <= kind <= WAITING:
+        raise Refused("malformed")
+    if len(frame) - end != (size if kind == MODEL else 0):
+        raise Refused("wrong-size")
+    return k, kind, frame[end:]

@@ -1,0 +1,184 @@
+"""Rounds over ZeroMQ, among peers that may lie, stall or die."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+import zmq
+from torch import Tensor
+
+from agent.bundle import Bundle, Secrets
+from agent.catalogue import ATTACKS
+from agent.transport import wire
+from agent.transport.links import Links, Vector
+from agent.transport.roster import Patience, Roster, Stopwatch
+from agent.transport.zeromq import gate
+from agent.transport.zeromq.outbox import NOBLOCK, Line, Outbox
+from agent.transport.zeromq.raw import RawWire
+from attacks.context import Traits, Wire
+
+BEAT_SECONDS = 1.0
+
+
+class ZmqLinks(Links):
+    def __init__(self, bundle: Bundle, model: Tensor, secrets: Secrets) -> None:
+        super().__init__(bundle, model)
+        network = bundle.network
+        beat = min(BEAT_SECONDS, (network.round_timeout or 60) / 5)
+        self._tick = beat / 10
+        self._watch = Stopwatch(longest_tick=2 * self._tick)
+        transit = max((shape.longest(self.size) for shape in network.shapes), default=0.0)
+        patience = Patience(network.round_timeout, transit, self.size * len(self.sources))
+        self._roster = Roster(self.sources, patience)
+        self._neighbours = [peer.id for peer in bundle.neighbours]
+        # A neighbour is at most one round ahead; a tapped agent as many as it is far.
+        self._ahead = {m: 1 if m in self._neighbours else network.reach for m in self.sources}
+        self._early: dict[int, dict[int, memoryview | None]] = {}
+        self._bytes = {m: row.data.cast("B") for m, row in self.rows.items()}
+        self._pending, self._awaited, self._lost = set[int](), set[int](), set[int]()
+        self._waiting = False
+        self._first = bundle.first_round
+        self._computing_since = time.monotonic()
+        self._context: gate.Context = zmq.Context()
+        self._context.max_sockets = 1023 + 2 * len(self.receivers)
+        self._context.linger = 0
+        largest = 1 + wire.MAX_HEADER + self.size + wire.SLACK
+        self._socket = gate.listen(self._context, bundle, secrets, largest, self._count_refusal)
+        self._socket.rcvtimeo = max(1, int(1000 * self._tick))
+        beats = bundle.brief is None or Traits.of(ATTACKS.function(bundle.brief.attack.name)).beats
+        self._outbox = Outbox(self._lines(secrets), self._beat, beat if beats else None)
+        self._raw = RawWire(bundle, secrets, self._context, self._outbox)
+
+    def open(self, k: int, rejoins: bool = False) -> None:
+        self._first, self._waiting = k, True
+        self._outbox.start(k)
+        # Peers greet only once, so one that rejoins cannot wait for everybody's greeting.
+        limit = self._roster.patience.silent if rejoins else self.bundle.network.start_timeout
+        began, peers = self._watch.resume(), self._roster.peers
+        while any(peer.next_round < 0 for peer in peers.values()) and self._watch.tick() - began < limit:
+            self._read(k - 1)
+        for source, peer in peers.items():
+            peer.heard_at = self._watch.now
+            if peer.next_round < 0:
+                self._roster.give_up(source, "silent")
+        self._waiting, self._computing_since = False, time.monotonic()
+
+    def skip(self, k: int, to: int) -> None:
+        self._outbox.skip(k, to)
+
+    def catch_up(self, k: int) -> int:
+        reported = self._roster.reported_round(self._neighbours, self.bundle.tolerance)
+        if reported <= k:
+            return k
+        self._early = {later: frames for later, frames in self._early.items() if later >= reported}
+        return reported
+
+    def wire(self, to: int) -> Wire:
+        return self._raw.towards(to)
+
+    def longest_wait(self) -> float:
+        return self._roster.patience.waiting
+
+    def close(self) -> None:
+        peers = self._roster.peers
+        self._socket.close()
+        self._raw.close()
+        self._outbox.close(lambda m: m not in peers or not peers[m].given_up, self._roster.patience.silent)
+        self._context.term()
+
+    def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
+        kind = wire.LOST if model is None else wire.MODEL
+        self._outbox.post(k, wire.encode(self.bundle.run, self.bundle.id, k, kind, model), receivers)
+
+    def _collect(self, k: int) -> tuple[set[int], set[int]]:
+        self._roster.patience.computed(time.monotonic() - self._computing_since - self._raw.end_round())
+        self._pending, self._lost, self._waiting = set(self.sources), set(), True
+        for sender, payload in self._early.pop(k, {}).items():
+            self._settle(sender, payload)
+        self._awaited = {m for m in self._pending if self._roster.awaits(m, k)}
+        if len(self._awaited) < len(self._pending):
+            self._skim(k)
+        self._wait(k)
+        missed, self._pending = self._pending, set()
+        self._waiting, self._computing_since = False, time.monotonic()
+        return missed, self._lost
+
+    def _wait(self, k: int) -> None:
+        network = self.bundle.network
+        # The wait for an agent that starts late travels outwards, one neighbour per round.
+        grace = network.start_timeout if k - self._first <= network.reach else 0.0
+        began = checked = self._watch.resume()
+        while self._awaited:
+            self._read(k)
+            if (now := self._watch.tick()) - checked >= self._tick / 2:
+                checked = now
+                self._awaited -= self._roster.expire(self._awaited, began, now, grace)
+
+    def _skim(self, k: int) -> None:
+        """Read what has already come, so that those whom nobody waits for are still heard."""
+        for _ in range(2 * gate.QUEUE * len(self.sources)):
+            if not self._read(k, NOBLOCK):
+                return
+
+    def _read(self, k: int, flags: int = 0) -> bool:
+        """Deal with one message, if one comes within a tick."""
+        try:
+            frame = self._socket.recv(flags, copy=False)
+        except zmq.Again:
+            return False
+        sender = int(frame.get("User-Id"))
+        try:
+            if frame.more:
+                while self._socket.recv(copy=False).more:
+                    pass
+                raise wire.Refused("extra-frames")
+            self._file(k, sender, *wire.decode(frame.buffer, self.bundle.run, sender, self.size))
+        except wire.Refused as refusal:
+            self.tally.reject(sender, refusal.args[0], k)
+        if sender in self._pending and self._roster.awaits(sender, k):
+            self._awaited.add(sender)
+        else:
+            self._awaited.discard(sender)
+        return True
+
+    def _file(self, k: int, sender: int, their: int, kind: int, payload: memoryview) -> None:
+        """Put a well-formed message where it belongs, while this agent is in round k."""
+        now, is_beat = self._watch.now, kind >= wire.BUSY
+        if their >= self.bundle.rounds + is_beat:
+            raise wire.Refused("future")
+        if is_beat:
+            self._roster.beat(sender, their, kind == wire.WAITING, now)
+            return
+        if not k <= their <= k + self._ahead[sender]:
+            self._roster.out_of_time(sender, their, now)
+            raise wire.Refused("stale" if their < k else "future")
+        if sender not in self._pending if their == k else sender in self._early.setdefault(their, {}):
+            raise wire.Refused("repeated")
+        self._roster.on_time(sender, their, now)
+        content = payload if kind == wire.MODEL else None
+        if their == k:
+            self._settle(sender, content)
+        else:
+            self._early[their][sender] = content
+
+    def _settle(self, sender: int, payload: memoryview | None) -> None:
+        self._pending.remove(sender)
+        if payload is None:
+            self._lost.add(sender)
+        else:
+            self._bytes[sender][:] = payload
+
+    def _lines(self, secrets: Secrets) -> dict[int, Line]:
+        bundle, lines = self.bundle, {}
+        for peer in (*bundle.neighbours, *bundle.taps):
+            socket = gate.dial(self._context, peer, bundle.id, secrets.links[peer.id], bundle.network.encrypt)
+            shaped = self.shaped[peer.id] if peer.shape and peer.shape.takes_time else None
+            lines[peer.id] = Line(socket, 2 if peer.id in self._neighbours else bundle.network.reach + 1, shaped)
+        return lines
+
+    def _beat(self, next_round: int) -> bytes:
+        return wire.encode(self.bundle.run, self.bundle.id, next_round, wire.WAITING if self._waiting else wire.BUSY)
+
+    def _count_refusal(self) -> None:
+        self.tally.refused_logins += 1

@@ -1,0 +1,80 @@
+"""An attacker's raw access to its own connections."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import zmq
+from torch import Tensor
+
+from agent.bundle import Bundle, Secrets
+from agent.transport import wire
+from agent.transport.zeromq import gate
+from agent.transport.zeromq.outbox import NOBLOCK, Outbox
+
+SEND_MILLISECONDS = 20
+
+
+class RawWire:
+    def __init__(self, bundle: Bundle, secrets: Secrets, context: gate.Context, outbox: Outbox) -> None:
+        self.bundle, self.outbox = bundle, outbox
+        self._secrets, self._context = secrets, context
+        self._impostors: dict[int, gate.Socket] = {}
+        self._stalled = 0.0
+
+    def towards(self, victim: int) -> VictimWire:
+        return VictimWire(self, victim)
+
+    def impostor(self, victim: int, name: int) -> gate.Socket:
+        """A second connection, under another's name. The own secret would only log in as oneself."""
+        if victim not in self._impostors:
+            peer = next(peer for peer in self.bundle.neighbours if peer.id == victim)
+            encrypt = self.bundle.network.encrypt
+            secret = zmq.curve_keypair()[1].decode() if encrypt else self._secrets.links[victim]
+            self._impostors[victim] = gate.dial(self._context, peer, name, secret, encrypt)
+        return self._impostors[victim]
+
+    def stall(self, seconds: float) -> None:
+        if not self._stalled:
+            self._stalled = seconds
+            time.sleep(seconds)
+
+    def end_round(self) -> float:
+        """The seconds stalled in the round that has ended."""
+        stalled, self._stalled = self._stalled, 0.0
+        return stalled
+
+    def close(self) -> None:
+        for socket in self._impostors.values():
+            socket.close()
+
+
+@dataclass(frozen=True)
+class VictimWire:
+    """`attacks.context.Wire`, for one victim."""
+
+    raw: RawWire
+    victim: int
+
+    def frame(self, k: int, model: Tensor, sender: int | None = None) -> bytes:
+        bundle = self.raw.bundle
+        return wire.encode(bundle.run, bundle.id if sender is None else sender, k, wire.MODEL, model.cpu().numpy())
+
+    def send(self, *frames: bytes) -> bool:
+        line = self.raw.outbox.lines[self.victim]
+        with self.raw.outbox.lock:
+            line.socket.sndtimeo = SEND_MILLISECONDS
+            try:
+                line.socket.send_multipart(frames)
+            except zmq.Again:
+                return False
+        return True
+
+    def send_as(self, sender: int, frame: bytes) -> None:
+        with suppress(zmq.Again):
+            self.raw.impostor(self.victim, sender).send(frame, NOBLOCK)
+
+    def stall(self, seconds: float) -> None:
+        self.raw.stall(seconds)

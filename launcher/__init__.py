@@ -1,0 +1,38 @@
+"""The `launch` command and the Python API.
+
+from launcher import Experiment, run
+
+results = run(Experiment(topology="er", p=0.7, byz=2))
+print(results.summary["test_accuracy"], results.folder)
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from launcher.shadowing import refuse_shadows
+
+refuse_shadows()
+
+if TYPE_CHECKING:
+    from agent.errors import BadInput
+    from launcher.api import report, resume, run
+    from launcher.experiment import Experiment
+    from launcher.results import Results, RunFailed
+
+__all__ = ["BadInput", "Experiment", "Results", "RunFailed", "report", "resume", "run"]
+
+_MODULES = {
+    "BadInput": "agent.errors",
+    "Experiment": "launcher.experiment",
+    "Results": "launcher.results",
+    "RunFailed": "launcher.results",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `launch --help` and the fork server load only what they need."""
+    if name not in __all__:
+        raise AttributeError(f"module 'launcher' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES.get(name, "launcher.api")), name)

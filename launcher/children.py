@@ -1,0 +1,90 @@
+"""The launcher's handle on the fork server, and on the processes that it forks."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+# The launcher's own import path replaces the default, whose current folder may hold a user's agent.py.
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    "from launcher.forkserver import main; main(int(sys.argv[1]), int(sys.argv[2]))"
+)
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class ServerLost(Exception):
+    """The fork server died, and every child with it."""
+
+
+class Children:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._server = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, str(theirs.fileno()), str(os.getpid()), *sys.path],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                env=os.environ | _ONE_THREAD,
+                start_new_session=True,  # Ctrl-C reaches only the launcher, which ends the run in order
+            )
+        self._connection = Connection(ours.detach())
+        self.running: set[str] = set()
+        self.exits: dict[str, int] = {}
+
+    def start(self, name: str, job: str, path: Path, log: Path) -> None:
+        self._order(name=name, job=job, path=str(path), log=str(log))
+        self.running.add(name)
+
+    def poll(self, seconds: float) -> dict[str, int]:
+        """The children that have ended since the last call, with their exit codes (negative: a signal)."""
+        ended: dict[str, int] = {}
+        try:
+            while self._connection.poll(0 if ended else seconds):
+                news = json.loads(self._connection.recv_bytes())
+                ended[news["name"]] = self.exits[news["name"]] = news["exit"]
+                self.running.discard(news["name"])
+        except (EOFError, ConnectionError) as error:
+            raise ServerLost from error
+        return ended
+
+    def wait(self, names: Collection[str], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.running.intersection(names) and (left := deadline - time.monotonic()) > 0:
+            self.poll(left)
+        return not self.running.intersection(names)
+
+    def stop(self, names: Collection[str], grace: float) -> bool:
+        """Ask, and after `grace` seconds insist. False if even that went unanswered."""
+        for number in (signal.SIGINT, signal.SIGKILL):
+            self._order(names=list(names), signal=number)
+            if self.wait(names, grace):
+                return True
+        return False
+
+    def close(self) -> None:
+        """End the server and all that is left of its children."""
+        self._connection.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._server.wait(0.2)
+        if self._server.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._server.pid, signal.SIGKILL)
+            self._server.wait(10)
+
+    def _order(self, **order: Any) -> None:
+        try:
+            self._connection.send_bytes(json.dumps(order).encode())
+        except ConnectionError as error:
+            raise ServerLost from error

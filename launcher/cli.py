@@ -1,0 +1,118 @@
+"""The `launch` command. Heavy imports wait until the flags have been checked."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agent.errors import BadInput, unknown
+from launcher.flags import Command, experiment_flags, experiment_from
+from launcher.results import RunFailed
+
+
+class _Launch(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in self.commands:
+            raise unknown("command", cmd_name, self.commands)
+        return self.commands[cmd_name]
+
+
+@click.group(
+    cls=_Launch,
+    invoke_without_command=True,
+    subcommand_metavar="[COMMAND]",
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 110,
+        "token_normalize_func": lambda token: token.replace("_", "-"),
+    },
+)
+@experiment_flags
+@click.version_option(package_name="byzmesh")
+@click.pass_context
+def launch(ctx: click.Context, /, **flags: Any) -> None:
+    """Run decentralized learning under attack, with one process per agent.
+
+    A component takes options as name:key=value,key=value. `launch list` shows them all.
+    """
+    if ctx.invoked_subcommand is None:
+        experiment = experiment_from(flags)
+        from launcher.api import run
+
+        run(experiment)
+    elif any(value not in (None, ()) for value in flags.values()):
+        raise BadInput(f"Flags before `{ctx.invoked_subcommand}` would have no effect. Put its own flags after it.")
+
+
+def _folder_flags(command: Command) -> Command:
+    flags: list[Callable[[Command], Command]] = [
+        click.argument("folder", metavar="DIR"),
+        click.option("--data-dir", metavar="DIR", help="Where the run's data is now, if it has moved."),
+        click.option("--quiet", is_flag=True, help="Show only warnings and one closing line."),
+        click.option("--json", is_flag=True, help="Print summary.json alone on stdout."),
+    ]
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+@launch.command("list")
+@click.argument("kind", required=False)
+def list_command(kind: str | None) -> None:
+    """Show the rules, attacks, graphs and other components."""
+    from launcher.listing import show_components
+
+    show_components(kind)
+
+
+@launch.command("report")
+@_folder_flags
+def report_command(**flags: Any) -> None:
+    """Gather a run folder, during its run or after it."""
+    from launcher.api import report
+
+    report(**flags)
+
+
+@launch.command("resume")
+@_folder_flags
+@click.option("--rounds", type=int, metavar="N", help="Extend the run to this many rounds in all.")
+def resume_command(**flags: Any) -> None:
+    """Go on from the newest round that all agents hold."""
+    from launcher.api import resume
+
+    resume(**flags)
+
+
+@launch.command("agent")
+@click.argument("bundle", type=click.Path(path_type=Path))
+def agent_command(bundle: Path) -> None:
+    """Run one agent from its folder, such as DIR/agents/3."""
+    from launcher.solo import run_solo
+
+    run_solo(bundle)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        launch.main(prog_name="launch", standalone_mode=False)
+    except click.ClickException as error:
+        _exit(2, f"{error.format_message()} See `launch --help`.")
+    except BadInput as error:
+        _exit(2, str(error))
+    except RunFailed as error:
+        _exit(1, str(error))
+    except (KeyboardInterrupt, click.Abort):
+        sys.exit(130)
+
+
+def _exit(code: int, message: str) -> None:
+    click.echo(click.style("error: ", fg="red", bold=True) + message, err=True)
+    sys.exit(code)

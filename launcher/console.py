@@ -1,0 +1,151 @@
+"""What the terminal shows. Results go to stdout; the set-up, progress and warnings go to stderr."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    DownloadColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+from rich.table import Table
+from rich.text import Text
+
+from agent.learning.data import Progress as DownloadProgress
+from runlog import describe
+from runlog.figures import FIGURES, OWN_FIGURES, cached, show
+from runlog.folder import RunFolder
+from runlog.journals import Journals
+from runlog.outputs import Outputs
+from runlog.plan import Plan
+
+MOST_ROWS = 20
+
+
+class Display:
+    def __init__(self, quiet: bool, as_json: bool) -> None:
+        self._quiet, self._json = quiet, as_json
+        # Markup is off, so that a user's text stays text.
+        self._out = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
+        self._err = Console(markup=False, highlight=False, emoji=False, force_jupyter=False, stderr=True)
+        self._bar: Progress | None = None
+        self._shown = -1
+
+    def warn(self, message: str) -> None:
+        self._err.print(Text.assemble(("warning: ", "bold yellow"), message), soft_wrap=True)
+
+    @contextmanager
+    def downloads(self) -> Iterator[DownloadProgress]:
+        bar = self._progress(TextColumn("downloading {task.description}"), BarColumn(), DownloadColumn())
+        tasks: dict[str, Any] = {}
+
+        def advance(name: str, done: int, total: int | None) -> None:
+            if name not in tasks:
+                bar.start()
+                tasks[name] = bar.add_task(name)
+            bar.update(tasks[name], completed=done, total=total)
+
+        try:
+            yield advance
+        finally:
+            if tasks:
+                bar.stop()
+
+    def setup(self, plan: Plan, first_round: int | None = None) -> None:
+        if not self._quiet:
+            resumed = {} if first_round is None else {"resuming": f"from round {first_round:,}"}
+            self._err.print(_grid((describe.setup(plan) | resumed).items()))
+        for warning in plan.warnings:
+            self.warn(warning)
+
+    def planned(self, summary: dict[str, Any]) -> None:
+        print(json.dumps(summary, indent=1) if self._json else "Dry run: nothing was started or written.")
+
+    @contextmanager
+    def training(self, plan: Plan, first_round: int) -> Iterator[None]:
+        if self._quiet or not self._err.is_terminal:
+            yield
+            return
+        columns = (TextColumn("round"), MofNCompleteColumn(), BarColumn(), TimeRemainingColumn())
+        self._bar = self._progress(*columns, transient=True, auto_refresh=False)
+        self._task = self._bar.add_task("", total=plan.rounds, completed=first_round)
+        with self._bar:
+            yield
+
+    def advance(self, folder: RunFolder, journals: Journals) -> None:
+        """Show how far the agents are, and the newest figures that a reader has cached."""
+        if self._quiet:
+            return
+        newest = max(folder.gathered.rounds(), default=-1)
+        if newest > self._shown and (evaluation := cached(folder, newest)):
+            self._shown = newest
+            accuracy = "test_accuracy" if journals.plan.cooperates else "local_test_accuracy"
+            names = ("train_loss", "test_loss", accuracy)
+            figures = "  ".join(f"{n.replace('_', ' ')} {show(n, evaluation.average[n])}" for n in names)
+            self._err.print(f"round {newest:>{len(str(journals.plan.rounds))}}  {figures}", soft_wrap=True)
+        if self._bar:
+            self._bar.update(self._task, completed=journals.front(), refresh=True)
+
+    def result(self, folder: RunFolder, outputs: Outputs) -> None:
+        summary = outputs.summary
+        for note in summary["notes"]:
+            self.warn(note)
+        if self._json:
+            sys.stdout.write(json.dumps(summary, indent=1) + "\n")
+            return
+        if not self._quiet:
+            for table in _tables(outputs):
+                self._out.print(table)
+        pace = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
+        colour = "bold green" if summary["status"] == "finished" else "bold yellow"
+        facts = f" on {summary['dataset']}{pace}. Run folder: {folder.path}"
+        self._out.print(Text.assemble((summary["status"], colour), facts), soft_wrap=True)
+        if summary["status"] == "interrupted":
+            self._out.print(f"To go on: launch resume {folder.path}", soft_wrap=True)
+
+    def _progress(self, *columns: Any, **options: Any) -> Progress:
+        return Progress(*columns, console=self._err, disable=self._quiet, redirect_stdout=False, **options)
+
+
+def _tables(outputs: Outputs) -> Iterator[Table]:
+    summary = outputs.summary
+    if summary["round"] is not None:
+        if not outputs.plan.cooperates:
+            own = [summary["agents"][n] for n in summary["covers"]]
+            rows = [[agent["id"], *(show(name, agent[name]) for name in OWN_FIGURES)] for agent in own]
+            yield _table("Each agent's own model", ["agent", *OWN_FIGURES], rows, "agents.csv")
+        rows = [[name, show(name, summary[name])] for name in FIGURES]
+        yield _table("The average honest model", ["figure", f"round {summary['round']:,}"], rows)
+    if faults := describe.faults(summary):
+        rows = [list(row.values()) for row in faults]
+        yield _table("Messages that honest agents could not use", list(faults[0]), rows, "report.html")
+
+
+def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], rest: str = "") -> Table:
+    caption = f"{len(rows) - MOST_ROWS} more in {rest}" if len(rows) > MOST_ROWS else None
+    table = Table(title=f"\n{title}", caption=caption, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
+    for column in columns:
+        left = column in ("figure", "role", "reasons")
+        table.add_column(column.replace("_", " "), justify="left" if left else "right", overflow="fold")
+    for row in rows[:MOST_ROWS]:
+        table.add_row(*map(str, row))
+    return table
+
+
+def _grid(rows: Iterable[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold")
+    grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    return grid

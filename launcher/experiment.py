@@ -1,0 +1,127 @@
+"""Every setting, declared once. The flags, the YAML keys and the help text all follow from this class."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from agent.errors import BadInput
+from launcher import settings
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Natural = Annotated[int, Field(ge=0, le=10**9)]
+Positive = Annotated[float, Field(gt=0)]
+Seconds = Annotated[float, Field(ge=0.01, le=10**6)]
+
+
+def setting(default: Any, meaning: str, derived: str = "", alias: str | None = None) -> Any:
+    """`derived` says how a default of None is worked out from the other settings."""
+    return Field(default, description=meaning, alias=alias, json_schema_extra={"derived": derived})
+
+
+class Experiment(BaseModel):
+    """What to run. Bad settings raise `BadInput`; those left at None are derived when the plan is drawn."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True)
+
+    agents: Annotated[int, Field(ge=1, le=10_000)] | None = setting(
+        None, "All agents, honest and Byzantine.", "10, or as many as the graph file has"
+    )
+    byz: Natural | None = setting(None, "How many agents are Byzantine.", "0, or as many as --byz-ids names")
+    byz_ids: tuple[Natural, ...] | None = setting(None, "Which agents are Byzantine, such as 7,9.", "drawn")
+    topology: str = setting("er", "A graph family, or the path of an edge list.")
+    p: Annotated[float, Field(gt=0, le=1)] = setting(0.7, "The edge probability of er.")
+    attack: tuple[str, ...] = setting(
+        ("sign-flip",), "Repeat it to deal several attacks out over the Byzantine agents, in id order."
+    )
+    knowledge: Literal["omniscient", "local"] = setting(
+        "omniscient", "Whether attackers get taps, or hear only their own neighbours."
+    )
+    rule: str | None = setting(None, "The aggregation rule.", "ios; mean without Byzantine agents")
+    tolerance: Natural | Literal["exact"] | None = setting(
+        None,
+        "The b that all agents assume, or exact: each one's true number of Byzantine neighbours.",
+        "the most Byzantine neighbours that any honest agent has",
+    )
+    dataset: str | None = setting(None, "A name, or the path of a data file.", "mnist; digits if that cannot be had")
+    data_dir: Path | None = setting(None, "Where data sets are kept.", "BYZMESH_DATA, or the user cache")
+    split: Literal["official", "reshuffled"] = setting(
+        "official", "reshuffled pools train and test, and splits them again by the seed."
+    )
+    partition: str = setting("dirichlet", "How the data is dealt out.")
+    beta: Positive = setting(1.0, "The Dirichlet parameter: the smaller, the more heterogeneous.")
+    samples: Count | None = setting(None, "Samples per agent (their mean, where sizes vary).", "all the data")
+    holders: Literal["all", "honest"] = setting("all", "Who is dealt a shard.")
+    model: str = setting("softmax", "The model.")
+    l2: Annotated[float, Field(ge=0)] | None = setting(None, "Weight decay.", "0.01")
+    rounds: Count = setting(2000, "How many rounds to train.")
+    batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] = setting(
+        32, "Samples per step; full takes the whole shard."
+    )
+    lr: Positive | None = setting(None, "The first step size.", "1")
+    schedule: str = setting("inverse:decay=0.01", "How the step size changes.")
+    eval_every: Count = setting(100, "Rounds between evaluations. Round 0 and the last are always evaluated.")
+    checkpoint_every: Natural = setting(100, "Rounds between checkpoints; 0 writes none.")
+    keep_snapshots: Count | Literal["all"] | None = setting(
+        None, "How many evaluated rounds keep their model snapshots.", "all; 1 for models above 1 MB"
+    )
+    transport: Literal["zmq", "inproc"] = setting("zmq", "Real processes over ZeroMQ, or all in one process.")
+    device: Literal["cpu"] = setting("cpu", "Where agents compute.")
+    threads: Annotated[int, Field(ge=1, le=1024)] = setting(1, "Threads per agent. Their number changes the bits.")
+    link: tuple[str, ...] = setting(
+        (), "Shape all links (delay=20ms,jitter=5ms,loss=0.05,rate=10mbit) or, repeated, one (0-3:delay=1s)."
+    )
+    listen: str = setting("127.0.0.1", "The address on which agents listen.")
+    encrypt: bool | None = setting(None, "Encrypt links with CURVE.", "on, unless agents listen on loopback")
+    round_timeout: Seconds | None = setting(None, "Seconds before a neighbour is given up.", "adapts to the run")
+    start_timeout: Seconds = setting(120.0, "Seconds to wait for neighbours to start.")
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = setting(0, "Fixes every random draw.")
+    out: Path | None = setting(None, "The run folder. A run is never overwritten.", "a new folder under runs/")
+    quiet: bool = setting(False, "Show only warnings and one closing line.")
+    as_json: bool = setting(False, "Print summary.json alone on stdout.", alias="json")
+    dry_run: bool = setting(False, "Check everything and show the set-up, but start and write nothing.")
+
+    def __init__(self, **given: Any) -> None:
+        try:
+            super().__init__(**settings.tidy(given, KEYS))
+        except ValidationError as error:
+            raise settings.explain(error) from None
+
+    @classmethod
+    def from_file(cls, path: str | Path, **overrides: Any) -> Experiment:
+        """Read a YAML file, such as a run's experiment.yaml. The overrides win."""
+        from launcher.config import read_config
+
+        config = read_config(Path(path))
+        with config.locating(settings.tidy(overrides, KEYS, keep_auto=True)):
+            return cls(**settings.overlay(config.values, overrides, KEYS))
+
+    def replace(self, **changes: Any) -> Experiment:
+        """A checked copy with some settings changed."""
+        return type(self)(**settings.overlay(self.model_dump(by_alias=True), changes, KEYS))
+
+    @model_validator(mode="after")
+    def _agree(self) -> Experiment:
+        if self.byz_ids is not None:
+            if len(set(self.byz_ids)) < len(self.byz_ids):
+                raise BadInput("--byz-ids names an agent twice. Name each one once.")
+            if self.byz not in (None, len(self.byz_ids)):
+                raise BadInput(f"--byz is {self.byz}, but --byz-ids names {len(self.byz_ids)}. Leave --byz out.")
+        if not self.attack:
+            raise BadInput("--attack is empty. Name one, or leave it out for sign-flip.")
+        if self.agents is not None:
+            self.check_counts(self.agents)
+        return self
+
+    def check_counts(self, agents: int) -> None:
+        if (byz := self.byz or len(self.byz_ids or ())) >= agents:
+            raise BadInput(f"{byz} Byzantine agents of {agents} leave no honest one. Lower --byz, or raise --agents.")
+        if strays := [n for n in self.byz_ids or () if n >= agents]:
+            raise BadInput(f"--byz-ids names agent {strays[0]}, which does not exist. Use ids from 0 to {agents - 1}.")
+
+
+KEYS = [field.alias or name for name, field in Experiment.model_fields.items()]
+INVOCATION = {"out", "quiet", "as_json", "dry_run"}
+"""Settings that belong to one call and not to the experiment, and so are not saved with a run."""

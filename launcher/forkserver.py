@@ -1,0 +1,122 @@
+"""The fork server's own process: it imports torch once, and forks every agent and reader from that.
+
+A forked child costs about 12 MB, a spawned one 150. Unlike multiprocessing's fork server, this one
+never imports the user's script, so no `if __name__ == "__main__"` guard is needed.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn
+
+PR_SET_PDEATHSIG = 1
+POLL_SECONDS = 0.02
+
+
+def main(descriptor: int, launcher: int) -> NoReturn:
+    die_with(launcher)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
+    gc.disable()  # collecting would write to the pages that the children share
+    jobs = _preload()
+    gc.freeze()
+    connection, children = Connection(descriptor), dict[int, str]()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            while connection.poll(POLL_SECONDS):
+                _obey(json.loads(connection.recv_bytes()), jobs, children, connection)
+            while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                news = {"name": children.pop(ended[0]), "exit": os.waitstatus_to_exitcode(ended[1])}
+                connection.send_bytes(json.dumps(news).encode())
+    for pid in children:
+        os.kill(pid, signal.SIGKILL)
+    for pid in children:
+        os.waitpid(pid, 0)
+    os._exit(0)
+
+
+def die_with(parent: int) -> None:
+    """End this process when its parent ends, even by SIGKILL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+    else:
+        watch_parent(parent)
+
+
+def watch_parent(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _preload() -> dict[str, Callable[[Path], None]]:
+    import torch
+
+    from agent.bundle import Bundle, Secrets
+    from agent.catalogue import ATTACKS, MODELS, RULES, SCHEDULES
+    from agent.process import run_agent
+    from agent.storage import adapter
+    from agent.tally import Tally
+    from runlog.gather import follow, gather
+
+    torch.set_num_threads(1)  # a child forked after a parallel operation would hang
+    for kind in (Bundle, Secrets, Tally):
+        adapter(kind)
+    for catalogue in (ATTACKS, MODELS, RULES, SCHEDULES):
+        assert catalogue.functions
+    return {"agent": run_agent, "follow": follow, "gather": gather}
+
+
+def _obey(order: dict[str, Any], jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:
+    if "signal" in order:
+        for pid in [pid for pid, name in children.items() if name in order["names"]]:
+            os.kill(pid, order["signal"])
+        return
+    server = os.getpid()
+    if pid := os.fork():
+        children[pid] = order["name"]
+        return
+    try:
+        connection.close()
+        die_with(server)
+        _work(jobs[order["job"]], Path(order["path"]), Path(order["log"]))
+    finally:
+        os._exit(1)
+
+
+def _work(job: Callable[[Path], None], path: Path, log: Path) -> NoReturn:
+    from agent.storage import DISK_FULL, is_disk_full
+
+    code = 0
+    try:
+        gc.enable()
+        log.parent.mkdir(exist_ok=True)
+        descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.dup2(descriptor, 1)
+        os.dup2(descriptor, 2)
+        job(path)
+    except BaseException as error:
+        code = 130 if isinstance(error, KeyboardInterrupt) else DISK_FULL if is_disk_full(error) else 1
+        if isinstance(error, Exception):
+            with suppress(OSError):
+                traceback.print_exc()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)

@@ -1,0 +1,63 @@
+"""Find the data, and deal it out."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from agent.catalogue import DATASETS, PARTITIONS, Choice
+from agent.errors import BadInput
+from agent.learning.data import Dataset, Indices, Progress, Source, Unavailable
+from agent.learning.dealing import Deck
+from agent.learning.loading import load_dataset
+from agent.streams import stream
+from launcher.components import choose, options
+from launcher.experiment import Experiment
+from runlog.plan import Data
+
+
+def find_data(experiment: Experiment, progress: Progress) -> tuple[Data, Dataset, list[str]]:
+    named = experiment.data_dir or os.environ.get("BYZMESH_DATA")
+    source = Source(Path(named).expanduser().resolve() if named else None, progress)
+    choice, warnings = choose(DATASETS, experiment.dataset or "mnist"), []
+    try:
+        dataset = load_dataset(choice, source, experiment.split, experiment.seed)
+    except Unavailable as error:
+        if experiment.dataset:
+            raise
+        warnings = [f"Running on scikit-learn's small digits set, not on MNIST: {error}"]
+        choice = Choice("digits")
+        dataset = load_dataset(choice, source, experiment.split, experiment.seed)
+    data = Data(
+        choice=choice,
+        name=Path(choice.name).name,
+        folder=str(source.folder) if source.folder else None,
+        split=experiment.split,
+        fingerprint=dataset.fingerprint(),
+        task=dataset.task,
+        class_names=dataset.class_names,
+        test_counts=dataset.test.class_counts(slice(None), dataset.task.classes),
+    )
+    return data, dataset, warnings
+
+
+def deal(experiment: Experiment, dataset: Dataset, holders: list[int], agents: int) -> list[Indices]:
+    """One shard per agent: empty for those that are not holders."""
+    available = len(dataset.train)
+    if len(holders) > available:
+        raise BadInput(f"{available} training samples are too few for {len(holders)} agents. Lower --agents.")
+    total = len(holders) * experiment.samples if experiment.samples else available
+    if total > available:
+        raise BadInput(
+            f"{len(holders)} agents with {experiment.samples:,} samples each need {total:,}, but the training "
+            f"set has {available:,}. Lower --samples to {available // len(holders)} or less."
+        )
+    choice = choose(PARTITIONS, experiment.partition)
+    if "beta" in options(PARTITIONS, choice.name):
+        choice = replace(choice, options={**choice.options, "beta": experiment.beta})
+    deck = Deck(dataset.train.y, dataset.task.classes, len(holders), total, stream(experiment.seed, "partition"))
+    shards = dict(zip(holders, PARTITIONS.bind(choice)(deck), strict=True))
+    return [shards.get(n, np.empty(0, np.int64)) for n in range(agents)]

@@ -1,0 +1,123 @@
+"""Start one process per agent, and watch them. The launcher takes no part in a round."""
+
+from __future__ import annotations
+
+import signal
+import time
+from contextlib import closing, suppress
+
+from agent.errors import BadInput
+from agent.journal import Journal
+from agent.storage import DISK_FULL
+from launcher.addresses import reserved
+from launcher.bundles import Bundler
+from launcher.children import Children, ServerLost
+from launcher.console import Display
+from runlog.folder import RunFolder
+from runlog.journals import Journals
+from runlog.plan import Plan
+from runlog.vigil import Vigil
+
+POLL_SECONDS = 0.25
+STOP_SECONDS = 0.4
+ATTACKER_SECONDS = 2.0
+HURRIED_GATHER_SECONDS = 0.8
+
+
+class Supervisor:
+    def __init__(self, folder: RunFolder, plan: Plan, children: Children, display: Display) -> None:
+        self._folder, self._plan, self._children, self._display = folder, plan, children, display
+        self._journals = Journals(folder, plan)
+        self._names = [str(n) for n in plan.present]
+        self._problem = ""
+
+    def run(self, first_round: int) -> str:
+        """Train, then gather, and return what went wrong beyond the journals' word, if anything.
+
+        Ctrl-C stops all agents, gathers briefly, and is raised again.
+        """
+        try:
+            self._train(first_round)
+            self._gather(hurried=False)
+        except KeyboardInterrupt:
+            with suppress(ServerLost):
+                if self._children.stop([*self._names, "follow"], STOP_SECONDS):
+                    self._gather(hurried=True)
+            raise
+        except ServerLost:
+            for n in self._plan.present:
+                self._mark(n, "killed", "the fork server died, and its children with it")
+            from runlog.gather import gather
+
+            gather(self._folder.path)
+        return self._problem
+
+    def _train(self, first_round: int) -> None:
+        with reserved(self._plan.settings["listen"], self._plan.present) as endpoints:
+            Bundler(self._plan, first_round, endpoints).write(self._folder)
+            for n in self._plan.present:
+                self._children.start(str(n), "agent", self._folder.home(n).path, self._folder.home(n).log)
+            self._children.start("follow", "follow", self._folder.path, self._folder.gather_log)
+            if self._watch():
+                self._children.wait(self._names, ATTACKER_SECONDS)
+            self._children.stop([*self._names, "follow"], STOP_SECONDS)
+
+    def _watch(self) -> bool:
+        """Until no honest agent runs. False if the run has to be cut short."""
+        vigil = Vigil(self._journals)
+        while running := [n for n in self._plan.honest if self._is_running(n)]:
+            ended = self._children.poll(POLL_SECONDS)
+            self._journals.refresh()
+            self._display.advance(self._folder, self._journals)
+            if [name for name, code in ended.items() if name.isdigit() and self._is_fatal(int(name), code)]:
+                return False
+            if vigil.overdue(running):
+                self._children.stop(list(map(str, running)), STOP_SECONDS)
+                for n in running:
+                    self._mark(n, "killed", "it made no progress, so the launcher ended it")
+                return False
+        return True
+
+    def _is_running(self, n: int) -> bool:
+        """Someone may have started a dead agent again, with `launch agent`."""
+        return str(n) in self._children.running or self._journals.stories[n].status() == "running"
+
+    def _is_fatal(self, n: int, code: int) -> bool:
+        """Take note of how an agent ended. True if the others should not go on without it."""
+        story = self._journals.stories[n]
+        if code == 0:
+            return False
+        if code == DISK_FULL:
+            self._problem = f"The disk is full. Free some space, and use `launch resume {self._folder.path}`."
+            self._mark(n, "failed", "the disk is full")
+        elif code < 0:
+            self._mark(n, "killed", f"by {signal.Signals(-code).name}")
+        else:
+            self._mark(n, "failed", f"exit code {code}; see {self._folder.home(n).log}")
+        story.refresh()
+        if error := story.end.get("error"):
+            self._display.warn(f"Agent {n} {story.end['status']}: {error}")
+        failed = story.end.get("status") == "failed"
+        return code == DISK_FULL or (failed and (n in self._plan.byzantine or not story.ready))
+
+    def _mark(self, n: int, status: str, error: str) -> None:
+        """Close the journal of an agent that could not."""
+        story = self._journals.stories[n]
+        with suppress(BadInput, OSError), closing(Journal(story.path, patience=0.2)) as journal:
+            story.refresh()
+            if not story.end:
+                journal.write("end", status=status, error=error)
+
+    def _gather(self, hurried: bool) -> None:
+        deadline = time.monotonic() + HURRIED_GATHER_SECONDS
+        if "gather" not in self._children.running:
+            self._children.start("gather", "gather", self._folder.path, self._folder.gather_log)
+        import runlog.report  # noqa: F401  matplotlib loads while the other core evaluates
+
+        while "gather" in self._children.running and not (hurried and time.monotonic() > deadline):
+            self._children.poll(0.05)
+            self._display.advance(self._folder, self._journals)
+        if hurried:
+            self._children.stop(["gather"], 0.1)
+        elif self._children.exits["gather"]:
+            self._problem = self._problem or f"Evaluating failed: see {self._folder.gather_log}."

@@ -1,0 +1,47 @@
+"""What the Python API returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agent.errors import BadInput
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path | None
+    """The run folder; None after a dry run."""
+    summary: dict[str, Any] = field(repr=False)
+    """As in summary.json."""
+    metrics: list[dict[str, Any]] = field(repr=False)
+    """One row per evaluated round, as in metrics.csv. `pandas.DataFrame` takes it as it is."""
+    agent_metrics: list[dict[str, Any]] = field(repr=False)
+    """One row per evaluated round and honest agent, as in agents.csv."""
+    settings: dict[str, Any] = field(repr=False)
+    """Every setting, with the derived ones filled in."""
+
+    @property
+    def status(self) -> str:
+        return str(self.summary["status"])
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The average honest model."""
+        import torch
+
+        if self.folder is None or not (self.folder / "model.pt").exists():
+            raise BadInput("This run has no model: no round of it was evaluated.")
+        state: dict[str, Tensor] = torch.load(self.folder / "model.pt", weights_only=True)
+        return state
+
+
+class RunFailed(RuntimeError):
+    """A run started, but could not finish. `results` holds what there is, if it could be written."""
+
+    def __init__(self, message: str, results: Results | None = None) -> None:
+        super().__init__(message)
+        self.results = results

@@ -1,0 +1,51 @@
+"""Take a run folder back to the newest round that all its agents hold."""
+
+from __future__ import annotations
+
+import re
+from contextlib import closing
+from dataclasses import replace
+
+from agent import checkpoints
+from agent.errors import BadInput
+from agent.journal import Journal
+from agent.storage import write_record, write_text
+from runlog.folder import RunFolder
+from runlog.journals import Journals
+from runlog.plan import Plan
+
+
+def refuse_if_running(folder: RunFolder, plan: Plan) -> None:
+    for n, story in Journals(folder, plan).stories.items():
+        if story.status() == "running":
+            raise BadInput(f"Agent {n} of {folder.path} is still running. Wait for it, or stop it first.")
+
+
+def common_round(folder: RunFolder, plan: Plan) -> int:
+    """Round 0 needs no checkpoint, and neither does an attacker that keeps no state."""
+    series = [folder.home(n).checkpoints for n in plan.present]
+    series = [each for each, n in zip(series, plan.present, strict=True) if n in plan.honest or each.rounds()]
+    common = sorted(set.intersection(*(set(each.rounds()) for each in series)), reverse=True)
+    return next((k for k in common if all(checkpoints.is_sound(each, k) for each in series)), 0)
+
+
+def rewind(folder: RunFolder, plan: Plan, k: int) -> None:
+    """Drop all that came after round k; the run is about to make it again. Safe to repeat."""
+    for path in (*folder.outputs, *folder.path.rglob(".*.partial")):
+        path.unlink(missing_ok=True)
+    folder.gathered.drop_after(k)
+    for home in map(folder.home, plan.present):
+        home.path.mkdir(parents=True, exist_ok=True)
+        home.checkpoints.drop_after(k)
+        home.snapshots.drop_after(k)
+        with closing(Journal(home.journal)) as journal:
+            journal.write("rewind", round=k)
+
+
+def extend(folder: RunFolder, plan: Plan, rounds: int) -> Plan:
+    plan = replace(plan, settings={**plan.settings, "rounds": rounds})
+    write_record(folder.plan, plan)
+    if folder.experiment.exists():
+        text = folder.experiment.read_text(encoding="utf-8")
+        write_text(folder.experiment, re.sub(r"(?m)^rounds:.*$", f"rounds: {rounds}", text))
+    return plan

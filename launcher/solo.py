@@ -1,0 +1,34 @@
+"""`launch agent`: one agent in this process, tied to no launcher."""
+
+from __future__ import annotations
+
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from agent.bundle import Bundle, Home
+from agent.errors import BadInput
+from agent.storage import read_record
+from launcher.results import RunFailed
+
+
+def run_solo(path: Path) -> None:
+    home = Home(path.parent if path.is_file() else path)
+    if not home.bundle.is_file():
+        raise BadInput(f"{home.path} holds no bundle.json. Name an agent's folder, such as DIR/agents/3.")
+    bundle = read_record(home.bundle, Bundle)
+    if not (home.secrets.is_file() and home.shard.is_dir()):
+        raise BadInput(
+            f"{home.path} lacks its secrets or its shard. If its run is over, use `launch resume`; "
+            "otherwise copy the agent's whole folder."
+        )
+    from agent.process import run_agent
+
+    try:
+        run_agent(home.path)
+    except BadInput:
+        raise
+    except Exception as error:
+        with suppress(OSError), home.log.open("a", encoding="utf-8") as log:
+            traceback.print_exc(file=log)
+        raise RunFailed(f"Agent {bundle.id} failed: {type(error).__name__}: {error}. See {home.log}.") from error

@@ -1,0 +1,88 @@
+"""Create a run folder, and put there what agents need only while they run."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from agent.errors import BadInput
+from agent.learning.data import Dataset, Indices
+from agent.storage import lock, write_record, write_text
+from launcher.config import config_text
+from launcher.planning import Draft
+from runlog.folder import RunFolder
+from runlog.plan import Plan
+
+
+def check_out(out: Path | None) -> None:
+    folder = RunFolder(out or "runs")
+    if out and (taken := next((path for path in folder.contents if os.path.lexists(path)), None)):
+        raise _taken(folder, taken)
+    nearest = next(path for path in (folder.path, *folder.path.parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadInput(f"{nearest} is not a folder that you can write to. Choose another --out.")
+
+
+def create_folder(draft: Draft) -> RunFolder:
+    """plan.json comes last: with it, the folder holds a run."""
+    try:
+        folder = _claim(draft.given.out)
+    except OSError as error:
+        raise BadInput(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from error
+    write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
+    folder.write_shards(draft.shards)
+    write_record(folder.plan, draft.plan)
+    return folder
+
+
+@contextmanager
+def exclusively(folder: RunFolder) -> Iterator[None]:
+    """Be the only launcher of this run."""
+    folder.agents.mkdir(exist_ok=True)
+    descriptor = os.open(folder.agents, os.O_RDONLY)
+    try:
+        if not lock(descriptor):
+            raise BadInput(f"The run in {folder.path} is still going. Wait for it, or stop it first.")
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def stage(folder: RunFolder, plan: Plan, dataset: Dataset, shards: list[Indices]) -> None:
+    dataset.test.save(folder.test_set)
+    for n in plan.present:
+        dataset.train[shards[n]].save(folder.home(n).shard)
+
+
+def unstage(folder: RunFolder, plan: Plan) -> None:
+    """Remove the copies of the data, and the secrets: a finished folder is small and safe to share."""
+    shutil.rmtree(folder.test_set, ignore_errors=True)
+    for home in map(folder.home, plan.present):
+        shutil.rmtree(home.shard, ignore_errors=True)
+        home.secrets.unlink(missing_ok=True)
+
+
+def _claim(out: Path | None) -> RunFolder:
+    """Creating `agents` is atomic, so two launchers cannot both take one folder."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in itertools.count(1):
+        folder = RunFolder(out or Path("runs") / (stamp if attempt == 1 else f"{stamp}-{attempt}"))
+        folder.path.mkdir(parents=True, exist_ok=True)
+        try:
+            folder.agents.mkdir()
+            break
+        except FileExistsError:
+            if out:
+                raise _taken(folder, folder.agents) from None
+    return folder
+
+
+def _taken(folder: RunFolder, path: Path) -> BadInput:
+    if folder.plan.exists():
+        return BadInput(f"{folder.path} already holds a run. Choose another --out, or use `launch resume`.")
+    return BadInput(f"A run would overwrite {path}. Choose another --out.")

@@ -1,0 +1,129 @@
+"""The report's pictures, as SVG. Colours are Okabe and Ito's, and never the only cue."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from runlog.plan import Plan
+
+BLUE, RED, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#9AA0A6"
+LINES = ((BLUE, "-"), (RED, "--"), (GREEN, ":"))
+STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "byzmesh",
+    "text.parse_math": False,  # a class name may hold a dollar sign
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+LABELLED = 40
+Rows = Sequence[dict[str, Any]]
+
+
+@matplotlib.rc_context(STYLE)
+def graph(plan: Plan) -> str:
+    """Agents on a circle, in id order, so that two runs of one size can be compared by eye."""
+    count, byzantine = len(plan.seats), set(plan.byzantine)
+    angles = 2 * math.pi * np.arange(count) / count
+    spots = np.column_stack([np.sin(angles), np.cos(angles)])
+    figure = Figure(figsize=(5.2, 4.2))
+    axes = figure.add_axes((0, 0.08, 1, 0.92), aspect="equal", xlim=(-1.15, 1.15), ylim=(-1.15, 1.15))
+    thin = min(1.0, math.sqrt(60 / max(1, len(plan.edges))))
+    for hostile, colour, style in ((False, GREY, "-"), (True, RED, "--")):
+        edges = [spots[list(edge)] for edge in plan.edges if bool(byzantine.intersection(edge)) == hostile]
+        axes.add_collection(LineCollection(edges, colors=colour, linestyles=style, linewidths=thin, zorder=1))
+    size = min(480.0, (600 / count) ** 2 + 4)
+    for ids, colour, marker, name in (
+        (plan.honest, BLUE, "o", "honest"),
+        (plan.byzantine, RED, "s", "Byzantine"),
+    ):
+        if ids:
+            axes.scatter(spots[ids, 0], spots[ids, 1], s=size, c=colour, marker=marker, label=name, zorder=2)
+    if count <= LABELLED:
+        for n, (x, y) in enumerate(spots):
+            axes.text(x, y, str(n), color="white", ha="center", va="center_baseline", size=min(11, 300 / count))
+    axes.set_axis_off()
+    figure.legend(loc="lower center", ncols=2, markerscale=math.sqrt(70 / size))
+    return _svg(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def class_mix(plan: Plan) -> str:
+    counts = np.array([seat.class_counts for seat in plan.seats])
+    figure = Figure(figsize=(5.2, 4.2))
+    axes = figure.add_axes((0.2, 0.19, 0.74, 0.78))
+    mixes = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    image = axes.imshow(mixes, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
+    figure.colorbar(image, format=PercentFormatter(1, decimals=0), fraction=0.06)
+    axes.set(xlabel="class", ylabel="agent (samples)")
+    if len(plan.seats) <= 25:
+        names = [f"{'■ ' * (seat.role == 'byzantine')}{seat.id} ({seat.samples:,})" for seat in plan.seats]
+        axes.set_yticks(range(len(names)), names, size=9)
+        for n in plan.byzantine:
+            axes.get_yticklabels()[n].set_color(RED)
+    if len(names := [name[:10] for name in plan.data.class_names]) <= 25:
+        tilt: dict[str, Any] = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 2 else {}
+        axes.set_xticks(range(len(names)), names, size=9, **tilt)
+    return _svg(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def curves(rows: Rows, names: Sequence[str]) -> str:
+    figure, axes = _axes(names[0], [row[name] for row in rows for name in names])
+    for name, (colour, style) in zip(names, LINES, strict=False):
+        _line(axes, rows, name, color=colour, linestyle=style, label=name.replace("_", " "))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=9, columnspacing=1)
+    return _svg(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def own_curves(rows: Rows, name: str) -> str:
+    """One thin line per honest agent."""
+    figure, axes = _axes(name, [row[name] for row in rows])
+    by_agent: dict[int, list[dict[str, Any]]] = {}
+    for row in rows:
+        by_agent.setdefault(row["agent"], []).append(row)
+    for own in by_agent.values():
+        _line(axes, own, name, color=BLUE, linewidth=1, alpha=0.6)
+    axes.set_title(f"each agent's own {name.replace('_', ' ')}", size=9)
+    return _svg(figure)
+
+
+def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5.2, 3.1))
+    axes = figure.add_axes((0.13, 0.16, 0.83, 0.72), xlabel="round")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.grid(alpha=0.25)
+    positive = [value for value in values if value and value > 0]
+    if name.endswith("accuracy"):
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    elif name.endswith(("loss", "consensus_error")) and positive and max(positive) > 100 * min(positive):
+        axes.set_yscale("log", nonpositive="mask")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+    return figure, axes
+
+
+def _line(axes: Axes, rows: Rows, name: str, **style: Any) -> None:
+    values = np.array([row[name] for row in rows], dtype=float)
+    axes.plot([row["round"] for row in rows], values, marker="o" if len(rows) < 4 else "", **style)
+
+
+def _svg(figure: Figure) -> str:
+    """As a data URL: inside an <img>, nothing in a picture can run."""
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()

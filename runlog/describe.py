@@ -1,0 +1,74 @@
+"""A run in words, the same for the terminal and for the report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from runlog.plan import Plan
+
+
+def listing(ids: Iterable[int], most: int = 12) -> str:
+    items = list(map(str, ids))
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def setup(plan: Plan) -> dict[str, str]:
+    settings, seats = plan.settings, plan.seats
+    honest = [seats[n] for n in plan.honest]
+    degrees = _span([len(seat.weights) for seat in honest])
+    topology = settings["topology"] + (f" (p = {settings['p']})" if settings["topology"] == "er" else "")
+    partition = settings["partition"] + (f" (β = {settings['beta']:g})" if "dirichlet" in settings["partition"] else "")
+    return {
+        "graph": f"{topology}, {len(seats)} agents, {len(plan.edges)} edges, honest degree {degrees}, "
+        f"λ = {plan.spectral_gap:.3f}",
+        "attackers": _attackers(plan),
+        "rule": f"{settings['rule']}, tolerance b = {_span([seat.tolerance for seat in honest])}",
+        "data": f"{plan.data.name}, {settings['split']} split, {partition}, "
+        f"{_span([seat.samples for seat in honest])} samples per honest agent",
+        "training": f"{settings['model']}, {plan.rounds:,} rounds, batch {settings['batch_size']}, "
+        f"lr {settings['lr']:g} ({settings['schedule']}), l2 {settings['l2']:g}, seed {plan.seed}",
+        "transport": ", ".join([settings["transport"], *["encrypted"] * settings["encrypt"], *settings["link"]]),
+    }
+
+
+def faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """One row per sender that honest agents missed, lost or refused, with their counts summed."""
+    rows: dict[int, Counter[str]] = {}
+    reasons: dict[int, Counter[str]] = {}
+    for agent in summary["agents"]:
+        if agent["role"] == "honest":
+            for kind in ("missed", "lost", "rejected"):
+                for sender, rounds in agent[kind].items():
+                    rows.setdefault(int(sender), Counter())[kind] += rounds
+            for sender, counts in agent["reasons"].items():
+                reasons.setdefault(int(sender), Counter()).update(counts)
+    return [
+        {
+            "sender": sender,
+            "role": summary["agents"][sender]["role"],
+            **{kind: rows[sender][kind] for kind in ("missed", "lost", "rejected")},
+            "reasons": why(reasons.get(sender, {})),
+        }
+        for sender in sorted(rows)
+    ]
+
+
+def why(reasons: dict[str, int]) -> str:
+    return ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
+
+
+def _attackers(plan: Plan) -> str:
+    by_attack: dict[str, list[int]] = {}
+    for n in plan.byzantine:
+        by_attack.setdefault(str(plan.seats[n].attack), []).append(n)
+    if not by_attack:
+        return "none"
+    taps = sum(len(seat.tapped) for seat in plan.seats)
+    attacks = "; ".join(f"{listing(ids)}: {attack}" for attack, ids in by_attack.items())
+    return f"{attacks} ({plan.settings['knowledge']}, {taps} tap{'s' * (taps != 1)})"
+
+
+def _span(values: list[int]) -> str:
+    return f"{min(values):,}" if min(values) == max(values) else f"{min(values):,} to {max(values):,}"

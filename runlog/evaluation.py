@@ -1,0 +1,131 @@
+"""Losses and accuracies of the honest models and of their average. docs/figures.md defines them."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from agent.learning.data import Samples
+from agent.learning.flat import FlatModel
+from agent.learning.linear import Softmax
+from runlog.figures import Evaluation, Values
+from runlog.plan import Plan
+from runlog.samples import RunSamples
+
+BATCH = 250
+"""Fixed, because a batch's size changes the bits of its sums."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One model on one set of samples."""
+
+    loss: float
+    accuracy: float
+    class_loss: NDArray[np.float64]
+
+    def under(self, mix: NDArray[np.float64]) -> float:
+        """The loss if the classes came in another mix. NaN if it needs a class that is not here."""
+        return float(mix[mix > 0] @ self.class_loss[mix > 0])
+
+
+class Evaluator:
+    def __init__(self, plan: Plan, samples: RunSamples) -> None:
+        self._task, self._samples = plan.data.task, samples
+        self._mixes = {n: np.array(plan.seats[n].class_counts) / plan.seats[n].samples for n in plan.honest}
+        self._flat = FlatModel(plan.model, plan.data.task, plan.seed)
+        self._flat.module.eval()
+        self._batch = torch.empty(BATCH, *self._task.shape)
+
+    @torch.no_grad()
+    @np.errstate(all="ignore")
+    def evaluate(self, k: int, covers: dict[int, int], models: dict[int, Tensor]) -> Evaluation:
+        centre = average(list(models.values()))
+        mix = np.mean([self._mixes[n] for n in models], axis=0)
+        test, *own_tests = self._scores([centre, *models.values()], self._samples.test)
+        pairs = [self._scores([centre, model], self._samples.shards[n]) for n, model in models.items()]
+        figures = _figures([pair[0] for pair in pairs], test, mix)
+        figures["consensus_error"] = _mean([_squared_distance(model, centre) for model in models.values()])
+        figures["local_test_accuracy"] = _mean([score.accuracy for score in own_tests])
+        own = {n: _finite(_figures([p[1]], t, mix)) for n, p, t in zip(models, pairs, own_tests, strict=True)}
+        return Evaluation(k, covers, _finite(figures), own, model_sha256(list(models.values())))
+
+    def _scores(self, models: Sequence[Tensor], samples: Samples) -> list[Score]:
+        classes, labels = self._task.classes, torch.tensor(samples.y)
+        sums = torch.zeros(classes, len(models), dtype=torch.float64)
+        right = torch.zeros(len(models))
+        for y, logits in zip(labels.split(BATCH), self._logits(models, samples), strict=True):
+            targets = y[:, None].expand(-1, len(models))
+            losses = cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
+            sums.index_add_(0, y, losses.view(len(y), -1).double())
+            right += (logits.argmax(dim=2) == targets).sum(dim=0)
+        losses, counts = sums.sum(dim=0) / len(samples), np.bincount(samples.y, minlength=classes)
+        return [
+            Score(loss, hits / len(samples) if math.isfinite(loss) else math.nan, by_class / counts)
+            for loss, hits, by_class in zip(losses.tolist(), right.tolist(), sums.T.numpy(), strict=True)
+        ]
+
+    def _logits(self, models: Sequence[Tensor], samples: Samples) -> Iterator[Tensor]:
+        """Samples × models × classes, a batch at a time."""
+        module = self._flat.module
+        wide = module.stacked(torch.stack(list(models))) if isinstance(module, Softmax) else None
+        for start in range(0, len(samples), BATCH):
+            stored = samples.x[start : start + BATCH]
+            x = self._batch[: len(stored)]
+            self._task.features(stored, x.numpy())
+            if wide:
+                yield torch.nn.functional.linear(x.flatten(1), *wide).view(len(x), len(models), -1)
+            else:
+                yield torch.stack([self._forward(model, x) for model in models], dim=1)
+
+    def _forward(self, model: Tensor, x: Tensor) -> Tensor:
+        self._flat.vector.copy_(model)
+        logits: Tensor = self._flat.module(x)
+        return logits
+
+
+def average(models: Sequence[Tensor]) -> Tensor:
+    total = torch.zeros_like(models[0], dtype=torch.float64)
+    for model in models:
+        total += model
+    return total.div_(len(models)).float()
+
+
+def model_sha256(models: Sequence[Tensor]) -> str:
+    digest = hashlib.sha256()
+    for model in models:
+        digest.update(model.numpy().data)
+    return digest.hexdigest()
+
+
+def _figures(shards: Sequence[Score], test: Score, mix: NDArray[np.float64]) -> dict[str, float]:
+    train_loss = _mean([score.loss for score in shards])
+    return {
+        "train_loss": train_loss,
+        "test_loss": test.loss,
+        "train_accuracy": _mean([score.accuracy for score in shards]),
+        "test_accuracy": test.accuracy,
+        "gap": test.loss - train_loss,
+        "generalization_error": test.under(mix) - train_loss,
+        "label_shift": test.loss - test.under(mix),
+    }
+
+
+def _squared_distance(a: Tensor, b: Tensor) -> float:
+    return float((a - b).double().square_().sum())
+
+
+def _mean(values: Sequence[float]) -> float:
+    return sum(values) / len(values)
+
+
+def _finite(figures: dict[str, float]) -> Values:
+    return {name: value if math.isfinite(value) else None for name, value in figures.items()}

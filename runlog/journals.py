@@ -1,0 +1,95 @@
+"""Where every agent stands, by its journal. Each refresh reads only what is new."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agent.journal import parse
+from agent.storage import check_format, is_locked
+from runlog.folder import RunFolder
+from runlog.plan import Plan
+
+
+@dataclass
+class Story:
+    """One agent's journal so far."""
+
+    path: Path
+    offset: int = 0
+    pid: int | None = None
+    ready: bool = False
+    """It got through the handshake."""
+    round: int = 0
+    snapshots: dict[int, int] = field(default_factory=dict)
+    """The checksum of each round's snapshot."""
+    tally: dict[str, Any] = field(default_factory=dict)
+    ms_per_round: float | None = None
+    end: dict[str, Any] = field(default_factory=dict)
+
+    def refresh(self) -> None:
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.offset)
+                news = file.read()
+        except FileNotFoundError:
+            return
+        news = news[: news.rfind(b"\n") + 1]
+        self.offset += len(news)
+        for record in parse(news):
+            check_format(record.get("format"), self.path)
+            self._apply(record)
+
+    def status(self) -> str:
+        """Its own last word, or else `running`, `pending` (not started) or `died`."""
+        if not self.end and is_locked(self.path):
+            return "running"
+        self.refresh()  # it may have ended between the last read and the look at its lock
+        return str(self.end.get("status", "pending" if self.pid is None else "died"))
+
+    def _apply(self, record: dict[str, Any]) -> None:
+        event = record["event"]
+        self.round = record.get("round", self.round)
+        self.tally = record.get("tally", self.tally)
+        self.ms_per_round = record.get("ms_per_round") or self.ms_per_round
+        if event in ("start", "rewind"):
+            self.pid, self.ready, self.end = record.get("pid"), False, {}
+        if event == "rewind":
+            self.snapshots = {k: crc for k, crc in self.snapshots.items() if k <= self.round}
+        elif event == "ready":
+            self.ready = True
+        elif event == "end":
+            self.end = record
+        elif "snapshot" in record:
+            self.snapshots[self.round] = record["snapshot"]
+
+
+class Journals:
+    def __init__(self, folder: RunFolder, plan: Plan) -> None:
+        self.plan = plan
+        self.stories = {n: Story(folder.home(n).journal) for n in plan.present}
+        self.honest = {n: self.stories[n] for n in plan.honest}
+        self.refresh()
+
+    def refresh(self) -> None:
+        for story in self.stories.values():
+            story.refresh()
+
+    def finished(self) -> list[Story]:
+        return [story for story in self.honest.values() if story.end.get("status") == "finished"]
+
+    def front(self) -> int:
+        return max(story.round for story in self.honest.values())
+
+    def evaluable(self) -> dict[int, dict[int, int]]:
+        """By round, the honest agents with a snapshot of it, and each one's checksum.
+
+        A round that some lack counts only once the others have clearly gone on without them.
+        """
+        rounds: dict[int, dict[int, int]] = {}
+        for n, story in self.honest.items():
+            for k, crc in story.snapshots.items():
+                rounds.setdefault(k, {})[n] = crc
+        settled = self.plan.rounds if self.finished() else self.front() - self.plan.reach - 1
+        return {k: rounds[k] for k in sorted(rounds) if k <= settled or len(rounds[k]) == len(self.honest)}

@@ -1,0 +1,79 @@
+"""Write what users open: summary.json, the two CSV files and the report."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agent.storage import FORMAT, lock, write_text
+from runlog.figures import FIGURES, OWN_FIGURES, Evaluation, cached
+from runlog.folder import RunFolder
+from runlog.journals import Journals
+from runlog.plan import Plan
+from runlog.summary import Facts, summarize
+
+LOCK_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Outputs:
+    plan: Plan
+    summary: Facts
+    metrics: list[Facts]
+    agent_metrics: list[Facts]
+
+
+def read_outputs(folder: RunFolder) -> Outputs:
+    plan = folder.read_plan()
+    journals = Journals(folder, plan)
+    evaluations = [e for k in folder.gathered.rounds() if (e := cached(folder, k))]
+    summary = summarize(plan, journals, evaluations)
+    own = [row for evaluation in evaluations for row in _own_rows(evaluation)]
+    return Outputs(plan, summary, [_row(evaluation) for evaluation in evaluations], own)
+
+
+def write_outputs(folder: RunFolder) -> Outputs:
+    from runlog.report import render
+
+    # One writer at a time, so that a reader who saw the run unfinished cannot have the last word.
+    with folder.shards.open("rb") as guard:
+        lock(guard.fileno(), LOCK_SECONDS)
+        outputs = read_outputs(folder)
+        facts = {"dataset": outputs.plan.data.name, "format": FORMAT}
+        write_csv(folder.metrics, ["round", *FIGURES, "honest_agents"], outputs.metrics, facts)
+        write_csv(folder.agent_metrics, ["round", "agent", *OWN_FIGURES], outputs.agent_metrics, facts)
+        write_text(folder.summary, json.dumps(outputs.summary, indent=1, allow_nan=False) + "\n")
+        write_text(folder.report, render(outputs))
+    return outputs
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Sequence[Facts], facts: Facts) -> None:
+    """One line per row, each followed by the same `facts`."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*columns, *facts])
+    writer.writerows([_cell(value) for value in (*(row[c] for c in columns), *facts.values())] for row in rows)
+    write_text(path, text.getvalue())
+
+
+def _cell(value: Any) -> Any:
+    """Spreadsheets run text that starts like a formula, unless a quote goes before it."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
+def _row(evaluation: Evaluation) -> Facts:
+    return {"round": evaluation.round, **evaluation.average, "honest_agents": len(evaluation.covers)}
+
+
+def _own_rows(evaluation: Evaluation) -> list[Facts]:
+    return [
+        {"round": evaluation.round, "agent": n, **{name: values[name] for name in OWN_FIGURES}}
+        for n, values in evaluation.own.items()
+    ]

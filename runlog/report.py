@@ -1,0 +1,70 @@
+"""report.html: one file that works offline."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from runlog import charts, describe
+from runlog.figures import FIGURES, OWN_FIGURES, show
+
+if TYPE_CHECKING:
+    from runlog.outputs import Outputs
+
+CURVES = {
+    "Loss of the average honest model, on the honest agents' shards and on the test set.": (
+        "train_loss",
+        "test_loss",
+    ),
+    "Accuracy of the average model. If the agents' own (local) accuracy lags far behind, they do not agree.": (
+        "train_accuracy",
+        "test_accuracy",
+        "local_test_accuracy",
+    ),
+    "The gap is the generalization error plus the label shift: the cost of classes that are held too little.": (
+        "gap",
+        "generalization_error",
+        "label_shift",
+    ),
+    "How far the honest models are from their average: the mean squared distance.": ("consensus_error",),
+}
+OWN_CURVES = {
+    "Each honest agent's own model on the whole test set.": "test_accuracy",
+    "Each agent's own test loss, under the honest class mix, minus its train loss.": "generalization_error",
+}
+
+
+def render(outputs: Outputs) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("runlog"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    plan = outputs.plan
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
+        layout = {"graph": charts.graph(plan), "class_mix": charts.class_mix(plan)}
+    return environment.get_template("report.html").render(
+        plan=plan,
+        summary=outputs.summary,
+        setup=describe.setup(plan),
+        faults=describe.faults(outputs.summary),
+        curves=_curves(outputs),
+        figures=FIGURES,
+        own_figures=OWN_FIGURES,
+        show=show,
+        why=describe.why,
+        **layout,
+    )
+
+
+def _curves(outputs: Outputs) -> dict[str, str]:
+    if not outputs.metrics:
+        return {}
+    average = {caption: charts.curves(outputs.metrics, names) for caption, names in CURVES.items()}
+    if outputs.plan.cooperates:
+        return average
+    return {caption: charts.own_curves(outputs.agent_metrics, name) for caption, name in OWN_CURVES.items()} | average

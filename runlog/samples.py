@@ -1,0 +1,45 @@
+"""The data that a run was dealt, for a reader or for a resumed run."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agent.errors import BadInput
+from agent.learning.data import Dataset, Samples, Source
+from agent.learning.loading import load_dataset
+from runlog.folder import RunFolder
+from runlog.plan import Plan
+
+
+@dataclass(frozen=True)
+class RunSamples:
+    test: Samples
+    shards: dict[int, Samples]
+
+
+def run_samples(folder: RunFolder, plan: Plan, data_dir: Path | None = None) -> RunSamples:
+    """From the run's own copies while it has them, and otherwise from the data set."""
+    try:
+        shards = {n: Samples.mapped(folder.home(n).shard) for n in plan.honest}
+        return RunSamples(Samples.mapped(folder.test_set), shards)
+    except (OSError, ValueError, EOFError):
+        dataset, indices = reload_dataset(plan, data_dir), folder.read_shards()
+        return RunSamples(dataset.test, {n: dataset.train[indices[n]] for n in plan.honest})
+
+
+def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
+    data, choice = plan.data, plan.data.choice
+    recorded = data.folder if data.folder and Path(data.folder).is_dir() else None
+    named = data_dir or recorded or os.environ.get("BYZMESH_DATA")
+    folder = Path(named) if named else None
+    if data_dir and Path(choice.name).is_absolute():  # a data file that has moved
+        choice = replace(choice, name=str(data_dir / Path(choice.name).name))
+    dataset = load_dataset(choice, Source(folder), data.split, plan.seed)
+    if dataset.fingerprint() != data.fingerprint:
+        raise BadInput(
+            f"{choice.name} is no longer the data that this run was trained on. "
+            "Name a folder that holds the original with --data-dir."
+        )
+    return dataset

@@ -1,0 +1,115 @@
+"""The facts of a run and its status, from the journals and the cached figures alone."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from agent.storage import FORMAT
+from agent.tally import Tally
+from runlog.figures import FIGURES, OWN_FIGURES, Evaluation
+from runlog.journals import Journals, Story
+from runlog.plan import Plan, Seat
+
+Facts = dict[str, Any]
+
+
+def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation]) -> Facts:
+    last = evaluations[-1] if evaluations else None
+    agents = [_agent(seat, journals.stories.get(seat.id), last) for seat in plan.seats]
+    paces = [story.ms_per_round for story in journals.honest.values() if story.ms_per_round]
+    return {
+        "format": FORMAT,
+        "status": _status(plan, agents, last),
+        "dataset": plan.data.name,
+        "transport": plan.settings["transport"],
+        "rule": plan.settings["rule"],
+        "round": last.round if last else None,
+        **{name: last.average[name] if last else None for name in FIGURES},
+        "covers": list(last.covers) if last else [],
+        "model_sha256": last.model_sha256 if last else None,
+        "ms_per_round": statistics.median(paces) if paces else None,
+        "lambda": plan.spectral_gap,
+        "warnings": plan.warnings,
+        "notes": list(_notes(plan, agents, journals, evaluations)),
+        "agents": agents,
+    }
+
+
+def planned(plan: Plan) -> Facts:
+    """What a dry run has to say."""
+    return {
+        "format": FORMAT,
+        "status": "planned",
+        "dataset": plan.data.name,
+        "lambda": plan.spectral_gap,
+        "warnings": plan.warnings,
+        "settings": plan.settings,
+        "edges": [list(edge) for edge in plan.edges],
+        "agents": [{"id": seat.id, "role": seat.role, "samples": seat.samples} for seat in plan.seats],
+    }
+
+
+def _agent(seat: Seat, story: Story | None, last: Evaluation | None) -> Facts:
+    own = last.own.get(seat.id, {}) if last else {}
+    status = story.status() if story else "absent"
+    return {
+        "id": seat.id,
+        "role": seat.role,
+        "attack": str(seat.attack) if seat.attack else None,
+        "pid": story.pid if story else None,
+        "status": status,
+        "error": story.end.get("error") if story else None,
+        "rounds": story.round if story else 0,
+        "samples": seat.samples,
+        **asdict(Tally()),
+        **(story.tally if story else {}),
+        **{name: own.get(name) for name in OWN_FIGURES},
+    }
+
+
+def _status(plan: Plan, agents: list[Facts], last: Evaluation | None) -> str:
+    honest = {agents[n]["status"] for n in plan.honest}
+    if "running" in honest:
+        return "running"
+    if any(agents[n]["status"] == "failed" for n in plan.byzantine):
+        return "failed"  # the experiment did not have the attack that it names
+    if "finished" not in honest:
+        return "failed" if "failed" in honest or honest == {"killed"} else "interrupted"
+    if last is None or last.round < plan.rounds:
+        return "interrupted"
+    if last.average["train_loss"] is None or last.average["test_loss"] is None:
+        return "diverged"
+    whole = honest == {"finished"} and len(last.covers) == len(plan.honest)
+    return "finished" if whole and not _honest_misses(plan, agents) else "degraded"
+
+
+def _honest_misses(plan: Plan, agents: list[Facts]) -> dict[int, int]:
+    """By honest sender, how many of its messages honest agents missed."""
+    misses: dict[int, int] = {}
+    for n in plan.honest:
+        for sender, rounds in agents[n]["missed"].items():
+            if agents[int(sender)]["role"] == "honest":
+                misses[int(sender)] = misses.get(int(sender), 0) + rounds
+    return dict(sorted(misses.items()))
+
+
+def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
+    for agent in agents:
+        if agent["status"] in ("failed", "killed") and agent["error"]:
+            yield f"Agent {agent['id']} ({agent['role']}) {agent['status']}: {agent['error']}"
+        elif agent["role"] == "honest" and agent["status"] not in ("finished", "running") and journals.finished():
+            yield f"Agent {agent['id']} (honest) did not finish: {agent['status']} after round {agent['rounds']}."
+    if misses := _honest_misses(plan, agents):
+        senders = ", ".join(f"{count} from agent {sender}" for sender, count in misses.items())
+        yield f"Honest agents missed honest messages ({senders}), so this run cannot be repeated bit for bit."
+    if partial := [e for e in evaluations if len(e.covers) < len(plan.honest)]:
+        lacking = sorted({n for e in partial for n in plan.honest if n not in e.covers})
+        yield (
+            f"From round {partial[0].round} to {partial[-1].round} figures cover only the honest agents that "
+            f"survived with a sound snapshot. Left out: {', '.join(map(str, lacking))}."
+        )
+    if unread := journals.evaluable().keys() - {e.round for e in evaluations}:
+        yield f"{len(unread)} saved round(s) are not evaluated yet. `launch report` on this folder does that."

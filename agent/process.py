@@ -15,7 +15,7 @@ from torch import Tensor
 from agent.assembly import Life
 from agent.bundle import Bundle, Home, Secrets
 from agent.journal import Journal
-from agent.learning.flat import thread_count
+from agent.learning.flat import numerics
 from agent.storage import read_record
 from agent.transport.links import Links
 from agent.transport.zeromq.links import ZmqLinks
@@ -30,7 +30,7 @@ def run_agent(folder: Path) -> None:
     bundle = read_record(home.bundle, Bundle)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
-    with closing(Journal(home.journal)) as journal, thread_count(bundle.threads):
+    with closing(Journal(home.journal)) as journal, numerics(bundle.threads):
         life = Life(bundle, home, journal)
         try:
             threading.Thread(target=_heartbeat, args=(home.journal,), daemon=True).start()

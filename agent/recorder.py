@@ -25,7 +25,7 @@ class Recorder:
         self.tally = Tally()
         self.round = bundle.first_round
         self._next_line = 0.0
-        self._done = 0
+        self._next_round = self._done = 0
         self._warm_up = min(WARM_UP_ROUNDS, (bundle.rounds - bundle.first_round) // 2)
         self._steady_from = self._latest = time.perf_counter()
         write_text(home.pid, f"{os.getpid()}\n")
@@ -59,6 +59,10 @@ class Recorder:
         self._done += 1
         if self._done == self._warm_up:
             self._steady_from = self._latest
+        if self.round < self._next_round and self._latest < self._next_line:
+            return
+        periods = filter(None, (self._bundle.eval_every, self._bundle.checkpoint_every))
+        self._next_round = min(self._bundle.rounds, *(self.round + every - self.round % every for every in periods))
         if model is not None:
             self.snapshot(model)
         if self._is_due(self._bundle.checkpoint_every) and (values := state()):

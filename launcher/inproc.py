@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 
 from agent.assembly import Life
 from agent.journal import Journal
-from agent.learning.flat import thread_count
+from agent.learning.flat import numerics
 from agent.transport.inproc import InprocLinks
 from launcher.bundles import Bundler
 from launcher.console import Display
@@ -26,12 +26,12 @@ def run_inproc(folder: RunFolder, plan: Plan, first_round: int, display: Display
     gatherer, bundler = Gatherer(folder), Bundler(plan, first_round)
     order = [*plan.honest, *(n for n in plan.present if n in plan.byzantine)]
     try:
-        with ExitStack() as stack, thread_count(plan.settings["threads"]), suppress(_Stopped):
+        with ExitStack() as stack, numerics(plan.settings["threads"]), suppress(_Stopped):
             journals = {n: stack.enter_context(closing(Journal(folder.home(n).journal))) for n in order}
             lives = [Life(bundler.bundle(n), folder.home(n), journals[n]) for n in order]
             _train(lives, range(first_round, plan.rounds), gatherer, display)
     finally:
-        with thread_count(1):
+        with numerics(1):
             gatherer.gather_all()
 
 
@@ -64,7 +64,7 @@ def _train(lives: Sequence[Life], rounds: range, gatherer: Gatherer, display: Di
 
 def _evaluate(lives: Sequence[Life], gatherer: Gatherer, display: Display) -> None:
     start = time.perf_counter()
-    with thread_count(1):
+    with numerics(1):
         while gatherer.gather_newest():
             gatherer.prune()
     display.advance(gatherer.folder, gatherer.journals)

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from agent.learning.flat import FlatModel, thread_count
+from agent.learning.flat import FlatModel, numerics
 from agent.storage import read_arrays, replacing, write_record, write_text
 from runlog.evaluation import Evaluator, average
 from runlog.figures import cached
@@ -93,7 +93,7 @@ class Gatherer:
 
 
 def gather(path: Path, data_dir: Path | None = None) -> None:
-    with thread_count(1):
+    with numerics(1):
         Gatherer(RunFolder(path), data_dir).gather_all()
 
 
@@ -102,7 +102,7 @@ def follow(path: Path) -> None:
     os.nice(10)
     gatherer = Gatherer(RunFolder(path))
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
-    with thread_count(1):
+    with numerics(1):
         while True:
             if gatherer.gather_newest():
                 gatherer.prune()

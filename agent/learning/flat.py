@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import threadpoolctl
 import torch
 from torch import Tensor, nn
@@ -39,18 +41,26 @@ class FlatModel:
             self.vector.copy_(own)
 
 
+def lightest(tensor: Tensor) -> Any:
+    """The same memory, for operators that NumPy and torch share. On a CPU, NumPy's cost far less."""
+    return tensor.numpy() if tensor.is_cpu else tensor
+
+
 def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tensor]:
     parts = torch.split(vector, [tensor.numel() for tensor in like])
     return [part.view(tensor.shape) for part, tensor in zip(parts, like, strict=True)]
 
 
 @contextmanager
-def thread_count(threads: int) -> Iterator[None]:
-    """Fix the threads of torch and of NumPy's BLAS: their number changes the bits of a sum."""
+def numerics(threads: int) -> Iterator[None]:
+    """Fix the threads of torch and of NumPy's BLAS, since their number changes the bits of a sum.
+
+    NumPy also stops warning of overflow: a model that diverges is a result.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with threadpoolctl.threadpool_limits(threads, user_api="blas"):
+        with threadpoolctl.threadpool_limits(threads, user_api="blas"), np.errstate(all="ignore"):
             yield
     finally:
         torch.set_num_threads(before)

@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from agent.bundle import Bundle
 from agent.catalogue import SCHEDULES
 from agent.learning.data import Samples
-from agent.learning.flat import FlatModel, views
+from agent.learning.flat import FlatModel, lightest, views
 from agent.learning.linear import Softmax, SoftmaxGradient
 from agent.streams import Draws
 
@@ -56,14 +56,17 @@ class Learner:
         self.model = self.flat.vector
         self._parameters = self.model[: self.flat.parameters]
         self._gradient = torch.zeros_like(self._parameters)
+        self._arrays = lightest(self._parameters), lightest(self._gradient)
         self._differentiate = self._choose_gradient()
 
     def step(self, k: int) -> None:
         size = self._training.lr * self._schedule(k, self._rounds)
         self._batches.load(k)
         self._differentiate(self._batches.x, self._batches.y)
-        self._gradient.add_(self._parameters, alpha=self._training.l2)
-        self._parameters.sub_(self._gradient, alpha=size)
+        x, gradient = self._arrays
+        x *= 1 - size * self._training.l2
+        gradient *= size
+        x -= gradient
 
     def loss(self, candidate: Tensor) -> float:
         """The loss of another model on the latest batch."""

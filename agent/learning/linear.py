@@ -32,9 +32,8 @@ class SoftmaxGradient:
         self._weight_gradient, self._bias_gradient = _views(gradient, classes)
         self._errors = np.empty((batch, classes), np.float32)
         self._per_sample = np.empty((batch, 1), np.float32)
-        self._rows = np.arange(batch)
+        self._one_hot, self._targets = np.eye(classes, dtype=np.float32), np.empty_like(self._errors)
 
-    @np.errstate(all="ignore")  # a model that diverges is a result
     def __call__(self, x: NDArray[np.float32], y: NDArray[np.int64]) -> None:
         x, errors, per_sample = x.reshape(len(x), -1), self._errors, self._per_sample
         np.dot(x, self._weight.T, out=errors)
@@ -42,7 +41,7 @@ class SoftmaxGradient:
         errors -= np.maximum.reduce(errors, axis=1, keepdims=True, out=per_sample)
         np.exp(errors, out=errors)
         errors /= np.add.reduce(errors, axis=1, keepdims=True, out=per_sample)
-        errors[self._rows, y] -= 1
+        errors -= self._one_hot.take(y, axis=0, out=self._targets, mode="clip")
         errors /= len(x)
         np.dot(errors.T, x, out=self._weight_gradient)
         np.add.reduce(errors, axis=0, out=self._bias_gradient)

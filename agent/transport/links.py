@@ -8,11 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from agent.bundle import Bundle
+from agent.learning.flat import lightest
 from agent.tally import Tally, count
 from agent.transport.shaping import ShapedLink
 from attacks.context import Wire
@@ -34,6 +36,8 @@ class Links(ABC):
         }
         self._inbox = torch.zeros(len(self.sources), len(model))
         self.rows: dict[int, Vector] = dict(zip(self.sources, self._inbox.numpy(), strict=True))
+        self._entries = lightest(self._inbox.view(-1))
+        self._model, self._model_array = model, model.numpy()
         self._all_valid = (True,) * len(self.sources)
 
     def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
@@ -41,8 +45,7 @@ class Links(ABC):
 
     def send(self, k: int, model: Tensor, to: int | None = None) -> None:
         """Send to one agent, or to all. Never blocks, and the caller may change `model` at once."""
-        if model.shape != self._inbox.shape[1:]:
-            raise ValueError(f"A message needs shape {tuple(self._inbox.shape[1:])}, not {tuple(model.shape)}")
+        array = self._model_array if model is self._model else self._as_array(model)
         receivers = self.receivers if to is None else [to]
         taps = len(self.bundle.taps) if to is None else 0
         self.tally.bytes_sent += self.size * (len(receivers) - taps)
@@ -50,7 +53,7 @@ class Links(ABC):
         if self.shaped and (lost := [m for m in receivers if m in self.shaped and self.shaped[m].loses(k)]):
             self._deliver(k, None, lost)
             receivers = [m for m in receivers if m not in lost]
-        self._deliver(k, model.detach().to("cpu", torch.float32).contiguous().numpy(), receivers)
+        self._deliver(k, array, receivers)
 
     def skip(self, k: int, to: int) -> None:  # noqa: B027
         """Send one agent nothing in round k."""
@@ -61,8 +64,8 @@ class Links(ABC):
         missed, lost = self._collect(k)
         self.tally.wait_seconds += time.perf_counter() - start
         self.tally.bytes_received += self.size * (len(self.sources) - len(missed) - len(lost))
-        # One sum shows that all is finite; only an overflow or a fault needs a look at each row.
-        if not (missed or lost) and math.isfinite(self._inbox.sum()):
+        # One dot product shows that all is finite; only an overflow or a fault needs a look at each row.
+        if not (missed or lost) and math.isfinite(self._entries.dot(self._entries)):
             return self._inbox, self._all_valid
         valid = [self._judge(k, m, row, missed, lost) for m, row in zip(self.sources, self._inbox, strict=True)]
         for row, sound in zip(self._inbox, valid, strict=True):
@@ -91,6 +94,12 @@ class Links(ABC):
     @abstractmethod
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         """Fill `rows` with round k's models. Returns the senders that were missed, and those lost."""
+
+    def _as_array(self, message: Tensor) -> Vector:
+        array = np.ascontiguousarray(message.numpy(force=True), np.float32)
+        if array.shape != self._model_array.shape:
+            raise ValueError(f"A message needs the shape {self._model_array.shape}, not {array.shape}")
+        return array
 
     def _judge(self, k: int, sender: int, row: Tensor, missed: set[int], lost: set[int]) -> bool:
         if sender in missed:

@@ -50,6 +50,12 @@ class Stopwatch:
         self._last = self._clock()
         return self.now
 
+    def ticked(self, least: float) -> bool:
+        """Tick, if at least that many seconds have gone by."""
+        if due := self._clock() - self._last >= least:
+            self.tick()
+        return due
+
     def tick(self) -> float:
         last, self._last = self._last, self._clock()
         self.now += min(self._last - last, self._longest)
@@ -73,12 +79,13 @@ class Roster:
     def __init__(self, sources: Iterable[int], patience: Patience, clock: Callable[[], float] = time.monotonic) -> None:
         self.peers = {source: Standing() for source in sources}
         self.patience = patience
+        self.highest = -1
+        """The highest round that any peer has claimed to have sent out of turn."""
         self._clock = clock
 
-    def awaits(self, source: int, k: int) -> bool:
+    def awaited(self, sources: Iterable[int], k: int) -> set[int]:
         """Links keep their order, so a peer that has spoken of a later round will not send this one."""
-        peer = self.peers[source]
-        return peer.given_up is None and peer.next_round <= k
+        return {m for m in sources if (peer := self.peers[m]).given_up is None and peer.next_round <= k}
 
     def on_time(self, source: int, k: int, now: float) -> None:
         peer = self.peers[source]
@@ -86,12 +93,12 @@ class Roster:
 
     def out_of_time(self, source: int, k: int, now: float) -> None:
         """A model for another round is no sign of life, but shows that a peer is trying to rejoin."""
-        self.peers[source].next_round = k + 1
+        self.peers[source].next_round, self.highest = k + 1, max(self.highest, k)
         self._readmit(self.peers[source], now)
 
     def beat(self, source: int, next_round: int, waiting: bool, now: float) -> None:
         peer = self.peers[source]
-        peer.next_round, peer.heard_at = next_round, now
+        peer.next_round, peer.heard_at, self.highest = next_round, now, max(self.highest, next_round - 1)
         if waiting:
             peer.waiting_at = now
         if peer.given_up == "silent":

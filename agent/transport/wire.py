@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import msgpack
@@ -23,8 +25,23 @@ class Refused(Exception):
 
 
 def encode(run: str, sender: int, k: int, kind: int, model: NDArray[Any] | None = None) -> bytes:
-    header = msgpack.packb((VERSION, run, sender, k, kind))
+    header = msgpack.packb((VERSION, run, sender, kind, k))
     return b"".join((bytes([len(header)]), header, b"" if model is None else model.data))
+
+
+class Headers:
+    """The headers of one sender's models. Comparing bytes with these is much cheaper than parsing."""
+
+    def __init__(self, run: str, sender: int) -> None:
+        stem = encode(run, sender, 0, MODEL)[1:-1]
+        self._stems = [bytes([len(stem) + width]) + stem for width in range(10)]
+
+    def of(self, k: int) -> bytes:
+        number = _packed(k)
+        return self._stems[len(number)] + number
+
+
+_packed: Callable[[int], bytes] = lru_cache(maxsize=8)(msgpack.packb)
 
 
 def decode(frame: memoryview, run: str, sender: int, size: int) -> tuple[int, int, memoryview]:
@@ -41,7 +58,7 @@ def decode(frame: memoryview, run: str, sender: int, size: int) -> tuple[int, in
         raise Refused("malformed") from None
     if end > len(frame) or type(header) is not tuple or tuple(map(type, header)) != (int, str, int, int, int):
         raise Refused("malformed")
-    version, their_run, claimed, k, kind = header
+    version, their_run, claimed, kind, k = header
     if version != VERSION:
         raise Refused("wrong-version")
     if their_run != run:

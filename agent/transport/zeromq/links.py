@@ -35,6 +35,10 @@ class ZmqLinks(Links):
         # A neighbour is at most one round ahead; a tapped agent as many as it is far.
         self._ahead = {m: 1 if m in self._neighbours else network.reach for m in self.sources}
         self._early: dict[int, dict[int, memoryview | None]] = {}
+        self._headers = wire.Headers(bundle.run, bundle.id)
+        self._logins: dict[object, tuple[int, wire.Headers]] = {
+            str(m): (m, wire.Headers(bundle.run, m)) for m in self.sources
+        }
         self._bytes = {m: row.data.cast("B") for m, row in self.rows.items()}
         self._pending, self._awaited, self._lost = set[int](), set[int](), set[int]()
         self._waiting = False
@@ -68,9 +72,9 @@ class ZmqLinks(Links):
         self._outbox.skip(k, to)
 
     def catch_up(self, k: int) -> int:
-        reported = self._roster.reported_round(self._neighbours, self.bundle.tolerance)
-        if reported <= k:
+        if self._roster.highest <= k:
             return k
+        reported = max(k, self._roster.reported_round(self._neighbours, self.bundle.tolerance))
         self._early = {later: frames for later, frames in self._early.items() if later >= reported}
         return reported
 
@@ -88,32 +92,33 @@ class ZmqLinks(Links):
         self._context.term()
 
     def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
-        kind = wire.LOST if model is None else wire.MODEL
-        self._outbox.post(k, wire.encode(self.bundle.run, self.bundle.id, k, kind, model), receivers)
+        if model is None:
+            self._outbox.post(k, wire.encode(self.bundle.run, self.bundle.id, k, wire.LOST), receivers)
+        else:
+            self._outbox.post(k, self._headers.of(k) + model.data, receivers)
 
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         self._roster.patience.computed(time.monotonic() - self._computing_since - self._raw.end_round())
         self._pending, self._lost, self._waiting = set(self.sources), set(), True
         for sender, payload in self._early.pop(k, {}).items():
             self._settle(sender, payload)
-        self._awaited = {m for m in self._pending if self._roster.awaits(m, k)}
+        self._awaited = self._roster.awaited(self._pending, k)
         if len(self._awaited) < len(self._pending):
             self._skim(k)
-        self._wait(k)
+        began = self._watch.resume()
+        while self._awaited:
+            awaited = len(self._awaited)
+            self._read(k)
+            if len(self._awaited) >= awaited and self._watch.ticked(self._tick / 2):
+                self._awaited -= self._roster.expire(self._awaited, began, self._watch.now, self._grace(k))
         missed, self._pending = self._pending, set()
         self._waiting, self._computing_since = False, time.monotonic()
         return missed, self._lost
 
-    def _wait(self, k: int) -> None:
+    def _grace(self, k: int) -> float:
+        """The wait for an agent that starts late travels outwards, one neighbour per round."""
         network = self.bundle.network
-        # The wait for an agent that starts late travels outwards, one neighbour per round.
-        grace = network.start_timeout if k - self._first <= network.reach else 0.0
-        began = checked = self._watch.resume()
-        while self._awaited:
-            self._read(k)
-            if (now := self._watch.tick()) - checked >= self._tick / 2:
-                checked = now
-                self._awaited -= self._roster.expire(self._awaited, began, now, grace)
+        return network.start_timeout if k - self._first <= network.reach else 0.0
 
     def _skim(self, k: int) -> None:
         """Read what has already come, so that those whom nobody waits for are still heard."""
@@ -124,19 +129,23 @@ class ZmqLinks(Links):
     def _read(self, k: int, flags: int = 0) -> bool:
         """Deal with one message, if one comes within a tick."""
         try:
-            frame = self._socket.recv(flags, copy=False)
+            frame = self._socket.recv(flags, False)
         except zmq.Again:
             return False
-        sender = int(frame.get("User-Id"))
+        sender, headers = self._logins[frame.get("User-Id")]
+        view, due = frame.buffer, k if sender in self._pending else k + 1
         try:
             if frame.more:
                 while self._socket.recv(copy=False).more:
                     pass
                 raise wire.Refused("extra-frames")
-            self._file(k, sender, *wire.decode(frame.buffer, self.bundle.run, sender, self.size))
+            if view[: -self.size].tobytes() == headers.of(due):
+                self._file(k, sender, due, wire.MODEL, view[-self.size :])
+            else:
+                self._file(k, sender, *wire.decode(view, self.bundle.run, sender, self.size))
         except wire.Refused as refusal:
             self.tally.reject(sender, refusal.args[0], k)
-        if sender in self._pending and self._roster.awaits(sender, k):
+        if sender in self._pending and self._roster.awaited([sender], k):
             self._awaited.add(sender)
         else:
             self._awaited.discard(sender)

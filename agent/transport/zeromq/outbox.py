@@ -15,6 +15,7 @@ from agent.transport.zeromq.gate import Socket
 
 RETRY_SECONDS = 0.005
 NOBLOCK = int(zmq.NOBLOCK)
+_send: Callable[..., object] = zmq.backend.Socket.send  # without pyzmq's Python wrapper
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Line:
 
     def push(self, frame: zmq.Frame | bytes, now: float) -> bool:
         try:
-            self.socket.send(frame, NOBLOCK)
+            _send(self.socket, frame, NOBLOCK)
         except zmq.Again:
             return False
         self.sent_at, self.greeted = now, True

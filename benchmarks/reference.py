@@ -1,0 +1,28 @@
+"""The reference job, as the baselines see it: the same graph, weights and shards that `launch` draws."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from agent.learning.data import Samples
+from launcher import Experiment
+from launcher.planning import draw_plan
+
+BATCH, L2, WARM_UP = 32, 0.01, 20
+
+
+@dataclass(frozen=True)
+class Job:
+    weights: list[dict[int, float]]
+    shards: list[Samples]
+    test: Samples
+
+
+def reference_job() -> Job:
+    draft = draw_plan(Experiment(dataset="mnist"), lambda name, done, total: None)
+    train, test = (Samples(s.x.reshape(len(s), -1), s.y) for s in (draft.dataset.train, draft.dataset.test))
+    return Job([seat.weights for seat in draft.plan.seats], [train[shard] for shard in draft.shards], test)
+
+
+def step_size(k: int) -> float:
+    return 1 / (1 + 0.01 * k)

@@ -32,7 +32,7 @@ def run(experiment: Experiment) -> Results:
     Raises `BadInput` before anything starts, and `RunFailed` if the run cannot finish. Ctrl-C leaves a
     readable run, and is then raised as usual. A diverged or degraded run is a result: see its `status`.
     """
-    display = Display(experiment.quiet, experiment.as_json)
+    display = Display(experiment.quiet, experiment.as_json, not experiment.no_report)
     staging.check_out(experiment.out)
     with display.downloads() as progress:
         draft = draw_plan(experiment, progress)
@@ -122,7 +122,7 @@ def _train(folder: RunFolder, plan: Plan, first_round: int, data: Dealt, display
 
 
 def _conclude(folder: RunFolder, display: Display) -> Results:
-    outputs = write_outputs(folder)
+    outputs = write_outputs(folder, display.report)
     display.result(folder, outputs)
     return Results(folder.path, outputs.summary, outputs.metrics, outputs.agent_metrics, outputs.plan.settings)
 

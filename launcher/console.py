@@ -33,7 +33,8 @@ MOST_ROWS = 20
 
 
 class Display:
-    def __init__(self, quiet: bool, as_json: bool) -> None:
+    def __init__(self, quiet: bool, as_json: bool, report: bool = True) -> None:
+        self.report = report
         self._quiet, self._json = quiet, as_json
         # Markup is off, so that a user's text stays text.
         self._out = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)

@@ -79,6 +79,7 @@ class Experiment(BaseModel):
     start_timeout: Seconds = setting(120.0, "Seconds to wait for neighbours to start.")
     seed: Annotated[int, Field(ge=0, lt=2**63)] = setting(0, "Fixes every random draw.")
     out: Path | None = setting(None, "The run folder. A run is never overwritten.", "a new folder under runs/")
+    no_report: bool = setting(False, "Leave out report.html. `launch report` can make it later.")
     quiet: bool = setting(False, "Show only warnings and one closing line.")
     as_json: bool = setting(False, "Print summary.json alone on stdout.", alias="json")
     dry_run: bool = setting(False, "Check everything and show the set-up, but start and write nothing.")
@@ -123,5 +124,5 @@ class Experiment(BaseModel):
 
 
 KEYS = [field.alias or name for name, field in Experiment.model_fields.items()]
-INVOCATION = {"out", "quiet", "as_json", "dry_run"}
+INVOCATION = {"out", "no_report", "quiet", "as_json", "dry_run"}
 """Settings that belong to one call and not to the experiment, and so are not saved with a run."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import signal
 import time
 from contextlib import closing, suppress
@@ -112,8 +113,8 @@ class Supervisor:
         deadline = time.monotonic() + HURRIED_GATHER_SECONDS
         if "gather" not in self._children.running:
             self._children.start("gather", "gather", self._folder.path, self._folder.gather_log)
-        import runlog.report  # noqa: F401  matplotlib loads while the other core evaluates
-
+        if self._display.report:
+            importlib.import_module("runlog.report")  # matplotlib loads while another core evaluates
         while "gather" in self._children.running and not (hurried and time.monotonic() > deadline):
             self._children.poll(0.05)
             self._display.advance(self._folder, self._journals)

@@ -37,9 +37,7 @@ def read_outputs(folder: RunFolder) -> Outputs:
     return Outputs(plan, summary, [_row(evaluation) for evaluation in evaluations], own)
 
 
-def write_outputs(folder: RunFolder) -> Outputs:
-    from runlog.report import render
-
+def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
     # One writer at a time, so that a reader who saw the run unfinished cannot have the last word.
     with folder.shards.open("rb") as guard:
         lock(guard.fileno(), LOCK_SECONDS)
@@ -48,7 +46,10 @@ def write_outputs(folder: RunFolder) -> Outputs:
         write_csv(folder.metrics, ["round", *FIGURES, "honest_agents"], outputs.metrics, facts)
         write_csv(folder.agent_metrics, ["round", "agent", *OWN_FIGURES], outputs.agent_metrics, facts)
         write_text(folder.summary, json.dumps(outputs.summary, indent=1, allow_nan=False) + "\n")
-        write_text(folder.report, render(outputs))
+        if report:
+            from runlog.report import render
+
+            write_text(folder.report, render(outputs))
     return outputs
 
 

@@ -71,9 +71,10 @@ def top_up(counts: Indices, least: int) -> Indices:
     """Raise every shard to `least` samples, taking from the largest shard's largest class."""
     sizes = counts.sum(axis=1)
     for holder in np.flatnonzero(sizes < least):
-        for _ in range(least - sizes[holder]):
+        while sizes[holder] < least:
             donor = sizes.argmax()
             label = counts[donor].argmax()
-            counts[[donor, holder], label] += (-1, 1)
-            sizes[[donor, holder]] += (-1, 1)
+            moved = min(least - sizes[holder], sizes[donor] - least, counts[donor, label])
+            counts[[donor, holder], label] += (-moved, moved)
+            sizes[[donor, holder]] += (-moved, moved)
     return counts

@@ -66,11 +66,17 @@ class Stopwatch:
 class Standing:
     next_round: int = -1
     """The first round that it has not sent yet, by its latest word; −1 before any."""
+    reported: int = -1
+    """The round that it last claimed to have sent, out of turn."""
     heard_at: float = 0.0
     waiting_at: float = -1.0
     given_up: Literal["silent", "slow", None] = None
     strikes: int = 0
     barred_until: float = 0.0
+
+    @property
+    def has_spoken(self) -> bool:
+        return max(self.next_round, self.reported) >= 0
 
 
 class Roster:
@@ -93,12 +99,13 @@ class Roster:
 
     def out_of_time(self, source: int, k: int, now: float) -> None:
         """A model for another round is no sign of life, but shows that a peer is trying to rejoin."""
-        self.peers[source].next_round, self.highest = k + 1, max(self.highest, k)
+        self._report(self.peers[source], k)
         self._readmit(self.peers[source], now)
 
     def beat(self, source: int, next_round: int, waiting: bool, now: float) -> None:
         peer = self.peers[source]
-        peer.next_round, peer.heard_at, self.highest = next_round, now, max(self.highest, next_round - 1)
+        peer.next_round, peer.heard_at = next_round, now
+        self._report(peer, next_round - 1)
         if waiting:
             peer.waiting_at = now
         if peer.given_up == "silent":
@@ -109,10 +116,10 @@ class Roster:
         gone = set()
         for source in awaited:
             peer = self.peers[source]
-            limit = self.patience.waiting + grace if peer.waiting_at >= began else self.patience.busy
+            busy = now - max(began, peer.waiting_at)
             if now - peer.heard_at > self.patience.silent:
                 self.give_up(source, "silent")
-            elif now - began > limit:
+            elif busy > self.patience.busy or now - began > self.patience.waiting + grace:
                 self.give_up(source, "slow")
             else:
                 continue
@@ -128,8 +135,11 @@ class Roster:
 
     def reported_round(self, neighbours: Iterable[int], b: int) -> int:
         """The highest round that more than b neighbours have sent: never one peer's word among many."""
-        sent = sorted((self.peers[m].next_round - 1 for m in neighbours), reverse=True)
+        sent = sorted((self.peers[m].reported for m in neighbours), reverse=True)
         return sent[min(max(b, 1), len(sent) - 1)] if sent else -1
+
+    def _report(self, peer: Standing, k: int) -> None:
+        peer.reported, self.highest = k, max(self.highest, k)
 
     def _readmit(self, peer: Standing, now: float) -> None:
         if peer.given_up and self._clock() >= peer.barred_until:

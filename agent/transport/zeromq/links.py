@@ -60,11 +60,11 @@ class ZmqLinks(Links):
         # Peers greet only once, so one that rejoins cannot wait for everybody's greeting.
         limit = self._roster.patience.silent if rejoins else self.bundle.network.start_timeout
         began, peers = self._watch.resume(), self._roster.peers
-        while any(peer.next_round < 0 for peer in peers.values()) and self._watch.tick() - began < limit:
+        while not all(peer.has_spoken for peer in peers.values()) and self._watch.tick() - began < limit:
             self._read(k - 1)
         for source, peer in peers.items():
             peer.heard_at = self._watch.now
-            if peer.next_round < 0:
+            if not peer.has_spoken:
                 self._roster.give_up(source, "silent")
         self._waiting, self._computing_since = False, time.monotonic()
 

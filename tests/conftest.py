@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+from harness import Launched
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+OWN_DATA = os.environ.get("BYZMESH_DATA")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_outside_data(tmp_path_factory):
+    """No test downloads anything, or sees the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BYZMESH_OFFLINE", "1")
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        for name in ("BYZMESH_DATA", "BYZMESH_MIRROR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Finds a file or folder of real data, or skips."""
+
+    def find(name):
+        for folder in filter(None, (OWN_DATA, Path(__file__).parents[2] / "shared" / "data")):
+            if (path := Path(__file__).parents[1] / folder / name).exists():
+                return path.resolve()
+        return pytest.skip(f"needs real data: set BYZMESH_DATA to a folder that holds {name}")
+
+    return find
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts `launch` in the background, and ends it whatever the test does."""
+    started = []
+
+    def start(*flags, **options):
+        started.append(Launched(tmp_path, len(started), flags, **options))
+        return started[-1]
+
+    yield start
+    for launched in started:
+        launched.end()

@@ -1,0 +1,125 @@
+"""Running the product as a user would."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from agent.journal import parse
+from launcher import Experiment, run
+
+CASES = Path(__file__).parent / "cases"
+LAUNCH = str(Path(sys.executable).with_name("launch"))
+BLOBS = {"dataset": str(CASES / "blobs.npz"), "lr": 0.2, "rounds": 40, "eval_every": 20}
+ENDLESS = 10**7
+SECONDS = 150
+
+
+def blobs(**settings):
+    return Experiment(**{**BLOBS, "quiet": True, "no_report": True, **settings})
+
+
+def run_blobs(**settings):
+    return run(blobs(**settings))
+
+
+def sha(**settings):
+    return run_blobs(**{"transport": "inproc", **settings}).summary["model_sha256"]
+
+
+def flags(report=False, **settings):
+    pairs = {**BLOBS, **settings}.items()
+    given = [part for key, value in pairs for part in (f"--{key.replace('_', '-')}", str(value))]
+    return given if report else [*given, "--no-report"]
+
+
+def launch(*arguments, **options):
+    command = [LAUNCH, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, **options)
+
+
+def wide_data(path, features):
+    """Data whose model is as large as a test needs."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(120, features)).astype(np.float32) / features**0.5, np.arange(120) % 4
+    np.savez(path, x_train=x[:80], y_train=y[:80], x_test=x[80:], y_test=y[80:])
+    return str(path)
+
+
+def until(condition, seconds=SECONDS):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the awaited state never came"
+        time.sleep(0.01)
+    return value
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def journal(folder, agent):
+    path = Path(folder) / "agents" / str(agent) / "journal.jsonl"
+    return parse(path.read_bytes()) if path.exists() else []
+
+
+def honest(summary):
+    return [agent for agent in summary["agents"] if agent["role"] == "honest"]
+
+
+class Launched:
+    """A `launch` in the background. Faults are scripted by what its journals say."""
+
+    def __init__(self, parent, number, arguments, out=True, **options):
+        self.folder, self._log = parent / f"run{number}", parent / f"output{number}"
+        command = [LAUNCH, *map(str, arguments), *(["--out", str(self.folder)] if out else [])]
+        with self._log.open("w") as log:
+            self.process = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True, **options)
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    @property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    def latest(self, agent):
+        return next((record for record in reversed(journal(self.folder, agent)) if "tally" in record), {"round": -1})
+
+    def when(self, condition):
+        def check():
+            running = alive(self.process)
+            value = condition()
+            assert value or running, self.output
+            return value
+
+        return until(check)
+
+    def reach(self, k, agent=0):
+        self.when(lambda: self.latest(agent)["round"] >= k)
+        return self.latest(agent)
+
+    def agent(self, n):
+        return psutil.Process(int((self.folder / "agents" / str(n) / "pid").read_text()))
+
+    def family(self):
+        return self.process.children(recursive=True)
+
+    def wait(self):
+        return self.process.wait(SECONDS)
+
+    def end(self):
+        with suppress(psutil.NoSuchProcess):
+            for process in [self.process, *self.family()]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.wait()

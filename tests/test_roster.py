@@ -1,0 +1,83 @@
+"""Timeouts, on a scripted clock."""
+
+import pytest
+
+from agent.transport.roster import Patience, Roster, Stopwatch
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+def roster(own_seconds=0.001, fixed=None, clock=None):
+    patience = Patience(fixed, 0, 0)
+    patience.computed(own_seconds)
+    return Roster(range(5), patience, clock or Clock())
+
+
+def given_up_after(peers, beat=None):
+    """Seconds until peer 0 is given up, if it beats every second as busy (False) or waiting (True)."""
+    for now in range(100_000):
+        if beat is not None:
+            peers.beat(0, 0, beat, now)
+        if peers.expire([0], 0, now):
+            return now
+    return None
+
+
+def test_a_fast_model_gives_up_silence_within_seconds_and_a_liar_in_bounded_time():
+    assert [given_up_after(roster(), beat) for beat in (None, False, True)] == [6, 21, 101]
+
+
+def test_a_model_that_takes_a_minute_waits_many_minutes():
+    assert [given_up_after(roster(60), beat) for beat in (None, False)] == [601, 2401]
+
+
+def test_a_fixed_timeout_is_stretched_only_for_those_who_wait_for_others():
+    assert [given_up_after(roster(60, fixed=2), beat) for beat in (None, False, True)] == [3, 3, 11]
+
+
+def test_models_for_other_rounds_are_no_sign_of_life():
+    peers = roster()
+    peers.out_of_time(0, 1, now=5)
+    assert peers.expire([0], 0, 5.5) == {0}
+
+
+def test_a_silent_peer_is_awaited_again_once_it_speaks():
+    peers = roster()
+    given_up_after(peers)
+    assert not peers.awaited([0], 1)
+    peers.beat(0, 0, False, 9)
+    assert peers.awaited([0], 1)
+
+
+def test_a_slow_peer_needs_a_model_to_return_and_stays_out_longer_each_time():
+    peers = roster(clock=(clock := Clock()))
+    peers.give_up(0, "slow")
+    peers.beat(0, 0, False, 0)
+    assert not peers.awaited([0], 9)
+    for barred in (0, 20, 60):
+        clock.now += barred - 1
+        peers.out_of_time(0, 1, 0)
+        assert not peers.awaited([0], 9)
+        clock.now += 1
+        peers.out_of_time(0, 1, 0)
+        assert peers.awaited([0], 9)
+        peers.give_up(0, "slow")
+
+
+@pytest.mark.parametrize(("neighbours", "b", "believed"), [(5, 0, 900), (5, 2, 30), (5, 9, 10), (1, 0, 1000)])
+def test_no_jump_on_one_peers_word(neighbours, b, believed):
+    peers = roster()
+    for source, k in enumerate([1000, 900, 30, 20, 10]):
+        peers.out_of_time(source, k, 0)
+    assert peers.reported_round(range(neighbours), b) == believed
+
+
+def test_the_own_pause_is_not_held_against_peers():
+    watch = Stopwatch(0.2, clock := Clock())
+    clock.now = 3600
+    assert watch.tick() == 0.2

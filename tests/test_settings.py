@@ -1,0 +1,169 @@
+import subprocess
+import sys
+
+import pytest
+from harness import CASES, blobs, flags, launch, run_blobs
+
+from agent.catalogue import CATALOGUES
+from launcher import BadInput, Experiment, run
+from launcher.experiment import KEYS
+from launcher.linkspec import values_by_edge
+
+
+def from_text(tmp_path, text, **overrides):
+    (tmp_path / "e.yaml").write_text(text)
+    return Experiment.from_file(tmp_path / "e.yaml", **overrides)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"byz": 10}, "leave no honest one. Lower --byz"),
+        ({"byz": 3, "agents": 2}, "leave no honest one"),
+        ({"byz_ids": "3,10"}, "agent 10, which does not exist"),
+        ({"byz_ids": "3,3"}, "twice"),
+        ({"byz_ids": "3", "byz": 2}, "Leave --byz out"),
+        ({"p": 0}, "--p cannot be '0': make it greater than 0"),
+        ({"topology": "er:p=0"}, "make it greater than 0"),
+        ({"p": 0.001}, "not connected.*raise --p"),
+        ({"beta": 0}, "--beta.*greater than 0"),
+        ({"lr": "nan"}, "--lr.*finite"),
+        ({"samples": 19}, "Lower --samples to 18"),
+        ({"agents": 181}, "too few for 181 agents"),
+        ({"rule": "iso"}, "Did you mean 'ios'"),
+        ({"attack": "signflip"}, "Did you mean 'sign-flip'"),
+        ({"topology": "rnig"}, "Did you mean 'ring'"),
+        ({"dataset": "minst"}, "Did you mean 'mnist'"),
+        ({"transport": "inprc"}, "Did you mean 'inproc'"),
+        ({"tolerance": "exakt"}, "'exact'"),
+        ({"rule": "scc:tua=1"}, "Did you mean 'tau'"),
+        ({"rule": "scc:0.3"}, "key=value"),
+        ({"ronuds": 5}, "Did you mean 'rounds'"),
+        ({"dataset": "nowhere.npz"}, "Cannot read the data file"),
+        ({"topology": CASES / "eight.edges", "agents": 9}, "has 8"),
+        ({"byz_ids": [1], "attack": "duplicate:target=1"}, "not an honest agent"),
+        ({"byz": 1, "attack": ["alie", "nan"]}, "Raise --byz"),
+        ({"byz": 1, "attack": "silent", "transport": "inproc"}, "Use --transport zmq"),
+        ({"link": "delay=20"}, "with its unit"),
+        ({"link": "loss=5"}, "probability"),
+        ({"link": "0-5:loss=0.1", "topology": "ring"}, r"not an edge.*\[1, 9\]"),
+        ({"listen": "no such host"}, "IP address"),
+        ({"out": CASES / "blobs.npz" / "run"}, "not a folder"),
+    ],
+)
+def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, settings, message):
+    with pytest.raises(BadInput, match=message):
+        run(blobs(**settings))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--p", "0"], ["--rouds", "3"], ["repot"], ["report", "."], ["--byz", "1", "list"]]
+)
+def test_the_command_says_bad_input_in_one_line(tmp_path, arguments):
+    done = launch(*arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("error: ")
+    assert done.stderr.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_is_never_overwritten(tmp_path):
+    run_blobs(transport="inproc", out="mine")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    done = launch(*flags(out="mine"))
+    assert done.returncode == 2
+    assert "already holds a run" in done.stderr
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_neither_is_a_users_file(tmp_path):
+    (tmp_path / "model.pt").write_text("mine")
+    with pytest.raises(BadInput, match=r"would overwrite.*model\.pt"):
+        run_blobs(out=".")
+
+
+def test_names_ignore_case_and_underscores():
+    loose = Experiment(attack="Sign_Flip:Scale=2", rule="SCC", partition="Dirichlet_Equal:beta=0.1", split="Official")
+    assert loose == Experiment(attack=["sign-flip:scale=2.0"], rule="scc", partition="dirichlet-equal", beta=0.1)
+
+
+def test_yaml_values_mean_what_they_look_like(tmp_path):
+    text = "lr: 1e-3\nrounds: 5e4\nseed: 010\nrule: none\nencrypt: no\nBatch-Size: full\nbyz_ids: 7\nsamples:\n"
+    wanted = {"lr": 0.001, "rounds": 50_000, "seed": 10, "rule": "none", "encrypt": False, "batch_size": "full"}
+    assert from_text(tmp_path, text) == Experiment(byz_ids=[7], **wanted)
+
+
+def test_yaml_mappings_for_components_and_links(tmp_path):
+    text = "rule: {name: scc, tau: 0.3}\nlink:\n- {edge: [2, 1], delay: 1s}\n- {delay: 20ms, loss: 5%, rate: 1Mbit}\n"
+    experiment = from_text(tmp_path, text)
+    assert experiment.rule == "scc:tau=0.3"
+    assert values_by_edge(experiment.link, [(0, 1), (1, 2)]) == {
+        (0, 1): {"delay": 0.02, "loss": 0.05, "rate": 1e6},
+        (1, 2): {"delay": 1.0, "loss": 0.05, "rate": 1e6},
+    }
+
+
+BOMB = "a: &a [1,1,1,1,1,1,1,1,1,1]\n" + "".join(
+    f"{b}: &{b} [{f'*{a},' * 30}]\n" for a, b in zip("abcd", "bcde", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("byz: 2\ntopolgy: ring\n", "line 2.*Did you mean 'topology'"),
+        ("byz: 2\n\nbeta: -1\n", "line 3.*greater than 0"),
+        ("byz: 2\nbyz: 3\n", "line 2.*given twice"),
+        ("byz: 2\nrule: a: b\n", "line 2.*not valid YAML"),
+        ("byz: [1, 2]\n", "line 1.*integer"),
+        ("lr: 0,5\n", "line 1.*number"),
+        ("- byz\n", "holds no settings"),
+        ("format: 2\n", "Upgrade byzmesh"),
+        (BOMB, "expands too far"),
+        ("a: " + "[" * 5000, "nested too deeply"),
+    ],
+    ids=range(10),
+)
+def test_bad_yaml_names_the_line(tmp_path, text, message):
+    with pytest.raises(BadInput, match=message):
+        from_text(tmp_path, text)
+
+
+def test_flags_win_over_the_file(tmp_path):
+    text = "byz_ids: [1, 2]\ntopology: er:p=0.5\nrule: tm\n"
+    assert from_text(tmp_path, text, byz="3", p="0.9", rule="auto") == Experiment(byz=3, p=0.9)
+    assert from_text(tmp_path, text, byz="2").byz_ids == (1, 2)
+
+
+def test_a_path_in_yaml_is_found_beside_the_file(tmp_path):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study" / "g.edges").write_text("0 1\n")
+    assert from_text(tmp_path / "study", "topology: g.edges\n").topology == str(tmp_path / "study" / "g.edges")
+
+
+def test_a_saved_experiment_repeats_its_run_and_derives_again():
+    first = run_blobs(transport="inproc", link="loss=0.1", schedule="inverse:decay=1e-3")
+    assert "rule: auto  # derived: mean" in (first.folder / "experiment.yaml").read_text()
+    again = run(Experiment.from_file(first.folder / "experiment.yaml", quiet=True))
+    assert (again.settings, again.metrics) == (first.settings, first.metrics)
+    attacked = run(Experiment.from_file(first.folder / "experiment.yaml", byz=3, dry_run=True, quiet=True))
+    assert (attacked.settings["rule"], len(attacked.settings["byz_ids"])) == ("ios", 3)
+
+
+def test_help_and_list_show_everything():
+    shown = launch("--help").stdout
+    assert all(f"--{key.replace('_', '-')} " in shown for key in KEYS)
+    listed = launch("list").stdout
+    assert all(name in listed for catalogue in CATALOGUES for name in catalogue.functions)
+    assert "scc:tau=0.1" in listed
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["--rule", "iso"], [*flags(byz=2), "--dry-run"]])
+def test_listing_and_validating_never_import_torch(tmp_path, arguments):
+    code = (
+        "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules)); import launcher.cli as c; c.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=60)
+    assert done.stdout.endswith("False\n")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,116 @@
+"""What every transport promises."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from mesh import mesh
+
+from agent.transport.inproc import InprocLinks
+from agent.transport.zeromq.links import ZmqLinks
+
+FALLBACK = -7.0
+
+
+def lockstep(bundles, scripts, size):
+    board = {}
+    running = [
+        script(InprocLinks(bundle, torch.zeros(size), board))
+        for (bundle, _), script in zip(bundles, scripts, strict=True)
+    ]
+    for _ in zip(*running, strict=True):
+        pass
+
+
+def threaded(connect):
+    def drive(bundles, scripts, size):
+        def agent(pair, script):
+            links = connect(pair[0], torch.zeros(size), pair[1])
+            try:
+                links.open(0)
+                list(script(links))
+            finally:
+                links.close()
+
+        with ThreadPoolExecutor(len(bundles)) as pool:
+            list(pool.map(agent, bundles, scripts, timeout=120))
+
+    return drive
+
+
+TRANSPORTS = {
+    "inproc": (lockstep, {"transport": "inproc"}),
+    "zmq": (threaded(ZmqLinks), {}),
+    "zmq-encrypted": (threaded(ZmqLinks), {"encrypt": True}),
+}
+
+
+@pytest.fixture(params=TRANSPORTS)
+def exchange(request):
+    """Runs rounds in which agent n sends `value(n, k, to)` everywhere. Gives what each agent received."""
+    drive, settings = TRANSPORTS[request.param]
+
+    def exchange(value, rounds=3, size=5, **more):
+        with mesh(**settings, **more) as bundles:
+            heard, tallies = [[] for _ in bundles], [None] * len(bundles)
+
+            def script(links):
+                n, model = links.bundle.id, torch.empty(size)
+                tallies[n] = links.tally
+
+                def receive(k):
+                    with np.errstate(all="ignore"):  # as in an agent
+                        inbox, valid = links.receive(k, torch.full((size,), FALLBACK))
+                    assert (inbox == inbox[:, :1]).all()
+                    heard[n].append((inbox[:, 0].tolist(), list(valid)))
+
+                for k in range(rounds):
+                    if not links.bundle.brief:
+                        links.send(k, model.fill_(value(n, k, None)))
+                        model.fill_(99)  # the sender may reuse its buffer at once
+                    yield
+                    if links.bundle.brief:
+                        receive(k)
+                        for victim in links.receivers:
+                            links.send(k, model.fill_(value(n, k, victim)), to=victim)
+                    yield
+                    if not links.bundle.brief:
+                        receive(k)
+                    yield
+
+            drive(bundles, [script] * len(bundles), size)
+        return heard, tallies
+
+    return exchange
+
+
+@pytest.mark.parametrize("size", [5, 300_000])
+def test_an_inbox_holds_its_rounds_models_in_id_order(exchange, size):
+    heard, tallies = exchange(lambda n, k, to: 10 * k + n, rounds=6, size=size, agents=4)
+    assert heard[1] == [([10 * k, 10 * k + 2, 10 * k + 3], [True] * 3) for k in range(6)]
+    assert (tallies[1].bytes_sent, tallies[1].bytes_received) == (6 * 3 * 4 * size,) * 2
+    assert not any(tally.missed or tally.rejected for tally in tallies)
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("-inf")])
+def test_what_is_not_finite_is_counted_and_replaced(exchange, bad):
+    heard, tallies = exchange(lambda n, k, to: bad if (n, k) == (2, 1) else 3e38)
+    assert [valid for _, valid in heard[0]] == [[True, True], [True, False], [True, True]]
+    assert heard[0][1][0] == pytest.approx([3e38, FALLBACK])
+    assert (tallies[0].rejected, tallies[0].reasons, tallies[0].missed) == ({2: 1}, {2: {"non-finite": 1}}, {})
+
+
+def test_an_attacker_hears_its_taps_and_tells_each_victim_something_else(exchange):
+    heard, tallies = exchange(lambda n, k, to: n if to is None else 100 + to, topology="ring", agents=6, byz_ids=[0])
+    assert heard[0][-1][0] == [1, 2, 4, 5]
+    assert (heard[1][-1][0], heard[5][-1][0]) == ([101, 2], [105, 4])
+    assert [tally.tap_bytes_sent for tally in tallies] == [0, 0, 60, 0, 60, 0]
+    assert tallies[2].bytes_sent == 120
+
+
+def test_a_lost_message_is_not_a_missed_one(exchange):
+    heard, tallies = exchange(lambda n, k, to: n, link="0-2:loss=1")
+    assert heard[0] == [([1, FALLBACK], [True, False])] * 3
+    assert heard[1] == [([0, 2], [True, True])] * 3
+    assert (tallies[0].lost, tallies[0].missed, tallies[0].rejected) == ({2: 3}, {}, {})

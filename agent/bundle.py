@@ -19,6 +19,8 @@ class Peer:
     address: str = ""
     public_key: str = ""
     shape: Shape | None = None
+    inbound: Shape | None = None
+    """The shape of the way back."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Training:
     l2: float
     batch_size: int | None
     """None takes the whole shard."""
+    momentum: float = 0.0
+    local_steps: int = 1
+    augment: bool = False
+    device: str = "cpu"
+    deterministic: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,11 @@ class Network:
     """Every kind of shaped link in the run. The slowest sets the pace, even from far away."""
     bind: str = ""
     encrypt: bool = False
+    ranks: list[int] = field(default_factory=list)
+    """For torch.distributed: the agent of each rank."""
+    rendezvous: str = ""
+    order: list[tuple[int, int]] = field(default_factory=list)
+    """For NCCL: this agent's links as (sender, receiver), in the order that all agents follow."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,8 @@ class Bundle:
     weights: list[float]
     taps: list[Peer] = field(default_factory=list)
     brief: Brief | None = None
+    slot: int = 0
+    """Its place among the agents of its machine, by which GPUs are dealt."""
 
     @property
     def sources(self) -> list[int]:

@@ -38,7 +38,7 @@ class ByzantineAgent:
         inbox, valid = self.links.receive(k, self._start)
         self._seen = {m: row for m, row, sound in zip(self.links.sources, inbox, valid, strict=True) if sound}
         for victim in self.victims:
-            message = self.attack(self._context(k, victim))
+            message = None if victim.id in self.links.missed else self.attack(self._context(k, victim))
             if message is None:
                 self.links.skip(k, victim.id)
             else:

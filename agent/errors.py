@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class BadInput(ValueError):
@@ -18,3 +19,13 @@ def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> BadI
     else:
         fix = f"Choose from: {', '.join(names)}." if names else "It takes none."
     return BadInput(f"Unknown {kind} {name[:60]!r}{where}. {fix}")
+
+
+def user_path(text: str | Path) -> Path:
+    """A path as a user gave it, with `~` expanded."""
+    if not str(text).strip() or "\0" in str(text):
+        raise BadInput(f"{str(text)!r} is not a path. Is a shell variable unset?")
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise BadInput(f"{text} starts with the home of an unknown user. Write the path out in full.") from None

@@ -30,6 +30,7 @@ class HonestAgent:
 
     def absorb(self, k: int) -> None:
         inbox, valid = self.links.receive(k, self.model)
+        self.learner.flat.mend_variances(inbox)
         model, kept = split(self.rule(self.model, inbox, self.context.begin(k, valid)))
         self.model.copy_(model)
         if kept is not None:

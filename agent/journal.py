@@ -15,9 +15,10 @@ from agent.storage import FORMAT, lock
 class Journal:
     """Open while the agent lives. Its lock tells readers so, and keeps a second copy from starting."""
 
-    def __init__(self, path: Path, patience: float = 2.0) -> None:
+    def __init__(self, path: Path, patience: float | None = 2.0) -> None:
+        """With no `patience` it takes no lock: for closing the journal of an agent that has gone stale."""
         self._file = path.open("a+b", buffering=0)
-        if not lock(self._file.fileno(), patience):
+        if patience is not None and not lock(self._file.fileno(), patience):
             self._file.close()
             raise BadInput(f"The agent in {path.parent} is already running. Stop it first.")
         size = os.fstat(self._file.fileno()).st_size

@@ -12,11 +12,13 @@ from types import FrameType
 
 from torch import Tensor
 
-from agent.assembly import Life
+from agent.assembly import Connect, Life
 from agent.bundle import Bundle, Home, Secrets
 from agent.journal import Journal
+from agent.learning.devices import pick_device
 from agent.learning.flat import numerics
 from agent.storage import read_record
+from agent.transport.distributed import join_group
 from agent.transport.links import Links
 from agent.transport.zeromq.links import ZmqLinks
 from attacks.context import Crash
@@ -26,15 +28,19 @@ HEARTBEAT_SECONDS = 1.0
 
 def run_agent(folder: Path) -> None:
     """Run the agent whose bundle is in `folder` to its end. For the main thread of its own process."""
-    home = Home(folder)
-    bundle = read_record(home.bundle, Bundle)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
-    with closing(Journal(home.journal)) as journal, numerics(bundle.threads):
+    home = Home(folder)
+    run_bundle(read_record(home.bundle, Bundle), home, _connect)
+
+
+def run_bundle(bundle: Bundle, home: Home, connect: Connect) -> None:
+    pick_device(bundle.training.device, bundle.slot)  # refuse before the journal says that the agent has started
+    with closing(Journal(home.journal)) as journal, numerics(bundle.threads, bundle.training.deterministic):
         life = Life(bundle, home, journal)
         try:
             threading.Thread(target=_heartbeat, args=(home.journal,), daemon=True).start()
-            _take_part(life)
+            _take_part(life, connect)
         except BaseException as error:
             life.abandon(error)
             if isinstance(error, Crash):
@@ -42,8 +48,8 @@ def run_agent(folder: Path) -> None:
             raise
 
 
-def _take_part(life: Life) -> None:
-    agent, last = life.assemble(_connect), life.bundle.rounds
+def _take_part(life: Life, connect: Connect) -> None:
+    agent, last = life.assemble(connect), life.bundle.rounds
     k = life.recorder.round
     if k < last:
         agent.links.open(k, life.rejoins)
@@ -57,6 +63,8 @@ def _take_part(life: Life) -> None:
 
 
 def _connect(bundle: Bundle, home: Home, model: Tensor) -> Links:
+    if bundle.network.transport != "zmq":
+        return join_group(bundle, model)
     return ZmqLinks(bundle, model, read_record(home.secrets, Secrets))
 
 

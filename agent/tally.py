@@ -17,6 +17,8 @@ class Tally:
     compute_seconds: float = 0.0
     wait_seconds: float = 0.0
     refused_logins: int = 0
+    skipped: int = 0
+    """Rounds that the agent jumped over, to catch up after an absence."""
     missed: dict[int, int] = field(default_factory=dict)
     """By neighbour: rounds for which nothing came in time."""
     lost: dict[int, int] = field(default_factory=dict)

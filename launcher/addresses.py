@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from agent.errors import BadInput
+from agent.transport.zeromq import tcp
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Endpoint:
     """Where the agent listens."""
     address: str
     """Where the others find it."""
+    slot: int
+    """Its place among the agents of its machine."""
 
 
 def is_loopback(host: str) -> bool:
@@ -26,10 +29,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def tcp(host: str, port: int) -> str:
-    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
 
 
 def check_listenable(host: str) -> None:
@@ -48,7 +47,10 @@ def reserved(host: str, agents: Iterable[int]) -> Iterator[dict[int, Endpoint]]:
         if sys.platform != "linux":  # only Linux lets the agent listen on a port that is still held
             held.close()
         near = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-        yield {n: Endpoint(tcp(ip, port), tcp(near.get(ip, ip), port)) for n, (ip, port) in bound.items()}
+        yield {
+            n: Endpoint(tcp(ip, port), tcp(near.get(ip, ip), port), slot)
+            for slot, (n, (ip, port)) in enumerate(bound.items())
+        }
 
 
 def allow_open_files(count: int) -> None:

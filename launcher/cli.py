@@ -82,6 +82,7 @@ def report_command(**flags: Any) -> None:
 @launch.command("resume")
 @_folder_flags
 @click.option("--rounds", type=int, metavar="N", help="Extend the run to this many rounds in all.")
+@click.option("--rewind", is_flag=True, help="Go back to that round even if it discards much of the run.")
 def resume_command(**flags: Any) -> None:
     """Go on from the newest round that all agents hold."""
     from launcher.api import resume
@@ -91,11 +92,54 @@ def resume_command(**flags: Any) -> None:
 
 @launch.command("agent")
 @click.argument("bundle", type=click.Path(path_type=Path))
-def agent_command(bundle: Path) -> None:
+@click.option("--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for the bundle to appear.")
+def agent_command(bundle: Path, wait: float) -> None:
     """Run one agent from its folder, such as DIR/agents/3."""
     from launcher.solo import run_solo
 
-    run_solo(bundle)
+    run_solo(bundle, wait)
+
+
+@launch.command("plan")
+@click.option("--hosts", required=True, type=click.Path(path_type=Path), help="A HOST or HOST:PORT per line.")
+@experiment_flags
+def plan_command(hosts: Path, **flags: Any) -> None:
+    """Write one bundle per agent, for several hosts."""
+    experiment = experiment_from(flags)
+    from launcher.deploy.hosts import plan_for_hosts
+
+    plan_for_hosts(experiment, hosts)
+
+
+@launch.command("compose")
+@experiment_flags
+def compose_command(**flags: Any) -> None:
+    """Write a Docker Compose project, to --out."""
+    experiment = experiment_from(flags)
+    from launcher.deploy.compose import write_project
+
+    out = write_project(experiment)
+    click.echo("Dry run: nothing was written." if experiment.dry_run else f"In {out}, run: docker compose up --build")
+
+
+@launch.group("container", hidden=True)
+def container_commands() -> None:
+    """What the services of a Compose project run."""
+
+
+@container_commands.command("setup")
+@experiment_flags
+def setup_command(**flags: Any) -> None:
+    from launcher.deploy.container import setup
+
+    setup(experiment_from(flags))
+
+
+@container_commands.command("gather")
+def gather_command() -> None:
+    from launcher.deploy.container import gather
+
+    gather()
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -22,6 +23,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agent.learning.data import Progress as DownloadProgress
+from launcher.planning.resources import estimate
 from runlog import describe
 from runlog.figures import FIGURES, OWN_FIGURES, cached, show
 from runlog.folder import RunFolder
@@ -65,7 +67,7 @@ class Display:
     def setup(self, plan: Plan, first_round: int | None = None) -> None:
         if not self._quiet:
             resumed = {} if first_round is None else {"resuming": f"from round {first_round:,}"}
-            self._err.print(_grid((describe.setup(plan) | resumed).items()))
+            self._err.print(_grid((describe.setup(plan) | {"needs": str(estimate(plan))} | resumed).items()))
         for warning in plan.warnings:
             self.warn(warning)
 
@@ -97,7 +99,19 @@ class Display:
         if self._bar:
             self._bar.update(self._task, completed=journals.front(), refresh=True)
 
-    def result(self, folder: RunFolder, outputs: Outputs) -> None:
+    def handed_out(self, folder: RunFolder, summary: dict[str, Any], addresses: dict[int, str]) -> None:
+        if self._json:
+            print(json.dumps(summary | {"folder": str(folder.path), "addresses": addresses}, indent=1))
+            return
+        rows = [(f"agents/{n}", address) for n, address in addresses.items()]
+        self._out.print(_grid(rows))
+        self._out.print(
+            f"Copy each of these folders from {folder.path} to its host, and run `launch agent FOLDER` there.\n"
+            f"Then copy them back, and run `launch report {folder.path}`.",
+            soft_wrap=True,
+        )
+
+    def result(self, folder: Path, outputs: Outputs) -> None:
         summary = outputs.summary
         for note in summary["notes"]:
             self.warn(note)
@@ -109,10 +123,10 @@ class Display:
                 self._out.print(table)
         pace = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
         colour = "bold green" if summary["status"] == "finished" else "bold yellow"
-        facts = f" on {summary['dataset']}{pace}. Run folder: {folder.path}"
+        facts = f" on {summary['dataset']}{pace}. Run folder: {folder}"
         self._out.print(Text.assemble((summary["status"], colour), facts), soft_wrap=True)
         if summary["status"] == "interrupted":
-            self._out.print(f"To go on: launch resume {folder.path}", soft_wrap=True)
+            self._out.print(f"To go on: launch resume {folder}", soft_wrap=True)
 
     def _progress(self, *columns: Any, **options: Any) -> Progress:
         return Progress(*columns, console=self._err, disable=self._quiet, redirect_stdout=False, **options)

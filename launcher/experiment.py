@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from agent.errors import BadInput
+from agent.errors import BadInput, user_path
 from launcher import settings
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Natural = Annotated[int, Field(ge=0, le=10**9)]
 Positive = Annotated[float, Field(gt=0)]
 Seconds = Annotated[float, Field(ge=0.01, le=10**6)]
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:[0-9]{1,3}(,[0-9]{1,3})*)?", text):
+        raise BadInput(f"{text[:60]!r} is not a device. Use cpu, cuda, or a list of GPUs such as cuda:0,2.")
+    return text
+
+
+Device = Annotated[str, AfterValidator(_device)]
 
 
 def setting(default: Any, meaning: str, derived: str = "", alias: str | None = None) -> Any:
@@ -55,20 +65,28 @@ class Experiment(BaseModel):
     samples: Count | None = setting(None, "Samples per agent (their mean, where sizes vary).", "all the data")
     holders: Literal["all", "honest"] = setting("all", "Who is dealt a shard.")
     model: str = setting("softmax", "The model.")
-    l2: Annotated[float, Field(ge=0)] | None = setting(None, "Weight decay.", "0.01")
+    l2: Annotated[float, Field(ge=0)] | None = setting(None, "Weight decay.", "0.01; 5e-4 for neural models")
     rounds: Count = setting(2000, "How many rounds to train.")
     batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] = setting(
         32, "Samples per step; full takes the whole shard."
     )
-    lr: Positive | None = setting(None, "The first step size.", "1")
+    lr: Positive | None = setting(None, "The first step size.", "1; 0.015 for neural models")
     schedule: str = setting("inverse:decay=0.01", "How the step size changes.")
+    momentum: Annotated[float, Field(ge=0, lt=1)] = setting(0.0, "m in v ← m·v + (1 − m)·gradient. v stays local.")
+    local_steps: Count = setting(1, "Steps per round, each on a new batch.")
+    augment: bool = setting(False, "Crop and flip the training images at random.")
+    eval_samples: Count | None = setting(None, "Evaluate on this many of the test set and of each shard.", "all")
+    eval_device: Device | None = setting(None, "Where the models are evaluated.", "as --device")
     eval_every: Count = setting(100, "Rounds between evaluations. Round 0 and the last are always evaluated.")
     checkpoint_every: Natural = setting(100, "Rounds between checkpoints; 0 writes none.")
     keep_snapshots: Count | Literal["all"] | None = setting(
         None, "How many evaluated rounds keep their model snapshots.", "all; 1 for models above 1 MB"
     )
-    transport: Literal["zmq", "inproc"] = setting("zmq", "Real processes over ZeroMQ, or all in one process.")
-    device: Literal["cpu"] = setting("cpu", "Where agents compute.")
+    transport: Literal["zmq", "gloo", "nccl", "inproc"] = setting(
+        "zmq", "A process per agent, over ZeroMQ or torch.distributed; or all in one process."
+    )
+    device: Device = setting("cpu", "cpu; cuda to deal agents over all GPUs; or cuda:0,2 over some.")
+    deterministic: bool = setting(False, "Use only CUDA kernels that repeat bit for bit.")
     threads: Annotated[int, Field(ge=1, le=1024)] = setting(1, "Threads per agent. Their number changes the bits.")
     link: tuple[str, ...] = setting(
         (), "Shape all links (delay=20ms,jitter=5ms,loss=0.05,rate=10mbit) or, repeated, one (0-3:delay=1s)."
@@ -95,7 +113,7 @@ class Experiment(BaseModel):
         """Read a YAML file, such as a run's experiment.yaml. The overrides win."""
         from launcher.config import read_config
 
-        config = read_config(Path(path))
+        config = read_config(user_path(path))
         with config.locating(settings.tidy(overrides, KEYS, keep_auto=True)):
             return cls(**settings.overlay(config.values, overrides, KEYS))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import click
@@ -27,7 +26,7 @@ def experiment_from(flags: dict[str, Any]) -> Experiment:
     """Values arrive as text: `Experiment` alone types and checks them."""
     given = {key: value for key, value in flags.items() if value not in (None, ())}
     config = given.pop("config", None)
-    return Experiment.from_file(Path(config).expanduser(), **given) if config else Experiment(**given)
+    return Experiment(**given) if config is None else Experiment.from_file(config, **given)
 
 
 def _option(key: str, field: FieldInfo) -> Callable[[Command], Command]:

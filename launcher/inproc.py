@@ -26,13 +26,16 @@ def run_inproc(folder: RunFolder, plan: Plan, first_round: int, display: Display
     gatherer, bundler = Gatherer(folder), Bundler(plan, first_round)
     order = [*plan.honest, *(n for n in plan.present if n in plan.byzantine)]
     try:
-        with ExitStack() as stack, numerics(plan.settings["threads"]), suppress(_Stopped):
+        with (
+            ExitStack() as stack,
+            numerics(plan.settings["threads"], plan.settings["deterministic"]),
+            suppress(_Stopped),
+        ):
             journals = {n: stack.enter_context(closing(Journal(folder.home(n).journal))) for n in order}
             lives = [Life(bundler.bundle(n), folder.home(n), journals[n]) for n in order]
             _train(lives, range(first_round, plan.rounds), gatherer, display)
     finally:
-        with numerics(1):
-            gatherer.gather_all()
+        gatherer.gather_all()
 
 
 def _train(lives: Sequence[Life], rounds: range, gatherer: Gatherer, display: Display) -> None:
@@ -64,9 +67,8 @@ def _train(lives: Sequence[Life], rounds: range, gatherer: Gatherer, display: Di
 
 def _evaluate(lives: Sequence[Life], gatherer: Gatherer, display: Display) -> None:
     start = time.perf_counter()
-    with numerics(1):
-        while gatherer.gather_newest():
-            gatherer.prune()
+    while gatherer.step():
+        pass
     display.advance(gatherer.folder, gatherer.journals)
     for life in lives:
         life.recorder.discount(time.perf_counter() - start)

@@ -99,7 +99,8 @@ class Supervisor:
         if error := story.end.get("error"):
             self._display.warn(f"Agent {n} {story.end['status']}: {error}")
         failed = story.end.get("status") == "failed"
-        return code == DISK_FULL or (failed and (n in self._plan.byzantine or not story.ready))
+        fragile = self._plan.settings["transport"] != "zmq"  # torch.distributed survives no rank's death
+        return code == DISK_FULL or fragile or (failed and (n in self._plan.byzantine or not story.ready))
 
     def _mark(self, n: int, status: str, error: str) -> None:
         """Close the journal of an agent that could not."""

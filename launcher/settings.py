@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,7 +20,7 @@ from agent.catalogue import (
     Choice,
     canonical,
 )
-from agent.errors import BadInput, unknown
+from agent.errors import BadInput, unknown, user_path
 from launcher.components import as_text, choose, expectation, number
 from launcher.linkspec import link_text, parse_link
 
@@ -35,7 +36,7 @@ COMPONENTS = {
 SHORTHANDS = {"topology": "p", "partition": "beta"}
 """Component options that are settings in their own right."""
 REPEATED = ("attack", "link")
-VERBATIM = ("out", "data_dir", "listen")
+PATHS = ("out", "data_dir")
 Settings = dict[str, Any]
 
 
@@ -99,7 +100,9 @@ def _single(key: str, value: Any) -> Any:
         parse_link(value)
     elif key in COMPONENTS and isinstance(value := as_text(value), str):
         return str(choose(COMPONENTS[key], value))
-    elif isinstance(value, str) and key not in VERBATIM:
+    elif key in PATHS and isinstance(value, str | Path):
+        return user_path(value)
+    elif isinstance(value, str):
         return number(value.strip().lower())
     return value
 

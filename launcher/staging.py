@@ -29,11 +29,15 @@ def check_out(out: Path | None) -> None:
 
 
 def create_folder(draft: Draft) -> RunFolder:
-    """plan.json comes last: with it, the folder holds a run."""
     try:
-        folder = _claim(draft.given.out)
+        folder = claim(draft.given.out)
     except OSError as error:
         raise BadInput(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from error
+    return write_plan(folder, draft)
+
+
+def write_plan(folder: RunFolder, draft: Draft) -> RunFolder:
+    """plan.json comes last: with it, the folder holds a run."""
     write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
     folder.write_shards(draft.shards)
     write_record(folder.plan, draft.plan)
@@ -62,16 +66,18 @@ def stage(folder: RunFolder, plan: Plan, dataset: Dataset, shards: list[Indices]
 def unstage(folder: RunFolder, plan: Plan) -> None:
     """Remove the copies of the data, and the secrets: a finished folder is small and safe to share."""
     shutil.rmtree(folder.test_set, ignore_errors=True)
+    for path in folder.agents.glob("rendezvous-*"):
+        path.unlink(missing_ok=True)
     for home in map(folder.home, plan.present):
         shutil.rmtree(home.shard, ignore_errors=True)
         home.secrets.unlink(missing_ok=True)
 
 
-def _claim(out: Path | None) -> RunFolder:
+def claim(out: Path | None, parent: Path = Path("runs")) -> RunFolder:
     """Creating `agents` is atomic, so two launchers cannot both take one folder."""
     stamp = time.strftime("%Y%m%d-%H%M%S")
     for attempt in itertools.count(1):
-        folder = RunFolder(out or Path("runs") / (stamp if attempt == 1 else f"{stamp}-{attempt}"))
+        folder = RunFolder(out or parent / (stamp if attempt == 1 else f"{stamp}-{attempt}"))
         folder.path.mkdir(parents=True, exist_ok=True)
         try:
             folder.agents.mkdir()

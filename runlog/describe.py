@@ -28,7 +28,7 @@ def setup(plan: Plan) -> dict[str, str]:
         "data": f"{plan.data.name}, {settings['split']} split, {partition}, "
         f"{_span([seat.samples for seat in honest])} samples per honest agent",
         "training": f"{settings['model']}, {plan.rounds:,} rounds, batch {settings['batch_size']}, "
-        f"lr {settings['lr']:g} ({settings['schedule']}), l2 {settings['l2']:g}, seed {plan.seed}",
+        f"lr {settings['lr']:g} ({settings['schedule']}), l2 {settings['l2']:g}, seed {plan.seed}" + _extras(settings),
         "transport": ", ".join([settings["transport"], *["encrypted"] * settings["encrypt"], *settings["link"]]),
     }
 
@@ -57,6 +57,17 @@ def faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
 
 def why(reasons: dict[str, int]) -> str:
     return ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
+
+
+def _extras(settings: dict[str, Any]) -> str:
+    extras = {
+        f"momentum {settings['momentum']:g}": settings["momentum"],
+        f"{settings['local_steps']} local steps": settings["local_steps"] > 1,
+        "crop and flip": settings["augment"],
+        f"on {settings['device']}": settings["device"] != "cpu",
+        f"evaluated on at most {settings['eval_samples']} samples per set": settings["eval_samples"],
+    }
+    return "".join(f", {text}" for text, shown in extras.items() if shown)
 
 
 def _attackers(plan: Plan) -> str:

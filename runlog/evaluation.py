@@ -38,10 +38,10 @@ class Score:
 
 
 class Evaluator:
-    def __init__(self, plan: Plan, samples: RunSamples) -> None:
+    def __init__(self, plan: Plan, samples: RunSamples, device: str = "cpu") -> None:
         self._task, self._samples = plan.data.task, samples
         self._mixes = {n: np.array(plan.seats[n].class_counts) / plan.seats[n].samples for n in plan.honest}
-        self._flat = FlatModel(plan.model, plan.data.task, plan.seed)
+        self._flat = FlatModel(plan.model, plan.data.task, plan.seed, device)
         self._flat.module.eval()
         self._batch = torch.empty(BATCH, *self._task.shape)
 
@@ -53,10 +53,13 @@ class Evaluator:
         test, *own_tests = self._scores([centre, *models.values()], self._samples.test)
         pairs = [self._scores([centre, model], self._samples.shards[n]) for n, model in models.items()]
         figures = _figures([pair[0] for pair in pairs], test, mix)
-        figures["consensus_error"] = _mean([_squared_distance(model, centre) for model in models.values()])
+        figures["consensus_error"] = _mean([self._squared_distance(model, centre) for model in models.values()])
         figures["local_test_accuracy"] = _mean([score.accuracy for score in own_tests])
         own = {n: _finite(_figures([p[1]], t, mix)) for n, p, t in zip(models, pairs, own_tests, strict=True)}
         return Evaluation(k, covers, _finite(figures), own, model_sha256(list(models.values())))
+
+    def _squared_distance(self, a: Tensor, b: Tensor) -> float:
+        return float((a - b)[: self._flat.parameters].double().square_().sum())
 
     def _scores(self, models: Sequence[Tensor], samples: Samples) -> list[Score]:
         classes, labels = self._task.classes, torch.tensor(samples.y)
@@ -75,16 +78,18 @@ class Evaluator:
 
     def _logits(self, models: Sequence[Tensor], samples: Samples) -> Iterator[Tensor]:
         """Samples × models × classes, a batch at a time."""
-        module = self._flat.module
+        module, device = self._flat.module, self._flat.vector.device
+        models = [model.to(device) for model in models]
         wide = module.stacked(torch.stack(list(models))) if isinstance(module, Softmax) else None
         for start in range(0, len(samples), BATCH):
             stored = samples.x[start : start + BATCH]
             x = self._batch[: len(stored)]
             self._task.features(stored, x.numpy())
+            x = x.to(device)
             if wide:
-                yield torch.nn.functional.linear(x.flatten(1), *wide).view(len(x), len(models), -1)
+                yield torch.nn.functional.linear(x.flatten(1), *wide).view(len(x), len(models), -1).cpu()
             else:
-                yield torch.stack([self._forward(model, x) for model in models], dim=1)
+                yield torch.stack([self._forward(model, x) for model in models], dim=1).cpu()
 
     def _forward(self, model: Tensor, x: Tensor) -> Tensor:
         self._flat.vector.copy_(model)
@@ -117,10 +122,6 @@ def _figures(shards: Sequence[Score], test: Score, mix: NDArray[np.float64]) -> 
         "generalization_error": test.under(mix) - train_loss,
         "label_shift": test.loss - test.under(mix),
     }
-
-
-def _squared_distance(a: Tensor, b: Tensor) -> float:
-    return float((a - b).double().square_().sum())
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from agent.bundle import Home, Series
-from agent.errors import BadInput
+from agent.errors import BadInput, user_path
 from agent.learning.data import Indices
 from agent.storage import read_arrays, read_record, write_arrays
 from runlog.plan import Plan
@@ -15,7 +15,7 @@ from runlog.plan import Plan
 
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
-        self.path = path = Path(path).expanduser().absolute()
+        self.path = path = user_path(path).absolute()
         self.experiment = path / "experiment.yaml"
         self.plan = path / "plan.json"
         self.shards = path / "shards.safetensors"

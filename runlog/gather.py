@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from agent.learning.devices import pick_device
 from agent.learning.flat import FlatModel, numerics
 from agent.storage import read_arrays, replacing, write_record, write_text
 from runlog.evaluation import Evaluator, average
@@ -39,6 +40,12 @@ class Gatherer:
                 return True
         return False
 
+    def step(self) -> bool:
+        """Gather one round and prune, if there is one."""
+        if found := self.gather_newest():
+            self.prune()
+        return found
+
     def gather_all(self) -> None:
         """Bring the figures and model.pt up to date: the newest first, in case time runs out."""
         self.gather_newest()
@@ -51,16 +58,20 @@ class Gatherer:
 
     def prune(self) -> None:
         """Delete the snapshots of cached rounds, except for the newest few."""
-        if (keep := self.plan.settings["keep_snapshots"]) == "all":
+        if (keep := self.plan.settings["keep_snapshots"]) == "all" or not self.journals.all_here():
             return
-        done = set(self.folder.gathered.rounds()[: -int(keep)])
+        older, wanted = self.folder.gathered.rounds()[: -int(keep)], self.journals.evaluable()
+        stored = {k for n in self.plan.honest for k in self.folder.home(n).snapshots.rounds()}.intersection(older)
+        # A round that lacks a snapshot, perhaps in the middle of a copy, may still be evaluated again.
+        done = {k for k in stored if (figures := cached(self.folder, k)) and figures.covers == wanted.get(k)}
         for snapshots in (self.folder.home(n).snapshots for n in self.plan.honest):
             for k in done.intersection(snapshots.rounds()):
                 snapshots.at(k).unlink(missing_ok=True)
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        return Evaluator(self.plan, run_samples(self.folder, self.plan, self._data_dir))
+        device = pick_device(self.plan.settings["eval_device"]) if torch.cuda.is_available() else "cpu"
+        return Evaluator(self.plan, run_samples(self.folder, self.plan, self._data_dir), device)
 
     def _gather(self, k: int, covers: dict[int, int]) -> None:
         if (before := cached(self.folder, k)) and before.covers == covers:
@@ -71,7 +82,8 @@ class Gatherer:
             return
         covers = {n: covers[n] for n in models}
         if not (before and before.covers == covers):
-            write_record(self.folder.gathered.at(k), self._evaluator.evaluate(k, covers, models))
+            with numerics(1, self.plan.settings["deterministic"]):
+                write_record(self.folder.gathered.at(k), self._evaluator.evaluate(k, covers, models))
 
     def _snapshots(self, k: int, agents: list[int]) -> dict[int, Tensor]:
         files = {n: read_arrays(self.folder.home(n).snapshots.at(k)) for n in agents}
@@ -93,18 +105,15 @@ class Gatherer:
 
 
 def gather(path: Path, data_dir: Path | None = None) -> None:
-    with numerics(1):
-        Gatherer(RunFolder(path), data_dir).gather_all()
+    Gatherer(RunFolder(path), data_dir).gather_all()
 
 
 def follow(path: Path) -> None:
-    """Gather until this process is ended, yielding the processor to the agents."""
-    os.nice(10)
+    """Gather until this process is ended. It yields to the agents, unless falling behind would fill the disk."""
     gatherer = Gatherer(RunFolder(path))
+    if gatherer.plan.settings["keep_snapshots"] == "all":
+        os.nice(10)
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
-    with numerics(1):
-        while True:
-            if gatherer.gather_newest():
-                gatherer.prune()
-            else:
-                time.sleep(POLL_SECONDS)
+    while True:
+        if not gatherer.step():
+            time.sleep(POLL_SECONDS)

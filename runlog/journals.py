@@ -79,6 +79,10 @@ class Journals:
     def finished(self) -> list[Story]:
         return [story for story in self.honest.values() if story.end.get("status") == "finished"]
 
+    def all_here(self) -> bool:
+        """False while an honest agent's folder has yet to be copied in from its host."""
+        return all(story.offset for story in self.honest.values())
+
     def front(self) -> int:
         return max(story.round for story in self.honest.values())
 

@@ -39,7 +39,7 @@ def read_outputs(folder: RunFolder) -> Outputs:
 
 def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
     # One writer at a time, so that a reader who saw the run unfinished cannot have the last word.
-    with folder.shards.open("rb") as guard:
+    with folder.plan.open("rb") as guard:
         lock(guard.fileno(), LOCK_SECONDS)
         outputs = read_outputs(folder)
         facts = {"dataset": outputs.plan.data.name, "format": FORMAT}

@@ -24,6 +24,8 @@ class Seat:
     tapped: list[int]
     """Honest agents that send to this attacker without being its neighbours."""
     class_counts: list[int]
+    on_wire: bool = False
+    """Its attack breaks the protocol on purpose."""
 
     @property
     def samples(self) -> int:
@@ -42,6 +44,8 @@ class Data:
     task: Task
     class_names: list[str]
     test_counts: list[int]
+    item_bytes: int
+    """Per stored feature."""
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,12 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from agent.errors import BadInput
 from agent.learning.data import Dataset, Samples, Source
 from agent.learning.loading import load_dataset
+from agent.streams import stream
 from runlog.folder import RunFolder
 from runlog.plan import Plan
 
@@ -20,6 +23,18 @@ class RunSamples:
 
 
 def run_samples(folder: RunFolder, plan: Plan, data_dir: Path | None = None) -> RunSamples:
+    """What to evaluate on: everything, or one seeded choice of `--eval-samples` from each set."""
+    samples, most = _all_samples(folder, plan, data_dir), plan.settings["eval_samples"]
+
+    def some(part: Samples, *keys: int) -> Samples:
+        if not most or len(part) <= most:
+            return part
+        return part[np.sort(stream(plan.seed, "evaluation", *keys).choice(len(part), most, replace=False))]
+
+    return RunSamples(some(samples.test), {n: some(shard, n) for n, shard in samples.shards.items()})
+
+
+def _all_samples(folder: RunFolder, plan: Plan, data_dir: Path | None) -> RunSamples:
     """From the run's own copies while it has them, and otherwise from the data set."""
     try:
         shards = {n: Samples.mapped(folder.home(n).shard) for n in plan.honest}

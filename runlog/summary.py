@@ -83,7 +83,21 @@ def _status(plan: Plan, agents: list[Facts], last: Evaluation | None) -> str:
     if last.average["train_loss"] is None or last.average["test_loss"] is None:
         return "diverged"
     whole = honest == {"finished"} and len(last.covers) == len(plan.honest)
-    return "finished" if whole and not _honest_misses(plan, agents) else "degraded"
+    return "finished" if whole and not any(_lapses(plan, agents)) else "degraded"
+
+
+def _lapses(plan: Plan, agents: list[Facts]) -> Iterator[str]:
+    """Ways in which timing, and not the seed, shaped the result."""
+    if misses := _honest_misses(plan, agents):
+        senders = ", ".join(f"{count} from agent {sender}" for sender, count in misses.items())
+        yield f"Honest agents missed honest messages ({senders}), so this run cannot be repeated bit for bit."
+    for n in plan.honest:
+        if agents[n]["skipped"]:
+            yield f"Agent {n} (honest) skipped {agents[n]['skipped']} rounds to catch up."
+    for n in plan.byzantine:
+        missed = sum(agents[m]["missed"].get(str(n), 0) for m in plan.honest)
+        if not plan.seats[n].on_wire and (missed or agents[n]["missed"]):
+            yield f"Agent {n} (byzantine) was out of step or gone, so its attack did not run in every round."
 
 
 def _honest_misses(plan: Plan, agents: list[Facts]) -> dict[int, int]:
@@ -97,14 +111,12 @@ def _honest_misses(plan: Plan, agents: list[Facts]) -> dict[int, int]:
 
 
 def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
-    for agent in agents:
+    for agent in sorted(agents, key=lambda agent: agent["status"] != "killed"):  # the likely cause first
         if agent["status"] in ("failed", "killed") and agent["error"]:
             yield f"Agent {agent['id']} ({agent['role']}) {agent['status']}: {agent['error']}"
         elif agent["role"] == "honest" and agent["status"] not in ("finished", "running") and journals.finished():
             yield f"Agent {agent['id']} (honest) did not finish: {agent['status']} after round {agent['rounds']}."
-    if misses := _honest_misses(plan, agents):
-        senders = ", ".join(f"{count} from agent {sender}" for sender, count in misses.items())
-        yield f"Honest agents missed honest messages ({senders}), so this run cannot be repeated bit for bit."
+    yield from _lapses(plan, agents)
     if partial := [e for e in evaluations if len(e.covers) < len(plan.honest)]:
         lacking = sorted({n for e in partial for n in plan.honest if n not in e.covers})
         yield (

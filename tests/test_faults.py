@@ -106,7 +106,7 @@ def heard_again(running, listener, speaker):
 
     def steady():
         records = [record for record in journal(running.folder, listener) if "snapshot" in record][-3:]
-        return len({record["tally"]["missed"][str(speaker)] for record in records}) == 1
+        return len({record["tally"]["missed"].get(str(speaker)) for record in records}) == 1
 
     running.when(steady)
     running.reach(running.latest(listener)["round"], agent=speaker)
@@ -194,3 +194,30 @@ def test_the_portable_tie_to_a_parent():
         (orphan,) = process.children()
         process.kill()
     until(lambda: not alive(orphan), 20)
+
+
+@pytest.mark.parametrize("settings", [{"agents": 2, "byz": 1}, {"agents": 6, "byz": 2, "tolerance": 1}])
+def test_replayed_future_rounds_make_nobody_jump(settings):
+    summary = run_blobs(topology="complete", attack="replay", rounds=200, **settings).summary
+    assert (summary["status"], sum(agent["skipped"] for agent in summary["agents"])) == ("finished", 0)
+
+
+def test_an_attacker_waits_for_its_only_victim_and_attacks_it_again(start):
+    running = start(
+        *flags(agents=5, topology="ring", byz_ids="3,4", attack="gaussian", rounds=ENDLESS, round_timeout=1, **PACED)
+    )
+    running.reach(25)
+    running.agent(0).suspend()
+    running.reach(running.latest(1)["round"] + 300, agent=1)
+    running.agent(0).resume()
+    heard_again(running, 1, 0)
+    heard_again(running, 0, 4)
+    assert running.latest(4)["round"] <= running.latest(0)["round"] + 500
+
+
+def test_a_run_whose_attacker_was_killed_is_degraded(start):
+    running = start(*flags(agents=3, p=1, byz_ids=2, rounds=300, round_timeout=1, **PACED))
+    running.reach(25)
+    running.agent(2).kill()
+    assert (running.wait(), running.summary["status"]) == (0, "degraded")
+    assert "its attack did not run in every round" in running.output

@@ -3,7 +3,6 @@
 import json
 import stat
 from contextlib import ExitStack
-from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -34,9 +33,10 @@ class Scene:
         self.neighbour.send(wire.encode(self.run, 1, 0, wire.BUSY))
         self.links.open(0)
 
-    def dial(self, secret, **changes):
-        self.sockets.append(gate.dial(self.context, replace(self.target, **changes), 1, secret, self.encrypt))
+    def dial(self, secret):
+        self.sockets.append(gate.dial(self.context, self.target, 1, secret, self.encrypt))
         self.sockets[-1].sndtimeo = 30_000
+        self.sockets[-1].connect(self.target.address)
         return self.sockets[-1]
 
     def frame(self, k, value, sender=1, run=None):

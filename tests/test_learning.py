@@ -9,6 +9,7 @@ from agent.catalogue import PARTITIONS, SCHEDULES
 from agent.learning.dealing import Deck
 from agent.learning.learner import Learner
 from agent.learning.linear import SoftmaxGradient
+from agent.learning.schedules import Pace
 from launcher.bundles import Bundler
 from launcher.planning import draw_plan
 
@@ -78,9 +79,12 @@ def test_a_reshuffled_split_keeps_the_samples_and_the_sizes():
 
 
 def test_schedules():
-    assert SCHEDULES.function("inverse")(100, 200, decay=0.01) == 0.5
-    assert SCHEDULES.function("inverse-sqrt")(3, 200) == 0.5
-    assert SCHEDULES.function("constant")(3, 200) == 1
+    pace = Pace(lr=2, l2=0.1, rounds=200)
+    assert SCHEDULES.function("inverse")(100, pace, decay=0.01) == 1
+    assert SCHEDULES.function("inverse-sqrt")(3, pace) == 1
+    assert SCHEDULES.function("constant")(3, pace) == 2
+    assert [SCHEDULES.function("cosine")(k, pace, warmup=100) for k in (0, 100, 150)] == pytest.approx([0.02, 2, 1])
+    assert [SCHEDULES.function("step")(k, pace, every=50, factor=0.5) for k in (49, 50, 100)] == [2, 1, 0.5]
 
 
 @pytest.mark.parametrize("scale", [1, 300])

@@ -39,10 +39,12 @@ def test_worked_cases(row, transport):
     ids=lambda settings: f"{settings['attack']}-{settings.get('knowledge', 'omniscient')}",
 )
 def test_one_seed_gives_one_hash(start, settings):
+    gloo = run_blobs(transport="gloo", **settings).summary
     twins = [start(*flags(eval_every=every, **settings)) for every in (7, 40)]  # at once: no clash, no crosstalk
     wanted = sha(**settings)
     assert [twin.wait() for twin in twins] == [0, 0]
     assert [twin.summary["model_sha256"] for twin in twins] == [wanted, wanted]
+    assert (gloo["status"], gloo["model_sha256"]) == ("finished", wanted)
     assert wanted != sha(seed=1, **settings)
 
 

@@ -103,3 +103,13 @@ def test_a_live_run_cannot_be_resumed_and_keeps_few_checkpoints(start):
     with pytest.raises(BadInput, match="still going"):
         launcher.resume(running.folder)
     assert len(list(Path(running.folder).glob("agents/0/checkpoints/0*"))) <= 5
+
+
+def test_resuming_from_far_back_takes_an_explicit_rewind(tmp_path):
+    done = run_blobs(transport="inproc", checkpoint_every=0, out=".")
+    (tmp_path / ".thesis.partial").write_text("mine")
+    with pytest.raises(BadInput, match=r"round 40, but .* is 0.*--rewind"):
+        launcher.resume(".", rounds=60)
+    assert launcher.report(".", quiet=True).summary == done.summary
+    assert launcher.resume(".", rounds=60, rewind=True, quiet=True).summary["model_sha256"] == sha(rounds=60)
+    assert (tmp_path / ".thesis.partial").read_text() == "mine"

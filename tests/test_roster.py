@@ -40,10 +40,17 @@ def test_a_fixed_timeout_is_stretched_only_for_those_who_wait_for_others():
     assert [given_up_after(roster(60, fixed=2), beat) for beat in (None, False, True)] == [3, 3, 11]
 
 
-def test_models_for_other_rounds_are_no_sign_of_life():
+def test_an_attacker_waits_for_an_honest_agent_that_beats_but_not_for_a_dead_one():
+    waits = [given_up_after(Roster([0], Patience(None, 0, 0, trusting=True)), beat) for beat in (None, False)]
+    assert waits == [6, 3601]
+
+
+def test_models_for_other_rounds_are_a_sign_of_life_only_while_they_advance():
     peers = roster()
     peers.out_of_time(0, 1, now=5)
-    assert peers.expire([0], 0, 5.5) == {0}
+    for k in (1, 2):
+        peers.out_of_time(1, k, now=5)
+    assert peers.expire([0, 1], 0, 5.5) == {0}
 
 
 def test_a_silent_peer_is_awaited_again_once_it_speaks():
@@ -59,7 +66,7 @@ def test_a_slow_peer_needs_a_model_to_return_and_stays_out_longer_each_time():
     peers.give_up(0, "slow")
     peers.beat(0, 0, False, 0)
     assert not peers.awaited([0], 9)
-    for barred in (0, 20, 60):
+    for barred in (0, 5, 15):
         clock.now += barred - 1
         peers.out_of_time(0, 1, 0)
         assert not peers.awaited([0], 9)

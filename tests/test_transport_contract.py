@@ -1,12 +1,16 @@
 """What every transport promises."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import numpy as np
 import pytest
 import torch
+import torch.distributed as dist
 from mesh import mesh
 
+from agent.transport.distributed import GlooLinks, NcclLinks
 from agent.transport.inproc import InprocLinks
 from agent.transport.zeromq.links import ZmqLinks
 
@@ -39,7 +43,20 @@ def threaded(connect):
     return drive
 
 
+def over_gloo(kind):
+    def connect(bundle, model, secrets):
+        store, ranks = dist.FileStore("rendezvous", -1), bundle.network.ranks
+        return kind(
+            bundle, model, dist.ProcessGroupGloo(store, ranks.index(bundle.id), len(ranks), timedelta(seconds=60))
+        )
+
+    return threaded(connect)
+
+
 TRANSPORTS = {
+    "gloo": (over_gloo(GlooLinks), {"transport": "gloo"}),
+    # Each gloo transfer here blocks until it is matched, so a wrong order of links would deadlock as on NCCL.
+    "nccl-order-over-gloo": (over_gloo(NcclLinks), {"transport": "gloo"}),
     "inproc": (lockstep, {"transport": "inproc"}),
     "zmq": (threaded(ZmqLinks), {}),
     "zmq-encrypted": (threaded(ZmqLinks), {"encrypt": True}),
@@ -47,8 +64,9 @@ TRANSPORTS = {
 
 
 @pytest.fixture(params=TRANSPORTS)
-def exchange(request):
+def exchange(request, monkeypatch):
     """Runs rounds in which agent n sends `value(n, k, to)` everywhere. Gives what each agent received."""
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     drive, settings = TRANSPORTS[request.param]
 
     def exchange(value, rounds=3, size=5, **more):
@@ -107,6 +125,11 @@ def test_an_attacker_hears_its_taps_and_tells_each_victim_something_else(exchang
     assert (heard[1][-1][0], heard[5][-1][0]) == ([101, 2], [105, 4])
     assert [tally.tap_bytes_sent for tally in tallies] == [0, 0, 60, 0, 60, 0]
     assert tallies[2].bytes_sent == 120
+
+
+def test_a_dense_graph_with_several_attackers_does_not_deadlock(exchange):
+    heard, _ = exchange(lambda n, k, to: k, agents=9, topology="er", p=0.5, byz=3)
+    assert all(values == [k] * len(values) for rounds in heard for k, (values, _) in enumerate(rounds))
 
 
 def test_a_lost_message_is_not_a_missed_one(exchange):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,17 @@ class FlatModel:
         self.vector = torch.cat([tensor.detach().flatten() for tensor in tensors])
         for tensor, view in zip(tensors, views(self.vector, tensors), strict=True):
             tensor.data = view
+        variances = [b for name, b in self.module.named_buffers() if name.endswith("running_var")]
+        self._variances = None
+        if variances:
+            spans = [torch.arange(v.numel(), device=device) + v.storage_offset() for v in variances]
+            self._variances = torch.cat(spans)
+
+    def mend_variances(self, inbox: Tensor) -> None:
+        """A negative variance is forged, and would give NaN under any rule: use the own instead."""
+        if self._variances is not None:
+            received = inbox[:, self._variances]
+            inbox[:, self._variances] = received.where(received >= 0, self.vector[self._variances])
 
     @contextmanager
     def holding(self, candidate: Tensor) -> Iterator[nn.Module]:
@@ -52,15 +64,34 @@ def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tenso
 
 
 @contextmanager
-def numerics(threads: int) -> Iterator[None]:
+def numerics(threads: int, deterministic: bool = False) -> Iterator[None]:
     """Fix the threads of torch and of NumPy's BLAS, since their number changes the bits of a sum.
 
-    NumPy also stops warning of overflow: a model that diverges is a result.
+    NumPy also stops warning of overflow: a model that diverges is a result. The caller's own settings
+    and random state come back afterwards.
     """
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with threadpoolctl.threadpool_limits(threads, user_api="blas"), np.errstate(all="ignore"):
+        with (
+            threadpoolctl.threadpool_limits(threads, user_api="blas"),
+            np.errstate(all="ignore"),
+            torch.random.fork_rng([]),
+            _repeatable_kernels() if deterministic else nullcontext(),
+        ):
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def _repeatable_kernels() -> Iterator[None]:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    before = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
+    torch.set_deterministic_debug_mode("error")
+    torch.backends.cudnn.benchmark = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before[0])
+        torch.backends.cudnn.benchmark = before[1]

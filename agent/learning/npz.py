@@ -65,7 +65,11 @@ def _features(x: NDArray[Any], where: str) -> NDArray[Any]:
             x = x.astype(np.float32)
         if len(bad := np.argwhere(~np.isfinite(x))):
             raise BadInput(f"{where} is not finite in sample {bad[0][0]}. Drop or fill such samples.")
-    return np.ascontiguousarray(x[:, None] if x.ndim == 1 else x)
+    if x.ndim in (1, 3):  # a single feature, or grey images
+        x = x[:, None]
+    elif x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]:  # channels last, as Keras keeps them
+        x = x.transpose(0, 3, 1, 2)
+    return np.ascontiguousarray(x)
 
 
 def _labels(y: NDArray[Any], where: str) -> NDArray[Any]:
@@ -74,7 +78,7 @@ def _labels(y: NDArray[Any], where: str) -> NDArray[Any]:
     elif y.ndim == 2 and y.dtype.kind in "fiub" and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
         y = y.argmax(axis=1)
     if y.ndim == 1 and y.dtype.kind in "US":
-        return y.astype(str)
+        return np.char.decode(y, "utf-8", "backslashreplace") if y.dtype.kind == "S" else y
     if y.ndim != 1 or y.dtype.kind not in "fiub" or not (np.isfinite(y).all() and (y % 1 == 0).all()):
         raise BadInput(f"{where} does not hold class labels. Give whole numbers, text or one-hot rows.")
     return y.astype(np.int64)

@@ -54,3 +54,17 @@ def drop_extremes(rows: list[Tensor], count: int, spare: Tensor) -> list[Tensor]
             push(extreme, row, out=row)
             extreme, spare = spare, extreme
     return rows
+
+
+def tame_statistics(own: Tensor, inbox: Tensor, ctx: RuleContext) -> None:
+    """Pull the b most extreme of each received BatchNorm statistic in to the next value.
+
+    Distances ignore the statistics, so a rule that judges by distance would let forged ones through.
+    """
+    if ctx.b and ctx.judged < len(own):
+        import torch
+
+        received = inbox[:, ctx.judged :]
+        ordered = torch.cat([own[None, ctx.judged :], received]).sort(dim=0).values
+        trim = min(ctx.b, len(inbox) // 2)
+        received.clamp_(ordered[trim], ordered[-1 - trim])

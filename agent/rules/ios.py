@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent.rules.context import Aggregate, RuleContext
-from agent.rules.geometry import distances, mix
+from agent.rules.geometry import distances, mix, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,6 +15,7 @@ def ios(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
     Wu, Chen and Ling, 2023. The average is over the own model and those still trusted, under their
     weights renormalized. At least one neighbour stays, and of two equally far the lower id goes.
     """
+    tame_statistics(own, inbox, ctx)
     trusted = list(range(len(inbox)))
     weights = ctx.weights
     for _ in range(min(ctx.b, len(inbox) - 1)):

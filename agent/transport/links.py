@@ -25,6 +25,9 @@ Vector = NDArray[Any]
 class Links(ABC):
     """One agent's links. A transport moves bytes; ordering, checking and counting happen here."""
 
+    through_host = True
+    """Whether messages to and from a GPU are staged in pinned host memory."""
+
     def __init__(self, bundle: Bundle, model: Tensor) -> None:
         self.bundle = bundle
         self.tally = Tally()
@@ -34,10 +37,17 @@ class Links(ABC):
         self.shaped = {
             peer.id: ShapedLink(peer.shape, bundle.seed, bundle.id, peer.id) for peer in bundle.neighbours if peer.shape
         }
-        self._inbox = torch.zeros(len(self.sources), len(model))
-        self.rows: dict[int, Vector] = dict(zip(self.sources, self._inbox.numpy(), strict=True))
+        self._inbox = self.landing = model.new_zeros(len(self.sources), len(model))
+        self._staging = None
+        if self.through_host and not model.is_cpu:
+            self.landing = torch.zeros(self._inbox.shape, pin_memory=True)
+            self._staging = torch.zeros(len(model), pin_memory=True)
+        self.rows: dict[int, Vector] = dict(zip(self.sources, lightest(self.landing), strict=True))
         self._entries = lightest(self._inbox.view(-1))
-        self._model, self._model_array = model, model.numpy()
+        self._model = model
+        self._model_array = model.numpy() if model.is_cpu and self.through_host else None
+        self.missed = set[int]()
+        """The sources from which nothing came for the latest round."""
         self._all_valid = (True,) * len(self.sources)
 
     def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
@@ -45,7 +55,11 @@ class Links(ABC):
 
     def send(self, k: int, model: Tensor, to: int | None = None) -> None:
         """Send to one agent, or to all. Never blocks, and the caller may change `model` at once."""
-        array = self._model_array if model is self._model else self._as_array(model)
+        array = self._model_array
+        if array is None or model is not self._model:
+            if model.shape != self._model.shape:
+                raise ValueError(f"A message needs the shape {tuple(self._model.shape)}, not {tuple(model.shape)}")
+            array = self._outgoing(model)
         receivers = self.receivers if to is None else [to]
         taps = len(self.bundle.taps) if to is None else 0
         self.tally.bytes_sent += self.size * (len(receivers) - taps)
@@ -62,8 +76,11 @@ class Links(ABC):
         """Round k's models in sender order, and which were sound. The others hold `fallback`."""
         start = time.perf_counter()
         missed, lost = self._collect(k)
+        self.missed = missed
         self.tally.wait_seconds += time.perf_counter() - start
         self.tally.bytes_received += self.size * (len(self.sources) - len(missed) - len(lost))
+        if self._staging is not None:
+            self._inbox.copy_(self.landing)
         # One dot product shows that all is finite; only an overflow or a fault needs a look at each row.
         if not (missed or lost) and math.isfinite(self._entries.dot(self._entries)):
             return self._inbox, self._all_valid
@@ -95,11 +112,11 @@ class Links(ABC):
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         """Fill `rows` with round k's models. Returns the senders that were missed, and those lost."""
 
-    def _as_array(self, message: Tensor) -> Vector:
-        array = np.ascontiguousarray(message.numpy(force=True), np.float32)
-        if array.shape != self._model_array.shape:
-            raise ValueError(f"A message needs the shape {self._model_array.shape}, not {array.shape}")
-        return array
+    def _outgoing(self, message: Tensor) -> Any:
+        """A message in the form that `_deliver` takes."""
+        if self._staging is not None:
+            message = self._staging.copy_(message.detach())
+        return np.ascontiguousarray(message.numpy(force=True), np.float32)
 
     def _judge(self, k: int, sender: int, row: Tensor, missed: set[int], lost: set[int]) -> bool:
         if sender in missed:

@@ -12,13 +12,15 @@ OWN_ROUNDS = 10
 BYTES_PER_SECOND = 10e6
 BUSY_FACTOR = 4
 WAITING_FACTOR = 5
+TRUSTING_SECONDS = 3600.0
 
 
 class Patience:
     """How long a neighbour may be silent, be busy, or say that it waits for someone else."""
 
-    def __init__(self, fixed: float | None, transit: float, bytes_per_round: int) -> None:
-        self._fixed = fixed
+    def __init__(self, fixed: float | None, transit: float, bytes_per_round: int, trusting: bool = False) -> None:
+        """An attacker is `trusting`: it hears only honest agents, and has no step of its own to go by."""
+        self._fixed, self._trusting = fixed, trusting
         self._least = LEAST_SECONDS + 2 * transit + bytes_per_round / BYTES_PER_SECOND
         self._own = 0.0
 
@@ -32,7 +34,7 @@ class Patience:
 
     @property
     def busy(self) -> float:
-        return self._fixed or BUSY_FACTOR * self.silent
+        return TRUSTING_SECONDS if self._trusting else self._fixed or BUSY_FACTOR * self.silent
 
     @property
     def waiting(self) -> float:
@@ -98,9 +100,12 @@ class Roster:
         peer.next_round, peer.heard_at, peer.given_up, peer.strikes = k + 1, now, None, 0
 
     def out_of_time(self, source: int, k: int, now: float) -> None:
-        """A model for another round is no sign of life, but shows that a peer is trying to rejoin."""
-        self._report(self.peers[source], k)
-        self._readmit(self.peers[source], now)
+        """A model for another round shows that a peer is trying to rejoin. Only progress is a sign of life."""
+        peer = self.peers[source]
+        if k == peer.reported + 1:
+            peer.heard_at = peer.waiting_at = now
+        self._report(peer, k)
+        self._readmit(peer, now)
 
     def beat(self, source: int, next_round: int, waiting: bool, now: float) -> None:
         peer = self.peers[source]
@@ -130,7 +135,7 @@ class Roster:
         """Each time in a row, the peer stays out twice as long before anyone waits for it again."""
         peer = self.peers[source]
         peer.given_up = why
-        peer.barred_until = self._clock() + (2 ** min(peer.strikes, 20) - 1) * self.patience.busy
+        peer.barred_until = self._clock() + (2 ** min(peer.strikes, 20) - 1) * self.patience.silent
         peer.strikes += 1
 
     def reported_round(self, neighbours: Iterable[int], b: int) -> int:

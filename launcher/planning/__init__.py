@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent.catalogue import DATASETS, MODELS, TOPOLOGIES
+from agent.errors import user_path
 from agent.learning.data import Dataset, Indices, Progress
 from launcher.addresses import is_loopback
 from launcher.components import choose, is_path
@@ -14,6 +14,7 @@ from launcher.experiment import INVOCATION, Experiment
 from launcher.planning import cautions
 from launcher.planning.data import deal, find_data
 from launcher.planning.network import draw_network
+from launcher.planning.resources import model_size
 from runlog.plan import Plan
 
 LARGE_MODEL = 250_000
@@ -30,14 +31,17 @@ class Draft:
     shards: list[Indices]
 
 
-def draw_plan(experiment: Experiment, progress: Progress) -> Draft:
-    given = _with_absolute_paths(experiment)
+def draw_plan(experiment: Experiment, progress: Progress, off_loopback: bool = False) -> Draft:
+    """`off_loopback` says that agents will run on other hosts, whatever `--listen` is."""
+    given = with_absolute_paths(experiment)
     network = draw_network(given)
     data, dataset, data_warnings = find_data(given, progress)
     given = given.model_copy(update={"dataset": str(data.choice)})
     holders = network.honest if given.holders == "honest" else list(range(network.agents))
     shards = deal(given, dataset, holders, network.agents)
     seats = [network.seat(n, dataset.train.class_counts(shard, data.task.classes)) for n, shard in enumerate(shards)]
+    model = choose(MODELS, given.model)
+    size, off_loopback = model_size(model, data.task), off_loopback or not is_loopback(given.listen)
     derived = {
         "agents": network.agents,
         "byz": len(network.attacks),
@@ -45,25 +49,25 @@ def draw_plan(experiment: Experiment, progress: Progress) -> Draft:
         "rule": "ios" if network.attacks else "mean",
         "tolerance": max(seat.tolerance for seat in seats),
         "data_dir": data.folder and Path(data.folder),
-        "l2": 0.01,
-        "lr": 1.0,
-        "keep_snapshots": "all" if math.prod(data.task.shape) * data.task.classes <= LARGE_MODEL else 1,
-        "encrypt": not is_loopback(given.listen),
+        "l2": 0.01 if size.convex else 5e-4,
+        "lr": 1.0 if size.convex else 0.015,
+        "keep_snapshots": "all" if size.entries <= LARGE_MODEL else 1,
+        "eval_device": given.device,
+        "encrypt": off_loopback and given.transport == "zmq",
     }
     settled = given.model_copy(update={k: v for k, v in derived.items() if getattr(given, k) is None})
     settings = settled.model_dump(mode="json", exclude=INVOCATION)
-    model = choose(MODELS, given.model)
     plan = Plan(settings, data, model, network.edges, seats, network.spectral_gap, network.reach, [])
     cautions.refuse_impossible(settled, plan)
-    warnings = [*data_warnings, *network.warnings, *cautions.warnings(settled, plan)]
+    warnings = [*data_warnings, *network.warnings, *cautions.warnings(settled, plan, off_loopback)]
     return Draft(given, replace(plan, warnings=warnings), dataset, shards)
 
 
-def _with_absolute_paths(experiment: Experiment) -> Experiment:
+def with_absolute_paths(experiment: Experiment) -> Experiment:
     changes: dict[str, object] = {}
     for key, catalogue in (("topology", TOPOLOGIES), ("dataset", DATASETS)):
         if (text := getattr(experiment, key)) and is_path(catalogue, (choice := choose(catalogue, text)).name):
-            changes[key] = str(replace(choice, name=str(Path(choice.name).expanduser().resolve())))
+            changes[key] = str(replace(choice, name=str(user_path(choice.name).resolve())))
     if experiment.data_dir:
-        changes["data_dir"] = experiment.data_dir.expanduser().resolve()
+        changes["data_dir"] = experiment.data_dir.resolve()
     return experiment.model_copy(update=changes)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from agent.catalogue import DATASETS, PARTITIONS, Choice
-from agent.errors import BadInput
+from agent.errors import BadInput, user_path
 from agent.learning.data import Dataset, Indices, Progress, Source, Unavailable
 from agent.learning.dealing import Deck
 from agent.learning.loading import load_dataset
@@ -21,7 +21,7 @@ from runlog.plan import Data
 
 def find_data(experiment: Experiment, progress: Progress) -> tuple[Data, Dataset, list[str]]:
     named = experiment.data_dir or os.environ.get("BYZMESH_DATA")
-    source = Source(Path(named).expanduser().resolve() if named else None, progress)
+    source = Source(user_path(named).resolve() if named else None, progress)
     choice, warnings = choose(DATASETS, experiment.dataset or "mnist"), []
     try:
         dataset = load_dataset(choice, source, experiment.split, experiment.seed)
@@ -39,6 +39,7 @@ def find_data(experiment: Experiment, progress: Progress) -> tuple[Data, Dataset
         fingerprint=dataset.fingerprint(),
         task=dataset.task,
         class_names=dataset.class_names,
+        item_bytes=dataset.train.x.itemsize,
         test_counts=dataset.test.class_counts(slice(None), dataset.task.classes),
     )
     return data, dataset, warnings

@@ -58,7 +58,10 @@ class Network:
     def seat(self, n: int, class_counts: list[int]) -> Seat:
         weights = self.weights.get(n, {})
         if n in self.attacks:
-            return Seat(n, "byzantine", self.attacks[n], n in self.graph, weights, 0, self._tapped(n), class_counts)
+            attack, tapped = self.attacks[n], self._tapped(n)
+            return Seat(
+                n, "byzantine", attack, n in self.graph, weights, 0, tapped, class_counts, traits(attack).on_wire
+            )
         return Seat(n, "honest", None, True, weights, self._tolerances[n], [], class_counts)
 
     @cached_property

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from agent.learning.models import Size
+
 if TYPE_CHECKING:
     from torch import nn
 
@@ -13,3 +15,7 @@ def softmax(shape: Sequence[int], classes: int) -> nn.Module:
     from agent.learning.linear import Softmax
 
     return Softmax(math.prod(shape), classes)
+
+
+def size(shape: Sequence[int], classes: int) -> Size:
+    return Size((math.prod(shape) + 1) * classes, math.prod(shape) + 2 * classes, convex=True)

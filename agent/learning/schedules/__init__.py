@@ -1,1 +1,10 @@
-"""Step sizes. Each file holds one function of the same name: `schedule(k, rounds) -> factor on lr`."""
+"""Step sizes. Each file holds one function of the same name: `schedule(k, pace) -> α_k`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pace:
+    lr: float
+    l2: float
+    rounds: int

@@ -1,3 +1,6 @@
-def constant(k: int, rounds: int) -> float:
+from agent.learning.schedules import Pace
+
+
+def constant(k: int, pace: Pace) -> float:
     """lr in every round."""
-    return 1.0
+    return pace.lr

@@ -1,6 +1,8 @@
 import math
 
+from agent.learning.schedules import Pace
 
-def inverse_sqrt(k: int, rounds: int) -> float:
+
+def inverse_sqrt(k: int, pace: Pace) -> float:
     """lr/√(k + 1)."""
-    return 1 / math.sqrt(k + 1)
+    return pace.lr / math.sqrt(k + 1)

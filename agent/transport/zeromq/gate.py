@@ -37,6 +37,7 @@ def listen(context: Context, bundle: Bundle, secrets: Secrets, largest: int, ref
 
 
 def dial(context: Context, peer: Peer, name: int, secret: str, encrypt: bool) -> Socket:
+    """A socket that is ready to connect to `peer`."""
     socket = context.socket(zmq.PUSH)
     # IMMEDIATE: a send succeeds only on a live, authenticated connection, so no message waits unseen.
     socket.sndhwm, socket.immediate = QUEUE, True
@@ -48,7 +49,6 @@ def dial(context: Context, peer: Peer, name: int, secret: str, encrypt: bool) ->
     else:
         socket.plain_username, socket.plain_password = str(name).encode(), secret.encode()
     socket.ipv6 = "[" in peer.address
-    socket.connect(peer.address)
     return socket
 
 

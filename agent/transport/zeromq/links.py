@@ -13,7 +13,7 @@ from agent.catalogue import ATTACKS
 from agent.transport import wire
 from agent.transport.links import Links, Vector
 from agent.transport.roster import Patience, Roster, Stopwatch
-from agent.transport.zeromq import gate
+from agent.transport.zeromq import gate, names
 from agent.transport.zeromq.outbox import NOBLOCK, Line, Outbox
 from agent.transport.zeromq.raw import RawWire
 from attacks.context import Traits, Wire
@@ -29,7 +29,7 @@ class ZmqLinks(Links):
         self._tick = beat / 10
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         transit = max((shape.longest(self.size) for shape in network.shapes), default=0.0)
-        patience = Patience(network.round_timeout, transit, self.size * len(self.sources))
+        patience = Patience(network.round_timeout, transit, self.size * len(self.sources), bundle.brief is not None)
         self._roster = Roster(self.sources, patience)
         self._neighbours = [peer.id for peer in bundle.neighbours]
         # A neighbour is at most one round ahead; a tapped agent as many as it is far.
@@ -41,7 +41,7 @@ class ZmqLinks(Links):
         }
         self._bytes = {m: row.data.cast("B") for m, row in self.rows.items()}
         self._pending, self._awaited, self._lost = set[int](), set[int](), set[int]()
-        self._waiting = False
+        self._waiting = self._had_gap = self._deserted = False
         self._first = bundle.first_round
         self._computing_since = time.monotonic()
         self._context: gate.Context = zmq.Context()
@@ -52,10 +52,11 @@ class ZmqLinks(Links):
         self._socket.rcvtimeo = max(1, int(1000 * self._tick))
         beats = bundle.brief is None or Traits.of(ATTACKS.function(bundle.brief.attack.name)).beats
         self._outbox = Outbox(self._lines(secrets), self._beat, beat if beats else None)
-        self._raw = RawWire(bundle, secrets, self._context, self._outbox)
+        names.connect(self._outbox, {peer.id: peer.address for peer in (*bundle.neighbours, *bundle.taps)})
+        self._raw = RawWire(bundle, secrets, self._context, self._outbox, self._count_raw)
 
     def open(self, k: int, rejoins: bool = False) -> None:
-        self._first, self._waiting = k, True
+        self._first, self._waiting, self._had_gap = k, True, rejoins
         self._outbox.start(k)
         # Peers greet only once, so one that rejoins cannot wait for everybody's greeting.
         limit = self._roster.patience.silent if rejoins else self.bundle.network.start_timeout
@@ -66,16 +67,19 @@ class ZmqLinks(Links):
             peer.heard_at = self._watch.now
             if not peer.has_spoken:
                 self._roster.give_up(source, "silent")
+                self._had_gap = True
         self._waiting, self._computing_since = False, time.monotonic()
 
     def skip(self, k: int, to: int) -> None:
         self._outbox.skip(k, to)
 
     def catch_up(self, k: int) -> int:
-        if self._roster.highest <= k:
+        # Nobody goes on without an agent that never stalled, so such an agent believes no one who says so.
+        if self._roster.highest <= k or not self._had_gap:
             return k
         reported = max(k, self._roster.reported_round(self._neighbours, self.bundle.tolerance))
         self._early = {later: frames for later, frames in self._early.items() if later >= reported}
+        self.tally.skipped += reported - k
         return reported
 
     def wire(self, to: int) -> Wire:
@@ -103,6 +107,8 @@ class ZmqLinks(Links):
         for sender, payload in self._early.pop(k, {}).items():
             self._settle(sender, payload)
         self._awaited = self._roster.awaited(self._pending, k)
+        if self.bundle.brief:
+            self._await_a_victim(k)
         if len(self._awaited) < len(self._pending):
             self._skim(k)
         began = self._watch.resume()
@@ -112,8 +118,16 @@ class ZmqLinks(Links):
             if len(self._awaited) >= awaited and self._watch.ticked(self._tick / 2):
                 self._awaited -= self._roster.expire(self._awaited, began, self._watch.now, self._grace(k))
         missed, self._pending = self._pending, set()
-        self._waiting, self._computing_since = False, time.monotonic()
+        self._had_gap |= (now := time.monotonic()) - self._computing_since > self._roster.patience.silent / 2
+        self._waiting, self._computing_since = False, now
         return missed, self._lost
+
+    def _await_a_victim(self, k: int) -> None:
+        """With nobody to wait for, an attacker would use up its rounds while its victims are only paused."""
+        victims, began = [self._roster.peers[m] for m in self._neighbours], self._watch.resume()
+        while victims and all(victim.given_up for victim in victims) and not self._deserted:
+            self._read(k)
+            self._deserted = self._watch.tick() - began > self.bundle.network.start_timeout
 
     def _grace(self, k: int) -> float:
         """The wait for an agent that starts late travels outwards, one neighbour per round."""
@@ -188,6 +202,9 @@ class ZmqLinks(Links):
 
     def _beat(self, next_round: int) -> bytes:
         return wire.encode(self.bundle.run, self.bundle.id, next_round, wire.WAITING if self._waiting else wire.BUSY)
+
+    def _count_raw(self, size: int) -> None:
+        self.tally.bytes_sent += size
 
     def _count_refusal(self) -> None:
         self.tally.refused_logins += 1

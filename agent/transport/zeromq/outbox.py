@@ -57,7 +57,7 @@ class Outbox:
         self.lock = threading.Lock()
         self._beat, self._interval = beat, interval
         self._wake = threading.Event()
-        self._closing = False
+        self.closing = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
     def start(self, k: int) -> None:
@@ -83,7 +83,8 @@ class Outbox:
 
     def close(self, awaited: Callable[[int], bool], seconds: float) -> None:
         """Let out what is queued for those still `awaited`. A line that is stuck for `seconds` is dropped."""
-        self._closing = True
+        with self.lock:
+            self.closing = True
         self._wake.set()
         if self._thread.is_alive():
             self._thread.join(seconds)
@@ -100,7 +101,7 @@ class Outbox:
             line.socket.close(linger=int(1000 * seconds) if awaited(receiver) else 0)
 
     def _serve(self) -> None:
-        while not self._closing:
+        while not self.closing:
             with self.lock:
                 now = time.monotonic()
                 due = min((self._tend(line, now) for line in self.lines.values()), default=now + 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,8 +19,10 @@ SEND_MILLISECONDS = 20
 
 
 class RawWire:
-    def __init__(self, bundle: Bundle, secrets: Secrets, context: gate.Context, outbox: Outbox) -> None:
-        self.bundle, self.outbox = bundle, outbox
+    def __init__(
+        self, bundle: Bundle, secrets: Secrets, context: gate.Context, outbox: Outbox, count: Callable[[int], None]
+    ) -> None:
+        self.bundle, self.outbox, self.count = bundle, outbox, count
         self._secrets, self._context = secrets, context
         self._impostors: dict[int, gate.Socket] = {}
         self._stalled = 0.0
@@ -34,6 +37,7 @@ class RawWire:
             encrypt = self.bundle.network.encrypt
             secret = zmq.curve_keypair()[1].decode() if encrypt else self._secrets.links[victim]
             self._impostors[victim] = gate.dial(self._context, peer, name, secret, encrypt)
+            self._impostors[victim].connect(peer.address)
         return self._impostors[victim]
 
     def stall(self, seconds: float) -> None:
@@ -70,6 +74,7 @@ class VictimWire:
                 line.socket.send_multipart(frames)
             except zmq.Again:
                 return False
+        self.raw.count(sum(map(len, frames)))
         return True
 
     def send_as(self, sender: int, frame: bytes) -> None:

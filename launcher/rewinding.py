@@ -29,9 +29,19 @@ def common_round(folder: RunFolder, plan: Plan) -> int:
     return next((k for k in common if all(checkpoints.is_sound(each, k) for each in series)), 0)
 
 
+def refuse_long_rewind(folder: RunFolder, plan: Plan, k: int) -> None:
+    """After a stop, the common round is just behind the front. Far behind, resuming would undo real work."""
+    front = Journals(folder, plan).front()
+    if front - k > plan.reach + 3 * plan.settings["checkpoint_every"]:
+        raise BadInput(
+            f"Some agents got to round {front:,}, but the newest round that all of them hold is {k:,}. Resuming "
+            "would discard the results since then. Add --rewind to do that, after copying the folder if you need them."
+        )
+
+
 def rewind(folder: RunFolder, plan: Plan, k: int) -> None:
     """Drop all that came after round k; the run is about to make it again. Safe to repeat."""
-    for path in (*folder.outputs, *folder.path.rglob(".*.partial")):
+    for path in (*folder.outputs, *folder.agents.rglob(".*.partial"), *folder.gathered.path.glob(".*.partial")):
         path.unlink(missing_ok=True)
     folder.gathered.drop_after(k)
     for home in map(folder.home, plan.present):

@@ -1,0 +1,150 @@
+"""`launch compose`: a Compose project for any experiment."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agent.catalogue import canonical
+from agent.errors import BadInput
+from launcher.components import choose, is_path
+from launcher.deploy.hosts import require_zmq
+from launcher.experiment import INVOCATION, Experiment
+from launcher.planning import draw_plan, with_absolute_paths
+from launcher.planning.network import draw_network
+from launcher.settings import COMPONENTS, REPEATED
+from launcher.shadowing import PACKAGES, ROOT
+
+TEMPLATES = Path(__file__).with_name("templates")
+WORK, EXPORT = "/byzmesh/run", "/byzmesh/runs"
+IMAGE = "${COMPOSE_PROJECT_NAME:-byzmesh}-agent"
+HEADER = """\
+# Written by `launch compose`. Run it with `docker compose up --build`; the result lands in ./runs.
+# BYZMESH_DATA names a folder that already holds the data set (start it with / or ./).
+"""
+_GPU = {"resources": {"reservations": {"devices": [{"driver": "nvidia", "count": "all", "capabilities": ["gpu"]}]}}}
+
+
+def write_project(experiment: Experiment) -> Path:
+    if experiment.out is None:
+        raise BadInput("`launch compose` needs a folder for the project. Add --out DIR.")
+    out, experiment = experiment.out.absolute(), with_absolute_paths(experiment)
+    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+        raise BadInput(f"{out} is not an empty folder. Choose another --out.")
+    require_zmq(experiment)
+    if experiment.dataset and is_path(COMPONENTS["dataset"], choose(COMPONENTS["dataset"], experiment.dataset).name):
+        draw_plan(experiment, lambda name, done, total: None, off_loopback=True)  # a named set may not be here yet
+    text, inputs = compose_file(experiment, out / "inputs")
+    if not experiment.dry_run:
+        try:
+            _write(out, text, inputs)
+        except OSError as error:
+            raise BadInput(f"Cannot write {error.filename}: {error.strerror}. Choose another --out.") from error
+    return out
+
+
+def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, Path]]:
+    """The file's text, and the user's files that have to be copied to `inputs`."""
+    network = draw_network(experiment)
+    settings, copies = _portable(experiment, inputs)
+    agents, cuda = sorted(network.graph), experiment.device != "cpu"
+    run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]
+    data = f"${{BYZMESH_DATA:-{_escaped(experiment.data_dir or 'data')}}}:/byzmesh/data"
+    common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"]}
+    later = {**common, "pull_policy": "never", "depends_on": {"setup": {"condition": "service_completed_successfully"}}}
+    setup = {
+        **common,
+        # Only this service builds: several that build one tag would race.
+        "build": {
+            "context": ".",
+            "args": {"BASE_IMAGE": "${BASE_IMAGE:-python:3.11-slim}"} | ({"TORCH_INDEX": ""} if cuda else {}),
+        },
+        "command": ["container", "setup", *map(_escaped, _flags(settings))],
+        "environment": {"BYZMESH_OFFLINE": "${BYZMESH_OFFLINE:-0}", "BYZMESH_MIRROR": "${BYZMESH_MIRROR:-}"},
+        # Mounted at their path on the host, so that the run's experiment.yaml works there too.
+        "volumes": [
+            *run,
+            data,
+            *(
+                [{"type": "bind", "source": "./inputs", "target": _escaped(inputs), "read_only": True}]
+                if copies
+                else []
+            ),
+        ],
+    }
+    gather = {
+        **later,
+        "command": ["container", "gather"],
+        "user": "root",
+        "cap_add": ["CHOWN", "DAC_OVERRIDE", "SETUID"],
+        "network_mode": "none",
+        "stop_grace_period": "1m",
+        "volumes": [*run, f"./runs:{EXPORT}"],
+    } | ({"deploy": _GPU} if (experiment.eval_device or experiment.device) != "cpu" else {})
+    agent = {**later, "command": ["agent", "/byzmesh/agent", "--wait", "3600"], "networks": ["mesh"]}
+    agent |= {"deploy": _GPU} if cuda else {}
+    project = {
+        "services": {"setup": setup, "gather": gather}
+        | {f"agent-{n}": {**agent, "volumes": [f"agent-{n}:/byzmesh/agent"]} for n in agents},
+        "networks": {"mesh": {"internal": True}},
+        "volumes": {name: {} for name in ("run", "data", *(f"agent-{n}" for n in agents))},
+    }
+    return HEADER + yaml.dump(project, Dumper=_Plain, sort_keys=False, default_flow_style=None, width=110), copies
+
+
+class _Plain(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _portable(experiment: Experiment, inputs: Path) -> tuple[dict[str, Any], dict[Path, Path]]:
+    settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude={*INVOCATION, "data_dir", "listen"})
+    copies = {}
+    for key in ("topology", "dataset"):
+        if key in settings and is_path(COMPONENTS[key], (choice := choose(COMPONENTS[key], settings[key])).name):
+            source = Path(choice.name)
+            copies[source] = inputs / key / source.name
+            settings[key] = str(replace(choice, name=str(copies[source])))
+    return settings, copies
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    flags = []
+    for key, value in settings.items():
+        if isinstance(value, bool):
+            flags.append(f"--{'' if value else 'no-'}{canonical(key)}")
+        else:
+            values = value if key in REPEATED else [",".join(map(str, value)) if isinstance(value, list) else value]
+            flags += [f"--{canonical(key)}={each}" for each in values]
+    return flags
+
+
+def _escaped(text: object) -> str:
+    return str(text).replace("$", "$$")
+
+
+def _write(out: Path, text: str, inputs: dict[Path, Path]) -> None:
+    """The project holds a copy of this very code, so that its containers give the same bits."""
+    for name in ("runs", "wheels"):  # Docker would create a missing one, owned by root
+        (out / name).mkdir(parents=True)
+    for package in ("launcher", *PACKAGES):
+        shutil.copytree(ROOT / package, out / package, ignore=shutil.ignore_patterns("__pycache__"))
+    for source, target in inputs.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copytree(source, target) if source.is_dir() else shutil.copyfile(source, target)
+    for path in [out / "inputs", *out.glob("inputs/**/*")] if inputs else []:
+        path.chmod(0o755 if path.is_dir() else 0o644)  # the containers' user is not the host's
+    shutil.copyfile(TEMPLATES / "Dockerfile", out / "Dockerfile")
+    shutil.copyfile(TEMPLATES / "dockerignore", out / ".dockerignore")
+    required = [line for line in metadata.requires("byzmesh") or () if "extra ==" not in line]
+    pyproject = (TEMPLATES / "pyproject.toml.in").read_text()
+    pyproject = pyproject.format(version=metadata.version("byzmesh"), dependencies=json.dumps(required))
+    (out / "pyproject.toml").write_text(pyproject, encoding="utf-8")
+    (out / "docker-compose.yml").write_text(text, encoding="utf-8")

@@ -1,0 +1,102 @@
+"""The two services that frame a Compose run. The run folder lives in volumes, one per agent."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from agent.journal import Journal
+from launcher import staging
+from launcher.console import Display
+from launcher.deploy.compose import EXPORT, WORK
+from launcher.deploy.hosts import Host, draw_spread, hand_out
+from launcher.experiment import Experiment
+from launcher.planning.network import draw_network
+from launcher.results import RunFailed
+from runlog.folder import RunFolder
+from runlog.outputs import write_outputs
+from runlog.vigil import Vigil
+
+POLL_SECONDS = 0.5
+
+
+def setup(experiment: Experiment) -> None:
+    """Draw the plan, and put each agent's bundle, secrets and shard into its own volume."""
+    hosts = [Host(f"agent-{n}") for n in range(draw_network(experiment).agents)]
+    draft, endpoints = draw_spread(experiment, hosts, Display(quiet=False, as_json=False))
+    endpoints = {n: replace(each, slot=slot) for slot, (n, each) in enumerate(endpoints.items())}  # one machine's GPUs
+    folder = RunFolder(WORK)
+    if folder.plan.exists():  # its gather was killed: the next one still exports it
+        kept = staging.claim(None, folder.path / "unexported")
+        shutil.copytree(folder.path, kept.path, ignore=_ignore, dirs_exist_ok=True)
+    _empty(folder)
+    hand_out(draft, endpoints, lambda draft: staging.write_plan(folder, draft))
+
+
+def gather() -> None:
+    """Follow the run until every journal is closed or stale, and then copy it to the host."""
+    folder, display = RunFolder(WORK), Display(quiet=False, as_json=False)
+    with _as_owner_of(folder.path):
+        with suppress(KeyboardInterrupt):
+            _follow(folder, display)
+        outputs = write_outputs(folder)
+    for earlier in folder.path.glob("unexported/*"):
+        _export(earlier)
+        shutil.rmtree(earlier)
+    exported = _export(folder.path)
+    _empty(folder)
+    display.result(exported.relative_to(Path(EXPORT).parent), outputs)
+    if outputs.summary["status"] == "failed":
+        raise RunFailed("The run failed. See the notes above, and the agents' output.")
+
+
+def _follow(folder: RunFolder, display: Display) -> None:
+    from runlog.gather import Gatherer
+
+    gatherer = Gatherer(folder)
+    journals, vigil = gatherer.journals, Vigil(gatherer.journals)
+    while open_agents := [n for n, story in journals.honest.items() if story.status() in ("running", "pending")]:
+        if vigil.overdue(open_agents):
+            for n in open_agents:
+                with closing(Journal(folder.home(n).journal, patience=None)) as journal:
+                    journal.write("end", status="killed", error="its journal went stale")
+            break
+        if not gatherer.step():
+            time.sleep(POLL_SECONDS)
+        display.advance(folder, journals)
+    gatherer.gather_all()
+
+
+@contextmanager
+def _as_owner_of(path: Path) -> Iterator[None]:
+    """This service starts as root only so that it can give the result to the host's user."""
+    os.seteuid(path.stat().st_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(os.getuid())
+
+
+def _export(source: Path) -> Path:
+    owner, target = Path(EXPORT).stat(), staging.claim(None, Path(EXPORT)).path
+    # Agents wrote these files: their links are copied as links, never followed.
+    shutil.copytree(source, target, symlinks=True, ignore=_ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for path in (*target.rglob("*"), target):
+        os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+    return target
+
+
+def _ignore(folder: str, names: list[str]) -> set[str]:
+    return {"secrets.json", "shard", "test-set", "unexported"}
+
+
+def _empty(folder: RunFolder) -> None:
+    """The agents' folders are mount points, so they stay."""
+    for parent in (folder.path, *folder.agents.iterdir()):
+        for path in set(parent.iterdir()) - {folder.agents, folder.path / "unexported"}:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()

@@ -1,0 +1,111 @@
+"""`launch plan --hosts FILE`: one folder per agent, to be copied to its host."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.errors import BadInput
+from agent.transport.zeromq import tcp
+from launcher import staging
+from launcher.addresses import Endpoint, is_loopback
+from launcher.bundles import Bundler
+from launcher.console import Display
+from launcher.experiment import Experiment
+from launcher.planning import Draft, draw_plan
+from runlog.folder import RunFolder
+from runlog.summary import planned
+
+FIRST_PORT = 5600
+_LINE = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9][A-Za-z0-9._-]{0,252}))(?::([0-9]{1,5}))?")
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    port: int = FIRST_PORT
+
+
+def plan_for_hosts(experiment: Experiment, hosts_file: Path) -> None:
+    hosts = read_hosts(hosts_file)
+    staging.check_out(experiment.out)
+    display = Display(experiment.quiet, experiment.as_json)
+    draft, endpoints = draw_spread(experiment, hosts, display)
+    if experiment.dry_run:
+        display.planned(planned(draft.plan))
+        return
+    folder = hand_out(draft, endpoints, staging.create_folder)
+    display.handed_out(folder, planned(draft.plan), {n: each.address for n, each in endpoints.items()})
+
+
+def draw_spread(experiment: Experiment, hosts: Sequence[Host], display: Display) -> tuple[Draft, dict[int, Endpoint]]:
+    require_zmq(experiment)
+    with display.downloads() as progress:
+        draft = draw_plan(experiment, progress, off_loopback=not all(is_loopback(host.name) for host in hosts))
+    endpoints = deal_hosts(hosts, draft.plan.present, experiment.listen)
+    display.setup(draft.plan)
+    return draft, endpoints
+
+
+def hand_out(draft: Draft, endpoints: dict[int, Endpoint], create: Callable[[Draft], RunFolder]) -> RunFolder:
+    folder = create(draft)
+    staging.stage(folder, draft.plan, draft.dataset, draft.shards)
+    Bundler(draft.plan, 0, endpoints).write(folder)
+    return folder
+
+
+def require_zmq(experiment: Experiment) -> None:
+    if experiment.transport != "zmq":
+        raise BadInput("Separate hosts and containers talk over --transport zmq. For gloo and nccl, use torchrun.")
+
+
+def read_hosts(path: Path) -> list[Host]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
+        raise BadInput(f"Cannot read the hosts file {path}: {cause}. Give a text file with a host per line.") from None
+    entries = [(number, text) for number, line in enumerate(lines, 1) if (text := line.partition("#")[0].strip())]
+    if not entries:
+        raise BadInput(f"{path} names no host. Write one per line, as HOST or HOST:PORT.")
+    return [_host(text, f"{path}, line {number}") for number, text in entries]
+
+
+def deal_hosts(hosts: Sequence[Host], agents: Sequence[int], listen: str = "127.0.0.1") -> dict[int, Endpoint]:
+    """Agent n goes to line n mod the number of lines, on the first port from that line's that is still free."""
+    endpoints: dict[int, Endpoint] = {}
+    taken: set[tuple[str, int]] = set()
+    slots: Counter[str] = Counter()
+    for n in agents:
+        host = hosts[n % len(hosts)]
+        port = next((port for port in range(host.port, 65536) if (host.name, port) not in taken), None)
+        if port is None:
+            raise BadInput(f"{host.name} runs out of ports above {host.port}. Give it a lower first port.")
+        taken.add((host.name, port))
+        endpoints[n] = Endpoint(tcp(_interface(host, listen), port), tcp(host.name, port), slots[host.name])
+        slots[host.name] += 1
+    return endpoints
+
+
+def _interface(host: Host, listen: str) -> str:
+    """All interfaces by default, since behind NAT a host cannot bind the address that others use."""
+    if not is_loopback(listen):
+        return listen
+    if is_loopback(host.name):
+        return "127.0.0.1" if host.name == "localhost" else host.name
+    return "::" if ":" in host.name else "0.0.0.0"
+
+
+def _host(text: str, where: str) -> Host:
+    try:
+        if not (match := _LINE.fullmatch(text)) or not 0 < (port := int(match[3] or FIRST_PORT)) < 65536:
+            raise ValueError
+        if match[1] or re.fullmatch(r"[0-9.]+", match[2]):
+            ipaddress.ip_address(match[1] or match[2])
+    except ValueError:
+        raise BadInput(f"{where}: {text[:60]!r} is not a host. Write HOST, HOST:PORT or [IPv6]:PORT.") from None
+    return Host((match[1] or match[2]).lower(), port)

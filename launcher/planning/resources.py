@@ -1,0 +1,132 @@
+"""How much memory and disk a run will take, and whether this machine has them."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from agent.catalogue import MODELS, Choice
+from agent.errors import BadInput
+from agent.learning.data import Task
+from agent.learning.devices import gpus, pick_device
+from agent.learning.models import Size
+from launcher.components import options
+from runlog.plan import Plan, Seat
+
+LIBRARIES, PROCESS, CUDA_CONTEXT = 450e6, 12e6, 500e6
+
+
+@dataclass(frozen=True)
+class Needs:
+    """In bytes."""
+
+    memory: float
+    disk: float
+
+    def __str__(self) -> str:
+        return f"about {amount(self.memory)} of memory and {amount(self.disk)} of disk"
+
+
+def model_size(model: Choice, task: Task) -> Size:
+    defaults = {name: parameter.default for name, parameter in options(MODELS, model.name).items()}
+    size: Size = MODELS.function(model.name).__globals__["size"](task.shape, task.classes, **defaults | model.options)
+    return size
+
+
+def estimate(plan: Plan) -> Needs:
+    settings, model = plan.settings, 4 * model_size(plan.model, plan.data.task).entries
+    seats, honest = [plan.seats[n] for n in plan.present], len(plan.honest)
+    stored = math.prod(plan.data.task.shape) * plan.data.item_bytes
+    data = stored * (sum(seat.samples for seat in seats) + sum(plan.data.test_counts))
+    if settings["transport"] == "inproc":
+        agents = sum(model * (_heard(seat) + 4) for seat in seats) + max(_activations(plan, seat) for seat in seats)
+    else:
+        agents = sum(PROCESS + _working_memory(plan, seat, on_host=True) for seat in seats)
+    evaluations = plan.rounds // settings["eval_every"] + 2
+    keep, every = settings["keep_snapshots"], settings["checkpoint_every"]
+    snapshots = evaluations if keep == "all" else min(evaluations, keep + 2)
+    checkpoints = (
+        min(plan.reach // every + 4, -(-plan.rounds // every)) * (1 + bool(settings["momentum"])) if every else 0
+    )
+    return Needs(
+        LIBRARIES + 2 * data + agents + model * (honest + 5), data + model * honest * (snapshots + checkpoints)
+    )
+
+
+def refuse_what_cannot_fit(plan: Plan, folder: Path | None) -> None:
+    """Without a `folder`, the disk is not checked: a resumed run already holds most of what it needs."""
+    needs, memory = estimate(plan), available_memory()
+    _check_gpus(plan)
+    if needs.memory > memory:
+        raise BadInput(
+            f"This run needs about {amount(needs.memory)} of memory, and {amount(memory)} is available. "
+            "Use fewer agents, a sparser graph, a smaller batch or model, --transport inproc, or several hosts."
+        )
+    if folder is None:
+        return
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    if needs.disk > free:
+        raise BadInput(
+            f"This run needs about {amount(needs.disk)} of disk, and {folder} has {amount(free)}. "
+            "Use --keep-snapshots 1, a larger --eval-every, or another --out."
+        )
+
+
+def available_memory() -> float:
+    """A container's or a batch job's limit counts too."""
+    memory = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):
+        group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
+        memory = min(memory, int(Path("/sys/fs/cgroup", group, "memory.max").read_text()))
+    return memory
+
+
+def amount(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
+
+
+def _check_gpus(plan: Plan) -> None:
+    device, transport = plan.settings["device"], plan.settings["transport"]
+    gpus(plan.settings["eval_device"])
+    if not (usable := gpus(device)):
+        return
+    if transport == "nccl" and len(plan.present) > len(set(usable)):
+        raise BadInput(
+            f"nccl needs a GPU per agent, and there are {len(set(usable))} for {len(plan.present)}. "
+            "Use --transport zmq or gloo, which share GPUs through pinned host buffers."
+        )
+    import torch
+
+    load: Counter[str] = Counter()
+    for slot, n in enumerate(plan.present):
+        own = _working_memory(plan, plan.seats[n], on_host=False) + CUDA_CONTEXT * (transport != "inproc")
+        load[pick_device(device, slot)] += int(own)
+    for name, needed in load.items():
+        if needed > (total := torch.cuda.get_device_properties(name).total_memory):
+            raise BadInput(
+                f"This run needs about {amount(needed)} on {name}, which has {amount(total)}. "
+                "Use more GPUs, fewer agents or a smaller batch."
+            )
+
+
+def _working_memory(plan: Plan, seat: Seat, on_host: bool) -> float:
+    """The inbox, as much again in transit, and a handful of vectors of the agent's own."""
+    model = 4 * model_size(plan.model, plan.data.task).entries
+    computes_here = not on_host or plan.settings["device"] == "cpu"
+    return model * ((1 + on_host) * _heard(seat) + 6) + _activations(plan, seat) * computes_here
+
+
+def _heard(seat: Seat) -> int:
+    """An attacker also stacks what it hears, and forges a message per victim."""
+    return (len(seat.weights) + len(seat.tapped)) * (1 if seat.role == "honest" else 2)
+
+
+def _activations(plan: Plan, seat: Seat) -> float:
+    batch = seat.samples if plan.settings["batch_size"] == "full" else plan.settings["batch_size"]
+    return float(4 * model_size(plan.model, plan.data.task).activations * batch * (seat.role == "honest"))

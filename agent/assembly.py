@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+import torch
 from torch import Tensor
 
 from agent import checkpoints
@@ -16,6 +17,7 @@ from agent.journal import Journal, parse
 from agent.learning.data import Samples
 from agent.learning.learner import Learner
 from agent.recorder import Recorder
+from agent.storage import read_arrays
 from agent.transport.links import Links
 from attacks.context import Crash
 
@@ -33,6 +35,10 @@ class Life:
 
     def assemble(self, connect: Connect) -> Agent:
         learner = Learner(self.bundle, Samples.mapped(self.home.shard))
+        if self.bundle.training.given_start:
+            if (content := read_arrays(self.home.start)) is None:
+                raise OSError(f"{self.home.start} is missing or torn")
+            learner.model.copy_(torch.from_numpy(content[0]["model"]))
         state = self.recorder.restore(self._first_round(), learner.model)
         self.links = connect(self.bundle, self.home, learner.model)
         self.links.tally = self.recorder.tally

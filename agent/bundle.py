@@ -37,6 +37,8 @@ class Training:
     augment: bool = False
     device: str = "cpu"
     deterministic: bool = False
+    given_start: bool = False
+    """The starting model lies beside the shard."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Bundle:
     weights: list[float]
     taps: list[Peer] = field(default_factory=list)
     brief: Brief | None = None
+    diagnostics: bool = False
+    """Snapshots also hold the model from before the aggregation."""
     slot: int = 0
     """Its place among the agents of its machine, by which GPUs are dealt."""
 
@@ -110,6 +114,7 @@ class Home:
         self.bundle = path / "bundle.json"
         self.secrets = path / "secrets.json"
         self.shard = path / "shard"
+        self.start = self.shard / "start.safetensors"
         self.pid = path / "pid"
         self.log = path / "log"
         self.journal = path / "journal.jsonl"

@@ -50,7 +50,7 @@ class ByzantineAgent:
             for peer, weight in zip(self.bundle.neighbours, self.bundle.weights, strict=True):
                 pull.add_(self._seen.get(peer.id, self.model) - self.model, alpha=weight)
             self.model.add_(pull)
-        self.recorder.record(k, None, self.state)
+        self.recorder.record(k, {}, self.state)
 
     def state(self) -> dict[str, Any]:
         return {**(self.learner.state() if self._trained >= 0 else {}), **prefixed("attack", self._state)}

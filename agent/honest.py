@@ -21,6 +21,9 @@ class HonestAgent:
     def __init__(self, bundle: Bundle, learner: Learner, links: Links, recorder: Recorder) -> None:
         self.learner, self.links, self.recorder = learner, links, recorder
         self.model = learner.model
+        self.saved = {"model": self.model}
+        """What a snapshot holds."""
+        self.diagnostics = bundle.diagnostics
         self.rule = RULES.bind(bundle.rule)
         self.context = rule_context(bundle, bundle.id, bundle.weights, bundle.tolerance, learner, learner.loss)
 
@@ -32,18 +35,21 @@ class HonestAgent:
         inbox, valid = self.links.receive(k, self.model)
         self.learner.flat.mend_variances(inbox)
         model, kept = split(self.rule(self.model, inbox, self.context.begin(k, valid)))
+        if self.diagnostics:
+            self.saved["before"] = self.model.clone()
         self.model.copy_(model)
         if kept is not None:
             self.recorder.tally.keep(self.links.sources, kept)
-        self.recorder.record(k, self.model, self.state)
+        self.recorder.record(k, self.saved, self.state)
 
     def state(self) -> dict[str, Any]:
-        return {**self.learner.state(), **prefixed("rule", self.context.state)}
+        return {**self.saved, **self.learner.state(), **prefixed("rule", self.context.state)}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.learner.restore(state)
         self.context.state = unprefixed("rule", state)
-        self.recorder.snapshot(self.model)
+        self.saved |= {"before": state["before"]} if "before" in state else {}
+        self.recorder.snapshot(self.saved)
 
 
 def rule_context(

@@ -46,14 +46,15 @@ class Recorder:
         self._steady_from = self._latest = time.perf_counter()
         self._journal.write("ready", round=self.round)
 
-    def snapshot(self, model: Tensor) -> None:
+    def snapshot(self, models: dict[str, Tensor]) -> None:
         """Save the model if this round is one to evaluate."""
-        if self._is_due(self._bundle.eval_every):
+        if models and self._is_due(self._bundle.eval_every):
             self._home.snapshots.path.mkdir(exist_ok=True)
-            crc = write_arrays(self._home.snapshots.at(self.round), {"model": model.cpu().numpy()})
+            arrays = {name: model.cpu().numpy() for name, model in models.items()}
+            crc = write_arrays(self._home.snapshots.at(self.round), arrays)
             self._write("progress", snapshot=crc)
 
-    def record(self, k: int, model: Tensor | None, state: Callable[[], dict[str, Any]]) -> None:
+    def record(self, k: int, models: dict[str, Tensor], state: Callable[[], dict[str, Any]]) -> None:
         """Round k is complete."""
         self.round, self._latest = k + 1, time.perf_counter()
         self._done += 1
@@ -63,8 +64,7 @@ class Recorder:
             return
         periods = filter(None, (self._bundle.eval_every, self._bundle.checkpoint_every))
         self._next_round = min(self._bundle.rounds, *(self.round + every - self.round % every for every in periods))
-        if model is not None:
-            self.snapshot(model)
+        self.snapshot(models)
         if self._is_due(self._bundle.checkpoint_every) and (values := state()):
             checkpoints.save(self._home.checkpoints, self.round, {**values, "tally": self._counts()}, self._bundle)
         if self._latest >= self._next_line:

@@ -19,15 +19,37 @@ if TYPE_CHECKING:
     from agent.errors import BadInput
     from launcher.api import report, resume, run
     from launcher.experiment import Experiment
+    from launcher.lab.cooperation import cooperation
+    from launcher.lab.paper import paper
+    from launcher.lab.stability import stability
+    from launcher.lab.sweeps import Study, sweep
     from launcher.results import Results, RunFailed
 
-__all__ = ["BadInput", "Experiment", "Results", "RunFailed", "report", "resume", "run"]
+__all__ = [
+    "BadInput",
+    "Experiment",
+    "Results",
+    "RunFailed",
+    "Study",
+    "cooperation",
+    "paper",
+    "report",
+    "resume",
+    "run",
+    "stability",
+    "sweep",
+]
 
 _MODULES = {
     "BadInput": "agent.errors",
     "Experiment": "launcher.experiment",
     "Results": "launcher.results",
     "RunFailed": "launcher.results",
+    "Study": "launcher.lab.sweeps",
+    "cooperation": "launcher.lab.cooperation",
+    "paper": "launcher.lab.paper",
+    "stability": "launcher.lab.stability",
+    "sweep": "launcher.lab.sweeps",
 }
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import zmq
 
 from agent.bundle import Brief, Bundle, Network, Peer, Secrets, Training
-from agent.catalogue import RULES, SCHEDULES
+from agent.catalogue import RULES
 from agent.storage import write_record
 from agent.transport.shaping import Shape
 from attacks.context import Victim
@@ -37,7 +37,7 @@ class Bundler:
         self._training = Training(
             task=plan.data.task,
             model=plan.model,
-            schedule=choose(SCHEDULES, settings.schedule),
+            schedule=plan.schedule,
             lr=plan.settings["lr"],
             l2=plan.settings["l2"],
             batch_size=settings.batch_size if isinstance(settings.batch_size, int) else None,
@@ -46,6 +46,7 @@ class Bundler:
             augment=settings.augment,
             device=settings.device,
             deterministic=settings.deterministic,
+            given_start=settings.init is not None,
         )
 
     def write(self, folder: RunFolder) -> None:
@@ -77,6 +78,7 @@ class Bundler:
             weights=[seat.weights[m] for m in linked],
             taps=[self._peer(other.id) for other in self._plan.seats if n in other.tapped],
             brief=Brief(seat.attack, [self._victim(m) for m in linked], seat.tapped) if seat.attack else None,
+            diagnostics=settings.diagnostics,
             slot=self._endpoints[n].slot if self._endpoints else self._plan.present.index(n),
         )
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import signal
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from agent.errors import BadInput, unknown
-from launcher.flags import Command, experiment_flags, experiment_from
+from launcher.flags import experiment_flags, experiment_from, stacked
+from launcher.lab.commands import COMMANDS
 from launcher.results import RunFailed
 
 
@@ -49,16 +49,14 @@ def launch(ctx: click.Context, /, **flags: Any) -> None:
         raise BadInput(f"Flags before `{ctx.invoked_subcommand}` would have no effect. Put its own flags after it.")
 
 
-def _folder_flags(command: Command) -> Command:
-    flags: list[Callable[[Command], Command]] = [
-        click.argument("folder", metavar="DIR"),
-        click.option("--data-dir", metavar="DIR", help="Where the run's data is now, if it has moved."),
-        click.option("--quiet", is_flag=True, help="Show only warnings and one closing line."),
-        click.option("--json", is_flag=True, help="Print summary.json alone on stdout."),
-    ]
-    for flag in reversed(flags):
-        command = flag(command)
-    return command
+_folder_flags = stacked(
+    click.argument("folder", metavar="DIR"),
+    click.option("--data-dir", metavar="DIR", help="Where the run's data is now, if it has moved."),
+    click.option("--quiet", is_flag=True, help="Show only warnings and one closing line."),
+    click.option("--json", is_flag=True, help="Print summary.json alone on stdout."),
+)
+for _command in COMMANDS:
+    launch.add_command(_command)
 
 
 @launch.command("list")

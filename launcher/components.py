@@ -6,6 +6,7 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -70,9 +71,8 @@ def is_path(catalogue: Catalogue, name: str) -> bool:
 
 def options(catalogue: Catalogue, name: str) -> dict[str, inspect.Parameter]:
     """A component's keyword-only parameters, with their annotations evaluated."""
-    if catalogue is DATASETS:
-        return _keywords(standardization)
-    return _keywords(catalogue.functions[name]) if name in catalogue.functions else {}
+    own = _keywords(catalogue.functions[name]) if name in catalogue.functions else {}
+    return own | (_keywords(standardization) if catalogue is DATASETS else {})
 
 
 def number(value: Any) -> Any:
@@ -98,6 +98,7 @@ def _is_file(catalogue: Catalogue, text: str) -> bool:
         return False
 
 
+@cache
 def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     found = {n: p for n, p in inspect.signature(function).parameters.items() if p.kind is p.KEYWORD_ONLY}
     # Only these are evaluated: the other annotations name torch, which is not imported here.

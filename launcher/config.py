@@ -44,10 +44,7 @@ def read_config(path: Path) -> Config:
         raise BadInput(f"{path} holds no settings. Write one `key: value` per line, such as `byz: 2`.")
     values = _plain(root, path, iter(range(MAX_VALUES)), 0)
     check_format(values.pop("format", FORMAT), path)
-    for key in ("topology", "dataset", "data_dir"):
-        if isinstance(text := as_text(values.get(key)), str):
-            values[key] = _beside(path, key, text)
-    return Config(path, values, {key_of(key.value): key.start_mark.line + 1 for key, _ in root.value})
+    return Config(path, {key: beside(path, key, value) for key, value in values.items()}, _lines(root))
 
 
 def config_text(given: Experiment, derived: dict[str, Any]) -> str:
@@ -102,12 +99,23 @@ def _plain(node: Any, path: Path, budget: Iterator[int], depth: int) -> Any:
     return mapping
 
 
-def _beside(config: Path, key: str, text: str) -> str:
+def beside(config: Path, key: str, value: Any) -> Any:
     """A relative path is looked for beside the file first, and then in the current folder."""
-    name, colon, options = (text, "", "") if key == "data_dir" else text.partition(":")
-    is_file = key == "data_dir" or is_path(COMPONENTS[key], name)
+    if key not in ("topology", "dataset", "data_dir", "init") or not isinstance(text := as_text(value), str):
+        return value
+    name, colon, options = text.partition(":") if key in COMPONENTS else (text, "", "")
+    is_file = key not in COMPONENTS or is_path(COMPONENTS[key], name)
     candidate = config.absolute().parent / name
     with suppress(OSError, ValueError):
-        if is_file and name != "auto" and candidate.exists():
+        if is_file and name not in ("", "auto") and candidate.exists():
             return f"{candidate}{colon}{options}"
     return text
+
+
+def _lines(node: Any) -> dict[str, int]:
+    """The line of each key. A sweep file has them in sections, where the outermost and first counts."""
+    if isinstance(node, yaml.ScalarNode):
+        return {}
+    pairs = node.value if isinstance(node, yaml.MappingNode) else [(None, item) for item in node.value]
+    inner = {name: line for _, value in reversed(pairs) for name, line in _lines(value).items()}
+    return inner | {key_of(key.value): key.start_mark.line + 1 for key, _ in pairs if key}

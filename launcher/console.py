@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -25,27 +25,65 @@ from rich.text import Text
 from agent.learning.data import Progress as DownloadProgress
 from launcher.planning.resources import estimate
 from runlog import describe
-from runlog.figures import FIGURES, OWN_FIGURES, cached, show
+from runlog.figures import FIGURES, OWN_FIGURES, VALIDATION, cached, show
 from runlog.folder import RunFolder
 from runlog.journals import Journals
 from runlog.outputs import Outputs
 from runlog.plan import Plan
+from runlog.theory.theorems import QUANTITIES
 
 MOST_ROWS = 20
 
 
 class Display:
-    def __init__(self, quiet: bool, as_json: bool, report: bool = True) -> None:
+    def __init__(self, quiet: bool, as_json: bool, report: bool = True, mute: bool = False) -> None:
+        """`mute` shows nothing at all: for the cells of a study, which speaks for them."""
         self.report = report
         self._quiet, self._json = quiet, as_json
         # Markup is off, so that a user's text stays text.
         self._out = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
         self._err = Console(markup=False, highlight=False, emoji=False, force_jupyter=False, stderr=True)
+        self._out.quiet = self._err.quiet = mute
         self._bar: Progress | None = None
         self._shown = -1
 
     def warn(self, message: str) -> None:
         self._err.print(Text.assemble(("warning: ", "bold yellow"), message), soft_wrap=True)
+
+    def say(self, message: str) -> None:
+        if not self._quiet:
+            self._err.print(message, soft_wrap=True)
+
+    @contextmanager
+    def counting(self, unit: str, total: int) -> Iterator[Callable[[int, str], None]]:
+        """A bar on a terminal; elsewhere a line for every twentieth."""
+        bar = self._progress(
+            TextColumn(unit),
+            MofNCompleteColumn(),
+            BarColumn(),
+            TextColumn("{task.description}"),
+            transient=True,
+            auto_refresh=False,
+        )
+        task, said = bar.add_task("", total=total), {0}
+
+        def advance(done: int, remark: str) -> None:
+            if self._err.is_terminal:
+                bar.update(task, completed=done, description=remark, refresh=True)
+            elif 20 * done // total not in said:
+                said.add(20 * done // total)
+                self.say(f"{unit} {done}/{total}  {remark}")
+
+        with bar if self._err.is_terminal else nullcontext():
+            yield advance
+
+    def study(self, title: str, table: Sequence[dict[str, Any]], folder: Path, facts: object = None) -> None:
+        if self._json:
+            print(json.dumps(facts, indent=1))
+            return
+        if table and not self._quiet:
+            self._out.print(_table(title, list(table[0]), [list(row.values()) for row in table], "report.html"))
+        self._out.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 
     @contextmanager
     def downloads(self) -> Iterator[DownloadProgress]:
@@ -139,8 +177,12 @@ def _tables(outputs: Outputs) -> Iterator[Table]:
             own = [summary["agents"][n] for n in summary["covers"]]
             rows = [[agent["id"], *(show(name, agent[name]) for name in OWN_FIGURES)] for agent in own]
             yield _table("Each agent's own model", ["agent", *OWN_FIGURES], rows, "agents.csv")
-        rows = [[name, show(name, summary[name])] for name in FIGURES]
+        rows = [[name, show(name, summary[name])] for name in FIGURES | VALIDATION if name in summary]
         yield _table("The average honest model", ["figure", f"round {summary['round']:,}"], rows)
+    if found := summary["diagnostics"]:
+        rows = [[symbol, show(name, found[name])] for name, (symbol, _) in QUANTITIES.items()]
+        rows += [[each["condition"], each["verdict"]] for each in found["conditions"]]
+        yield _table("The theory, measured", ["figure", "value"], rows)
     if faults := describe.faults(summary):
         rows = [list(row.values()) for row in faults]
         yield _table("Messages that honest agents could not use", list(faults[0]), rows, "report.html")
@@ -150,7 +192,7 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], re
     caption = f"{len(rows) - MOST_ROWS} more in {rest}" if len(rows) > MOST_ROWS else None
     table = Table(title=f"\n{title}", caption=caption, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
     for column in columns:
-        left = column in ("figure", "role", "reasons")
+        left = column in ("figure", "role", "reasons", "comparison", "rule", "attack")
         table.add_column(column.replace("_", " "), justify="left" if left else "right", overflow="fold")
     for row in rows[:MOST_ROWS]:
         table.add_row(*map(str, row))

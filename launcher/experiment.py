@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -63,8 +64,14 @@ class Experiment(BaseModel):
     partition: str = setting("dirichlet", "How the data is dealt out.")
     beta: Positive = setting(1.0, "The Dirichlet parameter: the smaller, the more heterogeneous.")
     samples: Count | None = setting(None, "Samples per agent (their mean, where sizes vary).", "all the data")
+    validation: Annotated[float, Field(ge=0)] = setting(
+        0.0, "Hold training data out for validation: a fraction below 1, or a number of samples."
+    )
     holders: Literal["all", "honest"] = setting("all", "Who is dealt a shard.")
     model: str = setting("softmax", "The model.")
+    init: Annotated[float, Field(ge=0, le=1e30)] | Path | None = setting(
+        None, "The starting point: the scale of a random draw, or a model file.", "zeros; a draw for neural models"
+    )
     l2: Annotated[float, Field(ge=0)] | None = setting(None, "Weight decay.", "0.01; 5e-4 for neural models")
     rounds: Count = setting(2000, "How many rounds to train.")
     batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] = setting(
@@ -78,6 +85,7 @@ class Experiment(BaseModel):
     eval_samples: Count | None = setting(None, "Evaluate on this many of the test set and of each shard.", "all")
     eval_device: Device | None = setting(None, "Where the models are evaluated.", "as --device")
     eval_every: Count = setting(100, "Rounds between evaluations. Round 0 and the last are always evaluated.")
+    diagnostics: bool = setting(False, "Also measure the theory's quantities. The model's bits do not change.")
     checkpoint_every: Natural = setting(100, "Rounds between checkpoints; 0 writes none.")
     keep_snapshots: Count | Literal["all"] | None = setting(
         None, "How many evaluated rounds keep their model snapshots.", "all; 1 for models above 1 MB"
@@ -115,11 +123,16 @@ class Experiment(BaseModel):
 
         config = read_config(user_path(path))
         with config.locating(settings.tidy(overrides, KEYS, keep_auto=True)):
-            return cls(**settings.overlay(config.values, overrides, KEYS))
+            return cls.layered(config.values, overrides)
+
+    @classmethod
+    def layered(cls, *layers: dict[str, Any]) -> Experiment:
+        """Each layer of settings wins over those before it."""
+        return cls(**reduce(lambda base, top: settings.overlay(base, top, KEYS), layers))
 
     def replace(self, **changes: Any) -> Experiment:
         """A checked copy with some settings changed."""
-        return type(self)(**settings.overlay(self.model_dump(by_alias=True), changes, KEYS))
+        return self.layered(self.model_dump(by_alias=True, exclude_unset=True), changes)
 
     @model_validator(mode="after")
     def _agree(self) -> Experiment:
@@ -128,6 +141,12 @@ class Experiment(BaseModel):
                 raise BadInput("--byz-ids names an agent twice. Name each one once.")
             if self.byz not in (None, len(self.byz_ids)):
                 raise BadInput(f"--byz is {self.byz}, but --byz-ids names {len(self.byz_ids)}. Leave --byz out.")
+        if self.validation > 1 and self.validation % 1:
+            raise BadInput(
+                f"--validation cannot be {self.validation:g}: make it a fraction below 1, or a whole number."
+            )
+        if self.l2 == 0 and self.schedule.startswith("theory"):
+            raise BadInput("--schedule theory divides by l2. Make --l2 greater than 0.")
         if not self.attack:
             raise BadInput("--attack is empty. Name one, or leave it out for sign-flip.")
         if self.agents is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, Literal, TypeVar
 
 import click
@@ -16,10 +17,16 @@ from launcher.settings import COMPONENTS, REPEATED
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
+def stacked(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several click decorators as one, in the order that --help shows."""
+    return lambda command: reduce(lambda decorated, flag: flag(decorated), reversed(flags), command)
+
+
 def experiment_flags(command: Command) -> Command:
-    for name, field in reversed(Experiment.model_fields.items()):
-        command = _option(field.alias or name, field)(command)
-    return click.option("--config", metavar="FILE", help="A YAML file with these settings. Flags win.")(command)
+    config = click.option("--config", metavar="FILE", help="A YAML file with these settings. Flags win.")
+    return stacked(config, *(_option(field.alias or name, field) for name, field in Experiment.model_fields.items()))(
+        command
+    )
 
 
 def experiment_from(flags: dict[str, Any]) -> Experiment:
@@ -29,7 +36,7 @@ def experiment_from(flags: dict[str, Any]) -> Experiment:
     return Experiment(**given) if config is None else Experiment.from_file(config, **given)
 
 
-def _option(key: str, field: FieldInfo) -> Callable[[Command], Command]:
+def _option(key: str, field: FieldInfo) -> Callable[[Any], Any]:
     flag, extra = canonical(key), field.json_schema_extra
     derived = extra.get("derived") if isinstance(extra, dict) else None
     default = derived or (", ".join(field.default) if key in REPEATED else field.default)
@@ -43,7 +50,7 @@ def _option(key: str, field: FieldInfo) -> Callable[[Command], Command]:
 def _metavar(key: str, field: FieldInfo) -> str:
     if typing.get_origin(field.annotation) is Literal:
         return "|".join(typing.get_args(field.annotation))
-    if key in COMPONENTS:
-        return "NAME"
+    if key in COMPONENTS or key == "init":
+        return "X|FILE" if key == "init" else "NAME"
     kinds = {"Path": "DIR", "tuple[str": "SPEC", "tuple": "IDS", "float": "X", "int": "N"}
     return next((name for kind, name in kinds.items() if kind in str(field.annotation)), "TEXT")

@@ -88,6 +88,11 @@ def _obey(order: dict[str, Any], jobs: dict[str, Any], children: dict[int, str],
         for pid in [pid for pid, name in children.items() if name in order["names"]]:
             os.kill(pid, order["signal"])
         return
+    if order["job"] == "cell":
+        from launcher.lab import cells
+
+        jobs["cell"] = cells.work_here
+        cells.prepare(Path(order["path"]))
     server = os.getpid()
     if pid := os.fork():
         children[pid] = order["name"]

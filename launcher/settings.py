@@ -100,11 +100,19 @@ def _single(key: str, value: Any) -> Any:
         parse_link(value)
     elif key in COMPONENTS and isinstance(value := as_text(value), str):
         return str(choose(COMPONENTS[key], value))
-    elif key in PATHS and isinstance(value, str | Path):
+    elif (key in PATHS or (key == "init" and not _is_number(value))) and isinstance(value, str | Path):
         return user_path(value)
     elif isinstance(value, str):
-        return number(value.strip().lower())
+        return float(value) if key == "init" else number(value.strip().lower())
     return value
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _ids(value: Any) -> Any:

@@ -7,12 +7,12 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from agent.errors import BadInput
-from agent.learning.data import Dataset, Indices
-from agent.storage import lock, write_record, write_text
+from agent.learning.data import Dataset
+from agent.storage import lock, write_arrays, write_record, write_text
 from launcher.config import config_text
 from launcher.planning import Draft
 from runlog.folder import RunFolder
@@ -39,28 +39,38 @@ def create_folder(draft: Draft) -> RunFolder:
 def write_plan(folder: RunFolder, draft: Draft) -> RunFolder:
     """plan.json comes last: with it, the folder holds a run."""
     write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
-    folder.write_shards(draft.shards)
+    folder.write_shards(draft.shards, draft.held_out)
+    if draft.start is not None:
+        write_arrays(folder.start, {"model": draft.start})
     write_record(folder.plan, draft.plan)
     return folder
 
 
-@contextmanager
-def exclusively(folder: RunFolder) -> Iterator[None]:
+def exclusively(folder: RunFolder) -> AbstractContextManager[None]:
     """Be the only launcher of this run."""
     folder.agents.mkdir(exist_ok=True)
-    descriptor = os.open(folder.agents, os.O_RDONLY)
+    return holding(folder.agents, f"The run in {folder.path} is still going. Wait for it, or stop it first.")
+
+
+@contextmanager
+def holding(path: Path, refusal: str) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         if not lock(descriptor):
-            raise BadInput(f"The run in {folder.path} is still going. Wait for it, or stop it first.")
+            raise BadInput(refusal)
         yield
     finally:
         os.close(descriptor)
 
 
-def stage(folder: RunFolder, plan: Plan, dataset: Dataset, shards: list[Indices]) -> None:
+def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
+    shards = folder.read_shards()
+    dataset.train[folder.read_held_out()].save(folder.validation_set)
     dataset.test.save(folder.test_set)
     for n in plan.present:
         dataset.train[shards[n]].save(folder.home(n).shard)
+        if plan.settings["init"] is not None:
+            shutil.copyfile(folder.start, folder.home(n).start)
 
 
 def unstage(folder: RunFolder, plan: Plan) -> None:

@@ -29,6 +29,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+SYMBOLS = {"sigma2": "σ²", "delta2": "δ²", "rho": "contraction ρ"}
 LABELLED = 40
 Rows = Sequence[dict[str, Any]]
 
@@ -57,7 +58,7 @@ def graph(plan: Plan) -> str:
             axes.text(x, y, str(n), color="white", ha="center", va="center_baseline", size=min(11, 300 / count))
     axes.set_axis_off()
     figure.legend(loc="lower center", ncols=2, markerscale=math.sqrt(70 / size))
-    return _svg(figure)
+    return as_url(figure)
 
 
 @matplotlib.rc_context(STYLE)
@@ -77,16 +78,16 @@ def class_mix(plan: Plan) -> str:
     if len(names := [name[:10] for name in plan.data.class_names]) <= 25:
         tilt: dict[str, Any] = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 2 else {}
         axes.set_xticks(range(len(names)), names, size=9, **tilt)
-    return _svg(figure)
+    return as_url(figure)
 
 
 @matplotlib.rc_context(STYLE)
 def curves(rows: Rows, names: Sequence[str]) -> str:
     figure, axes = _axes(names[0], [row[name] for row in rows for name in names])
     for name, (colour, style) in zip(names, LINES, strict=False):
-        _line(axes, rows, name, color=colour, linestyle=style, label=name.replace("_", " "))
+        _line(axes, rows, name, color=colour, linestyle=style, label=SYMBOLS.get(name, name.replace("_", " ")))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=9, columnspacing=1)
-    return _svg(figure)
+    return as_url(figure)
 
 
 @matplotlib.rc_context(STYLE)
@@ -99,7 +100,7 @@ def own_curves(rows: Rows, name: str) -> str:
     for own in by_agent.values():
         _line(axes, own, name, color=BLUE, linewidth=1, alpha=0.6)
     axes.set_title(f"each agent's own {name.replace('_', ' ')}", size=9)
-    return _svg(figure)
+    return as_url(figure)
 
 
 def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
@@ -110,7 +111,11 @@ def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
     positive = [value for value in values if value and value > 0]
     if name.endswith("accuracy"):
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    elif name.endswith(("loss", "consensus_error")) and positive and max(positive) > 100 * min(positive):
+    elif (
+        name.endswith(("loss", "consensus_error", "optimization_error", "sigma2"))
+        and positive
+        and max(positive) > 100 * min(positive)
+    ):
         axes.set_yscale("log", nonpositive="mask")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
@@ -122,7 +127,7 @@ def _line(axes: Axes, rows: Rows, name: str, **style: Any) -> None:
     axes.plot([row["round"] for row in rows], values, marker="o" if len(rows) < 4 else "", **style)
 
 
-def _svg(figure: Figure) -> str:
+def as_url(figure: Figure) -> str:
     """As a data URL: inside an <img>, nothing in a picture can run."""
     content = io.BytesIO()
     figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})

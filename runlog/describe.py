@@ -33,6 +33,10 @@ def setup(plan: Plan) -> dict[str, str]:
     }
 
 
+def sentences(plan: Plan) -> list[str]:
+    return [" ".join(f"{name.capitalize()}: {text}." for name, text in setup(plan).items())]
+
+
 def faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
     """One row per sender that honest agents missed, lost or refused, with their counts summed."""
     rows: dict[int, Counter[str]] = {}
@@ -63,6 +67,8 @@ def _extras(settings: dict[str, Any]) -> str:
     extras = {
         f"momentum {settings['momentum']:g}": settings["momentum"],
         f"{settings['local_steps']} local steps": settings["local_steps"] > 1,
+        f"starting from {settings['init']}": settings["init"] is not None,
+        f"validation {settings['validation']:g}": settings["validation"],
         "crop and flip": settings["augment"],
         f"on {settings['device']}": settings["device"] != "cpu",
         f"evaluated on at most {settings['eval_samples']} samples per set": settings["eval_samples"],

@@ -16,9 +16,12 @@ from torch.nn.functional import cross_entropy
 from agent.learning.data import Samples
 from agent.learning.flat import FlatModel
 from agent.learning.linear import Softmax
-from runlog.figures import Evaluation, Values
+from agent.storage import Arrays
+from runlog.figures import Evaluation, finite
 from runlog.plan import Plan
 from runlog.samples import RunSamples
+from runlog.theory.measure import Instruments
+from runlog.theory.mixing import class_mixes
 
 BATCH = 250
 """Fixed, because a batch's size changes the bits of its sums."""
@@ -38,16 +41,18 @@ class Score:
 
 
 class Evaluator:
-    def __init__(self, plan: Plan, samples: RunSamples, device: str = "cpu") -> None:
+    def __init__(self, plan: Plan, samples: RunSamples, device: str, instruments: Instruments | None) -> None:
+        self._instruments = instruments
         self._task, self._samples = plan.data.task, samples
-        self._mixes = {n: np.array(plan.seats[n].class_counts) / plan.seats[n].samples for n in plan.honest}
+        self._mixes = class_mixes(plan)
         self._flat = FlatModel(plan.model, plan.data.task, plan.seed, device)
         self._flat.module.eval()
         self._batch = torch.empty(BATCH, *self._task.shape)
 
     @torch.no_grad()
     @np.errstate(all="ignore")
-    def evaluate(self, k: int, covers: dict[int, int], models: dict[int, Tensor]) -> Evaluation:
+    def evaluate(self, k: int, covers: dict[int, int], snapshots: dict[int, Arrays]) -> Evaluation:
+        models = {n: torch.from_numpy(snapshot["model"]) for n, snapshot in snapshots.items()}
         centre = average(list(models.values()))
         mix = np.mean([self._mixes[n] for n in models], axis=0)
         test, *own_tests = self._scores([centre, *models.values()], self._samples.test)
@@ -55,8 +60,14 @@ class Evaluator:
         figures = _figures([pair[0] for pair in pairs], test, mix)
         figures["consensus_error"] = _mean([self._squared_distance(model, centre) for model in models.values()])
         figures["local_test_accuracy"] = _mean([score.accuracy for score in own_tests])
-        own = {n: _finite(_figures([p[1]], t, mix)) for n, p, t in zip(models, pairs, own_tests, strict=True)}
-        return Evaluation(k, covers, _finite(figures), own, model_sha256(list(models.values())))
+        own = {n: finite(_figures([p[1]], t, mix)) for n, p, t in zip(models, pairs, own_tests, strict=True)}
+        if len(self._samples.validation):
+            held, *own_held = self._scores([centre, *models.values()], self._samples.validation)
+            for prefix, scores in (("", [held]), ("local_", own_held)):
+                figures[f"{prefix}validation_loss"] = _mean([score.loss for score in scores])
+                figures[f"{prefix}validation_accuracy"] = _mean([score.accuracy for score in scores])
+        theory = self._instruments.measure(centre, snapshots, test.class_loss) if self._instruments else None
+        return Evaluation(k, covers, finite(figures), own, model_sha256(list(models.values())), theory)
 
     def _squared_distance(self, a: Tensor, b: Tensor) -> float:
         return float((a - b)[: self._flat.parameters].double().square_().sum())
@@ -126,7 +137,3 @@ def _figures(shards: Sequence[Score], test: Score, mix: NDArray[np.float64]) -> 
 
 def _mean(values: Sequence[float]) -> float:
     return sum(values) / len(values)
-
-
-def _finite(figures: dict[str, float]) -> Values:
-    return {name: value if math.isfinite(value) else None for name, value in figures.items()}

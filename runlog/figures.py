@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from agent.errors import BadInput
@@ -19,8 +20,21 @@ FIGURES = {
     "consensus_error": "mean squared distance of the honest models from their average",
     "local_test_accuracy": "mean test accuracy of the honest agents' own models",
 }
+VALIDATION = {
+    "validation_loss": "loss on the held-out training data",
+    "validation_accuracy": "accuracy on the held-out training data",
+}
+PER_ROUND_THEORY = ("sigma2", "delta2", "rho", "optimization_error")
 OWN_FIGURES = ("train_loss", "test_loss", "train_accuracy", "test_accuracy", "gap", "generalization_error")
 Values = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What `--diagnostics` adds to a round: overall, and by honest agent."""
+
+    overall: Values
+    own: dict[int, Values]
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,7 @@ class Evaluation:
     """The figures of the average model. None stands for what is not finite."""
     own: dict[int, Values]
     model_sha256: str
+    theory: Measurements | None = None
 
 
 def cached(folder: RunFolder, k: int) -> Evaluation | None:
@@ -47,3 +62,7 @@ def show(name: str, value: float | None) -> str:
     if name.endswith("accuracy"):
         return f"{value:.2%}"
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.2e}"
+
+
+def finite(figures: dict[str, float]) -> Values:
+    return {name: float(value) if math.isfinite(value) else None for name, value in figures.items()}

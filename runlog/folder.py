@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agent.bundle import Home, Series
 from agent.errors import BadInput, user_path
 from agent.learning.data import Indices
-from agent.storage import read_arrays, read_record, write_arrays
+from agent.storage import Arrays, read_arrays, read_record, write_arrays
 from runlog.plan import Plan
 
 
@@ -21,6 +22,8 @@ class RunFolder:
         self.shards = path / "shards.safetensors"
         self.agents = path / "agents"
         self.test_set = path / "test-set"
+        self.validation_set = self.test_set / "validation"
+        self.start = path / "start.safetensors"
         self.gathered = Series(path / "gathered", ".json")
         self.gather_pid = self.gathered.path / "pid"
         self.gather_log = self.gathered.path / "log"
@@ -41,6 +44,7 @@ class RunFolder:
             self.experiment,
             self.plan,
             self.shards,
+            self.start,
             self.agents,
             self.test_set,
             self.gathered.path,
@@ -55,11 +59,24 @@ class RunFolder:
             raise BadInput(f"{self.path} holds no run: it has no plan.json. Name the folder that a run wrote.")
         return read_record(self.plan, Plan)
 
-    def write_shards(self, shards: list[Indices]) -> None:
-        write_arrays(self.shards, {str(n): shard.astype(np.uint32) for n, shard in enumerate(shards)})
+    def write_shards(self, shards: list[Indices], held_out: Indices) -> None:
+        named = {str(n): shard for n, shard in enumerate(shards)} | {"validation": held_out}
+        write_arrays(self.shards, {name: indices.astype(np.uint32) for name, indices in named.items()})
 
     def read_shards(self) -> list[Indices]:
         """Each agent's indices into the training set."""
-        if (content := read_arrays(self.shards)) is None:
-            raise BadInput(f"{self.shards} is missing or damaged. Restore it from a copy, or start a new run.")
-        return [content[0][str(n)].astype(np.int64) for n in range(len(content[0]))]
+        arrays = _arrays(self.shards)
+        return [arrays[str(n)].astype(np.int64) for n in range(len(arrays) - 1)]
+
+    def read_held_out(self) -> Indices:
+        return _arrays(self.shards)["validation"].astype(np.int64)
+
+    def read_start(self) -> NDArray[np.float32] | None:
+        """The starting model, if `--init` gave one."""
+        return _arrays(self.start)["model"] if self.start.exists() else None
+
+
+def _arrays(path: Path) -> Arrays:
+    if (content := read_arrays(path)) is None:
+        raise BadInput(f"{path} is missing or damaged. Restore it from a copy, or start a new run.")
+    return content[0]

@@ -9,16 +9,16 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from agent.learning.devices import pick_device
 from agent.learning.flat import FlatModel, numerics
-from agent.storage import read_arrays, replacing, write_record, write_text
+from agent.storage import Arrays, read_arrays, replacing, write_record, write_text
 from runlog.evaluation import Evaluator, average
 from runlog.figures import cached
 from runlog.folder import RunFolder
 from runlog.journals import Journals
 from runlog.samples import run_samples
+from runlog.theory.measure import Instruments
 
 POLL_SECONDS = 0.1
 
@@ -71,7 +71,11 @@ class Gatherer:
     @cached_property
     def _evaluator(self) -> Evaluator:
         device = pick_device(self.plan.settings["eval_device"]) if torch.cuda.is_available() else "cpu"
-        return Evaluator(self.plan, run_samples(self.folder, self.plan, self._data_dir), device)
+        samples = run_samples(self.folder, self.plan, self._data_dir)
+        instruments = (
+            Instruments(self.folder, self.plan, samples, device) if self.plan.settings["diagnostics"] else None
+        )
+        return Evaluator(self.plan, samples, device, instruments)
 
     def _gather(self, k: int, covers: dict[int, int]) -> None:
         if (before := cached(self.folder, k)) and before.covers == covers:
@@ -85,9 +89,9 @@ class Gatherer:
             with numerics(1, self.plan.settings["deterministic"]):
                 write_record(self.folder.gathered.at(k), self._evaluator.evaluate(k, covers, models))
 
-    def _snapshots(self, k: int, agents: list[int]) -> dict[int, Tensor]:
+    def _snapshots(self, k: int, agents: list[int]) -> dict[int, Arrays]:
         files = {n: read_arrays(self.folder.home(n).snapshots.at(k)) for n in agents}
-        return {n: torch.from_numpy(content[0]["model"]) for n, content in files.items() if content}
+        return {n: content[0] for n, content in files.items() if content}
 
     def _save_model(self) -> list[int]:
         newest = self.folder.gathered.rounds()[-1:]
@@ -96,7 +100,7 @@ class Gatherer:
         models = self._snapshots(last.round, list(last.covers))
         if len(models) == len(last.covers):
             flat = FlatModel(self.plan.model, self.plan.data.task, self.plan.seed)
-            flat.vector.copy_(average(list(models.values())))
+            flat.vector.copy_(average([torch.from_numpy(snapshot["model"]) for snapshot in models.values()]))
             content = io.BytesIO()
             torch.save({key: value.clone() for key, value in flat.module.state_dict().items()}, content)
             with replacing(self.folder.model) as file:
@@ -109,9 +113,10 @@ def gather(path: Path, data_dir: Path | None = None) -> None:
 
 
 def follow(path: Path) -> None:
-    """Gather until this process is ended. It yields to the agents, unless falling behind would fill the disk."""
+    """Gather until this process is ended."""
     gatherer = Gatherer(RunFolder(path))
-    if gatherer.plan.settings["keep_snapshots"] == "all":
+    # Light evaluations can yield to the agents. Heavy ones would starve, and their snapshots fill the disk.
+    if gatherer.plan.model.name == "softmax" and gatherer.plan.settings["keep_snapshots"] == "all":
         os.nice(10)
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
     while True:

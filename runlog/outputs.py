@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.storage import FORMAT, lock, write_text
-from runlog.figures import FIGURES, OWN_FIGURES, Evaluation, cached
+from runlog.figures import FIGURES, OWN_FIGURES, PER_ROUND_THEORY, Evaluation, cached
 from runlog.folder import RunFolder
 from runlog.journals import Journals
 from runlog.plan import Plan
@@ -43,7 +43,8 @@ def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
         lock(guard.fileno(), LOCK_SECONDS)
         outputs = read_outputs(folder)
         facts = {"dataset": outputs.plan.data.name, "format": FORMAT}
-        write_csv(folder.metrics, ["round", *FIGURES, "honest_agents"], outputs.metrics, facts)
+        columns = list(outputs.metrics[0]) if outputs.metrics else ["round", *FIGURES, "honest_agents"]
+        write_csv(folder.metrics, columns, outputs.metrics, facts)
         write_csv(folder.agent_metrics, ["round", "agent", *OWN_FIGURES], outputs.agent_metrics, facts)
         write_text(folder.summary, json.dumps(outputs.summary, indent=1, allow_nan=False) + "\n")
         if report:
@@ -70,7 +71,8 @@ def _cell(value: Any) -> Any:
 
 
 def _row(evaluation: Evaluation) -> Facts:
-    return {"round": evaluation.round, **evaluation.average, "honest_agents": len(evaluation.covers)}
+    theory = {name: evaluation.theory.overall[name] for name in PER_ROUND_THEORY} if evaluation.theory else {}
+    return {"round": evaluation.round, **evaluation.average, **theory, "honest_agents": len(evaluation.covers)}
 
 
 def _own_rows(evaluation: Evaluation) -> list[Facts]:

@@ -46,6 +46,8 @@ class Data:
     test_counts: list[int]
     item_bytes: int
     """Per stored feature."""
+    wanted: int
+    """How many training samples were asked for, which sets the size of synthetic data."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Plan:
     """Every setting of the experiment, with the derived ones filled in."""
     data: Data
     model: Choice
+    schedule: Choice
     edges: list[tuple[int, int]]
     seats: list[Seat]
     spectral_gap: float

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from runlog import charts, describe
-from runlog.figures import FIGURES, OWN_FIGURES, show
+from runlog.figures import FIGURES, OWN_FIGURES, VALIDATION, show
+from runlog.theory.theorems import QUANTITIES, TERMS
 
 if TYPE_CHECKING:
     from runlog.outputs import Outputs
@@ -36,24 +37,37 @@ OWN_CURVES = {
 }
 
 
-def render(outputs: Outputs) -> str:
+THEORY_CURVES = {
+    "Gradient noise σ² and heterogeneity δ², at the average model.": ("sigma2", "delta2"),
+    "How far the rule's output strays from its virtual weights, relative to the spread of the honest models.": ("rho",),
+    "The objective at the average model, above its minimum (convex models only).": ("optimization_error",),
+}
+
+
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("runlog"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
+    return environment.get_template(name)
+
+
+def render(outputs: Outputs) -> str:
     plan = outputs.plan
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         layout = {"graph": charts.graph(plan), "class_mix": charts.class_mix(plan)}
-    return environment.get_template("report.html").render(
+    return template("report.html").render(
+        quantities=QUANTITIES,
+        terms=TERMS,
         plan=plan,
         summary=outputs.summary,
         setup=describe.setup(plan),
         faults=describe.faults(outputs.summary),
         curves=_curves(outputs),
-        figures=FIGURES,
+        figures=FIGURES | {name: meaning for name, meaning in VALIDATION.items() if name in outputs.summary},
         own_figures=OWN_FIGURES,
         show=show,
         why=describe.why,
@@ -64,7 +78,8 @@ def render(outputs: Outputs) -> str:
 def _curves(outputs: Outputs) -> dict[str, str]:
     if not outputs.metrics:
         return {}
-    average = {caption: charts.curves(outputs.metrics, names) for caption, names in CURVES.items()}
+    wanted = CURVES | (THEORY_CURVES if outputs.summary["diagnostics"] else {})
+    average = {caption: charts.curves(outputs.metrics, names) for caption, names in wanted.items()}
     if outputs.plan.cooperates:
         return average
     return {caption: charts.own_curves(outputs.agent_metrics, name) for caption, name in OWN_CURVES.items()} | average

@@ -20,6 +20,7 @@ from runlog.plan import Plan
 class RunSamples:
     test: Samples
     shards: dict[int, Samples]
+    validation: Samples
 
 
 def run_samples(folder: RunFolder, plan: Plan, data_dir: Path | None = None) -> RunSamples:
@@ -31,17 +32,20 @@ def run_samples(folder: RunFolder, plan: Plan, data_dir: Path | None = None) -> 
             return part
         return part[np.sort(stream(plan.seed, "evaluation", *keys).choice(len(part), most, replace=False))]
 
-    return RunSamples(some(samples.test), {n: some(shard, n) for n, shard in samples.shards.items()})
+    shards = {n: some(shard, n) for n, shard in samples.shards.items()}
+    return RunSamples(some(samples.test), shards, some(samples.validation))
 
 
 def _all_samples(folder: RunFolder, plan: Plan, data_dir: Path | None) -> RunSamples:
     """From the run's own copies while it has them, and otherwise from the data set."""
     try:
         shards = {n: Samples.mapped(folder.home(n).shard) for n in plan.honest}
-        return RunSamples(Samples.mapped(folder.test_set), shards)
+        return RunSamples(Samples.mapped(folder.test_set), shards, Samples.mapped(folder.validation_set))
     except (OSError, ValueError, EOFError):
         dataset, indices = reload_dataset(plan, data_dir), folder.read_shards()
-        return RunSamples(dataset.test, {n: dataset.train[indices[n]] for n in plan.honest})
+        return RunSamples(
+            dataset.test, {n: dataset.train[indices[n]] for n in plan.honest}, dataset.train[folder.read_held_out()]
+        )
 
 
 def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
@@ -51,7 +55,7 @@ def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
     folder = Path(named) if named else None
     if data_dir and Path(choice.name).is_absolute():  # a data file that has moved
         choice = replace(choice, name=str(data_dir / Path(choice.name).name))
-    dataset = load_dataset(choice, Source(folder), data.split, plan.seed)
+    dataset = load_dataset(choice, Source(folder, wanted=data.wanted), data.split, plan.seed)
     if dataset.fingerprint() != data.fingerprint:
         raise BadInput(
             f"{choice.name} is no longer the data that this run was trained on. "

@@ -9,9 +9,10 @@ from typing import Any
 
 from agent.storage import FORMAT
 from agent.tally import Tally
-from runlog.figures import FIGURES, OWN_FIGURES, Evaluation
+from runlog.figures import FIGURES, OWN_FIGURES, VALIDATION, Evaluation
 from runlog.journals import Journals, Story
 from runlog.plan import Plan, Seat
+from runlog.theory.theorems import diagnose
 
 Facts = dict[str, Any]
 
@@ -28,12 +29,14 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation]) -> 
         "rule": plan.settings["rule"],
         "round": last.round if last else None,
         **{name: last.average[name] if last else None for name in FIGURES},
+        **{name: last.average[name] for name in VALIDATION if last and name in last.average},
         "covers": list(last.covers) if last else [],
         "model_sha256": last.model_sha256 if last else None,
         "ms_per_round": statistics.median(paces) if paces else None,
         "lambda": plan.spectral_gap,
         "warnings": plan.warnings,
         "notes": list(_notes(plan, agents, journals, evaluations)),
+        "diagnostics": diagnose(plan, evaluations),
         "agents": agents,
     }
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import networkx as nx
 import numpy as np
+from numpy.typing import NDArray
 
 Weights = dict[int, dict[int, float]]
 
@@ -19,5 +20,8 @@ def metropolis(graph: nx.Graph) -> Weights:
 def spectral_gap(weights: Weights, agents: Sequence[int]) -> float:
     """λ = 1 − ‖(I − 11ᵀ/N)W‖₂² for the block of `agents`, each row's lost weight on its diagonal."""
     block = np.array([[weights[n].get(m, 0.0) for m in agents] for n in agents])
-    block += np.diag(1 - block.sum(axis=1))
-    return float(1 - np.linalg.norm(block - block.mean(axis=0), ord=2) ** 2)
+    return gap_of(block + np.diag(1 - block.sum(axis=1)))
+
+
+def gap_of(matrix: NDArray[np.float64]) -> float:
+    return float(1 - np.linalg.norm(matrix - matrix.mean(axis=0), ord=2) ** 2)

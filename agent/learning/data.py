@@ -24,6 +24,9 @@ class Source:
 
     folder: Path | None = None
     progress: Progress = field(default=lambda name, done, total: None)
+    seed: int = 0
+    wanted: int = 0
+    """For data that is drawn and not stored: how many training samples the run will deal out."""
 
 
 @dataclass(frozen=True)

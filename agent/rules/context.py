@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from numpy.random import Generator
     from torch import Tensor
 
 Aggregate: TypeAlias = "Tensor | tuple[Tensor, Sequence[float]]"
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+Virtual = Literal["own", "renormalized", "uniform", "identity"]
+"""The mixing weights with the Byzantine weight moved to the agent, or renormalized; equal weights; no mixing."""
 
 
 @dataclass
@@ -64,3 +67,18 @@ class RuleContext:
 def split(result: Aggregate) -> tuple[Tensor, Sequence[float] | None]:
     """A rule's model, and the weights kept if it gave them."""
     return result if isinstance(result, tuple) else (result, None)
+
+
+def virtual_weights(kind: Virtual) -> Callable[[Rule], Rule]:
+    """Say which average of the honest neighbourhood a rule aims at. `--diagnostics` measures it against that."""
+
+    def declare(rule: Rule) -> Rule:
+        rule.__dict__["virtual"] = kind
+        return rule
+
+    return declare
+
+
+def virtual_of(rule: Callable[..., Any]) -> Virtual:
+    kind: Virtual = getattr(rule, "virtual", "own")
+    return kind

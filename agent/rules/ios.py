@@ -2,13 +2,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agent.rules.context import Aggregate, RuleContext
+from agent.rules.context import Aggregate, RuleContext, virtual_weights
 from agent.rules.geometry import distances, mix, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
+@virtual_weights("renormalized")
 def ios(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
     """Iterative outlier scissor: b times, distrust the neighbour farthest from the weighted average.
 

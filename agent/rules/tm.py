@@ -2,13 +2,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agent.rules.context import Aggregate, RuleContext
+from agent.rules.context import Aggregate, RuleContext, virtual_weights
 from agent.rules.geometry import drop_extremes
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
+@virtual_weights("uniform")
 def tm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
     """Trimmed mean: per coordinate, drop the b largest and b smallest received values.
 

@@ -112,6 +112,8 @@ def _portable(experiment: Experiment, inputs: Path) -> tuple[dict[str, Any], dic
             source = Path(choice.name)
             copies[source] = inputs / key / source.name
             settings[key] = str(replace(choice, name=str(copies[source])))
+    if isinstance(experiment.init, Path):
+        copies[experiment.init] = settings["init"] = inputs / "init" / experiment.init.name
     return settings, copies
 
 

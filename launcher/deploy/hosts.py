@@ -53,7 +53,7 @@ def draw_spread(experiment: Experiment, hosts: Sequence[Host], display: Display)
 
 def hand_out(draft: Draft, endpoints: dict[int, Endpoint], create: Callable[[Draft], RunFolder]) -> RunFolder:
     folder = create(draft)
-    staging.stage(folder, draft.plan, draft.dataset, draft.shards)
+    staging.stage(folder, draft.plan, draft.dataset)
     Bundler(draft.plan, 0, endpoints).write(folder)
     return folder
 

@@ -32,7 +32,6 @@ CHUNK = 4 * 2**20
 PLAN_SECONDS = 2 * 3600
 """Rank 0 may have to download CIFAR-10 first."""
 _RUNS = itertools.count()  # a script may run several experiments in turn
-_FILES = ("shard/x.npy", "shard/y.npy", "bundle.json")
 
 
 def rank() -> int | None:
@@ -57,10 +56,12 @@ def lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> l
     """Rank 0's part. Returns the agents whose folders lie on other machines' disks."""
     store, bundler = _store(), Bundler(plan, first_round)
     bundler.write(folder)
-    store.set("run", json.dumps({"folder": str(folder.path), "run": bundler.run, "present": plan.present}))
+    files = [*(f"shard/{path.name}" for path in folder.home(plan.honest[0]).shard.iterdir()), "bundle.json"]
+    news = {"folder": str(folder.path), "run": bundler.run, "present": plan.present, "files": files}
+    store.set("run", json.dumps(news))
     remote = [n for n in plan.present if n and store.get(f"lacks/{n}") == b"1"]
     for n in remote:
-        for name in _FILES:
+        for name in files:
             _put(store, f"{n}/{name}", (folder.home(n).path / name).read_bytes())
     with _watching(folder, plan, display):
         if 0 in plan.present:
@@ -77,7 +78,7 @@ def follow(n: int) -> Results:
     if n in news["present"]:
         lacks = not _holds(home, news["run"])
         store.set(f"lacks/{n}", str(int(lacks)))
-        for name in _FILES * lacks:
+        for name in news["files"] * lacks:
             (home.path / name).parent.mkdir(parents=True, exist_ok=True)
             with replacing(home.path / name) as file:
                 file.writelines(_take(store, f"{n}/{name}"))

@@ -5,16 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agent.catalogue import DATASETS, MODELS, TOPOLOGIES
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.catalogue import DATASETS, MODELS, SCHEDULES, TOPOLOGIES
 from agent.errors import user_path
 from agent.learning.data import Dataset, Indices, Progress
 from launcher.addresses import is_loopback
 from launcher.components import choose, is_path
 from launcher.experiment import INVOCATION, Experiment
 from launcher.planning import cautions
-from launcher.planning.data import deal, find_data
+from launcher.planning.data import deal, find_data, hold_out
 from launcher.planning.network import draw_network
 from launcher.planning.resources import model_size
+from launcher.planning.start import starting_point
 from runlog.plan import Plan
 
 LARGE_MODEL = 250_000
@@ -29,16 +33,18 @@ class Draft:
     plan: Plan
     dataset: Dataset
     shards: list[Indices]
+    held_out: Indices
+    start: NDArray[np.float32] | None
 
 
 def draw_plan(experiment: Experiment, progress: Progress, off_loopback: bool = False) -> Draft:
     """`off_loopback` says that agents will run on other hosts, whatever `--listen` is."""
     given = with_absolute_paths(experiment)
     network = draw_network(given)
-    data, dataset, data_warnings = find_data(given, progress)
-    given = given.model_copy(update={"dataset": str(data.choice)})
     holders = network.honest if given.holders == "honest" else list(range(network.agents))
-    shards = deal(given, dataset, holders, network.agents)
+    data, dataset, data_warnings = find_data(given, len(holders), progress)
+    given = given.model_copy(update={"dataset": str(data.choice)})
+    shards = deal(given, dataset, held_out := hold_out(given, dataset), holders, network.agents)
     seats = [network.seat(n, dataset.train.class_counts(shard, data.task.classes)) for n, shard in enumerate(shards)]
     model = choose(MODELS, given.model)
     size, off_loopback = model_size(model, data.task), off_loopback or not is_loopback(given.listen)
@@ -57,10 +63,21 @@ def draw_plan(experiment: Experiment, progress: Progress, off_loopback: bool = F
     }
     settled = given.model_copy(update={k: v for k, v in derived.items() if getattr(given, k) is None})
     settings = settled.model_dump(mode="json", exclude=INVOCATION)
-    plan = Plan(settings, data, model, network.edges, seats, network.spectral_gap, network.reach, [])
+    plan = Plan(
+        settings,
+        data,
+        model,
+        choose(SCHEDULES, given.schedule),
+        network.edges,
+        seats,
+        network.spectral_gap,
+        network.reach,
+        [],
+    )
     cautions.refuse_impossible(settled, plan)
     warnings = [*data_warnings, *network.warnings, *cautions.warnings(settled, plan, off_loopback)]
-    return Draft(given, replace(plan, warnings=warnings), dataset, shards)
+    start = starting_point(given.init, model, data.task, given.seed)
+    return Draft(given, replace(plan, warnings=warnings), dataset, shards, held_out, start)
 
 
 def with_absolute_paths(experiment: Experiment) -> Experiment:
@@ -68,6 +85,7 @@ def with_absolute_paths(experiment: Experiment) -> Experiment:
     for key, catalogue in (("topology", TOPOLOGIES), ("dataset", DATASETS)):
         if (text := getattr(experiment, key)) and is_path(catalogue, (choice := choose(catalogue, text)).name):
             changes[key] = str(replace(choice, name=str(user_path(choice.name).resolve())))
-    if experiment.data_dir:
-        changes["data_dir"] = experiment.data_dir.resolve()
+    changes |= {
+        key: path.resolve() for key in ("data_dir", "init") if isinstance(path := getattr(experiment, key), Path)
+    }
     return experiment.model_copy(update=changes)

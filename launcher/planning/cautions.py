@@ -90,6 +90,8 @@ def _without_effect(experiment: Experiment, plan: Plan) -> Iterator[str]:
             catalogue, choose(catalogue, text).name
         ):
             yield f"--{key} has no effect on the {catalogue.kind} {text}."
+    if experiment.diagnostics and not experiment.eval_samples and not model_size(plan.model, plan.data.task).convex:
+        yield "--diagnostics takes a backward pass per sample for a neural model. --eval-samples limits that."
     crashes = [seat.attack.options.get("round") for seat in plan.seats if seat.attack and seat.attack.name == "crash"]
     if any((options(ATTACKS, "crash")["round"].default if k is None else k) >= plan.rounds for k in crashes):
         yield "The run ends before its attackers crash. Give an earlier round, as in --attack crash:round=10."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +20,13 @@ from launcher.experiment import Experiment
 from runlog.plan import Data
 
 
-def find_data(experiment: Experiment, progress: Progress) -> tuple[Data, Dataset, list[str]]:
-    named = experiment.data_dir or os.environ.get("BYZMESH_DATA")
-    source = Source(user_path(named).resolve() if named else None, progress)
+def data_folder(given: str | Path | None) -> Path | None:
+    named = given or os.environ.get("BYZMESH_DATA")
+    return user_path(named).resolve() if named else None
+
+
+def find_data(experiment: Experiment, holders: int, progress: Progress) -> tuple[Data, Dataset, list[str]]:
+    source = Source(data_folder(experiment.data_dir), progress, wanted=holders * (experiment.samples or 0))
     choice, warnings = choose(DATASETS, experiment.dataset or "mnist"), []
     try:
         dataset = load_dataset(choice, source, experiment.split, experiment.seed)
@@ -39,26 +44,37 @@ def find_data(experiment: Experiment, progress: Progress) -> tuple[Data, Dataset
         fingerprint=dataset.fingerprint(),
         task=dataset.task,
         class_names=dataset.class_names,
+        wanted=source.wanted,
         item_bytes=dataset.train.x.itemsize,
         test_counts=dataset.test.class_counts(slice(None), dataset.task.classes),
     )
     return data, dataset, warnings
 
 
-def deal(experiment: Experiment, dataset: Dataset, holders: list[int], agents: int) -> list[Indices]:
+def hold_out(experiment: Experiment, dataset: Dataset) -> Indices:
+    """The training samples that nobody is dealt, for validation."""
+    size, wanted = len(dataset.train), experiment.validation
+    count = int(wanted) if wanted >= 1 else math.ceil(round(wanted * size, 6))
+    if count >= size:
+        raise BadInput(f"--validation would take all {size:,} training samples. Lower it.")
+    return np.sort(stream(experiment.seed, "validation").permutation(size)[:count])
+
+
+def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: list[int], agents: int) -> list[Indices]:
     """One shard per agent: empty for those that are not holders."""
-    available = len(dataset.train)
+    pool = np.delete(np.arange(len(dataset.train)), held_out)
+    available = len(pool)
     if len(holders) > available:
         raise BadInput(f"{available} training samples are too few for {len(holders)} agents. Lower --agents.")
     total = len(holders) * experiment.samples if experiment.samples else available
     if total > available:
         raise BadInput(
             f"{len(holders)} agents with {experiment.samples:,} samples each need {total:,}, but the training "
-            f"set has {available:,}. Lower --samples to {available // len(holders)} or less."
+            f"set has {available:,} to deal. Lower --samples to {available // len(holders)} or less."
         )
     choice = choose(PARTITIONS, experiment.partition)
     if "beta" in options(PARTITIONS, choice.name):
         choice = replace(choice, options={**choice.options, "beta": experiment.beta})
-    deck = Deck(dataset.train.y, dataset.task.classes, len(holders), total, stream(experiment.seed, "partition"))
+    deck = Deck(dataset.train.y[pool], dataset.task.classes, len(holders), total, stream(experiment.seed, "partition"))
     shards = dict(zip(holders, PARTITIONS.bind(choice)(deck), strict=True))
-    return [shards.get(n, np.empty(0, np.int64)) for n in range(agents)]
+    return [pool[shards[n]] if n in shards else pool[:0] for n in range(agents)]

@@ -50,7 +50,7 @@ def estimate(plan: Plan) -> Needs:
         agents = sum(PROCESS + _working_memory(plan, seat, on_host=True) for seat in seats)
     evaluations = plan.rounds // settings["eval_every"] + 2
     keep, every = settings["keep_snapshots"], settings["checkpoint_every"]
-    snapshots = evaluations if keep == "all" else min(evaluations, keep + 2)
+    snapshots = (evaluations if keep == "all" else min(evaluations, keep + 2)) * (1 + settings["diagnostics"])
     checkpoints = (
         min(plan.reach // every + 4, -(-plan.rounds // every)) * (1 + bool(settings["momentum"])) if every else 0
     )

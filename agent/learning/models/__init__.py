@@ -17,6 +17,8 @@ class Size:
     """Floats in the flat vector."""
     activations: int
     """Roughly, the floats per sample that a backward pass keeps."""
+    products: int
+    """Roughly, the multiplications per sample in a forward pass."""
     convex: bool = False
     least_batch: int = 1
 

@@ -28,4 +28,5 @@ def mlp(
 
 
 def size(shape: Sequence[int], classes: int, *, hidden: int, dropout: float) -> Size:
-    return Size((math.prod(shape) + 1) * hidden + (hidden + 1) * classes, math.prod(shape) + 3 * hidden)
+    entries = (math.prod(shape) + 1) * hidden + (hidden + 1) * classes
+    return Size(entries, math.prod(shape) + 3 * hidden, entries)

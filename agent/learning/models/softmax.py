@@ -18,4 +18,6 @@ def softmax(shape: Sequence[int], classes: int) -> nn.Module:
 
 
 def size(shape: Sequence[int], classes: int) -> Size:
-    return Size((math.prod(shape) + 1) * classes, math.prod(shape) + 2 * classes, convex=True)
+    return Size(
+        (math.prod(shape) + 1) * classes, math.prod(shape) + 2 * classes, math.prod(shape) * classes, convex=True
+    )

@@ -1,0 +1,145 @@
+"""Carry a plan out, from its start or from a checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from agent.errors import BadInput
+from agent.learning.data import Dataset
+from agent.learning.devices import gpus
+from agent.storage import is_disk_full
+from launcher import rewinding, staging
+from launcher.addresses import allow_open_files, check_listenable
+from launcher.children import Children
+from launcher.console import Display
+from launcher.deploy import torchrun
+from launcher.planning import Draft
+from launcher.planning.resources import refuse_what_cannot_fit
+from launcher.processes import Supervisor
+from launcher.results import Results, RunFailed
+from runlog.describe import listing
+from runlog.folder import RunFolder
+from runlog.outputs import read_outputs, write_outputs
+from runlog.plan import Plan
+from runlog.samples import reload_dataset
+from runlog.summary import planned
+
+COMPLETE = "This run is complete. To extend it, give --rounds."
+
+
+def start(draft: Draft, display: Display) -> Results:
+    plan = draft.plan
+    check_machine(plan, RunFolder(draft.given.out or "runs"))
+    display.setup(plan)
+    if draft.given.dry_run:
+        display.planned(summary := planned(plan))
+        return Results(None, summary, [], [], plan.settings)
+    with disk_space("Free some space, and start the run again."):
+        folder = staging.create_folder(draft)
+    with staging.exclusively(folder):
+        return _execute(folder, plan, 0, draft.dataset, display)
+
+
+def go_on(
+    folder: RunFolder, display: Display, rounds: int | None = None, rewind: bool = False, data_dir: Path | None = None
+) -> Results:
+    plan = folder.read_plan()
+    with staging.exclusively(folder):
+        rewinding.refuse_if_running(folder, plan)
+        if rounds in (None, plan.rounds) and read_outputs(folder).summary["status"] in ("finished", "diverged"):
+            if torchrun.rank() == 0:
+                raise BadInput(COMPLETE)
+            display.warn(COMPLETE)
+            return gather_and_conclude(folder, display, data_dir)
+        check_machine(plan, folder, resuming=True)
+        dataset, first_round = reload_dataset(plan, data_dir), rewinding.common_round(folder, plan)
+        folder.read_shards()  # if they are damaged, say so before anything is rewound
+        if not rewind:
+            rewinding.refuse_long_rewind(folder, plan, first_round)
+        with disk_space("Free some space, and use `launch resume` again."):
+            rewinding.rewind(folder, plan, first_round)
+            plan = rewinding.extend(folder, plan, rounds or plan.rounds)
+        display.setup(plan, first_round)
+        return _execute(folder, plan, first_round, dataset, display)
+
+
+def gather_and_conclude(folder: RunFolder, display: Display, data_dir: Path | None) -> Results:
+    from runlog.gather import gather
+
+    with disk_space("Free some space, and use `launch report` again."):
+        gather(folder.path, data_dir)
+        return conclude(folder, display)
+
+
+def _execute(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, display: Display) -> Results:
+    with disk_space(f"Free some space, and use `launch resume {folder.path}`."):
+        try:
+            with display.training(plan, first_round):
+                problem = _train(folder, plan, first_round, dataset, display)
+        except KeyboardInterrupt:
+            conclude(folder, display)
+            raise
+        finally:
+            staging.unstage(folder, plan)
+        results = conclude(folder, display)
+    if problem or results.status in ("failed", "interrupted"):
+        cause = " ".join(results.summary["notes"][:1]) or "Its agents were stopped"
+        raise RunFailed(problem or f"The run failed. {cause.rstrip('.')}. Logs are in {folder.agents}.", results)
+    return results
+
+
+def _train(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, display: Display) -> str:
+    if plan.settings["transport"] == "inproc":
+        from launcher.inproc import run_inproc
+
+        staging.stage(folder, plan, dataset)
+        run_inproc(folder, plan, first_round, display)
+        return ""
+    if torchrun.rank() == 0:
+        return _lead(folder, plan, first_round, dataset, display)
+    with closing(Children()) as children:  # it imports torch while the shards are written
+        staging.stage(folder, plan, dataset)
+        return Supervisor(folder, plan, children, display).run(first_round)
+
+
+def _lead(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, display: Display) -> str:
+    from runlog.gather import gather
+
+    staging.stage(folder, plan, dataset)
+    if remote := torchrun.lead(folder, plan, first_round, display):
+        display.warn(
+            f"Agents {listing(remote)} wrote to other machines' disks, so these figures lack them. Copy their "
+            f"folders into {folder.agents}, and run `launch report {folder.path}`."
+        )
+    gather(folder.path)
+    return ""
+
+
+def conclude(folder: RunFolder, display: Display) -> Results:
+    outputs = write_outputs(folder, display.report)
+    display.result(folder.path, outputs)
+    return Results(folder.path, outputs.summary, outputs.metrics, outputs.agent_metrics, outputs.plan.settings)
+
+
+@contextmanager
+def disk_space(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if is_disk_full(error):
+            raise RunFailed(f"The disk is full. {advice}") from error
+        raise
+
+
+def check_machine(plan: Plan, folder: RunFolder, resuming: bool = False) -> None:
+    """Whether the run can work here. Under torchrun it is spread out, and each rank checks its own GPU."""
+    if torchrun.rank() == 0:
+        gpus(plan.settings["device"])
+        torchrun.check(plan)
+        return
+    if plan.settings["transport"] != "inproc":
+        check_listenable(plan.settings["listen"])
+    refuse_what_cannot_fit(plan, None if resuming else folder.path)
+    allow_open_files(256 + 4 * len(plan.seats))

@@ -1,0 +1,1 @@
+"""Studies of many runs: sweeps, the paper's figures, stability and cooperation."""

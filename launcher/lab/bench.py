@@ -1,0 +1,125 @@
+"""A study's folder, and the running of its cells: what it will cost, its progress, and skipping what is done."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from agent.errors import BadInput, user_path
+from agent.storage import read_record, write_record
+from launcher.console import Display
+from launcher.experiment import Experiment
+from launcher.lab import workers
+from launcher.lab.cells import Cell, Outcome
+from launcher.lab.cost import Cost, duration
+from launcher.planning import with_absolute_paths
+from launcher.planning.data import find_data
+from launcher.staging import holding
+from runlog.plan import Data
+
+DONE = ("finished", "diverged", "degraded")
+
+
+class Bench:
+    def __init__(
+        self,
+        out: str | Path,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        quiet: bool = False,
+        as_json: bool = False,
+    ) -> None:
+        if jobs is not None and jobs < 1:
+            raise BadInput(f"--jobs cannot be {jobs}: make it 1 or more.")
+        self.out, self.display = user_path(out).absolute(), Display(quiet, as_json)
+        self.store = self.out / "cells"
+        self._jobs, self._scheduler = jobs, scheduler
+        self._data: dict[str | None, Data] = {}
+        self._sizes: dict[str, int] = {}
+        if (
+            os.path.lexists(self.out)
+            and not self.store.is_dir()
+            and not (self.out.is_dir() and not any(self.out.iterdir()))
+        ):
+            raise BadInput(f"{self.out} holds something other than a study. Choose another --out.")
+
+    @classmethod
+    def for_experiment(cls, experiment: Experiment, name: str, jobs: int | None) -> Bench:
+        """By default in a folder of the experiment's own, so that the same command finds its cells again."""
+        out = experiment.out or Path("runs", f"{name}-{Cell.of(with_absolute_paths(experiment)).key[:8]}")
+        return cls(out, jobs, quiet=experiment.quiet, as_json=experiment.as_json)
+
+    def settle(self, experiment: Experiment) -> Experiment:
+        """Find the data once, and name it in every cell: none may fall back on another set by itself."""
+        experiment = with_absolute_paths(experiment)
+        if experiment.dataset not in self._data:
+            with self.display.downloads() as progress:
+                data, dataset, warnings = find_data(experiment, 1, progress)
+            for warning in warnings:
+                self.display.warn(warning)
+            self._data[experiment.dataset] = self._data[str(data.choice)] = data
+            self._sizes[str(data.choice)] = len(dataset.train)
+        return experiment.model_copy(update={"dataset": str(self._data[experiment.dataset].choice)})
+
+    def announce(self, cells: Iterable[Cell]) -> list[Cell]:
+        """Say what is left to do, and what it will cost. Returns those cells."""
+        unique = {cell.key: cell for cell in cells}
+        todo = [cell for cell in unique.values() if not self._done(cell)]
+        cost = Cost()
+        for cell in todo:
+            cost.add(
+                Experiment(**cell.settings), self._data[cell.settings["dataset"]], self._sizes[cell.settings["dataset"]]
+            )
+        jobs = min(len(todo), self._jobs or workers.default_jobs(todo)) if not self._scheduler else None
+        self.display.say(
+            f"{len(unique):,} cells, {len(unique) - len(todo):,} already done. {cost.text(jobs) if todo else ''}"
+        )
+        return todo
+
+    def run(self, cells: Sequence[Cell]) -> dict[str, Outcome]:
+        """Every cell's outcome, by key. A cell that fails is reported, and tried again by the next run."""
+        todo, failed = self.announce(cells), {}
+        with self._claimed():
+            for cell, outcome in self._carry_out(todo):
+                if outcome.status in DONE:
+                    write_record(self.store / f"{cell.key}.json", outcome)
+                else:
+                    failed[cell.key] = outcome
+                    self.display.warn(f"Cell {cell.key} failed: {outcome.error}")
+        return {
+            cell.key: failed.get(cell.key) or read_record(self.store / f"{cell.key}.json", Outcome) for cell in cells
+        }
+
+    def _carry_out(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Outcome]]:
+        if not cells:
+            return
+        if self._scheduler:
+            outcomes = workers.on_dask(cells, self._scheduler)
+        else:
+            outcomes = workers.locally(cells, self.store, self._jobs or workers.default_jobs(cells))
+        began, done = time.monotonic(), 0
+        with closing(outcomes), self.display.counting("cell", len(cells)) as show:
+            for ended in outcomes:
+                if ended:
+                    done += 1
+                    yield ended
+                left = (time.monotonic() - began) / done * (len(cells) - done) if done else None
+                show(done, f"about {duration(left)} left" if left else "")
+
+    def _done(self, cell: Cell) -> bool:
+        try:
+            return read_record(self.store / f"{cell.key}.json", Outcome).status in DONE
+        except BadInput:
+            return False
+
+    @contextmanager
+    def _claimed(self) -> Iterator[None]:
+        try:
+            self.store.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadInput(f"Cannot create {self.store}: {error.strerror}. Choose another --out.") from error
+        with holding(self.store, f"The study in {self.out} is still going. Wait for it, or stop it first."):
+            yield

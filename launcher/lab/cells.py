@@ -1,0 +1,147 @@
+"""One run of a study: what identifies it, how it is carried out, and what is kept of it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import tempfile
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from agent.catalogue import DATASETS, TOPOLOGIES
+from agent.learning.data import Source
+from agent.learning.loading import keep_loaded
+from agent.storage import read_record, write_record
+from launcher import execution
+from launcher.components import choose, is_path
+from launcher.console import Display
+from launcher.experiment import INVOCATION, Experiment
+from launcher.planning import draw_plan
+from launcher.planning.data import data_folder
+from launcher.results import Results
+from runlog.folder import RunFolder
+
+Row = dict[str, Any]
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Swap:
+    """For a twin run: the sample at this place in this agent's shard becomes another of the training set."""
+
+    agent: int
+    place: int
+    sample: int
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: dict[str, Any]
+    """Those that are not at their defaults."""
+    swap: Swap | None = None
+
+    @classmethod
+    def of(cls, experiment: Experiment, swap: Swap | None = None) -> Cell:
+        return cls(experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION), swap)
+
+    @cached_property
+    def key(self) -> str:
+        """The same for the same work, so that a rerun can skip it; another once an input file has changed."""
+        settings = {name: value for name, value in self.settings.items() if name != "data_dir"}
+        swap = self.swap and (self.swap.agent, self.swap.place, self.swap.sample)
+        described = json.dumps([settings, swap, [_digest(path) for path in self._inputs()]], sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+    def _inputs(self) -> list[Path]:
+        given = [(c, self.settings[c.kind]) for c in (TOPOLOGIES, DATASETS) if c.kind in self.settings]
+        names = [name for catalogue, text in given if is_path(catalogue, name := choose(catalogue, text).name)]
+        return [Path(name) for name in (*names, self.settings.get("init")) if isinstance(name, str)]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    error: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    dataset: str = ""
+    model_sha256: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    metrics: list[Row] = field(default_factory=list)
+    own: list[Row] = field(default_factory=list)
+    """Each honest agent's own figures at the last round."""
+
+
+def carry_out(cell: Cell, folder: Path) -> Outcome:
+    """Run a cell in `folder`, going on from a checkpoint if it was cut short there. A failure is an outcome."""
+    try:
+        with _ONE_AT_A_TIME:  # torch's thread count and random state belong to the whole process
+            results = _run(cell, RunFolder(folder))
+    except Exception as error:
+        return Outcome(
+            "failed", f"{error}" if type(error).__module__.startswith(("agent", "launcher")) else repr(error)
+        )
+    for checkpoints in folder.glob("agents/*/checkpoints"):
+        shutil.rmtree(checkpoints)
+    summary, last = results.summary, results.summary["round"]
+    return Outcome(
+        status=results.status,
+        settings=results.settings,
+        dataset=summary["dataset"],
+        model_sha256=summary["model_sha256"],
+        warnings=[*summary["warnings"], *summary["notes"]],
+        metrics=[row | _own_means(results, row["round"]) for row in results.metrics],
+        own=[row for row in results.agent_metrics if row["round"] == last],
+    )
+
+
+def prepare(task: Path) -> None:
+    """In the fork server: read the cell's data, so that later cells need not. Errors are the cell's to report."""
+    with suppress(Exception):
+        settings = read_record(task, Cell).settings
+        keep_loaded(choose(DATASETS, settings["dataset"]).name, Source(data_folder(settings.get("data_dir"))))
+
+
+def work_here(task: Path) -> None:
+    """A job of the fork server."""
+    write_record(task.with_name("outcome.json"), carry_out(read_record(task, Cell), task.parent))
+
+
+def work_elsewhere(cell: Cell) -> Outcome:
+    """A Dask task. Its worker need not share a disk with anyone."""
+    with tempfile.TemporaryDirectory(prefix="byzmesh-") as folder:
+        return carry_out(cell, Path(folder))
+
+
+def _run(cell: Cell, folder: RunFolder) -> Results:
+    display = Display(quiet=True, as_json=False, report=False, mute=True)
+    if folder.plan.exists():
+        return execution.go_on(folder, display, rewind=True)
+    for path in folder.contents:  # left by a start that was killed before it had a plan
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    draft = draw_plan(Experiment(**cell.settings, out=folder.path), lambda name, done, total: None)
+    if swap := cell.swap:
+        shards = [shard.copy() for shard in draft.shards]
+        shards[swap.agent][swap.place] = swap.sample
+        draft = replace(draft, shards=shards)
+    return execution.start(draft, display)
+
+
+def _own_means(results: Results, k: int) -> Row:
+    rows = [row for row in results.agent_metrics if row["round"] == k]
+    columns = {name: [row[name] for row in rows] for name in ("train_loss", "test_loss", "gap", "generalization_error")}
+    return {f"local_{name}": None if None in values else sum(values) / len(values) for name, values in columns.items()}
+
+
+def _digest(path: Path) -> str:
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return "".join(_file_digest(file, file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.is_file())
+
+
+@lru_cache(maxsize=64)
+def _file_digest(path: Path, modified: int, size: int) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

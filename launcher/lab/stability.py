@@ -1,0 +1,132 @@
+"""`launch stability`: how far the average model moves when one training sample is replaced."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from agent.errors import BadInput
+from agent.storage import read_arrays
+from agent.streams import stream
+from launcher.experiment import Experiment
+from launcher.lab.bench import Bench
+from launcher.lab.cells import Cell, Outcome, Row, Swap
+from launcher.lab.sweepfile import lightest_transport
+from launcher.lab.sweeps import Study, raise_failures, write_rows
+from launcher.planning import Draft, draw_plan
+from launcher.planning.resources import model_size
+from launcher.results import RunFailed
+from runlog.describe import sentences
+from runlog.figures import finite, show
+from runlog.folder import RunFolder
+from runlog.plan import Plan
+from runlog.study.stats import estimate
+from runlog.theory.convex import Floats, Objective
+
+RESERVE = 0.1
+
+
+def stability(experiment: Experiment, pairs: int = 10, *, control: bool = False, jobs: int | None = None) -> Study:
+    """On-average stability from `pairs` twin runs. Under `control`, each sample replaces itself."""
+    if pairs < 1:
+        raise BadInput(f"--pairs cannot be {pairs}: make it 1 or more.")
+    bench = Bench.for_experiment(experiment, "stability", jobs)
+    experiment = bench.settle(lightest_transport(experiment)).replace(
+        validation=experiment.validation or RESERVE, keep_snapshots="all"
+    )
+    draft = draw_plan(experiment, lambda name, done, total: None)
+    bench.display.setup(draft.plan)
+    # A twin's losses are never read, so it evaluates next to nothing.
+    twin = experiment.replace(eval_samples=1, diagnostics=False)
+    base, *twins = [Cell.of(experiment), *(Cell.of(twin, draw_swap(draft, pair, control)) for pair in range(pairs))]
+    if experiment.dry_run:
+        bench.announce([base, *twins])
+        return Study(bench.out, [])
+    raise_failures(outcomes := bench.run([base, *twins]))
+    rows = _measure(draft, bench.store, base, twins, outcomes[base.key])
+    write_rows(bench.out / "stability.csv", rows)
+    _report(bench, draft.plan, rows)
+    return Study(bench.out, rows)
+
+
+def draw_swap(draft: Draft, pair: int, control: bool) -> Swap:
+    """An honest agent, a place in its shard, and a reserved sample whose class follows that agent's mix."""
+    rng, labels = stream(draft.plan.seed, "stability", pair), draft.dataset.train.y
+    agent = int(rng.choice(draft.plan.honest))
+    shard = draft.shards[agent]
+    place, label = int(rng.integers(len(shard))), labels[rng.choice(shard)]
+    if not len(reserve := draft.held_out[labels[draft.held_out] == label]):
+        raise BadInput(f"The reserve holds no sample of class {draft.dataset.class_names[label]}. Raise --validation.")
+    return Swap(agent, place, int(shard[place] if control else rng.choice(reserve)))
+
+
+def lemma_bound(epsilon: float, smoothness: float, objective: float) -> float:
+    """Lemma 1's (v + L)·ε/2 + L·F_S/v at its best v = √(2·L·F_S/ε)."""
+    return smoothness * epsilon / 2 + math.sqrt(2 * smoothness * epsilon * objective)
+
+
+def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outcome: Outcome) -> list[Row]:
+    plan, rows, objective = draft.plan, [], None
+    if model_size(plan.model, plan.data.task).convex:
+        shards = [draft.dataset.train[draft.shards[n]] for n in plan.honest]
+        objective = Objective.on(shards, plan.data.task, plan.settings["l2"])
+    smoothness = objective.smoothness() if objective else math.nan
+    for figures in outcome.metrics:
+        centre = _average(store / base.key, plan, k := figures["round"])
+        with np.errstate(all="ignore"):
+            moved = estimate(float(np.sum((_average(store / twin.key, plan, k) - centre) ** 2)) for twin in twins)
+            bound = lemma_bound(moved.mean, smoothness, objective(centre)[0]) if objective else math.nan
+        values = {
+            "stability": moved.mean,
+            "stability_low": max(moved.low, 0),
+            "stability_high": moved.high,
+            "lemma_1_bound": bound,
+        }
+        measured = {
+            name: figures[name] for name in ("generalization_error", "gap", "train_loss", "test_loss", "test_accuracy")
+        }
+        rows.append({"round": k, **finite(values), **measured, "pairs": len(twins), "dataset": outcome.dataset})
+    return rows
+
+
+def _average(folder: Path, plan: Plan, k: int) -> Floats:
+    total = np.zeros(1)
+    for n in plan.honest:
+        if (content := read_arrays(path := RunFolder(folder).home(n).snapshots.at(k))) is None:
+            raise RunFailed(f"{path} is missing or torn. Run the study again with another --out.")
+        total = total + content[0]["model"]
+    return total / len(plan.honest)
+
+
+def _report(bench: Bench, plan: Plan, rows: Sequence[Row]) -> None:
+    from runlog.study.page import Part, write_page
+    from runlog.study.questions import stability_chart
+
+    names = (
+        "stability",
+        "stability_low",
+        "stability_high",
+        "lemma_1_bound",
+        "generalization_error",
+        "test_loss",
+        "test_accuracy",
+    )
+    table = [{"round": row["round"], **{name: show(name, row[name]) for name in names}} for row in rows]
+    caption = (
+        f"Left: the mean squared distance of the average models in {rows[0]['pairs']} pairs of twin runs, with its "
+        "95% interval. Right: the bound that Lemma 1 derives from it (convex models only), and the measured error. "
+        "The lemma bounds an expectation over training sets, and this is one training set."
+    )
+    parts = [
+        Part("Stability over rounds", caption, stability_chart(rows)),
+        Part("", "The same as numbers.", rows=table),
+    ]
+    write_page(
+        bench.out / "report.html", f"On-average stability on {plan.data.name}", sentences(plan), parts, plan.warnings
+    )
+    bench.display.study(
+        f"On-average stability on {plan.data.name}", table[:: -max(1, len(table) // 10)][::-1], bench.out, rows
+    )

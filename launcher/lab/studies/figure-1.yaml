@@ -1,0 +1,12 @@
+# Figure 1 of arXiv:2506.09438. Attack-free training at several levels of heterogeneity: softmax on MNIST.
+format: 1
+base:
+  dataset: mnist
+  split: reshuffled
+  samples: 500
+  rounds: 1000
+  rule: mean
+grid:
+  partition: [dirichlet, dirichlet-equal]
+  beta: [0.01, 0.1, 1, 100]
+seeds: 8

@@ -1,0 +1,15 @@
+# Figure 10 of arXiv:2506.09438. Training alone against cooperating under attack: ResNet-18 on CIFAR-10.
+format: 1
+base:
+  dataset: cifar10
+  split: reshuffled
+  model: resnet18
+  rounds: 2000
+  eval_every: 200
+  beta: 1
+grid:
+  - {byz: 2, rule: none, attack: absent}  # the same honest agents, each alone
+  - byz: 2
+    rule: [tm, ios, scc]
+    attack: [gaussian, duplicate, alie, sign-flip]
+seeds: 5

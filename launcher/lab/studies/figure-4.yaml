@@ -1,0 +1,15 @@
+# Figure 4 of arXiv:2506.09438. Attack-free against attacked training: softmax on MNIST.
+format: 1
+base:
+  dataset: mnist
+  split: reshuffled
+  samples: 500
+  rounds: 1000
+  beta: 0.01
+grid:
+  - {byz: 0, rule: mean}
+  - {byz: 2, rule: mean, attack: absent}  # the control: the same honest data, and no attack
+  - byz: 2
+    rule: [tm, ios, scc]
+    attack: [gaussian, duplicate, alie, sign-flip]
+seeds: 5

@@ -1,0 +1,43 @@
+"""`--init`: the model that all agents start from."""
+
+from __future__ import annotations
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.catalogue import Choice
+from agent.errors import BadInput
+from agent.learning.data import Task
+from agent.streams import stream
+from launcher.planning.resources import model_size
+
+
+def starting_point(init: float | Path | None, model: Choice, task: Task, seed: int) -> NDArray[np.float32] | None:
+    """None for the model's usual start."""
+    if init is None:
+        return None
+    if not isinstance(init, Path) and (size := model_size(model, task)).convex:
+        return np.float32(init) * stream(seed, "init").standard_normal(size.entries, dtype=np.float32)
+    import torch
+
+    from agent.learning.flat import FlatModel
+
+    flat = FlatModel(model, task, seed)
+    if isinstance(init, Path):
+        try:
+            flat.module.load_state_dict(torch.load(init, map_location="cpu", weights_only=True))
+        except OSError as error:
+            raise BadInput(f"Cannot read --init {init}: {error.strerror}. Give a scale or a model file.") from error
+        except (RuntimeError, pickle.UnpicklingError, TypeError, AttributeError, EOFError, LookupError) as error:
+            raise BadInput(
+                f"{init} does not hold the state_dict of {model} for this data. Use the model.pt of such a run."
+            ) from error
+    else:
+        for weight in (parameter for parameter in flat.module.parameters() if parameter.dim() > 1):
+            weight.data.mul_(init)
+    if not flat.vector.isfinite().all():
+        raise BadInput(f"--init {init} gives a model that is not finite. Use another.")
+    return flat.vector.numpy()

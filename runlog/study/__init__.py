@@ -1,0 +1,1 @@
+"""Statistics, charts and pages for studies of many runs."""

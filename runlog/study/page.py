@@ -1,0 +1,23 @@
+"""A study's report.html."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.storage import write_text
+from runlog.report import template
+from runlog.study.stats import Row
+
+
+@dataclass(frozen=True)
+class Part:
+    heading: str
+    caption: str
+    picture: str = ""
+    rows: Sequence[Row] = ()
+
+
+def write_page(path: Path, title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequence[str] = ()) -> None:
+    write_text(path, template("study.html").render(title=title, intro=intro, parts=parts, notes=notes))

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from agent.errors import BadInput
 from agent.learning.data import Dataset
-from agent.learning.devices import gpus
 from agent.storage import is_disk_full
 from launcher import rewinding, staging
 from launcher.addresses import allow_open_files, check_listenable
@@ -16,7 +15,7 @@ from launcher.children import Children
 from launcher.console import Display
 from launcher.deploy import torchrun
 from launcher.planning import Draft
-from launcher.planning.resources import refuse_what_cannot_fit
+from launcher.planning.resources import check_gpus, refuse_what_cannot_fit
 from launcher.processes import Supervisor
 from launcher.results import Results, RunFailed
 from runlog.describe import listing
@@ -134,11 +133,12 @@ def disk_space(advice: str) -> Iterator[None]:
 
 
 def check_machine(plan: Plan, folder: RunFolder, resuming: bool = False) -> None:
-    """Whether the run can work here. Under torchrun it is spread out, and each rank checks its own GPU."""
+    """Whether the run can work here. Of a run that spans several nodes, little can be checked."""
     if torchrun.rank() == 0:
-        gpus(plan.settings["device"])
         torchrun.check(plan)
-        return
+        if not torchrun.on_one_node():
+            return
+    check_gpus(plan)
     if plan.settings["transport"] != "inproc":
         check_listenable(plan.settings["listen"])
     refuse_what_cannot_fit(plan, None if resuming else folder.path)

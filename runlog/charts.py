@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from runlog.plan import Plan
 
@@ -65,10 +65,10 @@ def graph(plan: Plan) -> str:
 def class_mix(plan: Plan) -> str:
     counts = np.array([seat.class_counts for seat in plan.seats])
     figure = Figure(figsize=(5.2, 4.2))
-    axes = figure.add_axes((0.2, 0.19, 0.74, 0.78))
+    axes = figure.add_axes((0.2, 0.19, 0.7, 0.78))
     mixes = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
     image = axes.imshow(mixes, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
-    figure.colorbar(image, format=PercentFormatter(1, decimals=0), fraction=0.06)
+    figure.colorbar(image, format=FuncFormatter(percent), fraction=0.06)
     axes.set(xlabel="class", ylabel="agent (samples)")
     if len(plan.seats) <= 25:
         names = [f"{'■ ' * (seat.role == 'byzantine')}{seat.id} ({seat.samples:,})" for seat in plan.seats]
@@ -110,7 +110,7 @@ def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
     axes.grid(alpha=0.25)
     positive = [value for value in values if value and value > 0]
     if name.endswith("accuracy"):
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.yaxis.set_major_formatter(percent)
     elif (
         name.endswith(("loss", "consensus_error", "optimization_error", "sigma2"))
         and positive
@@ -125,6 +125,10 @@ def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
 def _line(axes: Axes, rows: Rows, name: str, **style: Any) -> None:
     values = np.array([row[name] for row in rows], dtype=float)
     axes.plot([row["round"] for row in rows], values, marker="o" if len(rows) < 4 else "", **style)
+
+
+def percent(value: float, position: float | None = None) -> str:
+    return f"{round(100 * value, 6):g}%"
 
 
 def as_url(figure: Figure) -> str:

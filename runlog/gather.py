@@ -58,10 +58,11 @@ class Gatherer:
 
     def prune(self) -> None:
         """Delete the snapshots of cached rounds, except for the newest few."""
-        if (keep := self.plan.settings["keep_snapshots"]) == "all" or not self.journals.all_here():
+        if (keep := self.plan.settings["keep_snapshots"]) == "all":
             return
-        older, wanted = self.folder.gathered.rounds()[: -int(keep)], self.journals.evaluable()
-        stored = {k for n in self.plan.honest for k in self.folder.home(n).snapshots.rounds()}.intersection(older)
+        older = {k for k in self.folder.gathered.rounds()[: -int(keep)] if self.journals.is_final(k)}
+        stored = older & {k for n in self.plan.honest for k in self.folder.home(n).snapshots.rounds()}
+        wanted = self.journals.evaluable()
         # A round that lacks a snapshot, perhaps in the middle of a copy, may still be evaluated again.
         done = {k for k in stored if (figures := cached(self.folder, k)) and figures.covers == wanted.get(k)}
         for snapshots in (self.folder.home(n).snapshots for n in self.plan.honest):

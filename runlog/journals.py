@@ -79,9 +79,9 @@ class Journals:
     def finished(self) -> list[Story]:
         return [story for story in self.honest.values() if story.end.get("status") == "finished"]
 
-    def all_here(self) -> bool:
-        """False while an honest agent's folder has yet to be copied in from its host."""
-        return all(story.offset for story in self.honest.values())
+    def is_final(self, k: int) -> bool:
+        """False while an agent may still add a snapshot of round k: it is behind, or its folder is yet to be copied."""
+        return all(story.end or story.round > k or k in story.snapshots for story in self.honest.values())
 
     def front(self) -> int:
         return max(story.round for story in self.honest.values())

@@ -32,6 +32,15 @@ def test_the_top_level_files_are_what_launch_compose_writes(tmp_path):
         write_project(Experiment(out="project"))
 
 
+@pytest.mark.parametrize(
+    "settings", [{"samples": 999}, {"init": "nowhere.pt"}, {"dataset": "cifar10", "link": "0-77:loss=1"}]
+)
+def test_a_project_that_cannot_run_is_not_written(tmp_path, settings):
+    with pytest.raises(BadInput):
+        write_project(blobs(out="project", **settings))
+    assert not list(tmp_path.iterdir())
+
+
 def test_gpus_are_reserved_and_absent_agents_get_no_container(tmp_path):
     text, _ = compose_file(Experiment(agents=3, p=1, byz_ids=[1], attack="absent", device="cuda"), tmp_path)
     services = yaml.safe_load(text)["services"]

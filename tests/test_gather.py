@@ -66,6 +66,18 @@ def test_pruning_keeps_the_figures_and_the_last_round():
     assert launcher.report(pruned.folder, quiet=True).metrics == whole.metrics
 
 
+def test_an_early_copy_of_one_hosts_folder_loses_nothing():
+    whole = run_blobs(transport="inproc", agents=3, p=1, eval_every=5)
+    plan, journal = whole.folder / "plan.json", whole.folder / "agents/2/journal.jsonl"
+    plan.write_text(plan.read_text().replace('"keep_snapshots": "all"', '"keep_snapshots": 1'))
+    shutil.rmtree(whole.folder / "gathered")
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(lines[:6]))
+    assert launcher.report(whole.folder, quiet=True).summary["covers"] == [0, 1]
+    journal.write_text("".join(lines))
+    assert launcher.report(whole.folder, quiet=True).metrics == whole.metrics
+
+
 def test_a_run_from_a_later_release_is_refused():
     folder = run_blobs(transport="inproc").folder
     (folder / "plan.json").write_text((folder / "plan.json").read_text().replace('"format": 1', '"format": 2'))

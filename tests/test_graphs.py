@@ -68,7 +68,13 @@ def test_a_ring_that_named_attackers_cut_in_two_is_refused():
 
 @pytest.mark.parametrize(
     "text",
-    ["0 1\n1 2\n", "\ufeffsource,target\r\n0,1\r\n\r\n1,2", "# a path\n1\t2 # first\n3;2\n2 1", '"0","1"\n1 2 {}\n'],
+    [
+        "0 1\n1 2\n",
+        "\ufeffsource,target\r\n0,1\r\n\r\n1,2",
+        "# a path\n1\t2 # first\n3;2\n2 1",
+        '"0","1"\n1 2 {}\n',
+        "target source\n0.0 1.0\n1.000e+00 2.000e+00\n",
+    ],
 )
 def test_edge_lists_as_people_save_them(tmp_path, text):
     (tmp_path / "g").write_bytes(text.encode())
@@ -82,6 +88,8 @@ def test_edge_lists_as_people_save_them(tmp_path, text):
         ("0 1\n1 two\n", "line 2"),
         ("0 l\n1 2\n", "line 1"),
         ("0 1 0.5\n", "line 1"),
+        ("0 1\n1 2.5\n", "line 2"),
+        ("0,1\n#N/A,2\n", "line 2"),
         ("0 1\n1 1\n", "line 2: agent 1 is joined to itself"),
         ("0 1\n1 3\n", "agent 2 is on no edge"),
     ],

@@ -13,7 +13,7 @@ from harness import ENDLESS, LAUNCH, SECONDS, flags, journal, launch, sha, until
 
 from launcher import BadInput
 from launcher.addresses import reserved
-from launcher.deploy.hosts import deal_hosts, read_hosts
+from launcher.deploy.hosts import Host, deal_hosts, read_hosts
 
 
 def ip(*arguments):
@@ -128,3 +128,9 @@ def test_a_bad_host_names_its_line(tmp_path, line):
     (tmp_path / "hosts").write_text(f"good\n{line}\n")
     with pytest.raises(BadInput, match="line 2"):
         read_hosts(tmp_path / "hosts")
+
+
+@pytest.mark.parametrize(("names", "listen"), [(["localhost", "far"], "127.0.0.1"), (["near", "far"], "10.77.0.1")])
+def test_addresses_that_cannot_work_on_every_host(names, listen):
+    with pytest.raises(BadInput, match=r"cannot reach|Only one"):
+        deal_hosts(list(map(Host, names)), range(2), listen)

@@ -35,7 +35,8 @@ def pictures(tmp_path):
 @pytest.mark.parametrize("task", [CIFAR, Task([1, 28, 30], 7, 1, 0)])
 def test_a_model_is_as_large_as_it_says(text, task):
     flat = FlatModel(choice := choose(MODELS, text), task, 0)
-    assert len(flat.vector) == model_size(choice, task).entries
+    size = model_size(choice, task)
+    assert (len(flat.vector), flat.parameters) == (size.entries, size.entries - size.statistics)
     assert flat.module(torch.zeros(2, *task.shape)).shape == (2, task.classes)
 
 

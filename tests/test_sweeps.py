@@ -12,7 +12,9 @@ from harness import BLOBS, alive, launch, run_blobs, until
 
 import launcher
 from launcher import BadInput, RunFailed
+from launcher.lab.bench import Bench, Purpose
 from launcher.lab.sweepfile import read_sweep
+from launcher.lab.sweeps import lay_out
 from runlog.folder import RunFolder
 from runlog.study.stats import estimate, paired
 
@@ -112,6 +114,8 @@ def test_one_failed_cell_does_not_stop_the_rest_and_an_edited_file_is_run_again(
     ]
     (tmp_path / "g.edges").write_text("0 1\n1 2\n0 2\n")
     assert "3 cells, 0 already done" in launch("sweep", file, "--dry-run").stderr
+    with pytest.raises(BadInput, match=r"holds the results of `launch sweep .*s\.yaml`"):
+        launcher.sweep(write(GRID, "other.yaml"), "runs/s")
 
 
 def test_tuning_goes_by_validation_and_never_by_the_test_set():
@@ -156,6 +160,7 @@ def test_bad_sweeps_start_nothing(tmp_path, text, message):
 
 def test_a_study_does_not_write_into_another_folder(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
+    (tmp_path / "cells").mkdir()
     with pytest.raises(BadInput, match="something other than a study"):
         launcher.sweep(write(GRID), ".")
 
@@ -163,3 +168,24 @@ def test_a_study_does_not_write_into_another_folder(tmp_path):
 def test_the_example_sweep_tunes_only_the_rule_that_has_a_radius():
     plan = read_sweep(Path(__file__).parents[1] / "examples" / "sweep.yaml")
     assert [len(plan.candidates(point)) for point in plan.points()] == [1] * 8 + [2] * 4
+
+
+def test_every_setting_has_its_own_label_and_no_seed_counts_twice():
+    grids = "grid:\n- {byz: [0, 1], attack: [gaussian, alie], rule: ios}\n"
+    grids += "- {partition.beta: [0.1, 9], rule: scc, rule.tau: 2}\n"
+    labels = [trial.labels for trial in lay_out(read_sweep(Path(write(grids))), Bench("out", Purpose("sweep")))]
+    assert [(each["attack"], each["beta"], each["rule.tau"]) for each in labels] == [
+        (None, 1, None),
+        ("gaussian", 1, None),
+        ("alie", 1, None),
+        (None, 0.1, 2),
+        (None, 9, 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("base", "message"), [({"samples": 999}, "Lower --samples"), ({"transport": "nccl"}, "one GPU")]
+)
+def test_a_sweep_of_which_no_cell_can_run_is_bad_input(base, message):
+    with pytest.raises(BadInput, match=message):
+        launcher.sweep(write("seeds: 2\n", **base), dry_run=True)

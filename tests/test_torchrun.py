@@ -3,10 +3,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from harness import ENDLESS, SECONDS, flags, sha
 
 import launcher
 from launcher.addresses import reserved
+from launcher.deploy import torchrun
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 LOCAL = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -32,6 +34,16 @@ def test_each_rank_is_an_agent_under_each_attack(tmp_path):
         summary = json.loads((tmp_path / attack / "summary.json").read_text())
         assert (summary["status"], len({agent["pid"] for agent in summary["agents"]})) == ("finished", 4)
         assert summary["model_sha256"] == sha(agents=4, topology="ring", byz=1, attack=attack)
+
+
+def test_a_node_does_not_overwrite_its_part_of_an_earlier_run(tmp_path, monkeypatch):
+    store = torch.distributed.HashStore()
+    store.set("run", json.dumps({"folder": "run", "run": "new", "present": [0, 1], "files": [], "resumed": False}))
+    monkeypatch.setattr(torchrun, "_store", lambda: store)
+    (tmp_path / "run/agents/1").mkdir(parents=True)
+    (tmp_path / "run/agents/1/journal.jsonl").write_text("{}\n")
+    with pytest.raises(launcher.BadInput, match="holds an earlier run"):
+        torchrun.follow(1)
 
 
 def test_two_nodes_without_a_shared_disk(tmp_path):

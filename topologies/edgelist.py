@@ -12,8 +12,9 @@ from topologies import GraphError
 
 MAX_BYTES = 32 * 2**20
 _SEPARATOR = re.compile(r"[\s,;]+")
-_ID = re.compile(r"[0-9]{1,9}")
-_HEADERS = {("source", "target"), ("from", "to"), ("src", "dst"), ("u", "v"), ("node1", "node2")}
+_ID = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?0?[0-9])?")  # numpy.savetxt writes 12 as 1.2e+01
+_COMMENT = re.compile(r"#(?!N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!).*")  # those are a spreadsheet's errors
+_HEADERS = [{"source", "target"}, {"from", "to"}, {"src", "dst"}, {"u", "v"}, {"node1", "node2"}]
 _FORM = "Write one edge per line as two agent ids, such as `0 1`."
 
 
@@ -38,11 +39,11 @@ def read_edgelist(path: Path) -> nx.Graph:
 
 def _edges(path: Path) -> Iterator[tuple[int, int]]:
     for position, (number, fields) in enumerate(_rows(path)):
-        if position == 0 and tuple(field.lower() for field in fields) in _HEADERS:
+        if position == 0 and {field.lower() for field in fields} in _HEADERS:
             continue
-        if len(fields) != 2 or not all(_ID.fullmatch(field) for field in fields):
+        if len(fields) != 2 or not all(_ID.fullmatch(field) and float(field).is_integer() for field in fields):
             raise GraphError(f"{path}, line {number}: {' '.join(fields)[:60]!r} is not an edge. {_FORM}")
-        a, b = int(fields[0]), int(fields[1])
+        a, b = int(float(fields[0])), int(float(fields[1]))
         if a == b:
             raise GraphError(f"{path}, line {number}: agent {a} is joined to itself. Remove that line.")
         yield a, b
@@ -50,7 +51,7 @@ def _edges(path: Path) -> Iterator[tuple[int, int]]:
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     for number, line in enumerate(_text(path).splitlines(), 1):
-        fields = [field.strip("\"'") for field in _SEPARATOR.split(line.partition("#")[0])]
+        fields = [field.strip("\"'") for field in _SEPARATOR.split(_COMMENT.sub("", line))]
         # networkx's write_edgelist ends each line with the edge's empty attributes.
         if kept := [field for field in fields if field not in ("", "{}")]:
             yield number, kept

@@ -23,7 +23,8 @@ class Source:
     """Where to look for data, and whom to tell about a download (file name, bytes so far, total)."""
 
     folder: Path | None = None
-    progress: Progress = field(default=lambda name, done, total: None)
+    progress: Progress | None = field(default=lambda name, done, total: None)
+    """None forbids downloads."""
     seed: int = 0
     wanted: int = 0
     """For data that is drawn and not stored: how many training samples the run will deal out."""

@@ -44,7 +44,7 @@ def download(
     problems = []
     if os.environ.get("BYZMESH_OFFLINE", "0") not in ("", "0"):
         urls, problems = [], ["BYZMESH_OFFLINE is set"]
-    for url in urls:
+    for url in urls if source.progress else ():
         try:
             raw = _fetch(url, limit, source)
             content = check(raw)
@@ -72,7 +72,8 @@ def _fetch(url: str, limit: int, source: Source) -> bytes:
                 body += chunk
                 if len(body) > limit:
                     raise ValueError("the reply is too large")
-                source.progress(url.rpartition("/")[2], len(body), total)
+                if source.progress:
+                    source.progress(url.rpartition("/")[2], len(body), total)
         except requests.RequestException as error:
             raise ValueError("the reply was cut off") from error
     return bytes(body)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -14,9 +15,11 @@ import yaml
 
 from agent.catalogue import canonical
 from agent.errors import BadInput
+from agent.learning.data import Unavailable
 from launcher.components import choose, is_path
 from launcher.deploy.hosts import require_zmq
 from launcher.experiment import INVOCATION, Experiment
+from launcher.linkspec import values_by_edge
 from launcher.planning import draw_plan, with_absolute_paths
 from launcher.planning.network import draw_network
 from launcher.settings import COMPONENTS, REPEATED
@@ -39,9 +42,11 @@ def write_project(experiment: Experiment) -> Path:
     if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
         raise BadInput(f"{out} is not an empty folder. Choose another --out.")
     require_zmq(experiment)
-    if experiment.dataset and is_path(COMPONENTS["dataset"], choose(COMPONENTS["dataset"], experiment.dataset).name):
-        draw_plan(experiment, lambda name, done, total: None, off_loopback=True)  # a named set may not be here yet
+    with suppress(Unavailable):  # the setup service will download the data, and check the rest
+        draw_plan(experiment.replace(dataset=experiment.dataset or "mnist"), None, off_loopback=True)
     text, inputs = compose_file(experiment, out / "inputs")
+    if missing := [path for path in inputs if not os.access(path, os.R_OK)]:
+        raise BadInput(f"Cannot read {missing[0]}. Check the path.")
     if not experiment.dry_run:
         try:
             _write(out, text, inputs)
@@ -53,6 +58,7 @@ def write_project(experiment: Experiment) -> Path:
 def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, Path]]:
     """The file's text, and the user's files that have to be copied to `inputs`."""
     network = draw_network(experiment)
+    values_by_edge(experiment.link, network.edges)
     settings, copies = _portable(experiment, inputs)
     agents, cuda = sorted(network.graph), experiment.device != "cpu"
     run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]

@@ -17,6 +17,7 @@ from launcher.deploy.compose import EXPORT, WORK
 from launcher.deploy.hosts import Host, draw_spread, hand_out
 from launcher.experiment import Experiment
 from launcher.planning.network import draw_network
+from launcher.planning.resources import refuse_what_cannot_fit
 from launcher.results import RunFailed
 from runlog.folder import RunFolder
 from runlog.outputs import write_outputs
@@ -31,6 +32,7 @@ def setup(experiment: Experiment) -> None:
     draft, endpoints = draw_spread(experiment, hosts, Display(quiet=False, as_json=False))
     endpoints = {n: replace(each, slot=slot) for slot, (n, each) in enumerate(endpoints.items())}  # one machine's GPUs
     folder = RunFolder(WORK)
+    refuse_what_cannot_fit(draft.plan, folder.path)
     if folder.plan.exists():  # its gather was killed: the next one still exports it
         kept = staging.claim(None, folder.path / "unexported")
         shutil.copytree(folder.path, kept.path, ignore=_ignore, dirs_exist_ok=True)
@@ -62,14 +64,21 @@ def _follow(folder: RunFolder, display: Display) -> None:
     journals, vigil = gatherer.journals, Vigil(gatherer.journals)
     while open_agents := [n for n, story in journals.honest.items() if story.status() in ("running", "pending")]:
         if vigil.overdue(open_agents):
-            for n in open_agents:
-                with closing(Journal(folder.home(n).journal, patience=None)) as journal:
-                    journal.write("end", status="killed", error="its journal went stale")
+            _close_journals(folder, open_agents, status="killed", error="its journal went stale")
             break
+        _close_journals(
+            folder, [n for n, s in journals.honest.items() if s.status() == "died" and not s.end], status="died"
+        )
         if not gatherer.step():
             time.sleep(POLL_SECONDS)
         display.advance(folder, journals)
     gatherer.gather_all()
+
+
+def _close_journals(folder: RunFolder, agents: list[int], **facts: str) -> None:
+    for n in agents:
+        with closing(Journal(folder.home(n).journal, patience=None)) as journal:
+            journal.write("end", **facts)
 
 
 @contextmanager

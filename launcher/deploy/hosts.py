@@ -77,6 +77,10 @@ def read_hosts(path: Path) -> list[Host]:
 
 def deal_hosts(hosts: Sequence[Host], agents: Sequence[int], listen: str = "127.0.0.1") -> dict[int, Endpoint]:
     """Agent n goes to line n mod the number of lines, on the first port from that line's that is still free."""
+    if len({is_loopback(host.name) for host in hosts}) > 1:
+        raise BadInput("The other hosts cannot reach a loopback address. In the hosts file, give this machine's name.")
+    if len({host.name for host in hosts}) > 1 and not is_loopback(listen) and listen not in ("0.0.0.0", "::"):
+        raise BadInput(f"Only one of the hosts can listen on {listen}. Leave --listen out.")
     endpoints: dict[int, Endpoint] = {}
     taken: set[tuple[str, int]] = set()
     slots: Counter[str] = Counter()

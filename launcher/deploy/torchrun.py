@@ -16,6 +16,7 @@ from typing import Any
 from agent.bundle import Bundle, Home
 from agent.catalogue import TOPOLOGIES
 from agent.errors import BadInput
+from agent.learning.devices import gpus
 from agent.storage import read_record, replacing
 from launcher.bundles import Bundler
 from launcher.children import Children, ServerLost
@@ -45,7 +46,13 @@ def fitted(experiment: Experiment) -> Experiment:
     return experiment if experiment.agents or from_file else experiment.replace(agents=_world())
 
 
+def on_one_node() -> bool:
+    return int(os.environ["LOCAL_WORLD_SIZE"]) == _world()
+
+
 def check(plan: Plan) -> None:
+    for key in ("device", "eval_device"):
+        gpus(plan.settings[key])
     if plan.settings["transport"] not in ("gloo", "nccl"):
         raise BadInput("Under torchrun, give --transport gloo or --transport nccl.")
     if len(plan.seats) != _world():
@@ -58,7 +65,7 @@ def lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> l
     bundler.write(folder)
     files = [*(f"shard/{path.name}" for path in folder.home(plan.honest[0]).shard.iterdir()), "bundle.json"]
     news = {"folder": str(folder.path), "run": bundler.run, "present": plan.present, "files": files}
-    store.set("run", json.dumps(news))
+    store.set("run", json.dumps(news | {"resumed": folder.home(plan.honest[0]).journal.exists()}))
     remote = [n for n in plan.present if n and store.get(f"lacks/{n}") == b"1"]
     for n in remote:
         for name in files:
@@ -77,6 +84,8 @@ def follow(n: int) -> Results:
     home = RunFolder(news["folder"]).home(n)
     if n in news["present"]:
         lacks = not _holds(home, news["run"])
+        if lacks and home.journal.exists() and not news["resumed"]:
+            raise BadInput(f"On rank {n}'s node, {home.path} holds an earlier run. Choose another --out.")
         store.set(f"lacks/{n}", str(int(lacks)))
         for name in news["files"] * lacks:
             (home.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -92,11 +101,8 @@ def _take_part(home: Home, store: Any) -> None:
     from agent.transport.distributed import join_group
 
     bundle = replace(read_record(home.bundle, Bundle), slot=int(os.environ["LOCAL_RANK"]))
-    if bundle.network.transport == "nccl":
-        from agent.learning.devices import gpus
-
-        if int(os.environ["LOCAL_WORLD_SIZE"]) > len(gpus(bundle.training.device)):
-            raise BadInput("nccl needs a GPU per rank. Start fewer ranks per node, or use --transport gloo.")
+    if bundle.network.transport == "nccl" and int(os.environ["LOCAL_WORLD_SIZE"]) > len(gpus(bundle.training.device)):
+        raise BadInput("nccl needs a GPU per rank. Start fewer ranks per node, or use --transport gloo.")
     run_bundle(bundle, home, lambda bundle, home, model: join_group(bundle, model, store))
 
 

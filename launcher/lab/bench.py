@@ -6,27 +6,43 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from agent.errors import BadInput, user_path
+from agent.learning.devices import gpus
 from agent.storage import read_record, write_record
 from launcher.console import Display
 from launcher.experiment import Experiment
 from launcher.lab import workers
 from launcher.lab.cells import Cell, Outcome
 from launcher.lab.cost import Cost, duration
-from launcher.planning import with_absolute_paths
+from launcher.planning import draw_plan, with_absolute_paths
 from launcher.planning.data import find_data
 from launcher.staging import holding
 from runlog.plan import Data
 
 DONE = ("finished", "diverged", "degraded")
+MOST_CHECKED = 200
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """study.json: which study a folder belongs to."""
+
+    command: str
+    source: str = ""
+
+    def admits(self, other: Purpose) -> bool:
+        """A sweep file may have moved."""
+        return self.command == other.command and (self.source == other.source or not Path(self.source).exists())
 
 
 class Bench:
     def __init__(
         self,
         out: str | Path,
+        purpose: Purpose,
         jobs: int | None = None,
         scheduler: str | None = None,
         quiet: bool = False,
@@ -39,18 +55,14 @@ class Bench:
         self._jobs, self._scheduler = jobs, scheduler
         self._data: dict[str | None, Data] = {}
         self._sizes: dict[str, int] = {}
-        if (
-            os.path.lexists(self.out)
-            and not self.store.is_dir()
-            and not (self.out.is_dir() and not any(self.out.iterdir()))
-        ):
-            raise BadInput(f"{self.out} holds something other than a study. Choose another --out.")
+        self._purpose = purpose
+        self._check_folder()
 
     @classmethod
     def for_experiment(cls, experiment: Experiment, name: str, jobs: int | None) -> Bench:
         """By default in a folder of the experiment's own, so that the same command finds its cells again."""
         out = experiment.out or Path("runs", f"{name}-{Cell.of(with_absolute_paths(experiment)).key[:8]}")
-        return cls(out, jobs, quiet=experiment.quiet, as_json=experiment.as_json)
+        return cls(out, Purpose(name), jobs, quiet=experiment.quiet, as_json=experiment.as_json)
 
     def settle(self, experiment: Experiment) -> Experiment:
         """Find the data once, and name it in every cell: none may fall back on another set by itself."""
@@ -68,6 +80,7 @@ class Bench:
         """Say what is left to do, and what it will cost. Returns those cells."""
         unique = {cell.key: cell for cell in cells}
         todo = [cell for cell in unique.values() if not self._done(cell)]
+        self._check(todo, nothing_done=len(todo) == len(unique))
         cost = Cost()
         for cell in todo:
             cost.add(
@@ -93,13 +106,37 @@ class Bench:
             cell.key: failed.get(cell.key) or read_record(self.store / f"{cell.key}.json", Outcome) for cell in cells
         }
 
+    def _check_folder(self) -> None:
+        if (marker := self.out / "study.json").is_file():
+            if not (owner := read_record(marker, Purpose)).admits(self._purpose):
+                command = f"launch {owner.command} {owner.source}".strip()
+                raise BadInput(f"{self.out} holds the results of `{command}`. Choose another --out.")
+        elif os.path.lexists(self.out) and not (self.out.is_dir() and not any(self.out.iterdir())):
+            raise BadInput(f"{self.out} holds something other than a study. Choose another --out.")
+
+    def _check(self, cells: Sequence[Cell], nothing_done: bool) -> None:
+        """Single cells may fail later. A study of which no cell can run is bad input."""
+        if any(cell.settings.get("transport") == "nccl" for cell in cells):
+            raise BadInput("A study gives each cell one GPU, and nccl needs one per agent. Leave the transport out.")
+        for device in {cell.settings.get(key, "cpu") for cell in cells for key in ("device", "eval_device")}:
+            gpus("cpu" if self._scheduler else device)
+        refusals = []
+        for cell in cells[:MOST_CHECKED] if nothing_done else ():
+            try:
+                draw_plan(Experiment(**cell.settings), None)
+                return
+            except BadInput as error:
+                refusals.append(error)
+        if refusals and len(refusals) == len(cells):
+            raise refusals[0]
+
     def _carry_out(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Outcome]]:
         if not cells:
             return
         if self._scheduler:
             outcomes = workers.on_dask(cells, self._scheduler)
         else:
-            outcomes = workers.locally(cells, self.store, self._jobs or workers.default_jobs(cells))
+            outcomes = workers.locally(cells, self.store, self._jobs)
         began, done = time.monotonic(), 0
         with closing(outcomes), self.display.counting("cell", len(cells)) as show:
             for ended in outcomes:
@@ -118,7 +155,9 @@ class Bench:
     @contextmanager
     def _claimed(self) -> Iterator[None]:
         try:
-            self.store.mkdir(parents=True, exist_ok=True)
+            self.out.mkdir(parents=True, exist_ok=True)
+            write_record(self.out / "study.json", self._purpose)
+            self.store.mkdir(exist_ok=True)
         except OSError as error:
             raise BadInput(f"Cannot create {self.store}: {error.strerror}. Choose another --out.") from error
         with holding(self.store, f"The study in {self.out} is still going. Wait for it, or stop it first."):

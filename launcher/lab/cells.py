@@ -120,6 +120,12 @@ def work_elsewhere(cell: Cell) -> Outcome:
 def _run(cell: Cell, folder: RunFolder) -> Results:
     display = Display(quiet=True, as_json=False, report=False, mute=True)
     if folder.plan.exists():
+        if device := cell.settings.get("device"):  # this time it may have been dealt another GPU
+            plan, moved = (
+                folder.read_plan(),
+                {"device": device, "eval_device": cell.settings.get("eval_device", device)},
+            )
+            write_record(folder.plan, replace(plan, settings=plan.settings | moved))
         return execution.go_on(folder, display, rewind=True)
     for path in folder.contents:  # left by a start that was killed before it had a plan
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)

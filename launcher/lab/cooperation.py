@@ -22,7 +22,7 @@ def cooperation(experiment: Experiment, *, jobs: int | None = None) -> Study:
         raise BadInput("--rule none is the training alone that this compares with. Name the rule to cooperate by.")
     bench = Bench.for_experiment(experiment, "cooperation", jobs)
     experiment = bench.settle(lightest_transport(experiment))
-    plan = draw_plan(experiment, lambda name, done, total: None).plan
+    plan = draw_plan(experiment, None).plan
     bench.display.setup(plan)
     alone = experiment.replace(rule="none", attack="absent" if plan.byzantine else None, transport="inproc", link=())
     cells = [Cell.of(experiment), Cell.of(alone.replace(encrypt=None, diagnostics=False))]

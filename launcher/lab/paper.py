@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from agent.errors import BadInput, user_path
 from agent.learning.data import Unavailable
-from launcher.lab.bench import Bench
+from launcher.lab.bench import Bench, Purpose
 from launcher.lab.cells import Outcome, Row
 from launcher.lab.claims import CLAIMS, MEASURES, verdicts
 from launcher.lab.sweepfile import Settings, Sweep, read_sweep
@@ -25,7 +25,7 @@ STUDIES = Path(__file__).with_name("studies")
 MNIST, CIFAR = range(1, 6), range(6, 11)
 QUICK_SEEDS = 3
 QUICK_MNIST = {"rounds": 200, "eval_every": 50}
-QUICK_CIFAR = {"model": "cnn", "rounds": 40, "eval_every": 20, "batch_size": 16, "samples": 200, "eval_samples": 250}
+QUICK_CIFAR = {"model": "mlp:hidden=32", "rounds": 100, "eval_every": 25, "samples": 200}
 QUICK_CIFAR_SAMPLES = [25, 100, 400]
 
 
@@ -45,7 +45,13 @@ def paper(
     """Run the studies behind the given figures, or behind all that this machine can do. Returns the verdicts."""
     if strays := (numbers := set(figures)) - set(CLAIMS):
         raise BadInput(f"The paper has no figure {min(strays)}. Choose from 1 to 10.")
-    bench = Bench(Path("runs", "paper-quick" if quick else "paper") if out is None else out, jobs, scheduler, quiet)
+    bench = Bench(
+        Path("runs", "paper-quick" if quick else "paper") if out is None else out,
+        Purpose("paper" + " --quick" * quick),
+        jobs,
+        scheduler,
+        quiet,
+    )
     cifar = cifar or (_part_of_cifar(data_dir) if quick else None)
     given = {"data_dir": data_dir}, {"data_dir": data_dir, "device": device, "dataset": cifar}
     plans = {n: study(n, quick, given[n in CIFAR]) for n in sorted(numbers or CLAIMS)}
@@ -110,7 +116,7 @@ def _write(
         write_rows(stem.with_suffix(".csv"), [row | facts for row in curves])
         write_rows(stem.with_name(f"{stem.name}-verdicts.csv"), own)
         picture = draw(number, results, curves, own, stamp, stem)
-        parts.append(Part(f"Figure {number}: {CLAIMS[number].text.lower()}", _CAPTION, picture, verdict_table(own)))
+        parts.append(Part(f"Figure {number}: {CLAIMS[number].text}", _CAPTION, picture, verdict_table(own)))
         judged += own
     write_page(
         bench.out / "report.html", "The paper's figures" + " (quick)" * quick, [_METHOD], parts, notes(outcomes, 3)

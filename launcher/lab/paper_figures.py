@@ -19,7 +19,7 @@ from runlog.study.stats import Row, grouped, having, label
 @matplotlib.rc_context(STYLE | {"pdf.fonttype": 42})
 def draw(number: int, results: list[Row], curves: list[Row], verdicts: Sequence[Row], stamp: str, stem: Path) -> str:
     """Writes the PDF and the PNG, and returns the picture for the report."""
-    lines = [f"Figure {number}. Claim: {CLAIMS[number].text.lower()}.", stamp]
+    lines = [f"Figure {number}. Claim: {CLAIMS[number].text}.", stamp]
     for (comparison,), rows in grouped(having(verdicts, case="all"), ["comparison"]).items():
         said = [f"{row['measure'].replace('_', ' ')} {row['verdict']}" for row in rows if row["measure"] in MEASURES]
         lines.append(f"{comparison}: {'; '.join(said)}")
@@ -27,7 +27,7 @@ def draw(number: int, results: list[Row], curves: list[Row], verdicts: Sequence[
     figure.suptitle("\n".join(lines), x=0.01, ha="left", size=10)
     if stamp.startswith("QUICK"):
         figure.text(0.99, 0.98, "QUICK", ha="right", va="top", size=22, weight="bold", color="#D55E00")
-    charts.add_legend(figure)
+    charts.finish(figure)
     for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
         figure.savefig(content := io.BytesIO(), format=kind, dpi=200 if kind == "png" else None, metadata=metadata)
         with replacing(stem.with_suffix(f".{kind}")) as file:

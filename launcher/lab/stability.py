@@ -33,11 +33,11 @@ def stability(experiment: Experiment, pairs: int = 10, *, control: bool = False,
     """On-average stability from `pairs` twin runs. Under `control`, each sample replaces itself."""
     if pairs < 1:
         raise BadInput(f"--pairs cannot be {pairs}: make it 1 or more.")
-    bench = Bench.for_experiment(experiment, "stability", jobs)
+    bench = Bench.for_experiment(experiment, "stability-control" if control else "stability", jobs)
     experiment = bench.settle(lightest_transport(experiment)).replace(
         validation=experiment.validation or RESERVE, keep_snapshots="all"
     )
-    draft = draw_plan(experiment, lambda name, done, total: None)
+    draft = draw_plan(experiment, None)
     bench.display.setup(draft.plan)
     # A twin's losses are never read, so it evaluates next to nothing.
     twin = experiment.replace(eval_samples=1, diagnostics=False)
@@ -46,7 +46,7 @@ def stability(experiment: Experiment, pairs: int = 10, *, control: bool = False,
         bench.announce([base, *twins])
         return Study(bench.out, [])
     raise_failures(outcomes := bench.run([base, *twins]))
-    rows = _measure(draft, bench.store, base, twins, outcomes[base.key])
+    rows = [row | {"control": control} for row in _measure(draft, bench.store, base, twins, outcomes[base.key])]
     write_rows(bench.out / "stability.csv", rows)
     _report(bench, draft.plan, rows)
     return Study(bench.out, rows)
@@ -93,11 +93,12 @@ def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outco
 
 
 def _average(folder: Path, plan: Plan, k: int) -> Floats:
-    total = np.zeros(1)
+    """The parameters alone: BatchNorm's statistics are not learned."""
+    total, size = np.zeros(1), model_size(plan.model, plan.data.task)
     for n in plan.honest:
         if (content := read_arrays(path := RunFolder(folder).home(n).snapshots.at(k))) is None:
             raise RunFailed(f"{path} is missing or torn. Run the study again with another --out.")
-        total = total + content[0]["model"]
+        total = total + content[0]["model"][: size.entries - size.statistics]
     return total / len(plan.honest)
 
 
@@ -115,6 +116,7 @@ def _report(bench: Bench, plan: Plan, rows: Sequence[Row]) -> None:
         "test_accuracy",
     )
     table = [{"round": row["round"], **{name: show(name, row[name]) for name in names}} for row in rows]
+    title = f"On-average stability on {plan.data.name}" + " (control: each sample replaces itself)" * rows[0]["control"]
     caption = (
         f"Left: the mean squared distance of the average models in {rows[0]['pairs']} pairs of twin runs, with its "
         "95% interval. Right: the bound that Lemma 1 derives from it (convex models only), and the measured error. "
@@ -124,9 +126,5 @@ def _report(bench: Bench, plan: Plan, rows: Sequence[Row]) -> None:
         Part("Stability over rounds", caption, stability_chart(rows)),
         Part("", "The same as numbers.", rows=table),
     ]
-    write_page(
-        bench.out / "report.html", f"On-average stability on {plan.data.name}", sentences(plan), parts, plan.warnings
-    )
-    bench.display.study(
-        f"On-average stability on {plan.data.name}", table[:: -max(1, len(table) // 10)][::-1], bench.out, rows
-    )
+    write_page(bench.out / "report.html", title, sentences(plan), parts, plan.warnings)
+    bench.display.study(title, table[:: -max(1, len(table) // 10)][::-1], bench.out, rows)

@@ -15,7 +15,7 @@ from launcher.components import choose, options, split_spec
 from launcher.config import beside, read_config
 from launcher.experiment import INVOCATION, Experiment
 from launcher.planning.network import traits
-from launcher.settings import COMPONENTS, REPEATED, BadSetting, key_of
+from launcher.settings import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, key_of
 
 MOST_CELLS = 100_000
 SECTIONS = ("base", "grid", "seeds", "tune")
@@ -57,7 +57,8 @@ class Sweep:
         for key, value in point.items():
             if "." in key:
                 experiment = _with_option(experiment, key, value)
-        return experiment
+        # Without attackers, all attacks are one and the same run.
+        return experiment if experiment.byz or experiment.byz_ids else experiment.replace(attack=None)
 
 
 def lightest_transport(experiment: Experiment) -> Experiment:
@@ -125,7 +126,8 @@ def _check(sweep: Sweep) -> None:
 def _mapping(value: Any, section: str) -> Settings:
     if not isinstance(value or {}, Mapping):
         raise BadSetting(f"`{section}:` needs indented `key: value` lines below it.", section)
-    return {key_of(key): each for key, each in (value or {}).items()}
+    plain = {f"{component}.{option}": option for component, option in SHORTHANDS.items()}
+    return {plain.get(key, key): each for key, each in (value or {}).items()}
 
 
 def _grid(raw: Settings, path: Path, section: str) -> Grid:

@@ -13,9 +13,10 @@ from agent.errors import user_path
 from agent.storage import FORMAT
 from launcher.components import choose, options
 from launcher.experiment import Experiment
-from launcher.lab.bench import Bench
+from launcher.lab.bench import Bench, Purpose
 from launcher.lab.cells import Cell, Outcome, Row
 from launcher.lab.sweepfile import CRITERIA, Sweep, read_sweep
+from launcher.planning import default_rule
 from launcher.results import RunFailed
 from launcher.settings import COMPONENTS
 from runlog.figures import FIGURES
@@ -55,7 +56,13 @@ def sweep(
 ) -> Study:
     """Run a sweep file. A rerun skips finished cells. If cells fail, the rest is written and `RunFailed` raised."""
     plan = read_sweep(user_path(path))
-    bench = Bench(Path("runs", plan.name) if out is None else out, jobs, scheduler, quiet)
+    bench = Bench(
+        Path("runs", plan.name) if out is None else out,
+        Purpose("sweep", str(user_path(path).resolve())),
+        jobs,
+        scheduler,
+        quiet,
+    )
     trials = lay_out(plan, bench)
     if dry_run:
         bench.announce(trial.cell for trial in trials)
@@ -80,7 +87,7 @@ def lay_out(plan: Sweep, bench: Bench) -> list[Trial]:
             labels |= {f"tuned_{key}": _label(experiment, key) if key in candidate else None for key in plan.tune}
             for seed in plan.seeds:
                 cell = Cell.of(experiment.model_copy(update={"seed": seed}))
-                trials[cell.key] = Trial(labels | {"seed": seed}, cell)  # grids may overlap
+                trials[(*labels.values(), seed)] = Trial(labels | {"seed": seed}, cell)  # no seed may count twice
     return list(trials.values())
 
 
@@ -109,10 +116,7 @@ def tabulate(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> tuple[
     results, curves = [], []
     for trial in trials:
         outcome = outcomes[trial.cell.key]
-        # A setting that the sweep left to be derived, or gave as a path, is named as the run had it.
-        labels = trial.labels | (
-            {"rule": outcome.settings["rule"]} if outcome.settings and not trial.labels["rule"] else {}
-        )
+        labels = trial.labels
         last = outcome.metrics[-1] if outcome.metrics else dict.fromkeys(["round", *FIGURES])
         facts = {"dataset": labels.get("dataset", outcome.dataset), "cell": trial.cell.key}
         results.append({**labels, "status": outcome.status, **last, "model_sha256": outcome.model_sha256, **facts})
@@ -161,12 +165,14 @@ def _label(experiment: Experiment, key: str) -> Any:
     name, _, option = key.partition(".")
     value = experiment.model_dump(mode="json", include={name})[name]
     byz = experiment.byz or len(experiment.byz_ids or ())
-    if option:
+    if key == "rule":
+        return value or default_rule(byz)
+    if name in ("byz", "attack") and (name == "byz" or not byz):
+        return byz if name == "byz" else None
+    if option and value:
         choice = choose(COMPONENTS[name], value[0] if isinstance(value, list) else value)
         declared = options(COMPONENTS[name], choice.name)
         return choice.options.get(option, declared[option].default if option in declared else None)
-    if name in ("byz", "attack") and (name == "byz" or not byz):
-        return byz if name == "byz" else None
     return "+".join(map(str, value)) if isinstance(value, list) else value
 
 

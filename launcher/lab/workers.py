@@ -31,7 +31,14 @@ def default_jobs(cells: Sequence[Cell]) -> int:
     )
 
 
-def locally(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
+def locally(cells: Sequence[Cell], store: Path, jobs: int | None) -> Outcomes:
+    """The cells for the CPU first, and then those for GPUs, each with their own number at a time."""
+    for on_gpu in (False, True):
+        if some := [cell for cell in cells if ("device" in cell.settings) == on_gpu]:
+            yield from _forked(some, store, jobs or default_jobs(some))
+
+
+def _forked(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
     """A fork per cell: one that crashes takes no other with it, and none outlives this process."""
     waiting, free, running = deque(cells), list(range(jobs)), dict[str, tuple[Cell, int]]()
     with closing(Children()) as children:

@@ -37,8 +37,8 @@ class Draft:
     start: NDArray[np.float32] | None
 
 
-def draw_plan(experiment: Experiment, progress: Progress, off_loopback: bool = False) -> Draft:
-    """`off_loopback` says that agents will run on other hosts, whatever `--listen` is."""
+def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: bool = False) -> Draft:
+    """Without `progress` nothing is downloaded. `off_loopback`: agents will run elsewhere, whatever `--listen` is."""
     given = with_absolute_paths(experiment)
     network = draw_network(given)
     holders = network.honest if given.holders == "honest" else list(range(network.agents))
@@ -52,7 +52,7 @@ def draw_plan(experiment: Experiment, progress: Progress, off_loopback: bool = F
         "agents": network.agents,
         "byz": len(network.attacks),
         "byz_ids": tuple(network.attacks),
-        "rule": "ios" if network.attacks else "mean",
+        "rule": default_rule(len(network.attacks)),
         "tolerance": max(seat.tolerance for seat in seats),
         "data_dir": data.folder and Path(data.folder),
         "l2": 0.01 if size.convex else 5e-4,
@@ -78,6 +78,10 @@ def draw_plan(experiment: Experiment, progress: Progress, off_loopback: bool = F
     warnings = [*data_warnings, *network.warnings, *cautions.warnings(settled, plan, off_loopback)]
     start = starting_point(given.init, model, data.task, given.seed)
     return Draft(given, replace(plan, warnings=warnings), dataset, shards, held_out, start)
+
+
+def default_rule(byz: int) -> str:
+    return "ios" if byz else "mean"
 
 
 def with_absolute_paths(experiment: Experiment) -> Experiment:

@@ -25,7 +25,7 @@ def data_folder(given: str | Path | None) -> Path | None:
     return user_path(named).resolve() if named else None
 
 
-def find_data(experiment: Experiment, holders: int, progress: Progress) -> tuple[Data, Dataset, list[str]]:
+def find_data(experiment: Experiment, holders: int, progress: Progress | None) -> tuple[Data, Dataset, list[str]]:
     source = Source(data_folder(experiment.data_dir), progress, wanted=holders * (experiment.samples or 0))
     choice, warnings = choose(DATASETS, experiment.dataset or "mnist"), []
     try:

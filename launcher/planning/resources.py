@@ -62,7 +62,6 @@ def estimate(plan: Plan) -> Needs:
 def refuse_what_cannot_fit(plan: Plan, folder: Path | None) -> None:
     """Without a `folder`, the disk is not checked: a resumed run already holds most of what it needs."""
     needs, memory = estimate(plan), available_memory()
-    _check_gpus(plan)
     if needs.memory > memory:
         raise BadInput(
             f"This run needs about {amount(needs.memory)} of memory, and {amount(memory)} is available. "
@@ -91,7 +90,7 @@ def amount(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
 
 
-def _check_gpus(plan: Plan) -> None:
+def check_gpus(plan: Plan) -> None:
     device, transport = plan.settings["device"], plan.settings["transport"]
     gpus(plan.settings["eval_device"])
     if not (usable := gpus(device)):

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
+from runlog.charts import percent
 from runlog.study.stats import Estimate, Row, grouped, over_seeds, plain
 
 SHOWN = ("gap", "generalization_error", "test_loss", "test_accuracy")
@@ -31,11 +32,16 @@ def panels(titles: Sequence[str], extra_height: float = 0.0) -> tuple[Figure, An
             axes.set_title(name.replace("_", " "), size=10)
             axes.grid(alpha=0.25)
             if name.endswith("accuracy"):
-                axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+                axes.yaxis.set_major_formatter(percent)
     return figure, grid
 
 
-def add_legend(figure: Figure) -> None:
+def finish(figure: Figure) -> None:
+    """Add one legend for all panels, and cut off what wide intervals drew outside the possible values."""
+    for axes in figure.axes:
+        low, high = axes.get_ylim()
+        if axes.get_title().endswith(("accuracy", "loss")):
+            axes.set_ylim(max(low, 0), min(high, 1) if axes.get_title().endswith("accuracy") else high)
     entries = {
         text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
     }

@@ -57,7 +57,7 @@ def _curves(curves: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:
     figure, grid = charts.panels([label(axes[:split], point) for point, _ in facets[:MOST_CHARTS]])
     for row, (_, rows) in zip(grid, facets, strict=False):
         charts.draw_curves(row, {label(lines, point): some for point, some in grouped(rows, lines).items()}, order)
-    charts.add_legend(figure)
+    charts.finish(figure)
     caption = (
         "Means over seeds, with 95% intervals as bands. The gap is test loss minus train loss; the generalization "
     )

@@ -21,6 +21,8 @@ class Size:
     """Roughly, the multiplications per sample in a forward pass."""
     convex: bool = False
     least_batch: int = 1
+    statistics: int = 0
+    """How many of the entries, at the end, are BatchNorm's running statistics."""
 
 
 def image_shape(shape: Sequence[int], user: str, least: int = 4) -> tuple[int, int, int]:

@@ -28,4 +28,9 @@ def size(shape: Sequence[int], classes: int, *, norm: str) -> Size:
     channels, height, width = image_shape(shape, "--model cnn")
     norms = (16 + 32) * (4 if norm == "batch" else 2)
     head = (32 * (height // 4) * (width // 4) + 1) * classes
-    return Size(9 * (channels * 16 + 16 * 32) + norms + head, 120 * height * width, 2500 * height * width)
+    return Size(
+        9 * (channels * 16 + 16 * 32) + norms + head,
+        120 * height * width,
+        5000 * height * width,
+        statistics=2 * (16 + 32) * (norm == "batch"),
+    )

@@ -31,4 +31,10 @@ def size(shape: Sequence[int], classes: int, *, norm: str) -> Size:
         shortcut = (before + per_channel) * (before != after)
         entries += (9 * before + 9 * after + 2 * per_channel + shortcut) * after
     one_pixel = norm == "batch" and max(height, width) <= 8  # BatchNorm needs two values per channel
-    return Size(entries, 1800 * height * width, 540_000 * height * width, least_batch=2 if one_pixel else 1)
+    return Size(
+        entries,
+        1800 * height * width,
+        540_000 * height * width,
+        least_batch=2 if one_pixel else 1,
+        statistics=9600 * (norm == "batch"),
+    )

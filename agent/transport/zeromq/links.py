@@ -74,8 +74,8 @@ class ZmqLinks(Links):
         self._outbox.skip(k, to)
 
     def catch_up(self, k: int) -> int:
-        # Nobody goes on without an agent that never stalled, so such an agent believes no one who says so.
-        if self._roster.highest <= k or not self._had_gap:
+        # Nobody goes on without an honest agent that never stalled, so it believes no one who says so.
+        if self._roster.highest <= k or not (self._had_gap or self.bundle.brief):
             return k
         reported = max(k, self._roster.reported_round(self._neighbours, self.bundle.tolerance))
         self._early = {later: frames for later, frames in self._early.items() if later >= reported}

@@ -1,0 +1,26 @@
+"""What a release stored must open in every later one. Never regenerate these folders."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import CASES
+
+import launcher
+
+STORED = sorted((Path(__file__).parent / "stored").iterdir())
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_a_stored_run_reports_resumes_and_repeats(stored):
+    folder = shutil.copytree(stored, Path("run"))
+    before = json.loads((folder / "summary.json").read_text())
+    reported = launcher.report(folder, quiet=True).summary
+    for key in ("status", "model_sha256", "test_loss", "generalization_error", "covers"):
+        assert reported[key] == before[key]
+    resumed = launcher.resume(folder, rounds=20, data_dir=CASES, quiet=True)
+    experiment = launcher.Experiment.from_file(stored / "experiment.yaml", dataset=CASES / "blobs.npz", rounds=20)
+    repeated = launcher.run(experiment.replace(quiet=True, no_report=True))
+    # The stored rounds ran on another CPU, so the bits may differ.
+    assert resumed.metrics == [pytest.approx(row, abs=1e-4) for row in repeated.metrics]

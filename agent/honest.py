@@ -53,12 +53,7 @@ class HonestAgent:
 
 
 def rule_context(
-    bundle: Bundle,
-    agent: int,
-    weights: list[float],
-    b: int,
-    learner: Learner,
-    loss: Callable[[Tensor], float],
+    bundle: Bundle, agent: int, weights: list[float], b: int, learner: Learner, loss: Callable[[Tensor], float]
 ) -> RuleContext:
     return RuleContext(
         weights=weights,

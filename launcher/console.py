@@ -4,35 +4,24 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    DownloadColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-)
-from rich.table import Table
+from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
 from agent.learning.data import Progress as DownloadProgress
 from launcher.planning.resources import estimate
+from launcher.tables import grid_of, result_tables, table_of
 from runlog import describe
-from runlog.figures import FIGURES, OWN_FIGURES, VALIDATION, cached, show
+from runlog.figures import cached, show
 from runlog.folder import RunFolder
 from runlog.journals import Journals
 from runlog.outputs import Outputs
 from runlog.plan import Plan
-from runlog.theory.theorems import QUANTITIES
-
-MOST_ROWS = 20
 
 
 class Display:
@@ -82,7 +71,7 @@ class Display:
             print(json.dumps(facts, indent=1))
             return
         if table and not self._quiet:
-            self._out.print(_table(title, list(table[0]), [list(row.values()) for row in table], "report.html"))
+            self._out.print(table_of(title, list(table[0]), [list(row.values()) for row in table], "report.html"))
         self._out.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 
     @contextmanager
@@ -105,7 +94,7 @@ class Display:
     def setup(self, plan: Plan, first_round: int | None = None) -> None:
         if not self._quiet:
             resumed = {} if first_round is None else {"resuming": f"from round {first_round:,}"}
-            self._err.print(_grid((describe.setup(plan) | {"needs": str(estimate(plan))} | resumed).items()))
+            self._err.print(grid_of((describe.setup(plan) | {"needs": str(estimate(plan))} | resumed).items()))
         for warning in plan.warnings:
             self.warn(warning)
 
@@ -142,7 +131,7 @@ class Display:
             print(json.dumps(summary | {"folder": str(folder.path), "addresses": addresses}, indent=1))
             return
         rows = [(f"agents/{n}", address) for n, address in addresses.items()]
-        self._out.print(_grid(rows))
+        self._out.print(grid_of(rows))
         self._out.print(
             f"Copy each of these folders from {folder.path} to its host, and run `launch agent FOLDER` there.\n"
             f"Then copy them back, and run `launch report {folder.path}`.",
@@ -157,7 +146,7 @@ class Display:
             sys.stdout.write(json.dumps(summary, indent=1) + "\n")
             return
         if not self._quiet:
-            for table in _tables(outputs):
+            for table in result_tables(outputs):
                 self._out.print(table)
         pace = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
         colour = "bold green" if summary["status"] == "finished" else "bold yellow"
@@ -168,41 +157,3 @@ class Display:
 
     def _progress(self, *columns: Any, **options: Any) -> Progress:
         return Progress(*columns, console=self._err, disable=self._quiet, redirect_stdout=False, **options)
-
-
-def _tables(outputs: Outputs) -> Iterator[Table]:
-    summary = outputs.summary
-    if summary["round"] is not None:
-        if not outputs.plan.cooperates:
-            own = [summary["agents"][n] for n in summary["covers"]]
-            rows = [[agent["id"], *(show(name, agent[name]) for name in OWN_FIGURES)] for agent in own]
-            yield _table("Each agent's own model", ["agent", *OWN_FIGURES], rows, "agents.csv")
-        rows = [[name, show(name, summary[name])] for name in FIGURES | VALIDATION if name in summary]
-        yield _table("The average honest model", ["figure", f"round {summary['round']:,}"], rows)
-    if found := summary["diagnostics"]:
-        rows = [[symbol, show(name, found[name])] for name, (symbol, _) in QUANTITIES.items()]
-        rows += [[each["condition"], each["verdict"]] for each in found["conditions"]]
-        yield _table("The theory, measured", ["figure", "value"], rows)
-    if faults := describe.faults(summary):
-        rows = [list(row.values()) for row in faults]
-        yield _table("Messages that honest agents could not use", list(faults[0]), rows, "report.html")
-
-
-def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], rest: str = "") -> Table:
-    caption = f"{len(rows) - MOST_ROWS} more in {rest}" if len(rows) > MOST_ROWS else None
-    table = Table(title=f"\n{title}", caption=caption, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
-    for column in columns:
-        left = column in ("figure", "role", "reasons", "comparison", "rule", "attack")
-        table.add_column(column.replace("_", " "), justify="left" if left else "right", overflow="fold")
-    for row in rows[:MOST_ROWS]:
-        table.add_row(*map(str, row))
-    return table
-
-
-def _grid(rows: Iterable[tuple[str, str]]) -> Table:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="bold")
-    grid.add_column(overflow="fold")
-    for row in rows:
-        grid.add_row(*row)
-    return grid

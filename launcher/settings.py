@@ -9,17 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agent.catalogue import (
-    ATTACKS,
-    DATASETS,
-    MODELS,
-    PARTITIONS,
-    RULES,
-    SCHEDULES,
-    TOPOLOGIES,
-    Choice,
-    canonical,
-)
+from agent.catalogue import ATTACKS, DATASETS, MODELS, PARTITIONS, RULES, SCHEDULES, TOPOLOGIES, Choice, canonical
 from agent.errors import BadInput, unknown, user_path
 from launcher.components import as_text, choose, expectation, number
 from launcher.linkspec import link_text, parse_link

@@ -47,10 +47,7 @@ def graph(plan: Plan) -> str:
         edges = [spots[list(edge)] for edge in plan.edges if bool(byzantine.intersection(edge)) == hostile]
         axes.add_collection(LineCollection(edges, colors=colour, linestyles=style, linewidths=thin, zorder=1))
     size = min(480.0, (600 / count) ** 2 + 4)
-    for ids, colour, marker, name in (
-        (plan.honest, BLUE, "o", "honest"),
-        (plan.byzantine, RED, "s", "Byzantine"),
-    ):
+    for ids, colour, marker, name in ((plan.honest, BLUE, "o", "honest"), (plan.byzantine, RED, "s", "Byzantine")):
         if ids:
             axes.scatter(spots[ids, 0], spots[ids, 1], s=size, c=colour, marker=marker, label=name, zorder=2)
     if count <= LABELLED:

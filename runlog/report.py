@@ -15,10 +15,7 @@ if TYPE_CHECKING:
     from runlog.outputs import Outputs
 
 CURVES = {
-    "Loss of the average honest model, on the honest agents' shards and on the test set.": (
-        "train_loss",
-        "test_loss",
-    ),
+    "Loss of the average honest model, on the honest agents' shards and on the test set.": ("train_loss", "test_loss"),
     "Accuracy of the average model. If the agents' own (local) accuracy lags far behind, they do not agree.": (
         "train_accuracy",
         "test_accuracy",
@@ -46,10 +43,7 @@ THEORY_CURVES = {
 
 def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("runlog"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
+        loader=jinja2.PackageLoader("runlog"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     return environment.get_template(name)
 

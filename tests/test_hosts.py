@@ -103,13 +103,22 @@ def test_a_host_that_was_cut_off_is_heard_again(cluster):
     until(lambda: steady(0) and steady(2))
 
 
-def test_host_names_are_looked_up(tmp_path, start):
-    with reserved("127.0.0.1", range(2)) as endpoints:
+def test_host_names_are_looked_up_and_a_late_agent_misses_nothing(tmp_path, start):
+    (tmp_path / "path.edges").write_text("0 1\n1 2\n")
+    with reserved("127.0.0.1", range(3)) as endpoints:
         (tmp_path / "hosts").write_text("".join(f"localhost:{e.address.split(':')[2]}\n" for e in endpoints.values()))
-        assert launch("plan", "--hosts", "hosts", *flags(agents=2, out="run")).returncode == 0
+        assert (
+            launch(
+                "plan", "--hosts", "hosts", *flags(agents=3, topology="path.edges", round_timeout=1, out="run")
+            ).returncode
+            == 0
+        )
         agents = [start("agent", f"run/agents/{n}", out=False) for n in range(2)]
-        assert [agent.wait() for agent in agents] == [0, 0]
-    assert json.loads(launch("report", "run", "--json").stdout)["model_sha256"] == sha(agents=2)
+        until(lambda: any(record["event"] == "ready" for record in journal("run", 0)))
+        time.sleep(4)  # the fault itself: late by more than the longest round timeout
+        agents.append(start("agent", "run/agents/2", out=False))
+        assert [agent.wait() for agent in agents] == [0, 0, 0]
+    assert json.loads(launch("report", "run", "--json").stdout)["model_sha256"] == sha(topology="path.edges")
 
 
 def test_agents_are_dealt_over_hosts_in_turn(tmp_path):

@@ -82,10 +82,7 @@ def _without_effect(experiment: Experiment, plan: Plan) -> Iterator[str]:
     fields = Experiment.model_fields
     if not plan.byzantine and experiment.attack != fields["attack"].default:
         yield "--attack has no effect without Byzantine agents. Add --byz."
-    for key, catalogue, text in (
-        ("p", TOPOLOGIES, experiment.topology),
-        ("beta", PARTITIONS, experiment.partition),
-    ):
+    for key, catalogue, text in (("p", TOPOLOGIES, experiment.topology), ("beta", PARTITIONS, experiment.partition)):
         if getattr(experiment, key) != fields[key].default and key not in options(
             catalogue, choose(catalogue, text).name
         ):

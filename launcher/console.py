@@ -33,6 +33,7 @@ class Display:
         self._out = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
         self._err = Console(markup=False, highlight=False, emoji=False, force_jupyter=False, stderr=True)
         self._out.quiet = self._err.quiet = mute
+        self._live = self._err.is_terminal and sys.stderr.isatty()  # a notebook takes colours, but has no cursor
         self._bar: Progress | None = None
         self._shown = -1
 
@@ -57,13 +58,13 @@ class Display:
         task, said = bar.add_task("", total=total), {0}
 
         def advance(done: int, remark: str) -> None:
-            if self._err.is_terminal:
+            if self._live:
                 bar.update(task, completed=done, description=remark, refresh=True)
             elif 20 * done // total not in said:
                 said.add(20 * done // total)
                 self.say(f"{unit} {done}/{total}  {remark}")
 
-        with bar if self._err.is_terminal else nullcontext():
+        with bar if self._live else nullcontext():
             yield advance
 
     def study(self, title: str, table: Sequence[dict[str, Any]], folder: Path, facts: object = None) -> None:
@@ -103,7 +104,7 @@ class Display:
 
     @contextmanager
     def training(self, plan: Plan, first_round: int) -> Iterator[None]:
-        if self._quiet or not self._err.is_terminal:
+        if self._quiet or not self._live:
             yield
             return
         columns = (TextColumn("round"), MofNCompleteColumn(), BarColumn(), TimeRemainingColumn())

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -14,6 +15,8 @@ from launcher import Experiment, RunFailed, run
 
 TWO = {"byz_ids": "8,9", "rule": "ios"}
 PACED = {"link": "delay=4ms", "eval_every": 25}
+# Without checkpoints, so that an fsync behind another test's writes cannot pass for a stalled agent.
+IMPATIENT = {"round_timeout": 2, "checkpoint_every": 0}
 
 
 def no_honest_agent_missed_another(summary):
@@ -35,7 +38,7 @@ def no_honest_agent_missed_another(summary):
     ],
 )
 def test_a_protocol_fault_comes_to_no_more_than_the_own_model(attack, reasons):
-    results = run_blobs(attack=attack, rounds=300, eval_every=300, round_timeout=2, no_report=False, **TWO)
+    results = run_blobs(attack=attack, rounds=300, eval_every=300, no_report=False, **IMPATIENT, **TWO)
     summary = results.summary
     assert summary["status"] == "finished"
     assert no_honest_agent_missed_another(summary)
@@ -50,7 +53,7 @@ def test_a_protocol_fault_comes_to_no_more_than_the_own_model(attack, reasons):
 
 
 def test_a_silent_agent_far_along_a_ring_starts_no_cascade():
-    summary = run_blobs(topology="ring", agents=12, byz_ids=[0], attack="silent", round_timeout=1.5).summary
+    summary = run_blobs(topology="ring", agents=12, byz_ids=[0], attack="silent", **IMPATIENT).summary
     assert {agent["id"]: agent["missed"] for agent in honest(summary) if agent["missed"]} == {
         1: {"0": 40},
         11: {"0": 40},
@@ -114,18 +117,19 @@ def heard_again(running, listener, speaker):
 
 @pytest.mark.parametrize("topology", ["complete", "ring"])
 def test_a_paused_agent_catches_up_and_is_heard_again(start, topology):
-    running = start(*flags(agents=5, topology=topology, rounds=ENDLESS, round_timeout=1, **PACED))
+    running = start(*flags(agents=5, topology=topology, rounds=ENDLESS, **IMPATIENT, **PACED))
     running.reach(25, agent=1)
     running.agent(1).suspend()
     missed = running.reach(running.latest(0)["round"] + 600)["tally"]["missed"]
     assert list(missed) == ["1"]
+    time.sleep(4)  # the fault itself: a pause of several timeouts
     running.agent(1).resume()
     heard_again(running, 0, 1)
     assert all(set(running.latest(n)["tally"]["missed"]) <= {"1"} for n in (0, 2, 3, 4))
 
 
 def test_a_killed_agent_can_be_started_again(start):
-    running = start(*flags(agents=4, p=1, rounds=ENDLESS, round_timeout=1, **PACED))
+    running = start(*flags(agents=4, p=1, rounds=ENDLESS, round_timeout=2, **PACED))
     running.reach(125, agent=1)
     assert "already running" in launch("agent", running.folder / "agents" / "1").stderr
     running.agent(1).kill()
@@ -137,7 +141,7 @@ def test_a_killed_agent_can_be_started_again(start):
 
 
 def test_an_agent_that_stays_stopped_does_not_hold_the_launcher(start):
-    running = start(*flags(agents=3, p=1, rounds=300, round_timeout=1, **PACED))
+    running = start(*flags(agents=3, p=1, rounds=300, **IMPATIENT, **PACED))
     running.reach(25, agent=1)
     (stopped := running.agent(1)).suspend()
     assert running.wait() == 0
@@ -146,7 +150,7 @@ def test_an_agent_that_stays_stopped_does_not_hold_the_launcher(start):
 
 
 def test_an_agents_exception_is_shown(start):
-    running = start(*flags(agents=3, p=1, rounds=400, round_timeout=1, **PACED))
+    running = start(*flags(agents=3, p=1, rounds=400, **IMPATIENT, **PACED))
     running.reach(25, agent=1)
     (running.folder / "agents/1/snapshots/0000350.safetensors/in the way").mkdir(parents=True)
     assert running.wait() == 0
@@ -204,7 +208,7 @@ def test_replayed_future_rounds_make_nobody_jump(settings):
 
 def test_an_attacker_waits_for_its_only_victim_and_attacks_it_again(start):
     running = start(
-        *flags(agents=5, topology="ring", byz_ids="3,4", attack="gaussian", rounds=ENDLESS, round_timeout=1, **PACED)
+        *flags(agents=5, topology="ring", byz_ids="3,4", attack="gaussian", rounds=ENDLESS, **IMPATIENT, **PACED)
     )
     running.reach(25)
     running.agent(0).suspend()
@@ -216,7 +220,7 @@ def test_an_attacker_waits_for_its_only_victim_and_attacks_it_again(start):
 
 
 def test_a_run_whose_attacker_was_killed_is_degraded(start):
-    running = start(*flags(agents=3, p=1, byz_ids=2, rounds=300, round_timeout=1, **PACED))
+    running = start(*flags(agents=3, p=1, byz_ids=2, rounds=300, **IMPATIENT, **PACED))
     running.reach(25)
     running.agent(2).kill()
     assert (running.wait(), running.summary["status"]) == (0, "degraded")

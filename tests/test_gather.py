@@ -17,10 +17,16 @@ from launcher import BadInput
 def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
     settings = {"byz": 2, "rounds": 400, "eval_every": 50}
     running = start(*flags(link="delay=3ms", **settings))
+    running.reach(50)
+    agents = [running.agent(n) for n in range(10)]
+    for agent in agents:  # holds the run in the middle, however slow the readers are
+        agent.suspend()
     running.when(lambda: list(running.folder.glob("gathered/*.json")))
     psutil.Process(int((running.folder / "gathered" / "pid").read_text())).kill()
-    running.reach(100)
     during = launcher.report(running.folder, quiet=True)
+    assert during.status == "running"
+    for agent in agents:
+        agent.resume()
     assert running.wait() == 0
     unbroken = run_blobs(transport="inproc", **settings)
     assert during.metrics == unbroken.metrics[: len(during.metrics)] != []

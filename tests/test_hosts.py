@@ -109,13 +109,16 @@ def test_host_names_are_looked_up_and_a_late_agent_misses_nothing(tmp_path, star
         (tmp_path / "hosts").write_text("".join(f"localhost:{e.address.split(':')[2]}\n" for e in endpoints.values()))
         assert (
             launch(
-                "plan", "--hosts", "hosts", *flags(agents=3, topology="path.edges", round_timeout=1, out="run")
+                "plan",
+                "--hosts",
+                "hosts",
+                *flags(agents=3, topology="path.edges", round_timeout=2, checkpoint_every=0, out="run"),
             ).returncode
             == 0
         )
         agents = [start("agent", f"run/agents/{n}", out=False) for n in range(2)]
         until(lambda: any(record["event"] == "ready" for record in journal("run", 0)))
-        time.sleep(4)  # the fault itself: late by more than the longest round timeout
+        time.sleep(3)  # the fault itself: late by more than the round timeout
         agents.append(start("agent", "run/agents/2", out=False))
         assert [agent.wait() for agent in agents] == [0, 0, 0]
     assert json.loads(launch("report", "run", "--json").stdout)["model_sha256"] == sha(topology="path.edges")

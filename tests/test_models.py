@@ -128,9 +128,9 @@ def test_eval_samples_changes_the_figures_and_not_the_model():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_memory_and_disk_stay_bounded_with_a_45_mb_model(start):
     job = {"agents": 4, "p": 1, "byz_ids": 3, "momentum": 0.9, "batch_size": 1, "samples": 2, "eval_samples": 2}
-    running = start(*flags(model="mlp:hidden=750000", rounds=ENDLESS, eval_every=4, checkpoint_every=4, lr=1e-5, **job))
-    running.when(lambda: len(list(running.folder.glob("gathered/*.json"))) >= 4)
-    running.when(lambda: not (running.folder / "agents/0/snapshots/0000004.safetensors").exists())
+    running = start(*flags(model="mlp:hidden=750000", rounds=ENDLESS, eval_every=3, checkpoint_every=3, lr=1e-5, **job))
+    running.when(lambda: len(list(running.folder.glob("gathered/*.json"))) >= 3)
+    running.when(lambda: not (running.folder / "agents/0/snapshots/0000003.safetensors").exists())
     agent = running.agent(0)
     with open(f"/proc/{agent.pid}/status") as status:  # noqa: PTH123
         peak = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))

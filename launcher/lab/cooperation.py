@@ -88,4 +88,4 @@ def _report(bench: Bench, plan: Plan, rows: Sequence[Row]) -> None:
     ]
     title = f"Who should cooperate on {plan.data.name}"
     write_page(bench.out / "report.html", title, sentences(plan), parts, plan.warnings)
-    bench.display.study(title, table(brief), bench.out, rows)
+    bench.display.study(title, table(brief[:3]), bench.out, rows)

@@ -127,4 +127,5 @@ def _report(bench: Bench, plan: Plan, rows: Sequence[Row]) -> None:
         Part("", "The same as numbers.", rows=table),
     ]
     write_page(bench.out / "report.html", title, sentences(plan), parts, plan.warnings)
-    bench.display.study(title, table[:: -max(1, len(table) // 10)][::-1], bench.out, rows)
+    brief = [{name: row[name] for name in ("round", "stability", *names[3:6])} for row in table]
+    bench.display.study(title, brief[:: -max(1, len(table) // 10)][::-1], bench.out, rows)

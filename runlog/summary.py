@@ -80,6 +80,8 @@ def _status(plan: Plan, agents: list[Facts], last: Evaluation | None) -> str:
     if any(agents[n]["status"] == "failed" for n in plan.byzantine):
         return "failed"  # the experiment did not have the attack that it names
     if "finished" not in honest:
+        if plan.settings["transport"] != "zmq" and any(agent["status"] == "killed" for agent in agents):
+            return "failed"  # the launcher stopped the others, since they could not go on
         return "failed" if "failed" in honest or honest == {"killed"} else "interrupted"
     if last is None or last.round < plan.rounds:
         return "interrupted"

@@ -34,7 +34,7 @@ def no_honest_agent_missed_another(summary):
         ("garbage", {"malformed", "wrong-size", "extra-frames"}),
         ("spoof", {"spoofed"}),
         ("replay", {"stale", "future"}),
-        ("flood", {"stale"}),
+        ("flood:copies=4", {"stale"}),
     ],
 )
 def test_a_protocol_fault_comes_to_no_more_than_the_own_model(attack, reasons):

@@ -53,6 +53,17 @@ def test_models_for_other_rounds_are_a_sign_of_life_only_while_they_advance():
     assert peers.expire([0, 1], 0, 5.5) == {0}
 
 
+@pytest.mark.parametrize(("sources", "cycle", "waited"), [([0, 1], 1000, 999), ([0], 1000, 11), ([0, 1], 4, 11)])
+def test_an_agent_that_ran_ahead_waits_while_a_quorum_gains_on_it(sources, cycle, waited):
+    peers = roster(fixed=2)
+    for now in range(1000):
+        for source in sources:
+            peers.out_of_time(source, now % cycle, now, behind=True)
+        if peers.expire(sources, 0, now, quorum=2):
+            break
+    assert now == waited
+
+
 def test_a_silent_peer_is_awaited_again_once_it_speaks():
     peers = roster()
     given_up_after(peers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,6 +14,11 @@ BYTES_PER_SECOND = 10e6
 BUSY_FACTOR = 4
 WAITING_FACTOR = 5
 TRUSTING_SECONDS = 3600.0
+
+
+def quorum(b: int, degree: int) -> int:
+    """How many neighbours must agree to be believed: more than b, and never one peer's word among many."""
+    return min(max(b, 1) + 1, degree)
 
 
 class Patience:
@@ -75,6 +81,9 @@ class Standing:
     given_up: Literal["silent", "slow", None] = None
     strikes: int = 0
     barred_until: float = 0.0
+    trailing: int = -1
+    """The highest round that it has sent from behind, since it was last on time."""
+    gained_at: float = -math.inf
 
     @property
     def has_spoken(self) -> bool:
@@ -98,12 +107,15 @@ class Roster:
     def on_time(self, source: int, k: int, now: float) -> None:
         peer = self.peers[source]
         peer.next_round, peer.heard_at, peer.given_up, peer.strikes = k + 1, now, None, 0
+        peer.trailing = k
 
-    def out_of_time(self, source: int, k: int, now: float) -> None:
+    def out_of_time(self, source: int, k: int, now: float, behind: bool = False) -> None:
         """A model for another round shows that a peer is trying to rejoin. Only progress is a sign of life."""
         peer = self.peers[source]
         if k == peer.reported + 1:
             peer.heard_at = peer.waiting_at = now
+        if behind and k > peer.trailing:
+            peer.trailing, peer.gained_at = k, now
         self._report(peer, k)
         self._readmit(peer, now)
 
@@ -116,10 +128,14 @@ class Roster:
         if peer.given_up == "silent":
             self._readmit(peer, now)
 
-    def expire(self, awaited: Iterable[int], began: float, now: float, grace: float = 0.0) -> set[int]:
-        """Give up those who are out of time. `grace` is more time for those who wait for others."""
+    def expire(self, awaited: Iterable[int], began: float, now: float, grace: float = 0.0, quorum: int = 2) -> set[int]:
+        """Give up those who are out of time. `grace` is more time for those who wait for others.
+
+        While a `quorum` of peers gains on this agent from behind, it is the one that ran ahead, and it waits for them.
+        """
         gone = set()
-        for source in awaited:
+        gaining = {m for m, peer in self.peers.items() if now - peer.gained_at <= self.patience.silent}
+        for source in set(awaited) - gaining if len(gaining) >= quorum else awaited:
             peer = self.peers[source]
             busy = now - max(began, peer.waiting_at)
             if now - peer.heard_at > self.patience.silent:
@@ -139,9 +155,9 @@ class Roster:
         peer.strikes += 1
 
     def reported_round(self, neighbours: Iterable[int], b: int) -> int:
-        """The highest round that more than b neighbours have sent: never one peer's word among many."""
+        """The highest round that a quorum of neighbours has sent."""
         sent = sorted((self.peers[m].reported for m in neighbours), reverse=True)
-        return sent[min(max(b, 1), len(sent) - 1)] if sent else -1
+        return sent[quorum(b, len(sent)) - 1] if sent else -1
 
     def _report(self, peer: Standing, k: int) -> None:
         peer.reported, self.highest = k, max(self.highest, k)

@@ -12,7 +12,7 @@ from agent.bundle import Bundle, Secrets
 from agent.catalogue import ATTACKS
 from agent.transport import wire
 from agent.transport.links import Links, Vector
-from agent.transport.roster import Patience, Roster, Stopwatch
+from agent.transport.roster import Patience, Roster, Stopwatch, quorum
 from agent.transport.zeromq import gate, names
 from agent.transport.zeromq.outbox import NOBLOCK, Line, Outbox
 from agent.transport.zeromq.raw import RawWire
@@ -116,7 +116,8 @@ class ZmqLinks(Links):
             awaited = len(self._awaited)
             self._read(k)
             if len(self._awaited) >= awaited and self._watch.ticked(self._tick / 2):
-                self._awaited -= self._roster.expire(self._awaited, began, self._watch.now, self._grace(k))
+                believed = quorum(self.bundle.tolerance, len(self._neighbours))
+                self._awaited -= self._roster.expire(self._awaited, began, self._watch.now, self._grace(k), believed)
         missed, self._pending = self._pending, set()
         self._had_gap |= (now := time.monotonic()) - self._computing_since > self._roster.patience.silent / 2
         self._waiting, self._computing_since = False, now
@@ -174,7 +175,7 @@ class ZmqLinks(Links):
             self._roster.beat(sender, their, kind == wire.WAITING, now)
             return
         if not k <= their <= k + self._ahead[sender]:
-            self._roster.out_of_time(sender, their, now)
+            self._roster.out_of_time(sender, their, now, behind=their < k)
             raise wire.Refused("stale" if their < k else "future")
         if sender not in self._pending if their == k else sender in self._early.setdefault(their, {}):
             raise wire.Refused("repeated")

@@ -12,10 +12,12 @@ from torch import Tensor
 from agent import checkpoints
 from agent.bundle import Bundle, Home
 from agent.byzantine import ByzantineAgent
+from agent.errors import described
 from agent.honest import HonestAgent
 from agent.journal import Journal, parse
 from agent.learning.data import Samples
 from agent.learning.learner import Learner
+from agent.plugins import store
 from agent.recorder import Recorder
 from agent.storage import read_arrays
 from agent.transport.links import Links
@@ -34,6 +36,7 @@ class Life:
         self.recorder = Recorder(bundle, home, journal)
 
     def assemble(self, connect: Connect) -> Agent:
+        store.adopt(self.home.shard)
         learner = Learner(self.bundle, Samples.mapped(self.home.shard))
         if self.bundle.training.given_start:
             if (content := read_arrays(self.home.start)) is None:
@@ -58,7 +61,7 @@ class Life:
         """Journal why this agent ends early, if the disk still takes that."""
         with suppress(OSError):
             if isinstance(error, Exception):
-                self.recorder.end("failed", error=f"{type(error).__name__}: {error}")
+                self.recorder.end("failed", error=described(error))
             else:
                 self.recorder.end("crashed" if isinstance(error, Crash) else "interrupted")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,8 @@ class Peer:
     shape: Shape | None = None
     inbound: Shape | None = None
     """The shape of the way back."""
+    paired: bool = False
+    """Its messages also carry the model from before the step."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,31 @@ class Brief:
     """What only a Byzantine agent is told."""
 
     attack: Choice
-    victims: list[Victim]
-    tapped: list[int]
-    """Honest agents that it hears without being their neighbour."""
+    start: int = 0
+    """It behaves honestly until this round."""
+    paired: bool = False
+    """What it hears also carries the model from before the step."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """An agent's place in the graph, from round `first` until the next phase."""
+
+    first: int
+    weights: dict[int, float]
+    """By neighbour, in id order."""
+    tolerance: int
+    taps: list[int] = field(default_factory=list)
+    """Agents that hear this one without being its neighbours."""
+    tapped: list[int] = field(default_factory=list)
+    """The other way round. This and what follows is for attackers only."""
+    victims: list[Victim] = field(default_factory=list)
+    fiedler: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def sources(self) -> list[int]:
+        """The agents that this one hears, in the order of its inbox."""
+        return sorted([*self.weights, *self.tapped])
 
 
 @dataclass(frozen=True)
@@ -82,10 +107,9 @@ class Bundle:
     training: Training
     network: Network
     rule: Choice
-    tolerance: int
-    neighbours: list[Peer]
-    weights: list[float]
-    taps: list[Peer] = field(default_factory=list)
+    peers: list[Peer]
+    """Everyone that it ever sends to."""
+    phases: list[Phase]
     brief: Brief | None = None
     diagnostics: bool = False
     """Snapshots also hold the model from before the aggregation."""
@@ -94,8 +118,11 @@ class Bundle:
 
     @property
     def sources(self) -> list[int]:
-        """The agents that this one hears, in the order of its inbox."""
-        return sorted([peer.id for peer in self.neighbours] + (self.brief.tapped if self.brief else []))
+        """Everyone that it ever hears."""
+        return sorted({m for phase in self.phases for m in phase.sources})
+
+    def phase(self, k: int) -> Phase:
+        return self.phases[max(0, bisect_right(self.phases, k, key=lambda phase: phase.first) - 1)]
 
 
 @dataclass(frozen=True)

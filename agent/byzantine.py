@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,83 +10,98 @@ import torch
 from torch import Tensor
 
 from agent.bundle import Bundle
-from agent.catalogue import ATTACKS, RULES
-from agent.honest import prefixed, rule_context, unprefixed
+from agent.catalogue import ATTACKS
+from agent.foresight import Foresight
+from agent.honest import prefixed, unprefixed
 from agent.learning.learner import Learner
 from agent.recorder import Recorder
-from agent.rules.context import RuleContext, split
 from agent.streams import stream
 from agent.transport.links import Links
-from attacks.context import AttackContext, Victim
+from attacks.context import AttackContext, Traits, Victim
 
 
 class ByzantineAgent:
     def __init__(self, bundle: Bundle, learner: Learner, links: Links, recorder: Recorder) -> None:
         assert bundle.brief is not None
         self.bundle, self.learner, self.links, self.recorder = bundle, learner, links, recorder
-        self.victims = bundle.brief.victims
-        self.attack = ATTACKS.bind(bundle.brief.attack)
-        self.rule = RULES.bind(bundle.rule)
+        self.attack, self._first = ATTACKS.bind(bundle.brief.attack), bundle.brief.start
         self.model = learner.model
         self._start = learner.model.clone()
+        self._foresight = Foresight(bundle, learner)
+        self._remembers = Traits.of(ATTACKS.of(bundle.brief.attack)).before and not bundle.brief.paired
         self._state: dict[str, Any] = {}
+        self._before: dict[int, Tensor] = {}
+        self._inbox: Tensor | None = None
         self._trained = -1
-        self._contexts: dict[int, RuleContext] = {}
 
     def publish(self, k: int) -> None:
-        inbox, valid = self.links.receive(k, self._start)
-        self._seen = {m: row for m, row, sound in zip(self.links.sources, inbox, valid, strict=True) if sound}
-        for victim in self.victims:
-            message = None if victim.id in self.links.missed else self.attack(self._context(k, victim))
+        self.links.turn(k)
+        self._hear(k)
+        for victim in self.links.phase.victims:
+            if victim.id in self.links.missed:
+                message = None
+            else:
+                message = self.attack(self._context(k, victim)) if k >= self._first else self._train(k)
             if message is None:
                 self.links.skip(k, victim.id)
             else:
                 self.links.send(k, message, to=victim.id)
+            self._foresight.follow(k, victim, self._seen, self._seen.get(victim.id, self._start), message)
 
     def absorb(self, k: int) -> None:
         if self._trained == k:
             pull = torch.zeros_like(self.model)
-            for peer, weight in zip(self.bundle.neighbours, self.bundle.weights, strict=True):
-                pull.add_(self._seen.get(peer.id, self.model) - self.model, alpha=weight)
+            for m, weight in self.links.phase.weights.items():
+                pull.add_(self._seen.get(m, self.model) - self.model, alpha=weight)
             self.model.add_(pull)
+        if self._remembers:
+            self._before = {m: model.clone() for m, model in self._seen.items()}
         self.recorder.record(k, {}, self.state)
 
     def state(self) -> dict[str, Any]:
-        return {**(self.learner.state() if self._trained >= 0 else {}), **prefixed("attack", self._state)}
+        trained = self.learner.state() if self._trained >= 0 else {}
+        remembered = prefixed("heard", self._before) if self._remembers else {}
+        return trained | remembered | self._foresight.state() | prefixed("attack", self._state)
 
     def restore(self, state: dict[str, Any]) -> None:
         self.learner.restore(state)
+        self._trained = self.recorder.round - 1 if "model" in state else -1
         self._state = unprefixed("attack", state)
+        self._before = {int(m): model for m, model in unprefixed("heard", state).items()}
+        self._foresight.restore(state)
+
+    def _hear(self, k: int) -> None:
+        inbox, valid = self.links.receive(k, self._start)
+        size = len(self._start)
+        if inbox is not self._inbox:
+            self._inbox, self._rows = inbox, [row.split(size) for row in inbox]
+        sound = {m: row for m, row, good in zip(self.links.sources, self._rows, valid, strict=True) if good}
+        self._seen = {m: row[0] for m, row in sound.items()}
+        if inbox.shape[1] > size:
+            self._before = {m: row[1] for m, row in sound.items()}
+        elif self._remembers and k == 0:
+            self._before = dict.fromkeys(sound, self._start)
 
     def _context(self, k: int, victim: Victim) -> AttackContext:
+        model = self._seen.get(victim.id, self._start)
         return AttackContext(
             round=k,
             rounds=self.bundle.rounds,
             victim=victim,
-            model=self._seen.get(victim.id, self._start),
+            model=model,
             seen=self._seen,
             state=self._state,
-            rule=partial(self._foresee, k, victim),
+            rule=partial(self._foresight.result, k, victim, self._seen, model),
             train=partial(self._train, k),
             make_rng=partial(stream, self.bundle.seed, "attack", self.bundle.id, victim.id, k),
             make_wire=partial(self.links.wire, victim.id),
+            before=self._before,
+            fiedler=self.links.phase.fiedler,
         )
 
-    def _train(self, k: int) -> Tensor:
+    def _train(self, k: int, relabel: Callable[[Any, int], Any] | None = None) -> Tensor:
         if self._trained != k:
             self._trained = k
-            self.learner.step(k)
+            if self.learner.has_data:
+                self.learner.step(k, relabel)
         return self.model
-
-    def _foresee(self, k: int, victim: Victim, message: Tensor) -> Tensor:
-        """Run the victim's rule on a copy of its context. The own batch stands in for the victim's."""
-        if victim.id not in self._contexts:
-            weights = list(victim.weights.values())
-            self._contexts[victim.id] = rule_context(
-                self.bundle, victim.id, weights, victim.tolerance, self.learner, self.learner.loss
-            )
-        own = self._seen.get(victim.id, self._start)
-        rows = [message if m in victim.byzantine else self._seen.get(m, own) for m in victim.weights]
-        context = self._contexts[victim.id]
-        context = replace(context, state=copy.deepcopy(context.state), out=torch.empty_like(own))
-        return split(self.rule(own, torch.stack(rows), context.begin(k, [True] * len(rows))))[0]

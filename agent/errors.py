@@ -11,6 +11,14 @@ class BadInput(ValueError):
     """A setting or a file cannot be used. The message names the cause and the fix."""
 
 
+class PluginFailed(RuntimeError):
+    """A user's own code went wrong during a run. The message names it, and holds its traceback."""
+
+
+def described(error: BaseException) -> str:
+    return str(error) if isinstance(error, PluginFailed) else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> BadInput:
     """The error for a mistyped name, offering the nearest match."""
     names = sorted(known)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from agent.bundle import Bundle
 from agent.catalogue import RULES
@@ -25,9 +23,13 @@ class HonestAgent:
         """What a snapshot holds."""
         self.diagnostics = bundle.diagnostics
         self.rule = RULES.bind(bundle.rule)
-        self.context = rule_context(bundle, bundle.id, bundle.weights, bundle.tolerance, learner, learner.loss)
+        self._bundle = bundle
+        self._take_seat({})
 
     def publish(self, k: int) -> None:
+        if self.links.turn(k) is not self._phase:
+            self._take_seat(self.context.state)
+        self.links.remember()
         self.learner.step(k)
         self.links.send(k, self.model)
 
@@ -39,7 +41,7 @@ class HonestAgent:
             self.saved["before"] = self.model.clone()
         self.model.copy_(model)
         if kept is not None:
-            self.recorder.tally.keep(self.links.sources, kept)
+            self.recorder.tally.keep(self.links.sources, self.context.weights, kept, valid)
         self.recorder.record(k, self.saved, self.state)
 
     def state(self) -> dict[str, Any]:
@@ -51,22 +53,26 @@ class HonestAgent:
         self.saved |= {"before": state["before"]} if "before" in state else {}
         self.recorder.snapshot(self.saved)
 
+    def _take_seat(self, state: dict[str, Any]) -> None:
+        self._phase = phase = self.links.phase
+        weights = list(phase.weights.values())
+        self.context = rule_context(self._bundle, self._bundle.id, weights, phase.tolerance, self.learner)
+        self.context.state = state
 
-def rule_context(
-    bundle: Bundle, agent: int, weights: list[float], b: int, learner: Learner, loss: Callable[[Tensor], float]
-) -> RuleContext:
+
+def rule_context(bundle: Bundle, agent: int, weights: list[float], b: int, learner: Learner) -> RuleContext:
     return RuleContext(
         weights=weights,
         b=b,
         rounds=bundle.rounds,
         out=torch.empty_like(learner.model),
         judged=learner.flat.parameters,
-        loss=loss,
+        loss=learner.loss,
         make_rng=lambda k: stream(bundle.seed, "rule", agent, k),
     )
 
 
-def prefixed(owner: str, state: dict[str, Any]) -> dict[str, Any]:
+def prefixed(owner: str, state: dict[Any, Any]) -> dict[str, Any]:
     return {f"{owner}/{key}": value for key, value in state.items()}
 
 

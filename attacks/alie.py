@@ -1,30 +1,32 @@
 from __future__ import annotations
 
+from functools import cache
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
+from attacks.arrays import as_tensor, lightest, namespace, weighted_sum
 from attacks.context import AttackContext
+from attacks.search import Scale, line, scaled
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def alie(ctx: AttackContext, *, scale: float | None = None) -> Tensor:
+def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Tensor:
     """A little is enough: the honest neighbours' mean plus scale standard deviations, per coordinate.
 
     Baruch, Baruch and Goldberg, 2019. Unless it is given, the scale is Φ⁻¹((d − s)/d) with
     s = ⌊(d + 1)/2⌋ − f, for a victim with d neighbours of which f attack.
     """
-    mean = ctx.honest.mean(dim=0)
-    if len(ctx.honest) == 1:
-        return mean
-    if scale is None:
-        scale = hidden_scale(len(ctx.victim.weights), len(ctx.victim.byzantine))
-    # Tensor.std is many times slower along the agent axis.
-    std = (ctx.honest - mean).square_().sum(dim=0).div_(len(ctx.honest) - 1).sqrt_()
-    return mean.add_(std.mul_(scale))
+    offsets = lightest(ctx.honest) - lightest(ctx.mean)
+    offsets *= offsets
+    variance = weighted_sum(offsets, [1 / max(1, len(offsets) - 1)] * len(offsets))
+    std = as_tensor(namespace(variance).sqrt(variance, out=variance))
+    default = hidden_scale(len(ctx.victim.weights), len(ctx.victim.byzantine))
+    return scaled(ctx, line(ctx.mean, std), default if scale is None else scale, default)
 
 
+@cache
 def hidden_scale(d: int, f: int) -> float:
     supporters = (d + 1) // 2 - f
     margin = 1 / (2 * d)

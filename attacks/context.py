@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
+
+from annotated_types import Ge
+
+from attacks.arrays import as_tensor, lightest, stacked, weighted_sum
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -18,7 +22,7 @@ Attack = TypeVar("Attack", bound=Callable[..., Any])
 class Traits:
     """What the plan must arrange for an attack."""
 
-    sees: Literal["victim", "neighbourhood", "target"] = "neighbourhood"
+    sees: Literal["victim", "neighbourhood", "target", "all"] = "neighbourhood"
     """Whose models it needs, and so where its taps come from. The victim is always heard."""
     on_wire: bool = False
     """It breaks the protocol itself, which only ZeroMQ can carry."""
@@ -26,6 +30,10 @@ class Traits:
     """It keeps telling its victims that it is alive."""
     takes_part: bool = True
     """False for an agent that leaves the graph."""
+    before: bool = False
+    """It also needs those agents' models from before their step."""
+    trains: bool = False
+    """It needs a shard of its own."""
 
     def __call__(self, attack: Attack) -> Attack:
         attack.__dict__["traits"] = self
@@ -48,7 +56,7 @@ class Victim:
     """Those of its neighbours that attack."""
     tolerance: int
 
-    @property
+    @cached_property
     def honest(self) -> list[int]:
         return [m for m in self.weights if m not in self.byzantine]
 
@@ -67,6 +75,10 @@ class Wire(Protocol):
 
     def stall(self, seconds: float) -> None:
         """Hold back this round, once, however many victims ask."""
+
+
+def timing(*, start: Annotated[int, Ge(0)] = 0) -> None:
+    """The option that every attack takes: the agent behaves honestly until round `start`."""
 
 
 class Crash(BaseException):
@@ -88,17 +100,41 @@ class AttackContext:
     """Tensors and JSON values that last from round to round, and are checkpointed."""
     rule: Callable[[Tensor], Tensor]
     """What the victim's rule would give if all of its Byzantine neighbours sent this message."""
-    train: Callable[[], Tensor]
-    """The model that this agent would send in this round if it were honest."""
+    train: Callable[..., Tensor]
+    """The model that this agent would send in this round if it were honest. It may be given `relabel(y, classes)`."""
     make_rng: Callable[[], Generator]
     make_wire: Callable[[], Wire]
+    before: Mapping[int, Tensor] = field(default_factory=dict)
+    """With `Traits(before=True)`, the models from before the step. Without taps, the previous round's messages."""
+    fiedler: Mapping[int, float] = field(default_factory=dict)
+    """With `Traits(sees="all")`, the unit Fiedler vector of the honest graph, by agent id."""
+
+    @property
+    def heard(self) -> list[int]:
+        """The honest neighbours of the victim that were heard; the victim itself if none was."""
+        return [m for m in self.victim.honest if m in self.seen] or [self.victim.id]
 
     @cached_property
     def honest(self) -> Tensor:
-        """One row per honest neighbour of the victim that was heard; the victim itself if none was."""
-        import torch
+        """One row for each of `heard`."""
+        return as_tensor(stacked([self.seen.get(m, self.model) for m in self.heard]))
 
-        return torch.stack([self.seen[m] for m in self.victim.honest if m in self.seen] or [self.model])
+    @cached_property
+    def mean(self) -> Tensor:
+        """Of `honest`."""
+        rows = lightest(self.honest)
+        return as_tensor(weighted_sum(rows, [1 / len(rows)] * len(rows)))
+
+    @property
+    def average(self) -> Tensor:
+        """Of `honest` and the victim."""
+        return self.mean.lerp(self.model, 1 / (len(self.heard) + 1))
+
+    def offset(self, weights: Mapping[int, float]) -> Tensor:
+        """Σ weights[m]·(x_m − x), where x is the victim's model. Agents that were not heard add nothing."""
+        offsets = stacked([self.seen.get(m, self.model) for m in weights] or [self.model])
+        offsets -= lightest(self.model)
+        return as_tensor(weighted_sum(offsets, list(weights.values()) or [0.0]))
 
     @cached_property
     def rng(self) -> Generator:

@@ -2,12 +2,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from attacks.arrays import as_tensor, lightest
 from attacks.context import AttackContext
+from attacks.search import Scale, scaled
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def sign_flip(ctx: AttackContext, *, scale: float = 1.0) -> Tensor:
+def sign_flip(ctx: AttackContext, *, scale: Scale = 1.0) -> Tensor:
     """−scale times the mean of the victim's honest neighbours."""
-    return ctx.honest.mean(dim=0).mul_(-scale)
+    mean = lightest(ctx.mean)
+    return scaled(ctx, lambda scale: as_tensor(mean * -scale), scale, default=1.0, harmless=-1.0)

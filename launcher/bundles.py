@@ -9,7 +9,7 @@ from functools import cached_property
 
 import zmq
 
-from agent.bundle import Brief, Bundle, Network, Peer, Secrets, Training
+from agent.bundle import Brief, Bundle, Network, Peer, Phase, Secrets, Training
 from agent.catalogue import RULES
 from agent.storage import write_record
 from agent.transport.shaping import Shape
@@ -18,6 +18,7 @@ from launcher.addresses import Endpoint
 from launcher.components import choose
 from launcher.experiment import Experiment
 from launcher.linkspec import values_by_edge
+from launcher.planning.seating import seatings, traits
 from runlog.folder import RunFolder
 from runlog.plan import Plan
 
@@ -27,13 +28,20 @@ class Bundler:
 
     def __init__(self, plan: Plan, first_round: int, endpoints: Mapping[int, Endpoint] | None = None) -> None:
         self._plan, self._first_round, self._endpoints = plan, first_round, endpoints or {}
-        self._settings = settings = Experiment(**plan.settings)
+        # Not checked again: a plug-in's file may have changed, or gone, since the plan took its code.
+        self._settings = settings = Experiment.model_construct(**plan.settings)
         self.run = secrets.token_hex(8)
         self._rendezvous = ""
         self._keys = {n: [key.decode() for key in zmq.curve_keypair()] for n in self._endpoints}
         self._link_secrets: dict[frozenset[int], str] = {}
-        self._shapes = {edge: Shape(**values) for edge, values in values_by_edge(settings.link, plan.edges).items()}
-        self._rule = choose(RULES, plan.settings["rule"])
+        self._shapes = {
+            edge: Shape(**values) for edge, values in values_by_edge(settings.link, plan.every_edge).items()
+        }
+        self._rule = plan.rule or choose(RULES, plan.settings["rule"])
+        self._slots = {n: slot for slot, n in enumerate(plan.present)}
+        self._phases = _phases(plan)
+        omniscient = settings.knowledge == "omniscient"
+        self._paired = {seat.id for seat in plan.seats if omniscient and seat.attack and traits(seat.attack).before}
         self._training = Training(
             task=plan.data.task,
             model=plan.model,
@@ -58,9 +66,7 @@ class Bundler:
             write_record(home.bundle, bundle)
 
     def bundle(self, n: int) -> Bundle:
-        seat, settings = self._plan.seats[n], self._settings
-        # Attackers never wait for each other, so they need no link between them.
-        linked = [m for m in seat.weights if seat.role == "honest" or self._plan.seats[m].role == "honest"]
+        attack, settings = self._plan.seats[n].attack, self._settings
         return Bundle(
             run=self.run,
             id=n,
@@ -73,18 +79,16 @@ class Bundler:
             training=self._training,
             network=self._network(n),
             rule=self._rule,
-            tolerance=seat.tolerance,
-            neighbours=[replace(self._peer(m), shape=self._shape(n, m), inbound=self._shape(m, n)) for m in linked],
-            weights=[seat.weights[m] for m in linked],
-            taps=[self._peer(other.id) for other in self._plan.seats if n in other.tapped],
-            brief=Brief(seat.attack, [self._victim(m) for m in linked], seat.tapped) if seat.attack else None,
+            peers=[self._peer(n, m) for m in self._receivers(n)],
+            phases=self._phases[n],
+            brief=Brief(attack, attack.options.get("start", 0), n in self._paired) if attack else None,
             diagnostics=settings.diagnostics,
-            slot=self._endpoints[n].slot if self._endpoints else self._plan.present.index(n),
+            slot=self._endpoints[n].slot if self._endpoints else self._slots[n],
         )
 
     def secrets(self, bundle: Bundle) -> Secrets:
         links = {}
-        for other in (*bundle.sources, *(tap.id for tap in bundle.taps)):
+        for other in (*bundle.sources, *(peer.id for peer in bundle.peers)):
             if (pair := frozenset((bundle.id, other))) not in self._link_secrets:
                 self._link_secrets[pair] = zmq.curve_keypair()[1].decode()
             links[other] = self._link_secrets[pair]
@@ -111,12 +115,15 @@ class Bundler:
     @cached_property
     def _order(self) -> list[tuple[int, int]]:
         """Honest senders first, in pairings that can run side by side; then attackers, victim by victim."""
-        seats, honest = self._plan.seats, set(self._plan.honest)
-        links = [(m, seat.id) for seat in seats for m in (*seat.weights, *seat.tapped) if {m, seat.id} & honest]
+        links, honest = [(n, m) for n in self._phases for m in self._receivers(n)], set(self._plan.honest)
         return sorted(links, key=lambda link: (0, link[0] ^ link[1], link) if link[0] in honest else (1, link[1], link))
 
-    def _peer(self, m: int) -> Peer:
-        return Peer(m, self._endpoints[m].address, self._keys[m][0]) if self._endpoints else Peer(m)
+    def _receivers(self, n: int) -> list[int]:
+        return sorted({m for phase in self._phases[n] for m in (*phase.weights, *phase.taps)})
+
+    def _peer(self, n: int, m: int) -> Peer:
+        address, key = (self._endpoints[m].address, self._keys[m][0]) if self._endpoints else ("", "")
+        return Peer(m, address, key, self._shape(n, m), self._shape(m, n), m in self._paired)
 
     def _shape(self, sender: int, receiver: int) -> Shape | None:
         """An edge that leads to an omniscient attacker doubles as its tap, and taps are never shaped."""
@@ -124,7 +131,18 @@ class Bundler:
             return None
         return self._shapes.get((min(sender, receiver), max(sender, receiver)))
 
-    def _victim(self, n: int) -> Victim:
-        seat = self._plan.seats[n]
-        byzantine = [m for m in seat.weights if self._plan.seats[m].role == "byzantine"]
-        return Victim(n, seat.weights, byzantine, seat.tolerance)
+
+def _phases(plan: Plan) -> dict[int, list[Phase]]:
+    phases: dict[int, list[Phase]] = {n: [] for n in plan.present}
+    for k, seating in seatings(plan):
+        for n in seating.honest:
+            phases[n].append(Phase(k, seating.weights[n], seating.tolerances[n]))
+        for n in sorted(seating.attacks.keys() & phases.keys()):
+            # Attackers never wait for each other, so they need no link between them.
+            weights = {m: w for m, w in seating.weights.get(n, {}).items() if m not in seating.attacks}
+            victims = [Victim(m, seating.weights[m], seating.hostile[m], seating.tolerances[m]) for m in weights]
+            fiedler = seating.fiedler if traits(seating.attacks[n]).sees == "all" else {}
+            phases[n].append(Phase(k, weights, 0, [], seating.tapped[n], victims, fiedler))
+            for m in seating.tapped[n]:
+                phases[m][-1].taps.append(n)
+    return phases

@@ -6,41 +6,55 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Mapping
-from functools import cache
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from agent.catalogue import DATASETS, TOPOLOGIES, Catalogue, Choice, canonical
+from agent.catalogue import ATTACKS, DATASETS, TOPOLOGIES, Catalogue, Choice, canonical
 from agent.errors import BadInput, unknown
 from agent.learning.datasets import standardization
+from agent.plugins import store
+from agent.plugins.signatures import annotation
+from attacks.context import timing
 
 TAKE_FILES = (TOPOLOGIES, DATASETS)
+COMMON: dict[Catalogue, Callable[..., None]] = {DATASETS: standardization, ATTACKS: timing}
+_PLUGIN = re.compile(r"(.+?\.py(?::[^\W\d]\w*)?)(?:[:,](.*=.*))?")
 
 
 def choose(catalogue: Catalogue, text: str) -> Choice:
     """The component that `text` names. For a file, the choice's name is its path."""
     name, given = split_spec(text) if not _is_file(catalogue, text) else (text, {})
-    if not is_path(catalogue, name):
+    steps, name = catalogue.parts(name)
+    if code := store.pin(name) if store.names_code(name) else "":
+        file, attribute = store.split_name(name)
+        name = f"{file}:{attribute}" if attribute else name
+    elif not is_path(catalogue, name):
         name = canonical(name)
-        catalogue.function(name)
-    declared = options(catalogue, name)
-    checked = {}
+    choice = Choice("+".join([*steps, name]), {}, code)
+    declared = options(catalogue, choice)
+    spellings = {key.lower(): key for key in declared}
     for key, value in given.items():
-        if key not in declared:
+        if key not in spellings:
             raise unknown("option", key, declared, f" of the {catalogue.kind} {name}")
         try:
-            adapter = TypeAdapter(declared[key].annotation, config=ConfigDict(allow_inf_nan=False))
-            checked[key] = adapter.validate_python(number(value))
+            choice.options[spellings[key]] = _typed(declared[spellings[key]], value)
         except ValidationError as error:
             raise BadInput(f"In {text!r}, {key} cannot be {value!r}: {expectation(error.errors())}") from None
-    return Choice(name, checked)
+    for key, parameter in declared.items():
+        if parameter.default is parameter.empty and key not in choice.options:
+            raise BadInput(f"The {catalogue.kind} {name} needs its option {key}. Add it, as in {name}:{key}=1.")
+    return choice
 
 
 def split_spec(text: str) -> tuple[str, dict[str, str]]:
     name, _, rest = text.partition(":")
+    if match := _PLUGIN.fullmatch(text.strip()):
+        name, rest = match[1], match[2] or ""
     return name.strip(), split_options(rest, text)
 
 
@@ -64,15 +78,44 @@ def as_text(spec: object) -> object:
 
 
 def is_path(catalogue: Catalogue, name: str) -> bool:
-    if catalogue not in TAKE_FILES or canonical(name) in catalogue.functions:
+    """Whether it names a file of edges or of data."""
+    if catalogue not in TAKE_FILES or canonical(name) in catalogue.functions or catalogue.is_plugin(name):
         return False
     return "/" in name or "." in name or _is_file(catalogue, name)
 
 
-def options(catalogue: Catalogue, name: str) -> dict[str, inspect.Parameter]:
+def file_of(catalogue: Catalogue, name: str) -> str | None:
+    """The file in a name, be it of edges, of data or of code."""
+    base = catalogue.parts(name)[1]
+    return store.split_name(base)[0] if store.names_code(base) else name if is_path(catalogue, name) else None
+
+
+def moved(catalogue: Catalogue, text: str, move: Callable[[str], object]) -> str:
+    """The same component, with its file at another path. Nothing is read."""
+    name = text if _is_file(catalogue, text) else split_spec(text)[0]
+    if (file := file_of(catalogue, name)) is None:
+        return text
+    start = text.index(file, len(name) - len(catalogue.parts(name)[1]))
+    return f"{text[:start]}{move(file)}{text[start + len(file) :]}"
+
+
+def with_option(choice: Choice, key: str, value: Any) -> Choice:
+    return replace(choice, options={**choice.options, key: value})
+
+
+def options(catalogue: Catalogue, choice: Choice) -> dict[str, inspect.Parameter]:
     """A component's keyword-only parameters, with their annotations evaluated."""
-    own = _keywords(catalogue.functions[name]) if name in catalogue.functions else {}
-    return own | (_keywords(standardization) if catalogue is DATASETS else {})
+    if not is_path(catalogue, choice.name):
+        own = keywords(catalogue.function(catalogue.parts(choice.name)[1], choice.code))
+    elif catalogue is DATASETS:
+        from agent.learning.loading import reader_of
+
+        own = keywords(reader_of(Path(choice.name)))
+    else:
+        own = {}
+    if clash := own.keys() & set(catalogue.common):
+        raise BadInput(f"Every {catalogue.kind} has the option {min(clash)}. Rename that parameter of {choice.name}.")
+    return own | (keywords(COMMON[catalogue]) if catalogue in COMMON else {})
 
 
 def number(value: Any) -> Any:
@@ -91,17 +134,38 @@ def expectation(errors: typing.Iterable[Mapping[str, Any]]) -> str:
     return f"make it {' or '.join(dict.fromkeys(wanted))}."
 
 
+@lru_cache(maxsize=256)
+def keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    found = [p for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    return {parameter.name: parameter.replace(annotation=annotation(function, parameter)) for parameter in found}
+
+
+def _typed(parameter: inspect.Parameter, text: str) -> Any:
+    """Without a declared type, the default's tells; and `scale=1` is no reason to refuse 0.5."""
+    kind = parameter.annotation
+    if kind is Any and type(parameter.default) in (bool, float, str):
+        kind = type(parameter.default)
+    if kind is Any:
+        for convert in (int, float):
+            with suppress(ValueError):
+                return _adapter(convert).validate_python(convert(text))
+        return text
+    lowered = "Literal" in str(kind) and f"'{text.lower()}'" in str(kind)
+    return _adapter(kind).validate_python(text.lower() if lowered else text if "str" in str(kind) else number(text))
+
+
+@lru_cache(maxsize=256)
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
+    except PydanticUserError:
+        raise BadInput(
+            f"An option of the type {kind} cannot be given as text. Use a number, a word or a bool."
+        ) from None
+
+
 def _is_file(catalogue: Catalogue, text: str) -> bool:
     try:
         return catalogue in TAKE_FILES and Path(text).is_file()
     except (OSError, ValueError):
         return False
-
-
-@cache
-def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    found = {n: p for n, p in inspect.signature(function).parameters.items() if p.kind is p.KEYWORD_ONLY}
-    # Only these are evaluated: the other annotations name torch, which is not imported here.
-    wanted = SimpleNamespace(__annotations__={name: p.annotation for name, p in found.items()})
-    hints = typing.get_type_hints(wanted, function.__globals__, include_extras=True)
-    return {name: parameter.replace(annotation=hints[name]) for name, parameter in found.items()}

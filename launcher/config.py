@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,9 +14,9 @@ import yaml
 
 from agent.errors import BadInput
 from agent.storage import FORMAT, check_format
-from launcher.components import as_text, is_path
+from launcher.components import as_text, moved
 from launcher.experiment import INVOCATION, Experiment
-from launcher.settings import COMPONENTS, BadSetting, key_of
+from launcher.settings import COMPONENTS, REPEATED, BadSetting, key_of
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 6
@@ -68,7 +70,11 @@ def _compose(path: Path) -> Any:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
             raise BadInput(f"{path} is larger than 1 MB. Is it really an experiment file?")
+        if path.suffix.lower() == ".json":
+            raw = _as_yaml(raw, path)
         return yaml.compose(raw, Loader=yaml.SafeLoader)
+    except BadInput:
+        raise
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except yaml.MarkedYAMLError as error:
@@ -78,6 +84,17 @@ def _compose(path: Path) -> Any:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply. Write one `key: value` per line.") from None
+
+
+def _as_yaml(raw: bytes, path: Path) -> bytes:
+    """JSON is YAML, but for tabs and some escapes. Reading it as that keeps the lines, and finds repeated keys."""
+    text = raw.decode(json.detect_encoding(raw))
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). Fix that line.") from None
+    unescaped = re.sub(r'"(?:[^"\\]|\\.)*"', lambda string: json.dumps(json.loads(string[0]), ensure_ascii=False), text)
+    return unescaped.replace("\t", " ").encode()
 
 
 def _plain(node: Any, path: Path, budget: Iterator[int], depth: int) -> Any:
@@ -101,14 +118,19 @@ def _plain(node: Any, path: Path, budget: Iterator[int], depth: int) -> Any:
 
 def beside(config: Path, key: str, value: Any) -> Any:
     """A relative path is looked for beside the file first, and then in the current folder."""
-    if key not in ("topology", "dataset", "data_dir", "init") or not isinstance(text := as_text(value), str):
+
+    def near(name: str) -> object:
+        with suppress(OSError, ValueError):
+            if name not in ("", "auto") and (candidate := config.absolute().parent / name).exists():
+                return candidate
+        return name
+
+    if key in REPEATED and isinstance(value, list):
+        return [beside(config, key, each) for each in value]
+    if key not in (*COMPONENTS, "data_dir", "init") or not isinstance(text := as_text(value), str):
         return value
-    name, colon, options = text.partition(":") if key in COMPONENTS else (text, "", "")
-    is_file = key not in COMPONENTS or is_path(COMPONENTS[key], name)
-    candidate = config.absolute().parent / name
-    with suppress(OSError, ValueError):
-        if is_file and name not in ("", "auto") and candidate.exists():
-            return f"{candidate}{colon}{options}"
+    with suppress(BadInput):  # it is raised again when the setting is checked, with its line
+        return moved(COMPONENTS[key], text, near) if key in COMPONENTS else str(near(text))
     return text
 
 

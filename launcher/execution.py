@@ -55,11 +55,12 @@ def go_on(
         check_machine(plan, folder, resuming=True)
         dataset, first_round = reload_dataset(plan, data_dir), rewinding.common_round(folder, plan)
         folder.read_shards()  # if they are damaged, say so before anything is rewound
+        plan = rewinding.extended(plan, rounds or plan.rounds)
         if not rewind:
             rewinding.refuse_long_rewind(folder, plan, first_round)
         with disk_space("Free some space, and use `launch resume` again."):
             rewinding.rewind(folder, plan, first_round)
-            plan = rewinding.extend(folder, plan, rounds or plan.rounds)
+            rewinding.save_extension(folder, plan)
         display.setup(plan, first_round)
         return _execute(folder, plan, first_round, dataset, display)
 

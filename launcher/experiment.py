@@ -42,7 +42,11 @@ class Experiment(BaseModel):
     )
     byz: Natural | None = setting(None, "How many agents are Byzantine.", "0, or as many as --byz-ids names")
     byz_ids: tuple[Natural, ...] | None = setting(None, "Which agents are Byzantine, such as 7,9.", "drawn")
-    topology: str = setting("er", "A graph family, or the path of an edge list.")
+    placement: Literal["random", "hubs", "bridges"] = setting(
+        "random", "Where --byz puts the attackers: anywhere, at the highest degrees, or on the most shortest paths."
+    )
+    topology: str = setting("er", "A graph family, or the path of a graph file.")
+    rewire: Count | None = setting(None, "Redraw the graph every this many rounds.", "never")
     p: Annotated[float, Field(gt=0, le=1)] = setting(0.7, "The edge probability of er.")
     attack: tuple[str, ...] = setting(
         ("sign-flip",), "Repeat it to deal several attacks out over the Byzantine agents, in id order."
@@ -86,6 +90,7 @@ class Experiment(BaseModel):
     eval_device: Device | None = setting(None, "Where the models are evaluated.", "as --device")
     eval_every: Count = setting(100, "Rounds between evaluations. Round 0 and the last are always evaluated.")
     diagnostics: bool = setting(False, "Also measure the theory's quantities. The model's bits do not change.")
+    tensorboard: bool = setting(False, "Mirror the metrics to the run's tensorboard folder.")
     checkpoint_every: Natural = setting(100, "Rounds between checkpoints; 0 writes none.")
     keep_snapshots: Count | Literal["all"] | None = setting(
         None, "How many evaluated rounds keep their model snapshots.", "all; 1 for models above 1 MB"
@@ -118,7 +123,7 @@ class Experiment(BaseModel):
 
     @classmethod
     def from_file(cls, path: str | Path, **overrides: Any) -> Experiment:
-        """Read a YAML file, such as a run's experiment.yaml. The overrides win."""
+        """Read a YAML or JSON file, such as a run's experiment.yaml. The overrides win."""
         from launcher.config import read_config
 
         config = read_config(user_path(path))
@@ -145,7 +150,7 @@ class Experiment(BaseModel):
             raise BadInput(
                 f"--validation cannot be {self.validation:g}: make it a fraction below 1, or a whole number."
             )
-        if self.l2 == 0 and self.schedule.startswith("theory"):
+        if self.l2 == 0 and self.schedule.partition(":")[0] == "theory":
             raise BadInput("--schedule theory divides by l2. Make --l2 greater than 0.")
         if not self.attack:
             raise BadInput("--attack is empty. Name one, or leave it out for sign-flip.")

@@ -23,7 +23,7 @@ def stacked(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 def experiment_flags(command: Command) -> Command:
-    config = click.option("--config", metavar="FILE", help="A YAML file with these settings. Flags win.")
+    config = click.option("--config", metavar="FILE", help="A YAML or JSON file with these settings. Flags win.")
     return stacked(config, *(_option(field.alias or name, field) for name, field in Experiment.model_fields.items()))(
         command
     )

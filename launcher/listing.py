@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
 from agent.catalogue import CATALOGUES, Catalogue, canonical
-from agent.errors import unknown
-from launcher.components import options
+from agent.errors import BadInput, unknown
+from agent.rules.context import Degree
+from launcher.components import COMMON, keywords
 
-PLURALS = {catalogue.kind.replace("topology", "topologie") + "s": catalogue for catalogue in CATALOGUES}
+PLURALS = {catalogue.plural: catalogue for catalogue in CATALOGUES}
 
 
 def show_components(kind: str | None) -> None:
@@ -21,7 +24,9 @@ def show_components(kind: str | None) -> None:
     console = Console(markup=False, highlight=False)
     for plural in wanted:
         console.print(f"{plural} (--{PLURALS[plural].kind})", style="bold")
-        console.print(_table(PLURALS[plural]))
+        console.print(_table(catalogue := PLURALS[plural]))
+        if catalogue in COMMON:
+            console.print(f"  {inspect.getdoc(COMMON[catalogue])}", style="dim")
         console.print()
 
 
@@ -29,8 +34,23 @@ def _table(catalogue: Catalogue) -> Table:
     table = Table.grid(padding=(0, 2), pad_edge=True)
     table.add_column(style="cyan", width=28, overflow="fold")
     table.add_column()
-    for name, function in catalogue.functions.items():
-        defaults = [f"{k}={'auto' if p.default is None else p.default}" for k, p in options(catalogue, name).items()]
-        summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
-        table.add_row(f"{name}:{','.join(defaults)}" if defaults else name, summary)
+    for name in (*catalogue.functions, *catalogue.installed):
+        try:
+            table.add_row(*_row(name, catalogue.function(name)))
+        except BadInput as error:  # one broken package must not hide the rest
+            table.add_row(name, f"Cannot be loaded: {str(error).splitlines()[-1]}")
+    for name, step in catalogue.steps.functions.items() if catalogue.steps else ():
+        table.add_row(*_row(f"{name}+RULE", step))
     return table
+
+
+def _row(name: str, function: Callable[..., Any]) -> tuple[str, str]:
+    shown = {None: "auto", inspect.Parameter.empty: "?"}
+    defaults = [
+        f"{key}={next((text for mark, text in shown.items() if p.default is mark), p.default)}"
+        for key, p in keywords(function).items()
+    ]
+    summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
+    if (degree := Degree.of(function)).below:
+        summary += f" Needs {degree}; below that it {degree.below}."
+    return f"{name}:{','.join(defaults)}" if defaults else name, summary

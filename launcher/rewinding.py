@@ -10,6 +10,7 @@ from agent import checkpoints
 from agent.errors import BadInput
 from agent.journal import Journal
 from agent.storage import write_record, write_text
+from launcher.planning.network import rewired_to_the_end
 from runlog.folder import RunFolder
 from runlog.journals import Journals
 from runlog.plan import Plan
@@ -52,10 +53,12 @@ def rewind(folder: RunFolder, plan: Plan, k: int) -> None:
             journal.write("rewind", round=k)
 
 
-def extend(folder: RunFolder, plan: Plan, rounds: int) -> Plan:
-    plan = replace(plan, settings={**plan.settings, "rounds": rounds})
+def extended(plan: Plan, rounds: int) -> Plan:
+    return rewired_to_the_end(replace(plan, settings={**plan.settings, "rounds": rounds}))
+
+
+def save_extension(folder: RunFolder, plan: Plan) -> None:
     write_record(folder.plan, plan)
     if folder.experiment.exists():
         text = folder.experiment.read_text(encoding="utf-8")
-        write_text(folder.experiment, re.sub(r"(?m)^rounds:.*$", f"rounds: {rounds}", text))
-    return plan
+        write_text(folder.experiment, re.sub(r"(?m)^rounds:.*$", f"rounds: {plan.rounds}", text))

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from agent.catalogue import ATTACKS, DATASETS, MODELS, PARTITIONS, RULES, SCHEDULES, TOPOLOGIES, Choice, canonical
 from agent.errors import BadInput, unknown, user_path
+from agent.plugins import store
 from launcher.components import as_text, choose, expectation, number
 from launcher.linkspec import link_text, parse_link
 
@@ -24,7 +25,7 @@ COMPONENTS = {
     "schedule": SCHEDULES,
 }
 SHORTHANDS = {"topology": "p", "partition": "beta"}
-"""Component options that are settings in their own right."""
+"""Options of built-in components that are settings in their own right."""
 REPEATED = ("attack", "link")
 PATHS = ("out", "data_dir")
 Settings = dict[str, Any]
@@ -88,13 +89,27 @@ def _value(key: str, value: Any) -> Any:
 def _single(key: str, value: Any) -> Any:
     if key == "link" and isinstance(value := link_text(value), str):
         parse_link(value)
-    elif key in COMPONENTS and isinstance(value := as_text(value), str):
+    elif key in COMPONENTS and isinstance(value := _named(key, as_text(value)), str):
         return str(choose(COMPONENTS[key], value))
     elif (key in PATHS or (key == "init" and not _is_number(value))) and isinstance(value, str | Path):
         return user_path(value)
     elif isinstance(value, str):
         return float(value) if key == "init" else number(value.strip().lower())
     return value
+
+
+def _named(key: str, value: Any) -> Any:
+    """An object from a script becomes a plug-in, so that other processes can have it too."""
+    is_data = key == "dataset" and isinstance(value, tuple | list | Mapping) and not _is_plain(value)
+    if is_data or callable(value) or type(value).__module__.startswith(("networkx", "agent.")):
+        built_in = [name for name, function in COMPONENTS[key].functions.items() if function is value]
+        return built_in[0] if built_in else store.keep(value)
+    return value
+
+
+def _is_plain(values: Any) -> bool:
+    """As a mistake in a YAML file would be."""
+    return all(isinstance(each, str | None) for each in (values.values() if isinstance(values, Mapping) else values))
 
 
 def _is_number(value: Any) -> bool:
@@ -113,7 +128,7 @@ def _ids(value: Any) -> Any:
 
 def _lift(tidied: Settings, component: str, option: str) -> None:
     choice = choose(COMPONENTS[component], tidied[component])
-    if option in choice.options:
+    if option in choice.options and choice.name in COMPONENTS[component].functions:
         if tidied.get(option) is not None and str(tidied[option]) != str(choice.options[option]):
             raise BadSetting(f"{option} is given both in {str(choice)!r} and by itself. Keep one.", component)
         tidied[option] = choice.options[option]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from agent.errors import BadInput
 from agent.learning.data import Dataset
+from agent.plugins import store
 from agent.storage import lock, write_arrays, write_record, write_text
 from launcher.config import config_text
 from launcher.planning import Draft
@@ -40,6 +41,7 @@ def write_plan(folder: RunFolder, draft: Draft) -> RunFolder:
     """plan.json comes last: with it, the folder holds a run."""
     write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
     folder.write_shards(draft.shards, draft.held_out)
+    store.save(draft.plan.codes, folder.plugins)
     if draft.start is not None:
         write_arrays(folder.start, {"model": draft.start})
     write_record(folder.plan, draft.plan)
@@ -65,10 +67,15 @@ def holding(path: Path, refusal: str) -> Iterator[None]:
 
 def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
     shards = folder.read_shards()
+    # Only what agents run: the data set's code may hold everybody's samples.
+    codes = {
+        each.code for each in (plan.model, plan.schedule, plan.rule, *(seat.attack for seat in plan.seats)) if each
+    }
     dataset.train[folder.read_held_out()].save(folder.validation_set)
     dataset.test.save(folder.test_set)
     for n in plan.present:
         dataset.train[shards[n]].save(folder.home(n).shard)
+        store.save(codes, folder.home(n).shard)
         if plan.settings["init"] is not None:
             shutil.copyfile(folder.start, folder.home(n).start)
 

@@ -1,4 +1,4 @@
-"""Losses and accuracies of the honest models and of their average. docs/figures.md defines them."""
+"""Losses and accuracies of the honest models and of their average. docs/results.md defines them."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Evaluator:
             for prefix, scores in (("", [held]), ("local_", own_held)):
                 figures[f"{prefix}validation_loss"] = _mean([score.loss for score in scores])
                 figures[f"{prefix}validation_accuracy"] = _mean([score.accuracy for score in scores])
-        theory = self._instruments.measure(centre, snapshots, test.class_loss) if self._instruments else None
+        theory = self._instruments.measure(k, centre, snapshots, test.class_loss) if self._instruments else None
         return Evaluation(k, covers, finite(figures), own, model_sha256(list(models.values())), theory)
 
     def _squared_distance(self, a: Tensor, b: Tensor) -> float:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from agent.bundle import Home, Series
 from agent.errors import BadInput, user_path
 from agent.learning.data import Indices
+from agent.plugins import store
 from agent.storage import Arrays, read_arrays, read_record, write_arrays
 from runlog.plan import Plan
 
@@ -32,6 +33,8 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.model = path / "model.pt"
         self.report = path / "report.html"
+        self.plugins = path / store.FOLDER
+        self.tensorboard = path / "tensorboard"
 
     @property
     def outputs(self) -> list[Path]:
@@ -47,6 +50,8 @@ class RunFolder:
             self.start,
             self.agents,
             self.test_set,
+            self.plugins,
+            self.tensorboard,
             self.gathered.path,
             *self.outputs,
         ]
@@ -57,6 +62,7 @@ class RunFolder:
     def read_plan(self) -> Plan:
         if not self.plan.is_file():
             raise BadInput(f"{self.path} holds no run: it has no plan.json. Name the folder that a run wrote.")
+        store.adopt(self.plugins)
         return read_record(self.plan, Plan)
 
     def write_shards(self, shards: list[Indices], held_out: Indices) -> None:

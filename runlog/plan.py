@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from agent.catalogue import Choice
 from agent.learning.data import Task
+
+Edges = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Seat:
     class_counts: list[int]
     on_wire: bool = False
     """Its attack breaks the protocol on purpose."""
+    leaves_at: int | None = None
+    """The round from which it is absent."""
 
     @property
     def samples(self) -> int:
@@ -51,28 +56,55 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Rewiring:
+    every: int
+    family: Choice | None
+    """None for a graph from a file."""
+    graphs: list[Edges]
+    """One for each `every` rounds, absent agents included."""
+
+
+@dataclass(frozen=True)
 class Plan:
+    """Seats, edges and λ are those of the first graph."""
+
     settings: dict[str, Any]
     """Every setting of the experiment, with the derived ones filled in."""
     data: Data
     model: Choice
     schedule: Choice
-    edges: list[tuple[int, int]]
+    edges: Edges
     seats: list[Seat]
     spectral_gap: float
     reach: int
     """The most rounds by which two agents can drift apart."""
     warnings: list[str]
+    rule: Choice | None = None
+    """None in plans from before there were plug-ins."""
+    derived: list[str] = field(default_factory=list)
+    """The settings that were not given."""
+    rewiring: Rewiring | None = None
+    names: list[str] = field(default_factory=list)
+    """The agents' names in the graph file, where those are not their ids."""
+    codes: list[str] = field(default_factory=list)
+    """The code of every plug-in, as it is named in the run's plugins folder."""
 
-    @property
+    def edges_at(self, k: int) -> Edges:
+        return self.rewiring.graphs[max(0, k) // self.rewiring.every] if self.rewiring else self.edges
+
+    @cached_property
+    def every_edge(self) -> Edges:
+        return sorted({edge for edges in self.rewiring.graphs for edge in edges}) if self.rewiring else self.edges
+
+    @cached_property
     def honest(self) -> list[int]:
         return [seat.id for seat in self.seats if seat.role == "honest"]
 
-    @property
+    @cached_property
     def byzantine(self) -> list[int]:
         return [seat.id for seat in self.seats if seat.role == "byzantine"]
 
-    @property
+    @cached_property
     def present(self) -> list[int]:
         return [seat.id for seat in self.seats if seat.present]
 

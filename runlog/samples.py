@@ -53,7 +53,7 @@ def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
     recorded = data.folder if data.folder and Path(data.folder).is_dir() else None
     named = data_dir or recorded or os.environ.get("BYZMESH_DATA")
     folder = Path(named) if named else None
-    if data_dir and Path(choice.name).is_absolute():  # a data file that has moved
+    if data_dir and Path(choice.name).is_absolute() and not choice.code:  # a data file that has moved
         choice = replace(choice, name=str(data_dir / Path(choice.name).name))
     dataset = load_dataset(choice, Source(folder, wanted=data.wanted), data.split, plan.seed)
     if dataset.fingerprint() != data.fingerprint:

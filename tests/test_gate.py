@@ -24,7 +24,7 @@ class Scene:
 
     def __init__(self, stack, encrypt):
         (bundle, secrets), (other, self.keys) = stack.enter_context(mesh(agents=2, encrypt=encrypt, round_timeout=30))
-        self.run, self.target, self.encrypt = bundle.run, other.neighbours[0], encrypt
+        self.run, self.target, self.encrypt = bundle.run, other.peers[0], encrypt
         self.links = ZmqLinks(bundle, torch.zeros(4), secrets)
         self.links._roster.give_up(1, "silent")
         self.context, self.sockets = zmq.Context(), []

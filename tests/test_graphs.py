@@ -6,8 +6,8 @@ from harness import blobs
 from launcher import BadInput
 from launcher.planning import draw_plan
 from topologies import GraphError
-from topologies.edgelist import read_edgelist
 from topologies.families.er import er
+from topologies.files import read_graph
 from topologies.weights import metropolis, spectral_gap
 
 
@@ -78,7 +78,7 @@ def test_a_ring_that_named_attackers_cut_in_two_is_refused():
 )
 def test_edge_lists_as_people_save_them(tmp_path, text):
     (tmp_path / "g").write_bytes(text.encode())
-    assert sorted(read_edgelist(tmp_path / "g").edges) == [(0, 1), (1, 2)]
+    assert sorted(read_graph(tmp_path / "g").edges) == [(0, 1), (1, 2)]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_edge_lists_as_people_save_them(tmp_path, text):
         ("", "no edges"),
         ("0 1\n1 two\n", "line 2"),
         ("0 l\n1 2\n", "line 1"),
-        ("0 1 0.5\n", "line 1"),
+        ("0 1 2\n1 2 0\n", "line 1"),
         ("0 1\n1 2.5\n", "line 2"),
         ("0,1\n#N/A,2\n", "line 2"),
         ("0 1\n1 1\n", "line 2: agent 1 is joined to itself"),
@@ -97,4 +97,4 @@ def test_edge_lists_as_people_save_them(tmp_path, text):
 def test_bad_edge_lists_name_the_line(tmp_path, text, message):
     (tmp_path / "g").write_text(text)
     with pytest.raises(GraphError, match=message):
-        read_edgelist(tmp_path / "g")
+        read_graph(tmp_path / "g")

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from topologies import GraphError
 
 DRAWS = 200
+MOST_SOURCES = 300
 
 
 def connected_graph(draw: Callable[[], nx.Graph], byzantine: Collection[int], advice: str) -> nx.Graph:
@@ -32,14 +33,26 @@ def connected_graph(draw: Callable[[], nx.Graph], byzantine: Collection[int], ad
     raise GraphError(f"{problem} {advice}")
 
 
-def place(graph: nx.Graph, count: int, rng: Generator) -> list[int]:
-    """Choose `count` Byzantine agents at random, passing over any whose loss would split the rest.
+def ranked(graph: nx.Graph, placement: str, rng: Generator) -> list[int]:
+    """The agents, in the order in which they turn Byzantine. The seed breaks ties."""
+    order: list[int] = rng.permutation(len(graph)).tolist()
+    if placement == "random":
+        return order
+    if placement == "hubs":
+        scores = dict(graph.degree)
+    else:
+        sampled = MOST_SOURCES if len(graph) > MOST_SOURCES else None
+        scores = nx.betweenness_centrality(graph, k=sampled, seed=int(rng.integers(2**63)))
+    return sorted(order, key=lambda n: -round(scores[n], 9))
+
+
+def place(graph: nx.Graph, count: int, order: list[int]) -> list[int]:
+    """The first `count` agents of `order`, passing over any whose loss would split the rest.
 
     A connected graph always has such an agent, so this ends even on a ring, where blind redraws
     would not. For one seed, a larger count only adds agents.
     """
     rest = graph.copy()
-    order: list[int] = rng.permutation(len(graph)).tolist()
     for _ in range(count):
         cuts = set(nx.articulation_points(rest))
         rest.remove_node(next(node for node in order if node in rest and node not in cuts))

@@ -31,8 +31,6 @@ class Batches:
         self._task.features(self._stored.x, self.x)
 
     def load(self, step: int) -> None:
-        if not len(self.y):
-            raise ValueError("This agent holds no data to train on. Use --holders all.")
         if self._rows is not None:
             rows = self._rows[step]
             self._shard.x.take(rows, axis=0, out=self._stored.x, mode="clip")  # "raise" would buffer

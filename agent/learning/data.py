@@ -89,6 +89,8 @@ class Dataset:
     class_names: list[str]
     mean: float = 0.0
     std: float = 1.0
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about how it was read."""
 
     @property
     def task(self) -> Task:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from functools import partial
 
 import numpy as np
 import threadpoolctl
@@ -14,19 +14,21 @@ from torch import Tensor, nn
 
 from agent.catalogue import MODELS, Choice
 from agent.learning.data import Task
+from agent.plugins.guards import blamed, own_random_state
 from agent.streams import stream
 
 
 class FlatModel:
-    """`vector` holds the parameters and then the float buffers. Integer counters stay local."""
+    """`vector` holds the trained parameters and then the running statistics. All else stays local."""
 
     def __init__(self, model: Choice, task: Task, seed: int, device: str = "cpu") -> None:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(stream(seed, "init").integers(2**63)))
             self.module: nn.Module = MODELS.bind(model)(task.shape, task.classes).to(device)
-        parameters = list(self.module.parameters())
-        tensors = [*parameters, *(b for b in self.module.buffers() if b.is_floating_point())]
-        self.parameters = sum(parameter.numel() for parameter in parameters)
+        self.blamed = partial(blamed, "model", model.name) if MODELS.is_plugin(model.name) else nullcontext
+        self.trained = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        tensors = [*self.trained, *_statistics(self.module)]
+        self.parameters = sum(parameter.numel() for parameter in self.trained)
         self.vector = torch.cat([tensor.detach().flatten() for tensor in tensors])
         for tensor, view in zip(tensors, views(self.vector, tensors), strict=True):
             tensor.data = view
@@ -53,9 +55,10 @@ class FlatModel:
             self.vector.copy_(own)
 
 
-def lightest(tensor: Tensor) -> Any:
-    """The same memory, for operators that NumPy and torch share. On a CPU, NumPy's cost far less."""
-    return tensor.numpy() if tensor.is_cpu else tensor
+def _statistics(module: nn.Module) -> list[Tensor]:
+    """Not counters, and not constants such as a mask of −inf, for which every message would be refused."""
+    saved = module.state_dict().keys()
+    return [b for name, b in module.named_buffers() if name in saved and b.is_floating_point() and b.isfinite().all()]
 
 
 def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tensor]:
@@ -76,7 +79,7 @@ def numerics(threads: int, deterministic: bool = False) -> Iterator[None]:
         with (
             threadpoolctl.threadpool_limits(threads, user_api="blas"),
             np.errstate(all="ignore"),
-            torch.random.fork_rng([]),
+            own_random_state(),
             _repeatable_kernels() if deterministic else nullcontext(),
         ):
             yield

@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.errors import BadInput
+from agent.learning.arrays import KEYS
 from agent.learning.data import Samples, Source
 from agent.learning.download import download, search_folders
-from agent.learning.npz import KEYS, read_npz
+from agent.learning.npz import read_npz
 
 FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 MAX_BYTES = 64 * 2**20

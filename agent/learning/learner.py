@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -14,10 +15,11 @@ from agent.catalogue import SCHEDULES
 from agent.learning.batches import Batches
 from agent.learning.data import Samples
 from agent.learning.devices import generator_of, pick_device
-from agent.learning.flat import FlatModel, lightest, views
+from agent.learning.flat import FlatModel, views
 from agent.learning.linear import Softmax, SoftmaxGradient
 from agent.learning.schedules import Pace
 from agent.streams import Draws
+from attacks.arrays import lightest
 
 
 class Learner:
@@ -35,18 +37,37 @@ class Learner:
         self._gradient = torch.zeros_like(parameters)
         self._velocity = torch.zeros_like(parameters) if training.momentum else None
         self._arrays = lightest(parameters), lightest(self._gradient)
-        self._differentiate = self._choose_gradient()
+        self.has_data, self._latest, self._labels = len(shard) > 0, -1, self._batches.y
+        self._closed_form: SoftmaxGradient | None = None
+        if isinstance(self.flat.module, Softmax) and self.model.is_cpu:
+            self._closed_form = SoftmaxGradient(self.model, self._gradient, training.task.classes, len(self._labels))
+        else:
+            for parameter, view in zip(self.flat.trained, views(self._gradient, self.flat.trained), strict=True):
+                parameter.grad = view
 
-    def step(self, k: int) -> None:
+    def step(self, k: int, relabel: Callable[[Any, int], Any] | None = None) -> None:
         size, steps = self._schedule(k, self._pace), self._training.local_steps
         for step in range(k * steps, (k + 1) * steps):
-            self._batches.load(step)
-            self._differentiate(step)
+            self._load(step)
+            if relabel:
+                self._labels = np.asarray(relabel(self._labels.copy(), self._training.task.classes), np.int64)
+            if self._closed_form:
+                self._closed_form(self._batches.x, self._labels)
+            else:
+                self._gradient.zero_()
+                with self.flat.blamed():
+                    self._loss().backward()
             self._descend(size)
 
-    def loss(self, candidate: Tensor) -> float:
-        """The loss of another model on the latest batch."""
-        with torch.no_grad(), self.flat.holding(candidate):
+    def loss(self, candidate: Tensor, k: int | None = None) -> float:
+        """The loss of another model on the latest batch, or on round k's. Without data all models are alike."""
+        if not self.has_data:
+            return 0.0
+        if k is not None and (step := (k + 1) * self._training.local_steps - 1) != self._latest:
+            self._load(step)
+        if self._closed_form:
+            return self._closed_form.loss(candidate, self._batches.x, self._labels)
+        with torch.no_grad(), self.flat.holding(candidate), self.flat.blamed():
             return float(self._loss())
 
     def state(self) -> dict[str, Any]:
@@ -68,21 +89,12 @@ class Learner:
             self._velocity.lerp_(self._gradient.add_(x, alpha=l2), 1 - momentum)
             x.sub_(torch.mul(self._velocity, size, out=self._gradient))
 
-    def _choose_gradient(self) -> Callable[[int], None]:
-        if isinstance(self.flat.module, Softmax) and self.model.is_cpu:
-            x, y = self._batches.x, self._batches.y
-            closed_form = SoftmaxGradient(self.model, self._gradient, self._training.task.classes, len(y))
-            return lambda step: closed_form(x, y)
-        parameters = list(self.flat.module.parameters())
-        for parameter, view in zip(parameters, views(self._gradient, parameters), strict=True):
-            parameter.grad = view
-        return self._autograd
-
-    def _autograd(self, step: int) -> None:
-        generator_of(self.model.device).manual_seed(int(self._seeds[step]))
-        self._gradient.zero_()
-        self._loss().backward()
+    def _load(self, step: int) -> None:
+        self._batches.load(step)
+        self._latest, self._labels = step, self._batches.y
 
     def _loss(self) -> Tensor:
-        x, y = (torch.from_numpy(array).to(self.model.device) for array in (self._batches.x, self._batches.y))
+        """Dropout's masks depend on the step alone, so all candidates are judged under the same ones."""
+        generator_of(self.model.device).manual_seed(int(self._seeds[self._latest]))
+        x, y = (torch.from_numpy(array).to(self.model.device) for array in (self._batches.x, self._labels))
         return cross_entropy(self.flat.module(x), y)

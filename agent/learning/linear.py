@@ -46,7 +46,13 @@ class SoftmaxGradient:
         np.dot(errors.T, x, out=self._weight_gradient)
         np.add.reduce(errors, axis=0, out=self._bias_gradient)
 
+    def loss(self, model: Tensor, x: NDArray[np.float32], y: NDArray[np.int64]) -> float:
+        weight, bias = _views(model, len(self._bias))
+        logits = x.reshape(len(x), -1) @ weight.T + bias
+        logits -= logits.max(axis=1, keepdims=True)
+        return float((np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(y)), y]).mean())
+
 
 def _views(vector: Tensor, classes: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    flat = vector.numpy()
+    flat = vector.detach().numpy()
     return flat[:-classes].reshape(classes, -1), flat[-classes:]

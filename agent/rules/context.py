@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
+from attacks.arrays import lightest
+
 if TYPE_CHECKING:
     from numpy.random import Generator
     from torch import Tensor
 
+CPU_CHUNK, GPU_CHUNK = 2**14, 2**21
 Aggregate: TypeAlias = "Tensor | tuple[Tensor, Sequence[float]]"
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Virtual = Literal["own", "renormalized", "uniform", "identity"]
@@ -19,7 +22,7 @@ Virtual = Literal["own", "renormalized", "uniform", "identity"]
 
 @dataclass
 class RuleContext:
-    """One per agent, updated for each round."""
+    """One per agent and graph, updated for each round."""
 
     weights: list[float]
     """The mixing weight of each row of the inbox. What they leave of 1 is the agent's own."""
@@ -54,14 +57,52 @@ class RuleContext:
         return self.make_rng(self.round)
 
     @cached_property
-    def weight_vector(self) -> Tensor:
-        return self.out.new_tensor(self.weights)
+    def size(self) -> int:
+        return len(self.out)
 
     @cached_property
-    def scratch(self) -> Tensor:
-        """Working space for a chunk of every row and one more; on a CPU it stays in the cache."""
-        width = 2**15 if self.out.is_cpu else 2**21
-        return self.out.new_empty(len(self.weights) + 1, min(width, len(self.out)))
+    def arrays(self) -> tuple[Any, Any]:
+        """`out`, and working space for a chunk of every row and two more, both at their `lightest`."""
+        return lightest(self.out), lightest(self.out.new_empty(len(self.weights) + 2, self.chunks[0].stop))
+
+    @cached_property
+    def chunks(self) -> list[slice]:
+        return self._cut(self.size)
+
+    @cached_property
+    def judged_chunks(self) -> list[slice]:
+        return self._cut(self.judged)
+
+    @cached_property
+    def stand_in(self) -> Tensor:
+        """A second spare vector, for a step that replaces the own model."""
+        return self.out.new_empty(self.size)
+
+    def _cut(self, size: int) -> list[slice]:
+        width = CPU_CHUNK if self.out.is_cpu else GPU_CHUNK
+        return [slice(start, min(start + width, size)) for start in range(0, size, width)]
+
+
+@dataclass(frozen=True)
+class Degree:
+    """A rule needs d ≥ times·b + plus neighbours. The plan warns of agents that have fewer."""
+
+    times: int = 0
+    plus: int = 0
+    below: str = ""
+    """What it does then, as the rest of a sentence that starts with "it"."""
+
+    def __call__(self, rule: Rule) -> Rule:
+        rule.__dict__["degree"] = self
+        return rule
+
+    def __str__(self) -> str:
+        return f"d ≥ {self.times if self.times > 1 else ''}b" + f" + {self.plus}" * bool(self.plus)
+
+    @classmethod
+    def of(cls, rule: Callable[..., Any]) -> Degree:
+        degree: Degree = getattr(rule, "degree", cls())
+        return degree
 
 
 def split(result: Aggregate) -> tuple[Tensor, Sequence[float] | None]:

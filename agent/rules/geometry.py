@@ -1,59 +1,71 @@
-"""The vector arithmetic that rules share."""
+"""The vector arithmetic that rules share.
+
+A rule that judges by distance reads the models twice: once for a few inner products, and once to mix.
+Both passes go a chunk at a time, so their working space stays in the cache and no model is allocated.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from agent.rules.context import RuleContext
+from attacks.arrays import lightest, namespace
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+Floats = NDArray[np.float64]
+
 
 def mix(own: Tensor, inbox: Tensor, weights: Sequence[float], ctx: RuleContext) -> Tensor:
     """Σ w_m·x_m, with the remaining weight on the own model. The result is `ctx.out`."""
-    import torch
-
     if not weights:
         return ctx.out.copy_(own)
-    vector = ctx.weight_vector if weights is ctx.weights else own.new_tensor(weights)
-    return torch.addmv(own, inbox.T, vector, beta=1 - sum(weights), out=ctx.out)
+    x, rows, (out, scratch), rest = lightest(own), lightest(inbox), ctx.arrays, 1 - sum(weights)
+    xp = namespace(x)
+    vector = xp.asarray(weights, dtype=x.dtype, device=x.device)
+    for part in ctx.chunks:
+        mixed = xp.matmul(vector, rows[:, part], out=out[part])
+        mixed += xp.multiply(x[part], rest, out=scratch[0, : len(mixed)])
+    return ctx.out
 
 
 def distances(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
     """Each row's Euclidean distance from `centre`. Equal rows get equal distances."""
-    import torch
-
-    lengths = [0.0] * len(inbox)
-    width = ctx.scratch.shape[1]
-    for start in range(0, ctx.judged, width):
-        stop = min(start + width, ctx.judged)
-        rows, point = inbox[:, start:stop], centre[start:stop]
-        offsets = torch.sub(rows, point, out=ctx.scratch[: len(inbox), : stop - start])
-        parts = torch.linalg.vector_norm(offsets, dim=1).tolist()
-        if not math.isfinite(sum(parts)):  # in float32, huge inputs overflow and then tie
-            parts = torch.linalg.vector_norm(rows.double() - point.double(), dim=1).tolist()
-        lengths = list(map(math.hypot, lengths, parts))
+    lengths: list[float] = np.sqrt(_summed(_squares, inbox, centre, ctx)).ravel().tolist()
     return lengths
 
 
-def drop_extremes(rows: list[Tensor], count: int, spare: Tensor) -> list[Tensor]:
-    """Per coordinate, drop the `count` smallest and largest values. Overwrites `rows` and `spare`.
+def gram(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> Floats:
+    """The inner products of the rows' offsets from `centre`.
 
-    Passes of minimum and maximum are about ten times faster than a sort along the agent axis.
+    Offsets are small where models are close, so distances can be worked out from these without cancelling.
     """
-    import torch
+    return _summed(_products, inbox, centre, ctx)
 
-    rows = list(rows)
-    for pull, push in [(torch.minimum, torch.maximum), (torch.maximum, torch.minimum)] * count:
-        extreme = rows.pop()
-        for row in rows:
-            pull(extreme, row, out=spare)
-            push(extreme, row, out=row)
-            extreme, spare = spare, extreme
-    return rows
+
+def squared_distances(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Floats:
+    """Between all models: the own comes first."""
+    products = np.zeros((len(inbox) + 1,) * 2)
+    products[1:, 1:] = gram(inbox, own, ctx)
+    squares = products.diagonal()
+    apart: Floats = np.maximum(squares[:, None] + squares - 2 * products, 0)
+    return apart
+
+
+def farthest_first(far: Sequence[float]) -> list[int]:
+    """The rows by distance. Of two that are equally far, the lower id comes first."""
+    return sorted(range(len(far)), key=far.__getitem__, reverse=True)
+
+
+def clipping(weights: Sequence[float], far: Sequence[float], tau: float) -> list[float]:
+    """Clipping an offset of length r to tau is the same as scaling its weight by tau/r."""
+    return [w * tau / r if r > tau else w for w, r in zip(weights, far, strict=True)]
 
 
 def tame_statistics(own: Tensor, inbox: Tensor, ctx: RuleContext) -> None:
@@ -61,10 +73,35 @@ def tame_statistics(own: Tensor, inbox: Tensor, ctx: RuleContext) -> None:
 
     Distances ignore the statistics, so a rule that judges by distance would let forged ones through.
     """
-    if ctx.b and ctx.judged < len(own):
+    if ctx.b and ctx.judged < ctx.size:
         import torch
 
         received = inbox[:, ctx.judged :]
         ordered = torch.cat([own[None, ctx.judged :], received]).sort(dim=0).values
         trim = min(ctx.b, len(inbox) // 2)
         received.clamp_(ordered[trim], ordered[-1 - trim])
+
+
+def _summed(measure: Callable[[Any], Any], inbox: Tensor, centre: Tensor, ctx: RuleContext) -> Floats:
+    rows, point, scratch = lightest(inbox), lightest(centre), ctx.arrays[1]
+    xp, total = namespace(point), None
+    for part in ctx.judged_chunks:
+        found = measure(xp.subtract(rows[:, part], point[part], out=scratch[: len(rows), : part.stop - part.start]))
+        if not math.isfinite(found.sum()):  # in float32, huge inputs overflow and then tie
+            found = measure(xp.asarray(rows[:, part], dtype=xp.float64) - point[part])
+        found = xp.asarray(found, dtype=xp.float64)
+        total = found if total is None else total + found
+    assert total is not None
+    summed: Floats = total if xp is np else total.cpu().numpy()
+    return summed
+
+
+def _squares(offsets: Any) -> Any:
+    return offsets[:, None, :] @ offsets[:, :, None]
+
+
+def _products(offsets: Any) -> Any:
+    if not isinstance(offsets, np.ndarray):
+        return offsets @ offsets.T
+    # One dot product per pair: for so few rows that beats a matrix product, and equal rows give equal bits.
+    return np.vecdot(offsets[:, None], offsets)

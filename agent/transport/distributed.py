@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from agent.bundle import Bundle
+from agent.bundle import Bundle, Phase
 from agent.transport.links import Links
 from agent.transport.shaping import ShapedLink
 
@@ -48,13 +48,10 @@ class GroupLinks(Links):
         super().__init__(bundle, model)
         self._group, self._timeout = group, timedelta(seconds=_round_seconds(bundle))
         self._ranks = {agent: rank for rank, agent in enumerate(bundle.network.ranks)}
-        self._slots = dict(zip(self.sources, self.landing, strict=True))
         self._nothing = model.new_tensor(torch.nan).expand_as(model)
         # There are no headers to tell of a loss, so the receiver draws the sender's losses for itself.
         self._inbound = {
-            peer.id: ShapedLink(peer.inbound, bundle.seed, peer.id, bundle.id)
-            for peer in bundle.neighbours
-            if peer.inbound
+            peer.id: ShapedLink(peer.inbound, bundle.seed, peer.id, bundle.id) for peer in bundle.peers if peer.inbound
         }
 
     def skip(self, k: int, to: int) -> None:
@@ -70,8 +67,12 @@ class GroupLinks(Links):
         if self._group is dist.group.WORLD:
             dist.destroy_process_group()
 
+    def _enter(self, phase: Phase) -> None:
+        super()._enter(phase)
+        self._slots = dict(zip(self.sources, self.landing, strict=True))
+
     def _lost(self, k: int) -> set[int]:
-        return {m for m, link in self._inbound.items() if link.loses(k)}
+        return {m for m, link in self._inbound.items() if m in self._slots and link.loses(k)}
 
 
 class GlooLinks(GroupLinks):
@@ -131,7 +132,7 @@ class NcclLinks(GroupLinks):
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         lost = self._lost(k)
         for sender, receiver in self.bundle.network.order:
-            if receiver == self.bundle.id and sender not in lost:
+            if receiver == self.bundle.id and sender in self._slots and sender not in lost:
                 self._group.recv([self._slots[sender]], self._ranks[sender], 0).wait()
             elif sender == self.bundle.id and receiver in self._waiting:
                 self._group.send([self._waiting.pop(receiver)], self._ranks[receiver], 0).wait()

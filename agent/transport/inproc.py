@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 from torch import Tensor
 
-from agent.bundle import Bundle
+from agent.bundle import Bundle, Phase
 from agent.transport.links import Links, Vector
 
 
@@ -18,6 +17,16 @@ class InprocLinks(Links):
         super().__init__(bundle, model)
         board[bundle.id] = self
         self._board = board
+
+    def turn(self, k: int) -> Phase:
+        """All turn at once, since others write to this inbox before its owner's round begins."""
+        if self.changes and self.bundle.phase(k) is not self.phase:
+            for links in self._board.values():
+                Links.turn(links, k)
+        return self.phase
+
+    def _enter(self, phase: Phase) -> None:
+        super()._enter(phase)
         self._pending, self._lost = set(self.sources), set[int]()
 
     def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
@@ -27,7 +36,7 @@ class InprocLinks(Links):
             if model is None:
                 receiver._lost.add(sender)
             else:
-                np.copyto(receiver.rows[sender], model)
+                receiver.rows[sender][:] = model
 
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         outcome = self._pending, self._lost

@@ -13,10 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from agent.bundle import Bundle
-from agent.learning.flat import lightest
+from agent.bundle import Bundle, Phase
 from agent.tally import Tally, count
 from agent.transport.shaping import ShapedLink
+from attacks.arrays import lightest
 from attacks.context import Wire
 
 Vector = NDArray[Any]
@@ -31,24 +31,36 @@ class Links(ABC):
     def __init__(self, bundle: Bundle, model: Tensor) -> None:
         self.bundle = bundle
         self.tally = Tally()
-        self.sources = bundle.sources
-        self.size = len(model) * model.element_size()
-        self.receivers = [peer.id for peer in (*bundle.neighbours, *bundle.taps)]
+        width = len(model) * (2 if bundle.brief and bundle.brief.paired else 1)
+        self.size = width * model.element_size()
+        """The bytes in a message that this agent hears."""
         self.shaped = {
-            peer.id: ShapedLink(peer.shape, bundle.seed, bundle.id, peer.id) for peer in bundle.neighbours if peer.shape
+            peer.id: ShapedLink(peer.shape, bundle.seed, bundle.id, peer.id) for peer in bundle.peers if peer.shape
         }
-        self._inbox = self.landing = model.new_zeros(len(self.sources), len(model))
+        self._paired = {peer.id for peer in bundle.peers if peer.paired}
+        self._pair = model.new_empty(2, len(model)) if self._paired else None
+        self._space = self._host_space = model.new_zeros(max(len(phase.sources) for phase in bundle.phases), width)
         self._staging = None
         if self.through_host and not model.is_cpu:
-            self.landing = torch.zeros(self._inbox.shape, pin_memory=True)
-            self._staging = torch.zeros(len(model), pin_memory=True)
-        self.rows: dict[int, Vector] = dict(zip(self.sources, lightest(self.landing), strict=True))
-        self._entries = lightest(self._inbox.view(-1))
-        self._model = model
+            self._host_space = torch.zeros(self._space.shape, pin_memory=True)
+            self._staging = torch.zeros(len(model) * (1 + bool(self._paired)), pin_memory=True)
+        self._model, self._model_bytes = model, len(model) * model.element_size()
         self._model_array = model.numpy() if model.is_cpu and self.through_host else None
         self.missed = set[int]()
         """The sources from which nothing came for the latest round."""
-        self._all_valid = (True,) * len(self.sources)
+        self.changes = len(bundle.phases) > 1
+        self._enter(bundle.phases[0])
+
+    def turn(self, k: int) -> Phase:
+        """Take up the links of round k."""
+        if self.changes and (phase := self.bundle.phase(k)) is not self.phase:
+            self._enter(phase)
+        return self.phase
+
+    def remember(self) -> None:
+        """The step is about to change the model."""
+        if self._pair is not None:
+            self._pair[1].copy_(self._model)
 
     def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
         """Meet the neighbours, within the start timeout. Round k comes first."""
@@ -61,13 +73,20 @@ class Links(ABC):
                 raise ValueError(f"A message needs the shape {tuple(self._model.shape)}, not {tuple(model.shape)}")
             array = self._outgoing(model)
         receivers = self.receivers if to is None else [to]
-        taps = len(self.bundle.taps) if to is None else 0
-        self.tally.bytes_sent += self.size * (len(receivers) - taps)
-        self.tally.tap_bytes_sent += self.size * taps
+        taps = len(self.phase.taps) if to is None else 0
+        self.tally.bytes_sent += self._model_bytes * (len(receivers) - taps)
+        self.tally.tap_bytes_sent += self._model_bytes * taps
         if self.shaped and (lost := [m for m in receivers if m in self.shaped and self.shaped[m].loses(k)]):
             self._deliver(k, None, lost)
             receivers = [m for m in receivers if m not in lost]
-        self._deliver(k, array, receivers)
+        if self._pair is None:
+            self._deliver(k, array, receivers)
+            return
+        self._deliver(k, array, [m for m in receivers if m not in self._paired])
+        if paired := [m for m in receivers if m in self._paired]:
+            self.tally.tap_bytes_sent += self._model_bytes * len(paired)
+            self._pair[0].copy_(model)
+            self._deliver(k, self._outgoing(self._pair.view(-1)), paired)
 
     def skip(self, k: int, to: int) -> None:  # noqa: B027
         """Send one agent nothing in round k."""
@@ -87,7 +106,7 @@ class Links(ABC):
         valid = [self._judge(k, m, row, missed, lost) for m, row in zip(self.sources, self._inbox, strict=True)]
         for row, sound in zip(self._inbox, valid, strict=True):
             if not sound:
-                row.copy_(fallback)
+                row.view(-1, len(fallback)).copy_(fallback)
         return self._inbox, valid
 
     def catch_up(self, k: int) -> int:
@@ -112,10 +131,17 @@ class Links(ABC):
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         """Fill `rows` with round k's models. Returns the senders that were missed, and those lost."""
 
+    def _enter(self, phase: Phase) -> None:
+        self.phase, self.sources, self.receivers = phase, phase.sources, [*phase.weights, *phase.taps]
+        self._inbox, self.landing = self._space[: len(self.sources)], self._host_space[: len(self.sources)]
+        self.rows: dict[int, Vector] = dict(zip(self.sources, lightest(self.landing), strict=True))
+        self._entries = lightest(self._inbox.view(-1))
+        self._all_valid = (True,) * len(self.sources)
+
     def _outgoing(self, message: Tensor) -> Any:
         """A message in the form that `_deliver` takes."""
         if self._staging is not None:
-            message = self._staging.copy_(message.detach())
+            message = self._staging[: len(message)].copy_(message.detach())
         return np.ascontiguousarray(message.numpy(force=True), np.float32)
 
     def _judge(self, k: int, sender: int, row: Tensor, missed: set[int], lost: set[int]) -> bool:

@@ -6,21 +6,22 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from agent.catalogue import canonical
+from agent.catalogue import DATASETS, canonical
 from agent.errors import BadInput
 from agent.learning.data import Unavailable
-from launcher.components import choose, is_path
+from agent.plugins import store
+from launcher.components import choose, with_option
 from launcher.deploy.hosts import require_zmq
 from launcher.experiment import INVOCATION, Experiment
+from launcher.inputs import choices_of, plugins_of, test_file, with_absolute_paths, with_moved_files
 from launcher.linkspec import values_by_edge
-from launcher.planning import draw_plan, with_absolute_paths
+from launcher.planning import draw_plan
 from launcher.planning.network import draw_network
 from launcher.settings import COMPONENTS, REPEATED
 from launcher.shadowing import PACKAGES, ROOT
@@ -49,7 +50,7 @@ def write_project(experiment: Experiment) -> Path:
         raise BadInput(f"Cannot read {missing[0]}. Check the path.")
     if not experiment.dry_run:
         try:
-            _write(out, text, inputs)
+            _write(out, text, inputs, _required(experiment))
         except OSError as error:
             raise BadInput(f"Cannot write {error.filename}: {error.strerror}. Choose another --out.") from error
     return out
@@ -58,9 +59,9 @@ def write_project(experiment: Experiment) -> Path:
 def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, Path]]:
     """The file's text, and the user's files that have to be copied to `inputs`."""
     network = draw_network(experiment)
-    values_by_edge(experiment.link, network.edges)
+    values_by_edge(experiment.link, network.every_edge)
     settings, copies = _portable(experiment, inputs)
-    agents, cuda = sorted(network.graph), experiment.device != "cpu"
+    agents, cuda = sorted(network.seating.graph), experiment.device != "cpu"
     run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]
     data = f"${{BYZMESH_DATA:-{_escaped(experiment.data_dir or 'data')}}}:/byzmesh/data"
     common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"]}
@@ -111,15 +112,26 @@ class _Plain(yaml.SafeDumper):
 
 
 def _portable(experiment: Experiment, inputs: Path) -> tuple[dict[str, Any], dict[Path, Path]]:
-    settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude={*INVOCATION, "data_dir", "listen"})
-    copies = {}
-    for key in ("topology", "dataset"):
-        if key in settings and is_path(COMPONENTS[key], (choice := choose(COMPONENTS[key], settings[key])).name):
-            source = Path(choice.name)
-            copies[source] = inputs / key / source.name
-            settings[key] = str(replace(choice, name=str(copies[source])))
+    """Files that lay in one folder stay together, since a plug-in may import those beside it."""
+    copies: dict[Path, Path] = {}
+    folders: dict[Path, Path] = {}
+
+    def copied(key: str, source: Path) -> Path:
+        folder = folders.setdefault(
+            source.parent, inputs / (key if inputs / key not in folders.values() else f"{key}-{len(folders)}")
+        )
+        return copies.setdefault(source, folder / source.name)
+
+    portable = with_moved_files(experiment, lambda key, file: copied(key, Path(file)))
+    for file, code in plugins_of(experiment).items():
+        for name in store.sources(code) if file.endswith(".py") else ():
+            copied("code", Path(file).with_name(name))
+    if experiment.dataset and (tests := test_file(experiment.dataset)):
+        choice = with_option(choose(DATASETS, str(portable.dataset)), "test", copied("test", tests))
+        portable = portable.model_copy(update={"dataset": str(choice)})
+    settings = portable.model_dump(mode="json", exclude_defaults=True, exclude={*INVOCATION, "data_dir", "listen"})
     if isinstance(experiment.init, Path):
-        copies[experiment.init] = settings["init"] = inputs / "init" / experiment.init.name
+        settings["init"] = copied("init", experiment.init)
     return settings, copies
 
 
@@ -138,7 +150,17 @@ def _escaped(text: object) -> str:
     return str(text).replace("$", "$$")
 
 
-def _write(out: Path, text: str, inputs: dict[Path, Path]) -> None:
+def _required(experiment: Experiment) -> list[str]:
+    """What the image installs: the dependencies, and the packages that plug-ins come from."""
+    required = [line for line in metadata.requires("byzmesh") or () if "extra ==" not in line]
+    for key, choice in choices_of(experiment):
+        name = COMPONENTS[key].parts(choice.name)[1]
+        if COMPONENTS[key].is_plugin(name) and not choice.code and (package := COMPONENTS[key].installed[name].dist):
+            required.append(f"{package.name}=={package.version}")
+    return [*dict.fromkeys(required), *["tensorboard"] * experiment.tensorboard]
+
+
+def _write(out: Path, text: str, inputs: dict[Path, Path], required: list[str]) -> None:
     """The project holds a copy of this very code, so that its containers give the same bits."""
     for name in ("runs", "wheels"):  # Docker would create a missing one, owned by root
         (out / name).mkdir(parents=True)
@@ -151,7 +173,6 @@ def _write(out: Path, text: str, inputs: dict[Path, Path]) -> None:
         path.chmod(0o755 if path.is_dir() else 0o644)  # the containers' user is not the host's
     shutil.copyfile(TEMPLATES / "Dockerfile", out / "Dockerfile")
     shutil.copyfile(TEMPLATES / "dockerignore", out / ".dockerignore")
-    required = [line for line in metadata.requires("byzmesh") or () if "extra ==" not in line]
     pyproject = (TEMPLATES / "pyproject.toml.in").read_text()
     pyproject = pyproject.format(version=metadata.version("byzmesh"), dependencies=json.dumps(required))
     (out / "pyproject.toml").write_text(pyproject, encoding="utf-8")

@@ -20,7 +20,7 @@ from agent.learning.devices import gpus
 from agent.storage import read_record, replacing
 from launcher.bundles import Bundler
 from launcher.children import Children, ServerLost
-from launcher.components import choose
+from launcher.components import choose, is_path
 from launcher.console import Display
 from launcher.experiment import Experiment
 from launcher.results import Results
@@ -42,7 +42,7 @@ def rank() -> int | None:
 
 def fitted(experiment: Experiment) -> Experiment:
     """One agent per rank, unless the experiment says how many."""
-    from_file = choose(TOPOLOGIES, experiment.topology).name not in TOPOLOGIES.functions
+    from_file = is_path(TOPOLOGIES, choose(TOPOLOGIES, experiment.topology).name)
     return experiment if experiment.agents or from_file else experiment.replace(agents=_world())
 
 

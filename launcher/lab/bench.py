@@ -14,10 +14,11 @@ from agent.learning.devices import gpus
 from agent.storage import read_record, write_record
 from launcher.console import Display
 from launcher.experiment import Experiment
+from launcher.inputs import with_absolute_paths
 from launcher.lab import workers
 from launcher.lab.cells import Cell, Outcome
 from launcher.lab.cost import Cost, duration
-from launcher.planning import draw_plan, with_absolute_paths
+from launcher.planning import draw_plan
 from launcher.planning.data import find_data
 from launcher.staging import holding
 from runlog.plan import Data

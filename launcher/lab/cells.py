@@ -13,14 +13,16 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from agent.catalogue import DATASETS, TOPOLOGIES
+from agent.catalogue import DATASETS
 from agent.learning.data import Source
 from agent.learning.loading import keep_loaded
+from agent.plugins import store
 from agent.storage import read_record, write_record
 from launcher import execution
-from launcher.components import choose, is_path
+from launcher.components import choose, split_spec
 from launcher.console import Display
 from launcher.experiment import INVOCATION, Experiment
+from launcher.inputs import data_files, plugins_of
 from launcher.planning import draw_plan
 from launcher.planning.data import data_folder
 from launcher.results import Results
@@ -44,23 +46,24 @@ class Cell:
     settings: dict[str, Any]
     """Those that are not at their defaults."""
     swap: Swap | None = None
+    plugins: dict[str, str] = field(default_factory=dict)
+    """Each plug-in's file, and its code as it was when the study began."""
+    inputs: list[str] = field(default_factory=list)
+    """The other files that it reads."""
 
     @classmethod
     def of(cls, experiment: Experiment, swap: Swap | None = None) -> Cell:
-        return cls(experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION), swap)
+        settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION)
+        return cls(settings, swap, plugins_of(experiment), list(map(str, data_files(experiment))))
 
     @cached_property
     def key(self) -> str:
         """The same for the same work, so that a rerun can skip it; another once an input file has changed."""
         settings = {name: value for name, value in self.settings.items() if name != "data_dir"}
         swap = self.swap and (self.swap.agent, self.swap.place, self.swap.sample)
-        described = json.dumps([settings, swap, [_digest(path) for path in self._inputs()]], sort_keys=True)
+        contents = [*(_digest(Path(name)) for name in self.inputs), *self.plugins.values()]
+        described = json.dumps([settings, swap, contents], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-    def _inputs(self) -> list[Path]:
-        given = [(c, self.settings[c.kind]) for c in (TOPOLOGIES, DATASETS) if c.kind in self.settings]
-        names = [name for catalogue, text in given if is_path(catalogue, name := choose(catalogue, text).name)]
-        return [Path(name) for name in (*names, self.settings.get("init")) if isinstance(name, str)]
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,10 @@ class Outcome:
 def carry_out(cell: Cell, folder: Path) -> Outcome:
     """Run a cell in `folder`, going on from a checkpoint if it was cut short there. A failure is an outcome."""
     try:
-        with _ONE_AT_A_TIME:  # torch's thread count and random state belong to the whole process
+        with (
+            _ONE_AT_A_TIME,
+            store.pinned(cell.plugins),
+        ):  # torch's thread count and random state belong to the whole process
             results = _run(cell, RunFolder(folder))
     except Exception as error:
         return Outcome(
@@ -103,16 +109,19 @@ def prepare(task: Path) -> None:
     """In the fork server: read the cell's data, so that later cells need not. Errors are the cell's to report."""
     with suppress(Exception):
         settings = read_record(task, Cell).settings
-        keep_loaded(choose(DATASETS, settings["dataset"]).name, Source(data_folder(settings.get("data_dir"))))
+        if not DATASETS.is_plugin(split_spec(settings["dataset"])[0]):  # a user's code must not run before a fork
+            keep_loaded(choose(DATASETS, settings["dataset"]), Source(data_folder(settings.get("data_dir"))))
 
 
 def work_here(task: Path) -> None:
     """A job of the fork server."""
+    store.adopt(task.parent.parent / store.FOLDER)
     write_record(task.with_name("outcome.json"), carry_out(read_record(task, Cell), task.parent))
 
 
-def work_elsewhere(cell: Cell) -> Outcome:
+def work_elsewhere(cell: Cell, codes: dict[str, bytes]) -> Outcome:
     """A Dask task. Its worker need not share a disk with anyone."""
+    store.adopt(codes)
     with tempfile.TemporaryDirectory(prefix="byzmesh-") as folder:
         return carry_out(cell, Path(folder))
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from agent.catalogue import ATTACKS
 from agent.errors import unknown
-from launcher.components import choose, options, split_spec
+from launcher.components import choose, options, with_option
 from launcher.config import beside, read_config
 from launcher.experiment import INVOCATION, Experiment
-from launcher.planning.network import traits
+from launcher.planning.seating import traits
 from launcher.settings import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, key_of
 
 MOST_CELLS = 100_000
@@ -46,7 +46,8 @@ class Sweep:
     def candidates(self, point: Settings) -> list[Settings]:
         """A component's option is tuned only where the component has it."""
         experiment = self.experiment(point)
-        return _product({key: values for key, values in self.tune.items() if _applies(experiment, key)})
+        wanted = [key for key in self.tune if _applies(experiment, key) and not _is_adaptive(experiment, key)]
+        return _product({key: self.tune[key] for key in wanted})
 
     def experiment(self, point: Settings, seed: int = 0) -> Experiment:
         base = ({"validation": 0.1} if self.tune else {}) | {"keep_snapshots": 1} | self.base
@@ -164,7 +165,16 @@ def _specs(experiment: Experiment, component: str) -> Iterator[str]:
 def _applies(experiment: Experiment, key: str) -> bool:
     component, _, option = key.partition(".")
     specs = _specs(experiment, component)
-    return not option or any(option in options(COMPONENTS[component], split_spec(spec)[0].lower()) for spec in specs)
+    return not option or any(
+        option in options(COMPONENTS[component], choose(COMPONENTS[component], spec)) for spec in specs
+    )
+
+
+def _is_adaptive(experiment: Experiment, key: str) -> bool:
+    """A word such as tau=adaptive or scale=search leaves no number to tune."""
+    component, _, option = key.partition(".")
+    specs = _specs(experiment, component)
+    return any(choose(COMPONENTS[component], spec).options.get(option) in ("adaptive", "search") for spec in specs)
 
 
 def _with_option(experiment: Experiment, key: str, value: Any) -> Experiment:
@@ -172,5 +182,5 @@ def _with_option(experiment: Experiment, key: str, value: Any) -> Experiment:
     component, _, option = key.partition(".")
     if not (choices := [choose(COMPONENTS[component], spec) for spec in _specs(experiment, component)]):
         raise BadSetting(f"{key} needs a component that is named, such as rule.tau with `rule: scc`.", key)
-    specs = [str(replace(choice, options={**choice.options, option: value})) for choice in choices]
+    specs = [str(with_option(choice, option, value)) for choice in choices]
     return experiment.replace(**{component: specs if component in REPEATED else specs[0]})

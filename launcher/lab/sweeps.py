@@ -171,7 +171,7 @@ def _label(experiment: Experiment, key: str) -> Any:
         return byz if name == "byz" else None
     if option and value:
         choice = choose(COMPONENTS[name], value[0] if isinstance(value, list) else value)
-        declared = options(COMPONENTS[name], choice.name)
+        declared = options(COMPONENTS[name], choice)
         return choice.options.get(option, declared[option].default if option in declared else None)
     return "+".join(map(str, value)) if isinstance(value, list) else value
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agent.errors import BadInput
 from agent.learning.devices import gpus, pick_device
+from agent.plugins import store as plugins
 from agent.storage import read_record, write_record
 from launcher.children import Children, ServerLost
 from launcher.lab.cells import Cell, Outcome, work_elsewhere
@@ -33,6 +34,7 @@ def default_jobs(cells: Sequence[Cell]) -> int:
 
 def locally(cells: Sequence[Cell], store: Path, jobs: int | None) -> Outcomes:
     """The cells for the CPU first, and then those for GPUs, each with their own number at a time."""
+    plugins.save({code for cell in cells for code in cell.plugins.values()}, store / plugins.FOLDER)
     for on_gpu in (False, True):
         if some := [cell for cell in cells if ("device" in cell.settings) == on_gpu]:
             yield from _forked(some, store, jobs or default_jobs(some))
@@ -70,7 +72,7 @@ def on_dask(cells: Sequence[Cell], scheduler: str) -> Outcomes:
     except (OSError, ValueError) as error:
         raise BadInput(f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`.") from error
     with client:
-        futures = {client.submit(work_elsewhere, cell, pure=False): cell for cell in cells}
+        futures = {client.submit(work_elsewhere, cell, _codes(cell), pure=False): cell for cell in cells}
         idle = 0
         while futures:
             try:
@@ -84,6 +86,10 @@ def on_dask(cells: Sequence[Cell], scheduler: str) -> Outcomes:
                 failed = future.status != "finished"
                 cause = "the scheduler cancelled it" if future.cancelled() else repr(future.exception())
                 yield futures.pop(future), Outcome("failed", cause) if failed else future.result()
+
+
+def _codes(cell: Cell) -> dict[str, bytes]:
+    return {code: plugins.content(code) for code in cell.plugins.values()}
 
 
 def _on_gpu(cell: Cell, slot: int) -> Cell:

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.catalogue import DATASETS, MODELS, SCHEDULES, TOPOLOGIES
-from agent.errors import user_path
+from agent.catalogue import MODELS, RULES, SCHEDULES
 from agent.learning.data import Dataset, Indices, Progress
 from launcher.addresses import is_loopback
-from launcher.components import choose, is_path
+from launcher.components import choose
 from launcher.experiment import INVOCATION, Experiment
+from launcher.inputs import plugins_of, with_absolute_paths
 from launcher.planning import cautions
 from launcher.planning.data import deal, find_data, hold_out
 from launcher.planning.network import draw_network
@@ -41,18 +41,19 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     """Without `progress` nothing is downloaded. `off_loopback`: agents will run elsewhere, whatever `--listen` is."""
     given = with_absolute_paths(experiment)
     network = draw_network(given)
-    holders = network.honest if given.holders == "honest" else list(range(network.agents))
+    seating = network.seating
+    holders = seating.honest if given.holders == "honest" else list(range(network.agents))
     data, dataset, data_warnings = find_data(given, len(holders), progress)
     given = given.model_copy(update={"dataset": str(data.choice)})
     shards = deal(given, dataset, held_out := hold_out(given, dataset), holders, network.agents)
-    seats = [network.seat(n, dataset.train.class_counts(shard, data.task.classes)) for n, shard in enumerate(shards)]
+    seats = [seating.seat(n, dataset.train.class_counts(shard, data.task.classes)) for n, shard in enumerate(shards)]
     model = choose(MODELS, given.model)
     size, off_loopback = model_size(model, data.task), off_loopback or not is_loopback(given.listen)
     derived = {
         "agents": network.agents,
-        "byz": len(network.attacks),
-        "byz_ids": tuple(network.attacks),
-        "rule": default_rule(len(network.attacks)),
+        "byz": len(seating.attacks),
+        "byz_ids": tuple(seating.attacks),
+        "rule": default_rule(len(seating.attacks)),
         "tolerance": max(seat.tolerance for seat in seats),
         "data_dir": data.folder and Path(data.folder),
         "l2": 0.01 if size.convex else 5e-4,
@@ -61,18 +62,24 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         "eval_device": given.device,
         "encrypt": off_loopback and given.transport == "zmq",
     }
-    settled = given.model_copy(update={k: v for k, v in derived.items() if getattr(given, k) is None})
+    derived = {key: value for key, value in derived.items() if getattr(given, key) is None}
+    settled = given.model_copy(update=derived)
     settings = settled.model_dump(mode="json", exclude=INVOCATION)
     plan = Plan(
         settings,
         data,
         model,
         choose(SCHEDULES, given.schedule),
-        network.edges,
+        seating.edges,
         seats,
-        network.spectral_gap,
+        seating.spectral_gap,
         network.reach,
-        [],
+        warnings=[],
+        rule=choose(RULES, settings["rule"]),
+        derived=list(derived),
+        rewiring=network.rewiring,
+        names=network.names,
+        codes=sorted(set(plugins_of(settled).values())),
     )
     cautions.refuse_impossible(settled, plan)
     warnings = [*data_warnings, *network.warnings, *cautions.warnings(settled, plan, off_loopback)]
@@ -82,14 +89,3 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
 
 def default_rule(byz: int) -> str:
     return "ios" if byz else "mean"
-
-
-def with_absolute_paths(experiment: Experiment) -> Experiment:
-    changes: dict[str, object] = {}
-    for key, catalogue in (("topology", TOPOLOGIES), ("dataset", DATASETS)):
-        if (text := getattr(experiment, key)) and is_path(catalogue, (choice := choose(catalogue, text)).name):
-            changes[key] = str(replace(choice, name=str(user_path(choice.name).resolve())))
-    changes |= {
-        key: path.resolve() for key in ("data_dir", "init") if isinstance(path := getattr(experiment, key), Path)
-    }
-    return experiment.model_copy(update=changes)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from agent.learning.data import Dataset, Indices, Progress, Source, Unavailable
 from agent.learning.dealing import Deck
 from agent.learning.loading import load_dataset
 from agent.streams import stream
-from launcher.components import choose, options
+from launcher.components import choose, options, with_option
 from launcher.experiment import Experiment
 from runlog.plan import Data
 
@@ -48,7 +47,13 @@ def find_data(experiment: Experiment, holders: int, progress: Progress | None) -
         item_bytes=dataset.train.x.itemsize,
         test_counts=dataset.test.class_counts(slice(None), dataset.task.classes),
     )
-    return data, dataset, warnings
+    return data, dataset, [*warnings, *dataset.notes, *_too_large(dataset)]
+
+
+def _too_large(dataset: Dataset) -> list[str]:
+    largest = float(abs(dataset.task.features(dataset.train.x[:1000])).max())
+    advice = "Scale them with the options mean= and std=, or for a CSV file normalize=true."
+    return [f"Features reach {largest:.3g}, and the default step sizes suit about 1. {advice}"] * (largest > 50)
 
 
 def hold_out(experiment: Experiment, dataset: Dataset) -> Indices:
@@ -73,8 +78,8 @@ def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: l
             f"set has {available:,} to deal. Lower --samples to {available // len(holders)} or less."
         )
     choice = choose(PARTITIONS, experiment.partition)
-    if "beta" in options(PARTITIONS, choice.name):
-        choice = replace(choice, options={**choice.options, "beta": experiment.beta})
+    if choice.name in PARTITIONS.functions and "beta" in options(PARTITIONS, choice):
+        choice = with_option(choice, "beta", experiment.beta)
     deck = Deck(dataset.train.y[pool], dataset.task.classes, len(holders), total, stream(experiment.seed, "partition"))
     shards = dict(zip(holders, PARTITIONS.bind(choice)(deck), strict=True))
     return [pool[shards[n]] if n in shards else pool[:0] for n in range(agents)]

@@ -1,129 +1,154 @@
-"""Draw the graph, the roles, the weights and the taps."""
+"""Draw the graphs and the roles."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
 
 import networkx as nx
+from numpy.random import Generator
 
 from agent.catalogue import ATTACKS, TOPOLOGIES, Choice
 from agent.errors import BadInput
 from agent.streams import stream
-from attacks.context import Traits
-from launcher.components import choose, options
+from launcher.components import choose, is_path, with_option
 from launcher.experiment import Experiment
-from runlog.plan import Seat
+from launcher.planning.seating import Seating, traits
+from runlog.plan import Edges, Plan, Rewiring
 from topologies import GraphError
-from topologies.edgelist import read_edgelist
-from topologies.placement import connected_graph, place, without
-from topologies.weights import Weights, metropolis, spectral_gap
+from topologies.files import read_graph
+from topologies.placement import connected_graph, place, ranked, without
+from topologies.rewiring import reseated
 
 DEFAULT_AGENTS = 10
+MOST_EDGES = 10**6
 
 
 @dataclass
 class Network:
-    experiment: Experiment
     agents: int
-    graph: nx.Graph
-    """Without the agents that are absent."""
-    attacks: dict[int, Choice]
+    seating: Seating
+    """In the first graph."""
+    names: list[str]
+    rewiring: Rewiring | None
     warnings: list[str]
-
-    @cached_property
-    def honest(self) -> list[int]:
-        return [n for n in range(self.agents) if n not in self.attacks]
-
-    @cached_property
-    def weights(self) -> Weights:
-        return metropolis(self.graph)
-
-    @property
-    def edges(self) -> list[tuple[int, int]]:
-        return sorted((min(edge), max(edge)) for edge in self.graph.edges)
-
-    @property
-    def spectral_gap(self) -> float:
-        return spectral_gap(self.weights, self.honest)
 
     @property
     def reach(self) -> int:
-        """Twice one agent's eccentricity bounds the diameter, at the cost of a single search."""
-        distances = nx.single_source_shortest_path_length(without(self.graph, self.attacks), self.honest[0])
+        """Twice one agent's eccentricity bounds the diameter. Where the graph changes, only the agents' number does."""
+        seating = self.seating
+        if self.rewiring:
+            return len(seating.honest) + 2
+        distances = nx.single_source_shortest_path_length(without(seating.graph, seating.attacks), seating.honest[0])
         return int(2 * max(distances.values()) + 2)
 
-    def seat(self, n: int, class_counts: list[int]) -> Seat:
-        weights = self.weights.get(n, {})
-        if n in self.attacks:
-            attack, tapped = self.attacks[n], self._tapped(n)
-            return Seat(
-                n, "byzantine", attack, n in self.graph, weights, 0, tapped, class_counts, traits(attack).on_wire
-            )
-        return Seat(n, "honest", None, True, weights, self._tolerances[n], [], class_counts)
-
-    @cached_property
-    def _tolerances(self) -> dict[int, int]:
-        exact = {n: sum(m in self.attacks for m in self.graph[n]) for n in self.honest}
-        if (b := self.experiment.tolerance) == "exact":
-            return exact
-        return dict.fromkeys(exact, b if isinstance(b, int) else max(exact.values()))
-
-    def _tapped(self, attacker: int) -> list[int]:
-        if self.experiment.knowledge == "local" or attacker not in self.graph:
-            return []
-        victims = [m for m in self.graph[attacker] if m not in self.attacks]
-        needed = {m for victim in victims for m in needs(self.attacks[attacker], list(self.graph[victim]))}
-        return sorted(needed - set(victims) - set(self.attacks))
-
-
-def needs(attack: Choice, neighbourhood: list[int]) -> list[int]:
-    """The agents besides the victim whose models the attack works from."""
-    sees = traits(attack).sees
-    return neighbourhood if sees == "neighbourhood" else [attack.options["target"]] if sees == "target" else []
-
-
-def traits(attack: Choice) -> Traits:
-    return Traits.of(ATTACKS.function(attack.name))
+    @property
+    def every_edge(self) -> Edges:
+        return sorted(
+            {edge for edges in (self.rewiring.graphs if self.rewiring else [self.seating.edges]) for edge in edges}
+        )
 
 
 def draw_network(experiment: Experiment) -> Network:
+    topology, seed = choose(TOPOLOGIES, experiment.topology), experiment.seed
+    if topology.name == "er":
+        topology = with_option(topology, "p", experiment.p)
+    graph = _draw_graph(experiment, topology)
+    order = ranked(graph, "random" if experiment.byz_ids else experiment.placement, stream(seed, "placement"))
+    byzantine = sorted(experiment.byz_ids or place(graph, experiment.byz or 0, order))
+    attacks = _deal_attacks(experiment, byzantine, sorted(set(graph) - set(byzantine)))
+    warnings = [f"The graph: {note}" for note in graph.graph.get("notes", ())]
+    passed = sorted(set(order[: len(byzantine)]) - set(byzantine))
+    if passed and experiment.placement != "random" and not experiment.byz_ids:
+        warnings.append(
+            f"--placement {experiment.placement} passed over agent {passed[0]}: without it the honest agents "
+            "would not be connected."
+        )
+    seating = Seating(graph, attacks, experiment.tolerance, experiment.knowledge)
+    network = Network(len(graph), seating, graph.graph.get("names", []), None, warnings)
+    if experiment.rewire:
+        family = None if is_path(TOPOLOGIES, topology.name) else topology
+        first = Rewiring(experiment.rewire, family, [sorted((min(edge), max(edge)) for edge in graph.edges)])
+        network.rewiring = _redrawn(first, experiment, byzantine, len(graph))
+    return network
+
+
+def rewired_to_the_end(plan: Plan) -> Plan:
+    """Draw the graphs that an extended run still lacks."""
+    if plan.rewiring is None:
+        return plan
+    experiment = Experiment.model_construct(**plan.settings)
+    return replace(plan, rewiring=_redrawn(plan.rewiring, experiment, plan.byzantine, len(plan.seats)))
+
+
+def _draw_graph(experiment: Experiment, topology: Choice) -> nx.Graph:
+    advice = (
+        f"No draw with p = {experiment.p:g} did better: raise --p."
+        if topology.name == "er"
+        else "Use a denser --topology."
+    )
+    if is_path(TOPOLOGIES, topology.name):
+        draw, advice = cache(partial(read_graph, Path(topology.name))), f"Add edges to {topology.name}."
+    else:
+        draw = partial(TOPOLOGIES.bind(topology), experiment.agents or DEFAULT_AGENTS, stream(experiment.seed, "graph"))  # type: ignore[assignment]
+
+    def counted() -> nx.Graph:
+        if experiment.agents not in (None, len(graph := draw())):
+            raise BadInput(
+                f"--agents is {experiment.agents}, but {topology.name} has {len(graph)}. Leave --agents out."
+            )
+        experiment.check_counts(len(graph))
+        return graph
+
+    return _connected(counted, experiment.byz_ids or (), advice)
+
+
+def _redrawn(rewiring: Rewiring, experiment: Experiment, byzantine: list[int], agents: int) -> Rewiring:
+    count = -(-experiment.rounds // rewiring.every)
+    if count * max(1, len(rewiring.graphs[0])) > MOST_EDGES:
+        raise BadInput(f"{count:,} graphs of this size would have over {MOST_EDGES:,} edges in all. Raise --rewire.")
+
+    def later() -> Iterator[Edges]:
+        for index in range(len(rewiring.graphs), count):
+            rng = stream(experiment.seed, "rewire", index)
+            graph, places = _another(rewiring, experiment.placement, byzantine, agents, rng)
+            yield sorted((min(edge), max(edge)) for edge in reseated(graph, places, byzantine, rng).edges)
+
+    return replace(rewiring, graphs=[*rewiring.graphs, *later()])
+
+
+def _another(
+    rewiring: Rewiring, placement: str, byzantine: list[int], agents: int, rng: Generator
+) -> tuple[nx.Graph, list[int]]:
+    """A graph of the same kind, and the attackers' places in it. A shape that never changes keeps those."""
+    graph = nx.empty_graph(agents)
+    graph.add_edges_from(rewiring.graphs[0])
+    if rewiring.family:
+        drawn = _connected(partial(TOPOLOGIES.bind(rewiring.family), agents, rng), (), "Use a denser --topology.")
+        if len(drawn) != agents:
+            raise BadInput(f"{rewiring.family.name} gave {len(drawn)} agents after {agents}. Keep their number fixed.")
+        if not nx.utils.edges_equal(drawn.edges, graph.edges):
+            return drawn, place(drawn, len(byzantine), ranked(drawn, placement, rng))
+    return graph, byzantine
+
+
+def _connected(draw: Callable[[], nx.Graph], byzantine: tuple[int, ...], advice: str) -> nx.Graph:
     try:
-        graph = _draw_graph(experiment)
+        return connected_graph(draw, byzantine, advice)
     except GraphError as error:
         raise BadInput(str(error)) from None
-    byzantine = sorted(experiment.byz_ids or place(graph, experiment.byz or 0, stream(experiment.seed, "placement")))
-    honest = sorted(set(graph) - set(byzantine))
-    choices = (
-        [_with_target(choose(ATTACKS, text), honest, experiment.seed) for text in experiment.attack]
-        if byzantine
-        else []
-    )
+
+
+def _deal_attacks(experiment: Experiment, byzantine: list[int], honest: list[int]) -> dict[int, Choice]:
+    if not byzantine:
+        return {}
+    choices = [_with_target(choose(ATTACKS, text), honest, experiment.seed) for text in experiment.attack]
     if len(choices) > len(byzantine):
         raise BadInput(f"{len(choices)} attacks need at least as many Byzantine agents. Raise --byz, or drop one.")
-    attacks = dict(zip(byzantine, cycle(choices)))
-    absent = [n for n, attack in attacks.items() if not traits(attack).takes_part]
-    warnings = ["The graph file counts agents from 1. Here they count from 0: its agent 1 is agent 0."]
-    return Network(experiment, len(graph), without(graph, absent), attacks, warnings * graph.graph.get("first_id", 0))
-
-
-def _draw_graph(experiment: Experiment) -> nx.Graph:
-    choice, named = choose(TOPOLOGIES, experiment.topology), experiment.byz_ids or ()
-    if choice.name not in TOPOLOGIES.functions:
-        graph = read_edgelist(Path(choice.name))
-        if experiment.agents not in (None, len(graph)):
-            raise BadInput(f"--agents is {experiment.agents}, but {choice.name} has {len(graph)}. Leave --agents out.")
-        experiment.check_counts(len(graph))
-        return connected_graph(lambda: graph, named, f"Add edges to {choice.name}.")
-    agents = experiment.agents or DEFAULT_AGENTS
-    experiment.check_counts(agents)
-    advice = "Use a denser --topology."
-    if "p" in options(TOPOLOGIES, choice.name):
-        choice = replace(choice, options={**choice.options, "p": experiment.p})
-        advice = f"No draw with p = {experiment.p:g} did better: raise --p."
-    return connected_graph(partial(TOPOLOGIES.bind(choice), agents, stream(experiment.seed, "graph")), named, advice)
+    return dict(zip(byzantine, cycle(choices)))
 
 
 def _with_target(attack: Choice, honest: list[int], seed: int) -> Choice:
@@ -132,4 +157,4 @@ def _with_target(attack: Choice, honest: list[int], seed: int) -> Choice:
     target = attack.options.get("target", honest[stream(seed, "target").integers(len(honest))])
     if target not in honest:
         raise BadInput(f"The target of {attack} is not an honest agent. Choose one of {honest[:20]}.")
-    return replace(attack, options={**attack.options, "target": target})
+    return with_option(attack, "target", target)

@@ -34,7 +34,11 @@ class Needs:
 
 
 def model_size(model: Choice, task: Task) -> Size:
-    defaults = {name: parameter.default for name, parameter in options(MODELS, model.name).items()}
+    if MODELS.is_plugin(model.name):
+        from agent.learning.probing import probe
+
+        return probe(model, task)
+    defaults = {name: parameter.default for name, parameter in options(MODELS, model).items()}
     size: Size = MODELS.function(model.name).__globals__["size"](task.shape, task.classes, **defaults | model.options)
     return size
 

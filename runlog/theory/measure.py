@@ -33,7 +33,7 @@ class Instruments:
         self._start = self._flat.vector.cpu().numpy().copy() if start is None else start
         self._objectives: dict[tuple[int, ...], tuple[Objective, Arrays]] = {}
 
-    def measure(self, centre: Tensor, snapshots: Mapping[int, Arrays], class_loss: Floats) -> Measurements:
+    def measure(self, k: int, centre: Tensor, snapshots: Mapping[int, Arrays], class_loss: Floats) -> Measurements:
         agents, size = tuple(snapshots), self._flat.parameters
         overall = dict.fromkeys(("rho", "optimization_error", "initial_distance", "smoothness"), math.nan)
         distances = dict.fromkeys(agents, math.nan)
@@ -50,7 +50,7 @@ class Instruments:
         overall["sigma2"], overall["delta2"] = noise_and_heterogeneity(moments)
         if all("before" in snapshot for snapshot in snapshots.values()):
             before, after = ([snapshot[key][:size] for snapshot in snapshots.values()] for key in ("before", "model"))
-            overall["rho"] = contraction(virtual_matrix(self._plan, agents), before, after)
+            overall["rho"] = contraction(virtual_matrix(self._plan, agents, k - 1), before, after)
         mixes = class_mixes(self._plan)
         average = np.mean([mixes[n] for n in agents], axis=0)
         shifts = {n: abs(float((mixes[n] - average)[average > 0] @ class_loss[average > 0])) for n in agents}
@@ -80,7 +80,9 @@ class Instruments:
             for x, y in zip(shard.x, shard.y, strict=True):
                 logits = module(torch.from_numpy(self._plan.data.task.features(x[None])).to(vector.device))
                 loss = cross_entropy(logits, torch.tensor([y], device=vector.device))
-                gradient = torch.cat([g.flatten() for g in torch.autograd.grad(loss, list(module.parameters()))])
+                gradient = torch.cat(
+                    [g.flatten() for g in torch.autograd.grad(loss, self._flat.trained, materialize_grads=True)]
+                )
                 total += gradient
                 squares += float(gradient.double().square().sum())
             yield total.cpu().numpy() / len(shard), squares / len(shard)

@@ -5,21 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.catalogue import RULES
+from agent.catalogue import RULES, Choice
 from agent.rules.context import virtual_of
 from runlog.plan import Plan
+from topologies.placement import without
+from topologies.weights import block_of, metropolis
 
 Floats = NDArray[np.float64]
 
 
-def virtual_matrix(plan: Plan, agents: Sequence[int]) -> Floats:
-    """Row-stochastic, over the honest `agents`."""
-    kind = virtual_of(RULES.function(plan.settings["rule"].partition(":")[0]))
-    weights = np.array([[plan.seats[n].weights.get(m, 0.0) for m in agents] for n in agents])
-    own = np.diag([1 - sum(plan.seats[n].weights.values()) for n in agents])
+def virtual_matrix(plan: Plan, agents: Sequence[int], k: int = 0) -> Floats:
+    """Row-stochastic, over the honest `agents`, in round k's graph."""
+    kind = virtual_of(RULES.of(plan.rule or Choice(plan.settings["rule"].partition(":")[0])))
+    graph = nx.empty_graph(len(plan.seats))
+    graph.add_edges_from(plan.edges_at(k))
+    given = metropolis(
+        without(graph, [seat.id for seat in plan.seats if seat.leaves_at is not None and seat.leaves_at <= k])
+    )
+    weights, own = block_of(given, agents), np.diag([1 - sum(given[n].values()) for n in agents])
     matrix: Floats = {
         "uniform": (weights > 0) + np.eye(len(agents)),
         "renormalized": weights + own,

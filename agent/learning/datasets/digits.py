@@ -11,10 +11,10 @@ def digits(source: Source) -> Dataset:
     import numpy as np
     from sklearn.datasets import load_digits
 
+    from agent.learning.arrays import held_apart
     from agent.learning.data import Dataset, Samples
 
     x, y = load_digits(return_X_y=True)
     pool = Samples((x / 16).astype(np.float32).reshape(-1, 1, 8, 8), y.astype(np.int64))
-    # Every fifth sample of each class is for testing: stratified, and the same in every version.
-    test = np.sort(np.concatenate([np.flatnonzero(y == label)[4::5] for label in range(10)]))
-    return Dataset(pool[np.setdiff1d(np.arange(len(y)), test)], pool[test], list("0123456789"))
+    test = held_apart(y, "digits")
+    return Dataset(pool[np.flatnonzero(~test)], pool[np.flatnonzero(test)], list("0123456789"))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import zmq
 from torch import Tensor
 
-from agent.bundle import Bundle, Secrets
+from agent.bundle import Bundle, Phase, Secrets
 from agent.catalogue import ATTACKS
 from agent.transport import wire
 from agent.transport.links import Links, Vector
@@ -30,29 +30,28 @@ class ZmqLinks(Links):
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         transit = max((shape.longest(self.size) for shape in network.shapes), default=0.0)
         patience = Patience(network.round_timeout, transit, self.size * len(self.sources), bundle.brief is not None)
-        self._roster = Roster(self.sources, patience)
-        self._neighbours = [peer.id for peer in bundle.neighbours]
-        # A neighbour is at most one round ahead; a tapped agent as many as it is far.
-        self._ahead = {m: 1 if m in self._neighbours else network.reach for m in self.sources}
+        self._roster = Roster(everyone := bundle.sources, patience)
+        # A lasting neighbour is at most one round ahead; any other agent as many as it is far.
+        self._lasting = set.intersection(*(set(phase.weights) for phase in bundle.phases))
+        self._ahead = {m: 1 if m in self._lasting else network.reach for m in everyone}
         self._early: dict[int, dict[int, memoryview | None]] = {}
         self._headers = wire.Headers(bundle.run, bundle.id)
         self._logins: dict[object, tuple[int, wire.Headers]] = {
-            str(m): (m, wire.Headers(bundle.run, m)) for m in self.sources
+            str(m): (m, wire.Headers(bundle.run, m)) for m in everyone
         }
-        self._bytes = {m: row.data.cast("B") for m, row in self.rows.items()}
         self._pending, self._awaited, self._lost = set[int](), set[int](), set[int]()
         self._waiting = self._had_gap = self._deserted = False
         self._first = bundle.first_round
         self._computing_since = time.monotonic()
         self._context: gate.Context = zmq.Context()
-        self._context.max_sockets = 1023 + 2 * len(self.receivers)
+        self._context.max_sockets = 1023 + 2 * len(bundle.peers)
         self._context.linger = 0
         largest = 1 + wire.MAX_HEADER + self.size + wire.SLACK
         self._socket = gate.listen(self._context, bundle, secrets, largest, self._count_refusal)
         self._socket.rcvtimeo = max(1, int(1000 * self._tick))
-        beats = bundle.brief is None or Traits.of(ATTACKS.function(bundle.brief.attack.name)).beats
+        beats = bundle.brief is None or Traits.of(ATTACKS.of(bundle.brief.attack)).beats
         self._outbox = Outbox(self._lines(secrets), self._beat, beat if beats else None)
-        names.connect(self._outbox, {peer.id: peer.address for peer in (*bundle.neighbours, *bundle.taps)})
+        names.connect(self._outbox, {peer.id: peer.address for peer in bundle.peers})
         self._raw = RawWire(bundle, secrets, self._context, self._outbox, self._count_raw)
 
     def open(self, k: int, rejoins: bool = False) -> None:
@@ -74,10 +73,11 @@ class ZmqLinks(Links):
         self._outbox.skip(k, to)
 
     def catch_up(self, k: int) -> int:
+        self.turn(k)
         # Nobody goes on without an honest agent that never stalled, so it believes no one who says so.
         if self._roster.highest <= k or not (self._had_gap or self.bundle.brief):
             return k
-        reported = max(k, self._roster.reported_round(self._neighbours, self.bundle.tolerance))
+        reported = max(k, self._roster.reported_round(self.phase.weights, self.phase.tolerance))
         self._early = {later: frames for later, frames in self._early.items() if later >= reported}
         self.tally.skipped += reported - k
         return reported
@@ -95,6 +95,11 @@ class ZmqLinks(Links):
         self._outbox.close(lambda m: m not in peers or not peers[m].given_up, self._roster.patience.silent)
         self._context.term()
 
+    def _enter(self, phase: Phase) -> None:
+        super()._enter(phase)
+        self._bytes = {m: row.data.cast("B") for m, row in self.rows.items()}
+        self._idle = {peer.id for peer in self.bundle.peers}.difference(self.receivers)
+
     def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
         if model is None:
             self._outbox.post(k, wire.encode(self.bundle.run, self.bundle.id, k, wire.LOST), receivers)
@@ -104,6 +109,8 @@ class ZmqLinks(Links):
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         self._roster.patience.computed(time.monotonic() - self._computing_since - self._raw.end_round())
         self._pending, self._lost, self._waiting = set(self.sources), set(), True
+        if self._idle:
+            self._outbox.pass_over(k, self._idle)
         for sender, payload in self._early.pop(k, {}).items():
             self._settle(sender, payload)
         self._awaited = self._roster.awaited(self._pending, k)
@@ -116,7 +123,7 @@ class ZmqLinks(Links):
             awaited = len(self._awaited)
             self._read(k)
             if len(self._awaited) >= awaited and self._watch.ticked(self._tick / 2):
-                believed = quorum(self.bundle.tolerance, len(self._neighbours))
+                believed = quorum(self.phase.tolerance, len(self.phase.weights))
                 self._awaited -= self._roster.expire(self._awaited, began, self._watch.now, self._grace(k), believed)
         missed, self._pending = self._pending, set()
         self._had_gap |= (now := time.monotonic()) - self._computing_since > self._roster.patience.silent / 2
@@ -125,7 +132,7 @@ class ZmqLinks(Links):
 
     def _await_a_victim(self, k: int) -> None:
         """With nobody to wait for, an attacker would use up its rounds while its victims are only paused."""
-        victims, began = [self._roster.peers[m] for m in self._neighbours], self._watch.resume()
+        victims, began = [self._roster.peers[m] for m in self.phase.weights], self._watch.resume()
         while victims and all(victim.given_up for victim in victims) and not self._deserted:
             self._read(k)
             self._deserted = self._watch.tick() - began > self.bundle.network.start_timeout
@@ -177,6 +184,8 @@ class ZmqLinks(Links):
         if not k <= their <= k + self._ahead[sender]:
             self._roster.out_of_time(sender, their, now, behind=their < k)
             raise wire.Refused("stale" if their < k else "future")
+        if self.changes and sender not in self.bundle.phase(their).sources:
+            raise wire.Refused("unlinked")
         if sender not in self._pending if their == k else sender in self._early.setdefault(their, {}):
             raise wire.Refused("repeated")
         self._roster.on_time(sender, their, now)
@@ -195,10 +204,10 @@ class ZmqLinks(Links):
 
     def _lines(self, secrets: Secrets) -> dict[int, Line]:
         bundle, lines = self.bundle, {}
-        for peer in (*bundle.neighbours, *bundle.taps):
+        for peer in bundle.peers:
             socket = gate.dial(self._context, peer, bundle.id, secrets.links[peer.id], bundle.network.encrypt)
             shaped = self.shaped[peer.id] if peer.shape and peer.shape.takes_time else None
-            lines[peer.id] = Line(socket, 2 if peer.id in self._neighbours else bundle.network.reach + 1, shaped)
+            lines[peer.id] = Line(socket, 2 if peer.id in self._lasting else bundle.network.reach + 1, shaped)
         return lines
 
     def _beat(self, next_round: int) -> bytes:

@@ -81,6 +81,11 @@ class Outbox:
         if self._interval:
             self.post(k, self._beat(k + 1), [receiver])
 
+    def pass_over(self, k: int, receivers: Iterable[int]) -> None:
+        """These get nothing in round k, and the next beat tells them so."""
+        for receiver in receivers:
+            self.lines[receiver].next_round = k + 1
+
     def close(self, awaited: Callable[[int], bool], seconds: float) -> None:
         """Let out what is queued for those still `awaited`. A line that is stuck for `seconds` is dropped."""
         with self.lock:

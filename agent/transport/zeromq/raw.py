@@ -33,7 +33,7 @@ class RawWire:
     def impostor(self, victim: int, name: int) -> gate.Socket:
         """A second connection, under another's name. The own secret would only log in as oneself."""
         if victim not in self._impostors:
-            peer = next(peer for peer in self.bundle.neighbours if peer.id == victim)
+            peer = next(peer for peer in self.bundle.peers if peer.id == victim)
             encrypt = self.bundle.network.encrypt
             secret = zmq.curve_keypair()[1].decode() if encrypt else self._secrets.links[victim]
             self._impostors[victim] = gate.dial(self._context, peer, name, secret, encrypt)

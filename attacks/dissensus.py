@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from attacks.context import AttackContext
+from attacks.search import Scale, line, scaled
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def dissensus(ctx: AttackContext, *, eps: float = 1.5, scale: Scale | None = None) -> Tensor:
+    """Undo eps times the pull of the honest neighbours: x − eps·Σ w_m·(x_m − x)/B', B' being the attackers' weight.
+
+    He, Karimireddy and Jaggi, 2022. A scale takes the place of eps.
+    """
+    weights = ctx.victim.weights
+    hostile = sum(weights[m] for m in ctx.victim.byzantine)
+    push = ctx.offset({m: -weights[m] / hostile for m in ctx.victim.honest})
+    return scaled(ctx, line(ctx.model, push), eps if scale is None else scale, eps)

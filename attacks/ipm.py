@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from attacks.context import AttackContext, Traits
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Traits(before=True)
+def ipm(ctx: AttackContext, *, eps: float = 0.1) -> Tensor:
+    """Inner product manipulation: the victim's model before its step, moved by −eps times the mean honest step.
+
+    Xie, Koyejo and Gupta, 2019. The mean is over the victim's honest neighbours.
+    """
+    message = ctx.before.get(ctx.victim.id, ctx.model).clone()
+    heard = [m for m in ctx.heard if m in ctx.before]
+    for m in heard:
+        message.add_(ctx.seen[m] - ctx.before[m], alpha=-eps / len(heard))
+    return message

@@ -1,0 +1,17 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from attacks.context import AttackContext
+from attacks.dissensus import dissensus
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def isolation(ctx: AttackContext) -> Tensor:
+    """Cancel the honest neighbours exactly, so that the weighted mean returns the victim's own model.
+
+    Wu, Chen and Ling, 2023.
+    """
+    return dissensus(ctx, eps=1.0)

@@ -1,0 +1,52 @@
+"""`scale=search`: the attacker tries several strengths against its victim's rule, and sends the worst."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from attacks.arrays import as_tensor, lightest, namespace
+from attacks.context import AttackContext
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Scale: TypeAlias = float | Literal["search"]
+STEPS = 4
+"""Strengths are 2^(level/STEPS)."""
+LADDER = range(-10 * STEPS, 10 * STEPS + 1, STEPS)
+
+
+def scaled(
+    ctx: AttackContext, forge: Callable[[float], Tensor], scale: Scale, default: float, harmless: float = 0
+) -> Tensor:
+    """The message at that scale, or at the one that moves the victim farthest from its honest average.
+
+    A strength is a scale's excess over the `harmless` one. The first round tries the whole ladder. Later ones try
+    the last best, four strengths around it, and one rung in turn. The `default` scale is always tried.
+    """
+    if not isinstance(scale, str):
+        return forge(scale)
+    key, centre = f"level/{ctx.victim.id}", lightest(ctx.average)
+
+    def harm(scale: float) -> float:
+        offset = lightest(ctx.rule(forge(scale))) - centre
+        if not math.isfinite(squared := float(offset.dot(offset))):
+            xp = namespace(offset)
+            squared = float(as_tensor(xp.asarray(offset, dtype=xp.float64)).square().sum())
+        return -1.0 if math.isnan(squared) else squared
+
+    levels = list(LADDER)
+    if (last := ctx.state.get(key)) is not None:
+        near = [last, last - 1, last + 1, last - STEPS, last + STEPS, LADDER[8 * ctx.round % len(LADDER)]]
+        levels = [level for level in dict.fromkeys(near) if LADDER[0] <= level <= LADDER[-1]]
+    harms = {level: harm(harmless + 2 ** (level / STEPS)) for level in levels}
+    best = ctx.state[key] = max(harms, key=harms.__getitem__)
+    return forge(harmless + 2 ** (best / STEPS) if harms[best] > harm(default) else default)
+
+
+def line(start: Tensor, direction: Tensor) -> Callable[[float], Tensor]:
+    """scale ↦ start + scale·direction."""
+    origin, way = lightest(start), lightest(direction)
+    return lambda scale: as_tensor(origin + way * scale)

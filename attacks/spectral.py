@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from attacks.context import AttackContext, Traits
+from attacks.search import Scale, line, scaled
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Traits(sees="all")
+def spectral(ctx: AttackContext, *, scale: Scale = 1.0) -> Tensor:
+    """Push the two sides of the honest graph's weakest cut apart: x + scale·u_n·Σ u_j·x_j, u its Fiedler vector.
+
+    Gaucher, Dieuleveut and Hendrikx, 2025. u sums to 0, so x_j − x can stand for x_j: an agent that is
+    not heard then counts as agreeing with the victim.
+    """
+    own = ctx.fiedler[ctx.victim.id]
+    return scaled(ctx, line(ctx.model, ctx.offset({j: own * u for j, u in ctx.fiedler.items()})), scale, 1.0)

@@ -1,0 +1,44 @@
+"""Which honest agents a rule cannot be expected to protect."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from agent.catalogue import RULES, STEPS, Choice
+from agent.rules.context import Degree
+from launcher.planning.seating import Seating
+
+
+class Risk(NamedTuple):
+    label: str
+    sentence: str
+    """With AGENTS in place of those whom it concerns."""
+
+
+OUTNUMBERED = Risk(
+    "half are attackers", "Half or more of the closed neighbourhood is Byzantine for AGENTS. No rule protects those."
+)
+OVERRUN = Risk("more attackers than b", "Byzantine neighbours exceed the tolerance b for AGENTS. Raise --tolerance.")
+THIN = Risk("d ≤ 2b", "The degree is at most 2b for AGENTS: too few neighbours for a rule's usual guarantee.")
+
+
+def risks(seating: Seating, rule: Choice) -> dict[Risk, list[int]]:
+    found: dict[Risk, list[int]] = {}
+    steps, name = RULES.parts(rule.name)
+    needs = {step: Degree.of(STEPS.function(step)) for step in steps} | {name: Degree.of(RULES.of(rule))}
+    for n in seating.honest if rule.name != "none" else ():
+        d, f, b = len(seating.weights[n]), len(seating.hostile[n]), seating.tolerances[n]
+        met = [OUTNUMBERED] * (2 * f >= d + 1)
+        if rule.name != "mean":
+            short = [_short(part, need) for part, need in needs.items() if b and d < need.times * b + need.plus]
+            met += [OVERRUN] * (f > b) + [THIN] * (b > 0 and d <= 2 * b and not short) + short
+        for risk in met:
+            found.setdefault(risk, []).append(n)
+    return found
+
+
+def _short(name: str, need: Degree) -> Risk:
+    said = "is at most 2b" if (need.times, need.plus) == (2, 1) else "is too low"
+    return Risk(
+        f"{name} needs {need}", f"The degree {said} for AGENTS: {name} needs {need}, and below that it {need.below}."
+    )

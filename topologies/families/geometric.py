@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Gt
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from numpy.random import Generator
+
+
+def geometric(agents: int, rng: Generator, *, radius: Annotated[float, Gt(0)] | None = None) -> nx.Graph:
+    """Random points in the unit square, joined within a radius: by default √(ln N/N), which mostly connects them."""
+    import networkx as nx
+    import numpy as np
+
+    points = dict(enumerate(rng.random((agents, 2))))
+    return nx.random_geometric_graph(agents, radius or float(np.sqrt(np.log(agents) / agents)), pos=points)

@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from topologies import GraphError
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from numpy.random import Generator
+
+
+def hypercube(agents: int, rng: Generator) -> nx.Graph:
+    """Two agents are joined if their ids differ in one bit. It needs a power of two."""
+    import networkx as nx
+
+    bits = agents.bit_length() - 1
+    if agents != 2**bits:
+        raise GraphError(
+            f"A hypercube needs a power of two, not {agents}. Use --agents {2**bits} or {2 ** (bits + 1)}."
+        )
+    graph = nx.empty_graph(agents)
+    graph.add_edges_from((n, n ^ 2**bit) for n in range(agents) for bit in range(bits))
+    return graph

@@ -1,0 +1,27 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge
+
+from topologies import GraphError
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from numpy.random import Generator
+
+
+def regular(agents: int, rng: Generator, *, degree: Annotated[int, Ge(1)] = 4) -> nx.Graph:
+    """A random graph in which every agent has the same degree."""
+    import networkx as nx
+
+    if degree >= agents or degree * agents % 2:
+        raise GraphError(
+            f"No graph of {agents} agents has degree {degree} everywhere. Keep the degree below --agents, "
+            "and make one of the two even."
+        )
+    seed = int(rng.integers(2**63))
+    if 2 * degree < agents:
+        return nx.random_regular_graph(degree, agents, seed)
+    # Pairing stubs at random hardly ever succeeds for a dense graph, but does for its complement.
+    return nx.complement(nx.random_regular_graph(agents - 1 - degree, agents, seed))

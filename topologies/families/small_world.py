@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge, Le
+
+from topologies import GraphError
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from numpy.random import Generator
+
+
+def small_world(
+    agents: int, rng: Generator, *, degree: Annotated[int, Ge(2)] = 4, shortcuts: Annotated[float, Ge(0), Le(1)] = 0.2
+) -> nx.Graph:
+    """Watts–Strogatz: a ring of that even degree, each edge of which moves with the probability shortcuts."""
+    import networkx as nx
+
+    if degree % 2 or degree >= agents:
+        raise GraphError(f"small-world cannot have degree {degree}. Make it even, and below --agents.")
+    return nx.watts_strogatz_graph(agents, degree, shortcuts, int(rng.integers(2**63)))

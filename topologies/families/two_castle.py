@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from topologies import GraphError
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from numpy.random import Generator
+
+
+def two_castle(agents: int, rng: Generator) -> nx.Graph:
+    """2k agents, all joined except i with i + k."""
+    import networkx as nx
+
+    if agents % 2 or agents < 4:
+        raise GraphError(f"two-castle cannot have {agents} agents. Make --agents even, and 4 or more.")
+    graph = nx.complete_graph(agents)
+    graph.remove_edges_from((n, n + agents // 2) for n in range(agents // 2))
+    return graph

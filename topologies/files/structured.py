@@ -1,0 +1,114 @@
+"""GraphML, GML and node-link JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+import warnings
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.parsers import expat
+
+import networkx as nx
+
+from topologies import GraphError
+
+MAX_DEPTH = 20
+_MALFORMED = (nx.NetworkXException, ValueError, LookupError, TypeError, AttributeError, ParseError)
+
+
+def graphml(text: str, path: Path) -> nx.Graph:
+    text = re.sub(r"^\s*<\?xml[^>]*>", lambda declaration: "\n" * declaration[0].count("\n"), text)  # it is decoded now
+    _check_xml(text, path)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of ports and untyped keys, neither of which matters here
+            return nx.parse_graphml(text)
+    except _MALFORMED as error:
+        raise GraphError(f"{path} is not GraphML ({error}). Export it again.") from error
+
+
+def gml(text: str, path: Path) -> nx.Graph:
+    _check_depth(text, path)
+    try:
+        graph = nx.parse_gml(text, label="id")
+    except _MALFORMED as error:
+        line = f", line {place[1]}" if (place := re.search(r"at \((\d+), \d+\)", str(error))) else ""
+        raise GraphError(f"{path}{line}: this is not valid GML ({str(error)[:100]}). Export it again.") from error
+    labels = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
+    return nx.relabel_nodes(graph, labels) if len(set(labels.values())) == len(graph) else graph
+
+
+def node_link(text: str, path: Path) -> nx.Graph:
+    _check_depth(text, path)
+    try:
+        content = json.loads(text, object_pairs_hook=_unique)
+        nodes, (edges,) = content["nodes"], [content[key] for key in ("edges", "links") if key in content]
+        # D3 files may leave the ids out, and number the nodes by their place.
+        ids = [_hashable(node.get("id", place) if isinstance(node, dict) else node) for place, node in enumerate(nodes)]
+        graph = nx.empty_graph(ids, nx.DiGraph if content.get("directed") is True else nx.Graph)
+        ends = [(_hashable(edge["source"]), _hashable(edge["target"]), edge.get("weight", 1)) for edge in edges]
+    except json.JSONDecodeError as error:
+        raise GraphError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). Fix that line.") from None
+    except GraphError as error:
+        raise GraphError(f"{path}: {error}") from None
+    except _MALFORMED:
+        raise GraphError(
+            f'{path} is not node-link JSON. It needs "nodes", and "edges" or "links" with "source" and "target".'
+        ) from None
+    if len(graph) < len(ids):
+        raise GraphError(f"{path} gives two nodes the same id. Give each its own.")
+    if strays := [(place, end) for place, edge in enumerate(ends, 1) for end in edge[:2] if end not in graph]:
+        raise GraphError(f"{path}: edge {strays[0][0]} names {strays[0][1]!r}, which is not among the nodes. Add it.")
+    graph.add_weighted_edges_from(ends)
+    return graph
+
+
+def _hashable(node: Any) -> Any:
+    hash(node := tuple(node) if isinstance(node, list) else node)
+    return node
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise GraphError("an object has the same key twice. Keep one.")
+    return mapping
+
+
+def _check_depth(text: str, path: Path) -> None:
+    brackets = re.finditer(r"[\[\]{}]", re.sub(r'"[^"\n]*"', "", text))
+    if any(depth > MAX_DEPTH for depth in accumulate(1 if each[0] in "[{" else -1 for each in brackets)):
+        raise GraphError(f"{path} is nested more than {MAX_DEPTH} deep. Is it really a graph file?")
+
+
+def _check_xml(text: str, path: Path) -> None:
+    """A pass that stops at the first fault, before networkx builds the whole tree."""
+    parser, open_tags = expat.ParserCreate(), list[str]()
+    nodes, ends, graphs = set[str](), dict[str, int](), list[int]()
+
+    def refuse(why: str, line: int = 0) -> None:
+        raise GraphError(f"{path}, line {line or parser.CurrentLineNumber}: {why}")
+
+    def enter(tag: str, attributes: dict[str, str]) -> None:
+        open_tags.append(tag := tag.rpartition(":")[2])
+        if len(open_tags) > MAX_DEPTH:
+            refuse(f"this is nested more than {MAX_DEPTH} deep. Is it really a graph file?")
+        if tag == "graph":
+            graphs.append(parser.CurrentLineNumber)
+        elif tag == "node":
+            nodes.add(attributes.get("id", ""))
+        elif tag == "edge":
+            ends.update({attributes.get(end, ""): parser.CurrentLineNumber for end in ("source", "target")})
+
+    parser.StartElementHandler, parser.EndElementHandler = enter, lambda tag: open_tags.pop()
+    parser.EntityDeclHandler = lambda *_: refuse("entities can expand enormously. Write the file without them.")
+    try:
+        parser.Parse(text, True)
+    except expat.ExpatError as error:
+        refuse(f"this is not valid XML ({expat.ErrorString(error.code)}). Fix that line.", error.lineno)
+    if len(graphs) > 1:
+        refuse("a second graph starts here. Keep one graph in a file.", graphs[1])
+    for stray in sorted(ends.keys() - nodes):
+        refuse(f"this edge names {stray[:60]!r}, which is not among the nodes. Add it.", ends[stray])

@@ -1,0 +1,78 @@
+"""From a user's graph, whatever its nodes are called, to a simple graph on the agents 0..N−1."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable
+from numbers import Integral
+
+import networkx as nx
+
+from topologies import GraphError
+
+MOST_AGENTS = 10_000
+_ID = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?0?[0-9])?")  # numpy.savetxt writes 12 as 1.2e+01
+WEIGHTS_NOTE = "Its edge weights are not used: agents mix by Metropolis weights."
+
+
+def name_of(node: Hashable) -> int | str:
+    """A whole number, however it is written, or else a name."""
+    if isinstance(node, Integral):
+        return int(node)
+    text = unicodedata.normalize("NFC", str(node).strip())
+    return int(float(text)) if _ID.fullmatch(text) and float(text).is_integer() else text
+
+
+def numbered(graph: nx.Graph, where: str) -> nx.Graph:
+    """Ids from 0 stay, ids from 1 move down, and names go in natural order.
+
+    In the result, `graph["names"]` has the names unless the ids stayed, and `graph["notes"]` what to tell the user.
+    """
+    if not 0 < len(graph) <= MOST_AGENTS:
+        raise GraphError(f"{where} has {len(graph):,} agents. It must have from 1 to {MOST_AGENTS:,}.")
+    names = {node: name_of(node) for node in graph}
+    order = _in_order(names.values(), where)
+    ids = {name: n for n, name in enumerate(order)}
+    for a, b in graph.edges():
+        if a == b:
+            raise GraphError(f"{where}: agent {names[a]} is joined to itself. Remove that edge.")
+        if not graph.has_edge(b, a):
+            raise GraphError(
+                f"{where} is directed: {names[a]} leads to {names[b]}, but not back. "
+                "Links work both ways, so make the graph undirected."
+            )
+    notes = [*graph.graph.get("byzmesh notes", ())]
+    if any(str(weight) not in ("1", "1.0") for *_, weight in graph.edges(data="weight", default=1)):
+        notes.append(WEIGHTS_NOTE)
+    if order[0] == 1:
+        notes.append("It counts agents from 1. Here they count from 0: its agent 1 is agent 0.")
+    simple = nx.empty_graph(len(order))
+    simple.add_edges_from((ids[names[a]], ids[names[b]]) for a, b in graph.edges())
+    simple.graph.update(names=[] if order[0] == 0 else list(map(str, order)), notes=notes)
+    return simple
+
+
+def _in_order(names: Iterable[int | str], where: str) -> list[int | str]:
+    spellings: dict[str, int | str] = {}
+    for name in names:
+        if (folded := str(name).casefold()) in spellings:
+            raise GraphError(
+                f"{where} has both {spellings[folded]!r} and {name!r}. Give each agent one name of its own."
+            )
+        spellings[folded] = name
+    numbers = sorted(name for name in spellings.values() if isinstance(name, int))
+    if len(numbers) < len(spellings):
+        return sorted(spellings.values(), key=_natural)
+    for expected, number in enumerate(numbers, min(max(numbers[0], 0), 1)):
+        if number != expected:
+            raise GraphError(
+                f"{where}: agent {expected} is on no edge, but agent {number} is. "
+                "Number the agents without gaps, from 0 or from 1."
+            )
+    return list(numbers)
+
+
+def _natural(name: int | str) -> list[str]:
+    """n2 comes before n10."""
+    return [re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(name).casefold()), str(name)]

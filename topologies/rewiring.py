@@ -1,0 +1,19 @@
+"""A later graph of a run whose graph changes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import networkx as nx
+from numpy.random import Generator
+
+
+def reseated(graph: nx.Graph, places: Collection[int], byzantine: Collection[int], rng: Generator) -> nx.Graph:
+    """Deal the `byzantine` agents over these `places` of a graph, and the honest ones over the rest.
+
+    So a family without randomness changes too, and the honest agents stay connected.
+    """
+    seats: dict[int, int] = {}
+    for spots, agents in ((set(places), set(byzantine)), (set(graph) - set(places), set(graph) - set(byzantine))):
+        seats |= dict(zip(sorted(spots), rng.permutation(sorted(agents)).tolist(), strict=True))
+    return nx.relabel_nodes(graph, seats)

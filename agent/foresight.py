@@ -26,14 +26,14 @@ class Foresight:
         self._contexts: dict[int, tuple[Victim, RuleContext]] = {}
         self._states: dict[int, dict[str, Any]] = {}
         """By victim, for rules that keep a state."""
-        self._models = learner.model.new_empty(0)
+        self._inboxes: dict[int, Tensor] = {}
 
     def result(self, k: int, victim: Victim, seen: Mapping[int, Tensor], own: Tensor, message: Tensor) -> Tensor:
         """The victim's next model, if all of its Byzantine neighbours sent `message`."""
-        model, state = self._run(k, victim, seen, own, message, copy.deepcopy(self._states.get(victim.id) or {}))
+        model, state = self._run(k, victim, seen, own, message, _copied(self._states.get(victim.id, {})))
         if state:
             self._states.setdefault(victim.id, {})
-        return model.clone()
+        return as_tensor(lightest(model) * 1)  # a copy, since the rule will use its own vector again
 
     def follow(self, k: int, victim: Victim, seen: Mapping[int, Tensor], own: Tensor, sent: Tensor | None) -> None:
         """Keep the copy of a rule's state in step with what the victim really got."""
@@ -51,13 +51,19 @@ class Foresight:
         self, k: int, victim: Victim, seen: Mapping[int, Tensor], own: Tensor, message: Tensor, state: dict[str, Any]
     ) -> tuple[Tensor, dict[str, Any]]:
         rows = [message if m in victim.byzantine else seen.get(m, own) for m in victim.weights]
-        if self._models.numel() < (needed := len(rows) * len(own)):
-            self._models = torch.empty(needed, device=own.device)
-        space = lightest(self._models)[:needed]
-        namespace(space).concatenate([lightest(row) for row in rows], out=space)
-        context = self._context(victim).begin(k, [True] * len(rows))
-        context.state = state
-        return split(self._rule(own, as_tensor(space.reshape(len(rows), -1)), context))[0], state
+        context, inbox = self._context(victim).begin(k, [True] * len(rows)), self._inbox(len(rows))
+        context.state, space = state, lightest(inbox)
+        namespace(space).concatenate(list(map(lightest, rows)), out=space.reshape(-1))
+        return split(self._rule(own, inbox, context))[0], state
+
+    def _inbox(self, degree: int) -> Tensor:
+        """Those of all degrees share the memory of the largest."""
+        if degree not in self._inboxes:
+            if degree > (largest := max(self._inboxes, default=0)):
+                self._inboxes = {degree: self._learner.model.new_empty(degree, len(self._learner.model))}
+            else:
+                self._inboxes[degree] = self._inboxes[largest][:degree]
+        return self._inboxes[degree]
 
     def _context(self, victim: Victim) -> RuleContext:
         known, context = self._contexts.get(victim.id, (None, None))
@@ -67,3 +73,7 @@ class Foresight:
             context.loss = lambda candidate: self._learner.loss(candidate, context.round)
             self._contexts[victim.id] = victim, context
         return context
+
+
+def _copied(state: dict[str, Any]) -> dict[str, Any]:
+    return {key: value.clone() if torch.is_tensor(value) else copy.deepcopy(value) for key, value in state.items()}

@@ -13,6 +13,7 @@ from agent.recorder import Recorder
 from agent.rules.context import RuleContext, split
 from agent.streams import stream
 from agent.transport.links import Links
+from attacks.arrays import lightest
 
 
 class HonestAgent:
@@ -39,7 +40,7 @@ class HonestAgent:
         model, kept = split(self.rule(self.model, inbox, self.context.begin(k, valid)))
         if self.diagnostics:
             self.saved["before"] = self.model.clone()
-        self.model.copy_(model)
+        lightest(self.model)[:] = lightest(model)
         if kept is not None:
             self.recorder.tally.keep(self.links.sources, self.context.weights, kept, valid)
         self.recorder.record(k, self.saved, self.state)

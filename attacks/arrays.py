@@ -10,18 +10,35 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+class _View:
+    """Kept on a tensor, since making one costs as much as adding two small models."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(None), ()  # a copy of the tensor has other memory
+
+
 def lightest(tensor: Tensor) -> Any:
     """The same memory."""
-    return tensor.numpy() if tensor.is_cpu else tensor
+    if view := tensor.__dict__.get("_view"):
+        return view.array
+    if not tensor.is_cpu:
+        return tensor
+    view = tensor.__dict__["_view"] = _View(tensor.numpy())
+    return view.array
 
 
 def namespace(array: Any) -> Any:
     """The module whose functions take this array."""
-    return sys.modules["numpy" if type(array).__module__ == "numpy" else "torch"]
+    return sys.modules["torch" if hasattr(array, "is_cpu") else "numpy"]
 
 
 def as_tensor(array: Any) -> Tensor:
-    tensor: Tensor = sys.modules["torch"].from_numpy(array) if type(array).__module__ == "numpy" else array
+    tensor: Tensor = array if hasattr(array, "is_cpu") else sys.modules["torch"].from_numpy(array)
+    if tensor is not array:
+        tensor.__dict__["_view"] = _View(array)
     return tensor
 
 
@@ -31,5 +48,5 @@ def weighted_sum(rows: Any, weights: Sequence[float]) -> Any:
 
 
 def stacked(vectors: Sequence[Tensor]) -> Any:
-    arrays = [lightest(vector) for vector in vectors]
+    arrays = list(map(lightest, vectors))
     return namespace(arrays[0]).concatenate(arrays).reshape(len(arrays), -1)

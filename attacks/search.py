@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Scale: TypeAlias = float | Literal["search"]
 STEPS = 4
 """Strengths are 2^(level/STEPS)."""
+MOVES = (1, 4, 1, 10)
+AFRESH = 50
 LADDER = range(-10 * STEPS, 10 * STEPS + 1, STEPS)
 
 
@@ -23,8 +25,8 @@ def scaled(
 ) -> Tensor:
     """The message at that scale, or at the one that moves the victim farthest from its honest average.
 
-    A strength is a scale's excess over the `harmless` one. The first round tries the whole ladder. Later ones try
-    the last best, four strengths around it, and one rung in turn. The `default` scale is always tried.
+    A strength is a scale's excess over the `harmless` one. Each round tries the `default` scale, the last best
+    strength, and one move below and above that. Now and then the whole ladder takes the place of the moves.
     """
     if not isinstance(scale, str):
         return forge(scale)
@@ -38,9 +40,11 @@ def scaled(
         return -1.0 if math.isnan(squared) else squared
 
     levels = list(LADDER)
-    if (last := ctx.state.get(key)) is not None:
-        near = [last, last - 1, last + 1, last - STEPS, last + STEPS, LADDER[8 * ctx.round % len(LADDER)]]
-        levels = [level for level in dict.fromkeys(near) if LADDER[0] <= level <= LADDER[-1]]
+    if (last := ctx.state.get(key)) is not None and ctx.round % AFRESH:
+        move = MOVES[ctx.round % len(MOVES)]
+        levels = [level for level in (last, last - move, last + move) if LADDER[0] <= level <= LADDER[-1]]
+    elif last is not None and last not in levels:
+        levels.append(last)
     harms = {level: harm(harmless + 2 ** (level / STEPS)) for level in levels}
     best = ctx.state[key] = max(harms, key=harms.__getitem__)
     return forge(harmless + 2 ** (best / STEPS) if harms[best] > harm(default) else default)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from agent.assembly import Life
 from agent.journal import Journal
 from agent.learning.flat import numerics
-from agent.transport.inproc import InprocLinks
+from agent.transport.inproc import Board, InprocLinks
 from launcher.bundles import Bundler
 from launcher.console import Display
 from runlog.folder import RunFolder
@@ -39,7 +39,7 @@ def run_inproc(folder: RunFolder, plan: Plan, first_round: int, display: Display
 
 
 def _train(lives: Sequence[Life], rounds: range, gatherer: Gatherer, display: Display) -> None:
-    board: dict[int, InprocLinks] = {}
+    board = Board(degree=max(len(each.weights) for life in lives for each in life.bundle.phases))
     life = lives[0]
     try:
         for life in lives:

@@ -1,24 +1,33 @@
 import math
+from dataclasses import replace
 from statistics import NormalDist
 
+import numpy as np
 import pytest
 import torch
 from harness import CASES, run_blobs, sha
 
 from agent.catalogue import ATTACKS
+from agent.storage import read_arrays
 from agent.streams import stream
 from attacks.alie import hidden_scale
 from attacks.context import AttackContext, Victim
+from launcher import BadInput
 from runlog.folder import RunFolder
 
 
-def forge(name, seen, k=0, size=2, **options):
+def forge(name, seen, k=0, size=2, given=None, **options):
     """Victim 0 has the honest neighbours 1, 2 and 3, and the Byzantine 8 and 9."""
     seen = {n: torch.tensor(model, dtype=torch.float32) for n, model in seen.items()}
     victim = Victim(0, dict.fromkeys([1, 2, 3, 8, 9], 0.1), [8, 9], 2)
     model = seen.get(0, torch.zeros(size))
     context = AttackContext(k, 10, victim, model, seen, {}, None, None, lambda: stream(0, "test", k), None)
-    return ATTACKS.function(name)(context, **options)
+    return ATTACKS.function(name)(replace(context, **given or {}), **options)
+
+
+def final_models(results, key="model"):
+    folder, last = RunFolder(results.folder), results.summary["round"]
+    return {n: read_arrays(folder.home(n).snapshots.at(last))[0][key] for n in results.summary["covers"]}
 
 
 SEEN = {0: [50, 50], 1: [1, 0], 2: [2, 0], 3: [3, 6], 7: [-9, -9]}
@@ -56,12 +65,119 @@ def test_gaussian_is_fresh_noise_of_the_given_spread():
     assert abs(float(torch.corrcoef(torch.stack([first, second]))[0, 1])) < 0.05
 
 
+def test_dissensus_and_isolation_undo_the_honest_pull():
+    # Σ w·z = 0.1·(−144, −144), and the attackers weigh 0.2.
+    assert forge("isolation", SEEN).tolist() == pytest.approx([122, 122])
+    assert forge("dissensus", SEEN).tolist() == pytest.approx([158, 158])
+    assert forge("dissensus", SEEN, scale=0.5).tolist() == pytest.approx([86, 86])
+
+
+def test_ipm_reverses_the_mean_honest_step():
+    before = {n: torch.tensor(model) for n, model in {0: [40.0, 40], 1: [0.0, 0], 2: [0.0, 0], 3: [0.0, 3]}.items()}
+    assert forge("ipm", SEEN, given={"before": before}, eps=0.5).tolist() == pytest.approx([39, 39.5])
+
+
+def test_spectral_pushes_along_the_fiedler_vector():
+    u = {0: 0.5, 1: 0.5, 3: -0.5, 7: -0.5}  # Σ u·x = (28.5, 26.5)
+    assert forge("spectral", SEEN, given={"fiedler": u}, scale=2).tolist() == pytest.approx([78.5, 76.5])
+
+
+def test_constant_is_its_value():
+    assert (forge("constant", SEEN).tolist(), forge("constant", SEEN, value=-3).tolist()) == ([0, 0], [-3, -3])
+
+
+def test_label_flip_takes_one_step_on_mirrored_labels(tmp_path):
+    x, y = np.array([[1.0], [2.0], [3.0]] * 2), np.array([0, 1, 2] * 2)
+    np.savez("three.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    results = run_blobs(
+        dataset="three.npz",
+        transport="inproc",
+        agents=3,
+        p=1,
+        byz_ids=[0],
+        attack="label-flip",
+        partition="label",
+        rule="mean",
+        rounds=1,
+        lr=3,
+    )
+    # From zeros, a step adds lr·(one-hot − 1/3) to the bias. The labels are 2 (flipped from 0), 1 and 2.
+    assert results.state_dict()["bias"].tolist() == pytest.approx([-1, 0, 1], abs=1e-6)
+
+
+def test_isolation_leaves_each_victim_of_the_mean_where_its_own_step_put_it():
+    results = run_blobs(byz=2, p=0.5, attack="isolation", rule="mean", rounds=1, diagnostics=True)
+    plan, after, stepped = RunFolder(results.folder).read_plan(), final_models(results), final_models(results, "before")
+    attacked = {n: bool(plan.seats[n].weights.keys() & plan.byzantine) for n in plan.honest}
+    assert {n: bool(abs(after[n] - stepped[n]).max() < 1e-5) for n in plan.honest} == attacked
+    assert len(set(attacked.values())) == 2
+
+
+def test_ipm_hears_the_models_from_before_the_step():
+    common = {"agents": 3, "p": 1, "byz_ids": [2], "rule": "mean", "diagnostics": True, "transport": "inproc"}
+    first, second = (run_blobs(attack="ipm:eps=2", rounds=k, **common) for k in (1, 2))
+    before, stepped = final_models(first), final_models(second, "before")
+    message = before[0] - 2 * (stepped[1] - before[1])
+    np.testing.assert_allclose(final_models(second)[0], (stepped[0] + stepped[1] + message) / 3, atol=1e-6)
+
+
+def test_a_search_finds_the_edge_of_what_the_rule_accepts():
+    def rule(message):  # it takes any message within 10 of the honest neighbours' mean, (2, 2)
+        return message if (message - 2).norm() <= 10 else torch.tensor([2.0, 2])
+
+    given = {"rule": rule, "state": {}}
+    sent = [forge("sign-flip", SEEN | {0: [2, 2]}, k, given=given, scale="search") for k in range(8)]
+    assert sent[0].tolist() == [-2, -2]  # the ladder's best strength is 2
+    assert sent[-1].tolist() == pytest.approx([2 - 2 * 2**1.75] * 2)  # the edge is at 3.54, between 2^1.75 and 2^2
+
+
+@pytest.mark.parametrize("attack", ["alie", "sign-flip", "dissensus", "spectral"])
+def test_a_searched_scale_moves_each_victim_at_least_as_far_as_the_default(attack):
+    def moved(attack, rule):
+        results = run_blobs(transport="inproc", byz=2, attack=attack, rule=rule, rounds=1, diagnostics=True)
+        seats, stepped = RunFolder(results.folder).read_plan().seats, final_models(results, "before")
+        near = {n: [stepped[m] for m in (n, *seats[n].weights) if m in stepped] for n in stepped}
+        return np.array([np.linalg.norm(x - np.mean(near[n], axis=0)) for n, x in final_models(results).items()])
+
+    rules = ("tm", "ios", "scc", "krum")
+    searched, default = (np.array([moved(name, rule) for rule in rules]) for name in (f"{attack}:scale=search", attack))
+    assert (searched >= default - 1e-6).all()
+    assert (searched > default + 1e-3).any()
+
+
+@pytest.mark.parametrize("attack", ["constant:value=9,", "absent:"])
+def test_an_attack_behaves_honestly_until_its_start(attack):
+    common = {"transport": "inproc", "rule": "mean", "eval_every": 1, "rounds": 6}
+    late, clean = run_blobs(byz_ids=[3], attack=f"{attack}start=4", **common), run_blobs(**common)
+    losses = [[row["test_loss"] for row in each.agent_metrics if row["agent"] == 0] for each in (late, clean)]
+    assert losses[0][:5] == pytest.approx(losses[1][:5], abs=1e-6)
+    assert (late.status, losses[0][6] == pytest.approx(losses[1][6], abs=1e-6)) == ("finished", False)
+
+
+def test_an_attack_that_trains_needs_a_shard():
+    with pytest.raises(BadInput, match="--holders all"):
+        run_blobs(byz=1, attack="label-flip", holders="honest")
+
+
 def test_nan_and_huge_are_what_they_say():
     assert [str(float(forge("nan", SEEN, k).sum())) for k in range(3)] == ["nan", "inf", "-inf"]
     assert forge("huge", SEEN).abs().tolist() == pytest.approx([1e30, 1e30])
 
 
-@pytest.mark.parametrize("attack", ["gaussian", "alie", "sign-flip", "duplicate", "huge"])
+@pytest.mark.parametrize("attack", ["dissensus", "isolation", "spectral"])
+def test_an_attack_on_consensus_keeps_the_agents_apart(attack):
+    common = {"transport": "inproc", "byz": 2, "rule": "mean", "topology": "dumbbell"}
+    attacked, control = (run_blobs(attack=name, **common).summary for name in (attack, "nan"))
+    assert attacked["consensus_error"] > 1.2 * control["consensus_error"]
+
+
+def test_label_flip_has_a_measurable_effect_on_the_mean():
+    common = {"transport": "inproc", "byz": 2, "rule": "mean"}
+    flipped, control = (run_blobs(attack=name, **common).summary for name in ("label-flip", "absent"))
+    assert flipped["test_loss"] > control["test_loss"] + 0.01
+
+
+@pytest.mark.parametrize("attack", ["gaussian", "alie", "sign-flip", "duplicate", "huge", "ipm", "constant"])
 def test_each_attack_has_a_measurable_effect_on_the_mean(attack):
     common = {"transport": "inproc", "byz": 2, "rule": "mean", "partition": "label", "holders": "honest"}
     attacked, control = (run_blobs(attack=name, **common).summary for name in (attack, "absent"))
@@ -93,7 +209,8 @@ def test_an_attack_can_train_honestly(monkeypatch):
     assert attacked["test_loss"] == pytest.approx(run_blobs(**common).summary["agents"][0]["test_loss"], abs=1e-5)
 
 
-def test_an_attack_can_foresee_its_victims_rule(monkeypatch):
+@pytest.mark.parametrize("rule", ["tm", "cc"])
+def test_an_attack_can_foresee_its_victims_rule(monkeypatch, rule):
     foreseen = {}
 
     def seer(ctx):
@@ -101,7 +218,7 @@ def test_an_attack_can_foresee_its_victims_rule(monkeypatch):
         return -ctx.model
 
     monkeypatch.setitem(ATTACKS.functions, "seer", seer)
-    results = run_blobs(transport="inproc", topology="complete", agents=5, byz=1, attack="seer", rule="tm")
+    results = run_blobs(transport="inproc", topology="complete", agents=5, byz=1, attack="seer", rule=rule)
     average = torch.stack(list(foreseen.values())).mean(dim=0)
     assert torch.allclose(torch.cat([part.flatten() for part in results.state_dict().values()]), average, atol=1e-6)
 

@@ -9,15 +9,22 @@ from hypothesis import strategies as st
 from agent.catalogue import RULES
 from agent.rules.context import RuleContext, split
 from agent.streams import stream
+from agent.tally import Tally
+
+EVERY_RULE = [*RULES.functions, "nnm+tm", "arc+mean", "arc+nnm+geomed"]
 
 
-def aggregate(name, own, rows, weights=None, b=0, **options):
+def aggregate(name, own, rows, weights=None, b=0, k=0, state=None, **options):
+    """A model's loss is its distance from all ones."""
     own = torch.tensor(own, dtype=torch.float32)
     inbox, before = torch.tensor(np.array(rows), dtype=torch.float32).reshape(len(rows), len(own)), own.clone()
     weights = weights or [1 / (len(rows) + 1)] * len(rows)
-    context = RuleContext(weights, b, 10, torch.empty_like(own), len(own), lambda _: 0.0, lambda k: stream(0, "t", k))
-    model, kept = split(RULES.function(name)(own, inbox, context.begin(0, [True] * len(rows)), **options))
-    assert own.equal(before)
+    loss, rng = (lambda model: float((model - 1).norm())), (lambda k: stream(0, "t", k))
+    context = RuleContext(weights, b, 10, torch.empty_like(own), len(own), loss, rng)
+    context.state = {} if state is None else state
+    with np.errstate(all="ignore"):  # as in an agent
+        model, kept = split(RULES.function(name)(own, inbox, context.begin(k, [True] * len(rows)), **options))
+    np.testing.assert_array_equal(own, before)
     return model.tolist(), kept
 
 
@@ -63,7 +70,112 @@ def test_scc_clips_a_huge_input_to_tau():
     assert aggregate("scc", [0, 0], [[3e30, 4e30]], [0.5], tau=1)[0] == pytest.approx([0.3, 0.4])
 
 
-@pytest.mark.parametrize("name", RULES.functions)
+# From the own model at 0, the distances are 1, 2, 4 and 10.
+LINE = {"own": [0], "rows": [[1], [-2], [4], [10]], "weights": [0.1, 0.2, 0.3, 0.25], "b": 1}
+ADAPTIVE = math.sqrt((0.1 * 1 + 0.2 * 4 + 0.3 * 16) / 0.3)  # 4.36
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "expected"),
+    [
+        ("median", {}, 1),
+        ("median", {"rows": [[1], [4], [10]], "weights": None}, 2.5),
+        ("geomed", {"iterations": 1000}, 1),
+        ("krum", {}, 0),  # the scores are 5, 10, 13, 25 and 117
+        ("krum", {"own": [20]}, 1),  # 356, 18, 45, 45 and 117
+        ("multi-krum", {}, (0 + 1 - 2 + 4) / 4),
+        ("multi-krum", {"m": 2}, 0.5),
+        ("faba", {"b": 2}, -1 / 3),  # from 2.6 the farthest is 10, and from 0.75 it is 4
+        ("scc", {"tau": "adaptive"}, 0.1 - 0.4 + 1.2 + 0.25 * ADAPTIVE),
+        ("scc", {"tau": "adaptive", "b": 0}, 0.1 - 0.4 + 1.2 + 2.5),
+        ("rtc", {}, 0.1 - 0.4 + 1.2),
+        ("rtc", {"b": 2}, 0.1 - 0.2 * math.sqrt(0.9 / 0.55)),
+        ("cs-plus", {}, 0.1 - 0.4 + 1.2 + 0.25 * 4),
+        ("cs-plus", {"b": 2}, 0.1 - 0.2 + 0.3 + 0.25),
+        ("gts", {"b": 2}, 0.1 - 0.4),
+        ("nna", {}, (1 - 2 + 4) / 4),
+        ("cc", {"tau": 2}, 0.1 - 0.4 + 0.6 + 0.5),
+        ("cc", {"tau": 2, "iterations": 2}, 0.8 + 0.15 * -0.8 + 0.1 * 0.2 - 0.4 + 0.6 + 0.5),
+        ("balance", {"own": [3], "gamma": 0.7, "alpha": 0.25}, 0.25 * 3 + 0.75 * 2.5),  # within 2.1
+        ("balance", {"own": [3], "gamma": 0.7, "k": 5}, 0.5 * 3 + 0.5 * 4),  # within 2.1/√e
+        ("balance", {"own": [3]}, 3),
+        ("ubar", {"rho": 0.75}, 0.5),  # of 1, −2 and 4, only 1 is no worse than 0
+        ("ubar", {"own": [6], "rho": 0.75, "alpha": 0.2}, 0.2 * 6 + 0.8 * 2.5),  # 4 and 1, but not 10
+        ("ubar", {"own": [1.5], "rows": [[3], [2], [-9], [9]], "rho": 0.5}, 1.75),  # neither, so the better one
+        ("nnm+mean", {}, 0.75 * 0.75 + 0.25 * 3.75),  # all but 10 become 0.75, and 10 becomes 3.75
+        ("nnm+tm", {}, 0.75),
+        ("arc+mean", {}, 0.1 - 0.4 + 1.2 + 0.25 * 4),  # j = 1
+        ("arc+mean", {"b": 2}, 0.1 - 0.4 + 0.3 * 2 + 0.25 * 2),  # j = 2
+    ],
+)
+def test_worked_by_hand(name, changes, expected):
+    assert aggregate(name, **LINE | changes)[0] == pytest.approx([expected], abs=1e-3 if name == "geomed" else 1e-6)
+
+
+def test_geomed_of_a_right_triangle_is_its_fermat_point():
+    assert aggregate("geomed", [0, 0], [[1, 0], [0, 1]])[0] == pytest.approx([(3 - math.sqrt(3)) / 6] * 2, abs=1e-3)
+
+
+def test_cc_clips_around_the_previous_aggregate_and_the_own_model_too():
+    aggregate("cc", [0], [[4]], [0.5], state=(state := {}), tau=2)
+    assert aggregate("cc", [9], [[0]], [0.25], state=state, tau=2)[0] == [1 + 0.75 * 2 - 0.25]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        *((name, {}, 0) for name in ("gts", "nna", "rtc", "cs-plus")),
+        ("scc", {"tau": "adaptive"}, 0),
+        ("cs-plus", {"b": 3}, 0.1 - 0.2 + 0.3 + 0.25),
+        ("faba", {}, 0.5),
+        ("krum", {}, 0),
+    ],
+)
+def test_below_its_degree_a_rule_does_what_it_says(name, options, expected):
+    assert aggregate(name, **LINE | {"b": 4} | options)[0] == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("name", sorted(set(EVERY_RULE) - {"none", "mean", "tm", "median", "nnm+tm"}))
+def test_the_weights_kept_give_the_result(name):
+    own, *rows = np.random.default_rng(1).normal(3, size=(8, 50))
+    model, kept = aggregate(name, own, rows, b=2)
+    np.testing.assert_allclose(model, own + kept @ (np.array(rows) - own), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", sorted(set(EVERY_RULE) - {"mean"}))
+def test_a_robust_rule_shakes_off_huge_inputs_of_unlike_sizes(name):
+    model, _ = aggregate(name, [1, 1], [[1e30, -1e30], [2, 1], [1, 2], [3e12, 0], [2, 2], [0, 1], [1, 0]], b=2)
+    assert math.dist(model, [1, 1]) < 1.5
+
+
+@pytest.mark.parametrize("name", EVERY_RULE)
+@pytest.mark.parametrize("own", [math.nan, math.inf])
+def test_an_agent_that_diverged_does_not_crash(name, own):
+    assert len(aggregate(name, [own, 0], [[own, 0], [1, 2], [3, 4], [5, 6]], b=1)[0]) == 2
+
+
+@pytest.mark.parametrize("d", range(1, 12))
+def test_trimming_is_a_sort(d):
+    own, *rows = np.random.default_rng(d).integers(9, size=(d + 1, 3000))
+    assert aggregate("median", own, rows)[0] == np.median([own, *rows], axis=0).tolist()
+    for b in range((d + 1) // 2):
+        expected = np.mean([own, *np.sort(rows, axis=0)[b : d - b]], axis=0)
+        np.testing.assert_allclose(aggregate("tm", own, rows, b=b)[0], expected, rtol=1e-6)
+
+
+def test_ios_tells_apart_models_that_are_close_and_far_from_the_origin():
+    own, *rows = 1000 + np.random.default_rng(0).normal(scale=0.01, size=(6, 5000))
+    rows[2] += 0.01
+    assert aggregate("ios", own, rows, b=1)[1][2] == 0
+
+
+def test_a_neighbour_is_distrusted_below_half_of_the_best_kept():
+    tally = Tally()
+    tally.keep([1, 2, 3, 4, 5], [0.3, 0.1, 0.2, 0.2, 0.1], [0.3, 0.1, 0.05, 0, 0], [True] * 4 + [False])
+    assert (tally.distrusted, tally.weighed) == ({3: 1, 4: 1}, {1: 1, 2: 1, 3: 1, 4: 1})
+
+
+@pytest.mark.parametrize("name", EVERY_RULE)
 def test_an_agent_without_neighbours_keeps_its_model(name):
     assert aggregate(name, [4, 2], [], b=1)[0] == [4, 2]
 
@@ -92,11 +204,11 @@ def neighbourhoods(draw):
     return draw(vectors(16)), good, draw(st.permutations(good + hostile)), b
 
 
-@pytest.mark.parametrize("name", RULES.functions)
 @given(neighbourhoods())
-def test_finite_input_gives_finite_output(name, case):
+def test_finite_input_gives_finite_output(case):
     own, _, rows, b = case
-    assert all(map(math.isfinite, aggregate(name, own, rows, b=b)[0]))
+    for name in EVERY_RULE:
+        assert all(map(math.isfinite, aggregate(name, own, rows, b=b)[0])), name
 
 
 @given(neighbourhoods())

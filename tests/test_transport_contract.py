@@ -11,14 +11,14 @@ import torch.distributed as dist
 from mesh import mesh
 
 from agent.transport.distributed import GlooLinks, NcclLinks
-from agent.transport.inproc import InprocLinks
+from agent.transport.inproc import Board, InprocLinks
 from agent.transport.zeromq.links import ZmqLinks
 
 FALLBACK = -7.0
 
 
 def lockstep(bundles, scripts, size):
-    board = {}
+    board = Board(degree=9)
     running = [
         script(InprocLinks(bundle, torch.zeros(size), board))
         for (bundle, _), script in zip(bundles, scripts, strict=True)

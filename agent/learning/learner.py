@@ -52,7 +52,7 @@ class Learner:
             if relabel:
                 self._labels = np.asarray(relabel(self._labels.copy(), self._training.task.classes), np.int64)
             if self._closed_form:
-                self._closed_form(self._batches.x, self._labels)
+                self._closed_form(self._batches.x, self._labels, size if self._velocity is None else 1.0)
             else:
                 self._gradient.zero_()
                 with self.flat.blamed():
@@ -82,7 +82,8 @@ class Learner:
         if self._velocity is None:
             x, gradient = self._arrays
             x *= 1 - size * l2
-            gradient *= size
+            if not self._closed_form:  # which folds the step size in where it costs least
+                gradient *= size
             x -= gradient
         else:
             x = self.model[: self.flat.parameters]

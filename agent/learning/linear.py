@@ -7,6 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from attacks.arrays import lightest
+
 
 class Softmax(nn.Linear):
     """Its state_dict loads into a plain nn.Linear."""
@@ -30,21 +32,22 @@ class SoftmaxGradient:
     def __init__(self, model: Tensor, gradient: Tensor, classes: int, batch: int) -> None:
         self._weight, self._bias = _views(model, classes)
         self._weight_gradient, self._bias_gradient = _views(gradient, classes)
-        self._errors = np.empty((batch, classes), np.float32)
-        self._per_sample = np.empty((batch, 1), np.float32)
+        self._errors = np.empty((classes, batch), np.float32)  # this way round, every reduction runs along rows
+        self._per_sample, self._ones = np.empty(batch, np.float32), np.ones(max(batch, classes), np.float32)
         self._one_hot, self._targets = np.eye(classes, dtype=np.float32), np.empty_like(self._errors)
 
-    def __call__(self, x: NDArray[np.float32], y: NDArray[np.int64]) -> None:
+    def __call__(self, x: NDArray[np.float32], y: NDArray[np.int64], factor: float = 1.0) -> None:
+        """The gradient, times `factor`."""
         x, errors, per_sample = x.reshape(len(x), -1), self._errors, self._per_sample
-        np.dot(x, self._weight.T, out=errors)
-        errors += self._bias
-        errors -= np.maximum.reduce(errors, axis=1, keepdims=True, out=per_sample)
+        np.dot(self._weight, x.T, out=errors)
+        errors += self._bias[:, None]
+        errors -= np.maximum.reduce(errors, axis=0, out=per_sample)
         np.exp(errors, out=errors)
-        errors /= np.add.reduce(errors, axis=1, keepdims=True, out=per_sample)
-        errors -= self._one_hot.take(y, axis=0, out=self._targets, mode="clip")
-        errors /= len(x)
-        np.dot(errors.T, x, out=self._weight_gradient)
-        np.add.reduce(errors, axis=0, out=self._bias_gradient)
+        errors /= np.dot(self._ones[: len(errors)], errors, out=per_sample)
+        errors -= self._one_hot.take(y, axis=1, out=self._targets, mode="clip")
+        errors *= factor / len(x)
+        np.dot(errors, x, out=self._weight_gradient)
+        np.dot(errors, self._ones[: len(x)], out=self._bias_gradient)
 
     def loss(self, model: Tensor, x: NDArray[np.float32], y: NDArray[np.int64]) -> float:
         weight, bias = _views(model, len(self._bias))
@@ -54,5 +57,5 @@ class SoftmaxGradient:
 
 
 def _views(vector: Tensor, classes: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    flat = vector.detach().numpy()
+    flat = lightest(vector)
     return flat[:-classes].reshape(classes, -1), flat[-classes:]

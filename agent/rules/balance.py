@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from annotated_types import Ge, Gt, Le
 
 from agent.rules.context import Aggregate, RuleContext, virtual_weights
-from agent.rules.geometry import (
-    distances,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import distances, mix, tame_statistics
+from attacks.arrays import lightest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,7 +28,8 @@ def balance(
     Fang et al., 2024. If none is accepted, the own model stays.
     """
     tame_statistics(own, inbox, ctx)
-    radius = gamma * math.exp(-kappa * ctx.round / ctx.rounds) * float(own[: ctx.judged].norm())
+    x = lightest(own)[: ctx.judged]
+    radius = gamma * math.exp(-kappa * ctx.round / ctx.rounds) * math.sqrt(x.dot(x))
     return blend(own, inbox, [m for m, r in enumerate(distances(inbox, own, ctx)) if r <= radius], alpha, ctx)
 
 

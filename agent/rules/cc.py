@@ -5,12 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from annotated_types import Ge, Gt
 
 from agent.rules.context import Aggregate, RuleContext
-from agent.rules.geometry import (
-    clipping,
-    distances,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import clipping, distances, mix, tame_statistics
+from attacks.arrays import as_tensor, lightest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,10 +27,13 @@ def cc(
     tame_statistics(own, inbox, ctx)
     if "centre" not in ctx.state:
         ctx.state["centre"] = own.clone()
-    centre = ctx.state["centre"]
+    x, v = lightest(own), lightest(centre := ctx.state["centre"])
     for _ in range(iterations):
         weights = clipping(ctx.weights, distances(inbox, centre, ctx), tau)
-        (share,) = clipping([ctx.own_weight], distances(own[None], centre, ctx), tau)
-        mix(centre, inbox, weights, ctx).add_(centre.sub_(own), alpha=-share)
-        centre.copy_(ctx.out)
+        (share,) = clipping([ctx.own_weight], distances(as_tensor(x[None]), centre, ctx), tau)
+        out = lightest(mix(centre, inbox, weights, ctx))
+        v -= x
+        v *= share
+        out -= v
+        v[:] = out
     return ctx.out, weights

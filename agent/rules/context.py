@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
     from numpy.random import Generator
     from torch import Tensor
 
-CPU_CHUNK, GPU_CHUNK = 2**14, 2**21
+CPU_CHUNK, GPU_CHUNK = 2**15, 2**21
+_SPACES = threading.local()
 Aggregate: TypeAlias = "Tensor | tuple[Tensor, Sequence[float]]"
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Virtual = Literal["own", "renormalized", "uniform", "identity"]
@@ -63,7 +65,12 @@ class RuleContext:
     @cached_property
     def arrays(self) -> tuple[Any, Any]:
         """`out`, and working space for a chunk of every row and two more, both at their `lightest`."""
-        return lightest(self.out), lightest(self.out.new_empty(len(self.weights) + 2, self.chunks[0].stop))
+        rows, width = len(self.weights) + 2, self.chunks[0].stop
+        # Rules run one at a time, so the agents of one thread share the space, and find it in the cache.
+        spaces: dict[Any, Tensor] = vars(_SPACES)
+        if (key := (self.out.device, width)) not in spaces or len(spaces[key]) < rows:
+            spaces[key] = self.out.new_empty(max(rows, 16 if self.out.is_cpu else 0), -(-width // 16) * 16)
+        return lightest(self.out), lightest(spaces[key])[:rows, :width]
 
     @cached_property
     def chunks(self) -> list[slice]:
@@ -107,7 +114,7 @@ class Degree:
 
 def split(result: Aggregate) -> tuple[Tensor, Sequence[float] | None]:
     """A rule's model, and the weights kept if it gave them."""
-    return result if isinstance(result, tuple) else (result, None)
+    return result if type(result) is tuple else (result, None)  # type: ignore[return-value]
 
 
 def virtual_weights(kind: Virtual) -> Callable[[Rule], Rule]:

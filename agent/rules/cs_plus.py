@@ -4,12 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from agent.rules.context import Aggregate, Degree, RuleContext
-from agent.rules.geometry import (
-    clipping,
-    distances,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import clipping, distances, mix, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor

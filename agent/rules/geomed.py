@@ -6,12 +6,7 @@ import numpy as np
 from annotated_types import Ge
 
 from agent.rules.context import Aggregate, Degree, RuleContext, virtual_weights
-from agent.rules.geometry import (
-    Floats,
-    gram,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import Floats, gram_with_own, mix, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,8 +30,7 @@ def geomed(
     Pillutla, Kakade and Harchaoui, 2022. The steps move weights, not models, and end once none moves by 1e-4.
     """
     tame_statistics(own, inbox, ctx)
-    products = np.zeros((len(ctx.weights) + 1,) * 2)
-    products[1:, 1:] = gram(inbox, own, ctx)
+    products = gram_with_own(own, inbox, ctx)
     squares = products.diagonal()
     # From the plain mean, one huge input would take dozens of steps to shake off.
     weights = _inverse(squares, max(np.sort(squares)[len(squares) // 2], nu * nu))

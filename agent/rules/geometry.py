@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,22 +38,26 @@ def mix(own: Tensor, inbox: Tensor, weights: Sequence[float], ctx: RuleContext) 
 
 def distances(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
     """Each row's Euclidean distance from `centre`. Equal rows get equal distances."""
-    lengths: list[float] = np.sqrt(_summed(_squares, inbox, centre, ctx)).ravel().tolist()
-    return lengths
+    return list(map(math.sqrt, _summed(_squares, inbox, centre, ctx)))
 
 
-def gram(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> Floats:
+def gram(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[list[float]]:
     """The inner products of the rows' offsets from `centre`.
 
     Offsets are small where models are close, so distances can be worked out from these without cancelling.
     """
-    return _summed(_products, inbox, centre, ctx)
+    flat, d = _summed(_products, inbox, centre, ctx), len(ctx.weights)
+    return [flat[m * d : (m + 1) * d] for m in range(d)]
+
+
+def gram_with_own(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Floats:
+    """With a first row and column for the own model, which is the centre."""
+    return np.array([[0.0] * (len(ctx.weights) + 1), *([0.0, *row] for row in gram(inbox, own, ctx))])
 
 
 def squared_distances(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Floats:
     """Between all models: the own comes first."""
-    products = np.zeros((len(inbox) + 1,) * 2)
-    products[1:, 1:] = gram(inbox, own, ctx)
+    products = gram_with_own(own, inbox, ctx)
     squares = products.diagonal()
     apart: Floats = np.maximum(squares[:, None] + squares - 2 * products, 0)
     return apart
@@ -82,26 +87,24 @@ def tame_statistics(own: Tensor, inbox: Tensor, ctx: RuleContext) -> None:
         received.clamp_(ordered[trim], ordered[-1 - trim])
 
 
-def _summed(measure: Callable[[Any], Any], inbox: Tensor, centre: Tensor, ctx: RuleContext) -> Floats:
+def _summed(measure: Callable[[Any], Any], inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
+    """As Python's floats: for a handful of numbers they are quicker than arrays, and they do not overflow."""
     rows, point, scratch = lightest(inbox), lightest(centre), ctx.arrays[1]
-    xp, total = namespace(point), None
+    xp, total = namespace(point), list[float]()
     for part in ctx.judged_chunks:
         found = measure(xp.subtract(rows[:, part], point[part], out=scratch[: len(rows), : part.stop - part.start]))
-        if not math.isfinite(found.sum()):  # in float32, huge inputs overflow and then tie
+        if not math.isfinite(sum(found)):  # in float32, huge inputs overflow and then tie
             found = measure(xp.asarray(rows[:, part], dtype=xp.float64) - point[part])
-        found = xp.asarray(found, dtype=xp.float64)
-        total = found if total is None else total + found
-    assert total is not None
-    summed: Floats = total if xp is np else total.cpu().numpy()
-    return summed
+        total = list(map(add, total, found)) if total else found
+    return total
 
 
 def _squares(offsets: Any) -> Any:
-    return offsets[:, None, :] @ offsets[:, :, None]
+    return (np.vecdot(offsets, offsets) if isinstance(offsets, np.ndarray) else offsets.square().sum(dim=1)).tolist()
 
 
 def _products(offsets: Any) -> Any:
     if not isinstance(offsets, np.ndarray):
-        return offsets @ offsets.T
+        return (offsets @ offsets.T).ravel().tolist()
     # One dot product per pair: for so few rows that beats a matrix product, and equal rows give equal bits.
-    return np.vecdot(offsets[:, None], offsets)
+    return np.vecdot(offsets[:, None], offsets).ravel().tolist()

@@ -1,13 +1,10 @@
 from __future__ import annotations
 
+from operator import mul
 from typing import TYPE_CHECKING
 
 from agent.rules.context import Aggregate, Degree, RuleContext, virtual_weights
-from agent.rules.geometry import (
-    gram,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import gram, mix, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,7 +28,7 @@ def scissor(own: Tensor, inbox: Tensor, given: list[float], ctx: RuleContext) ->
         products, total = gram(inbox, own, ctx), 1.0
         for _ in range(cuts):
             # ‖z_m − Σ w·z‖², less a term that is the same for every m.
-            far = (products.diagonal() - 2 * (products * weights).sum(axis=1)).tolist()
+            far = [row[m] - 2 * sum(map(mul, row, weights)) for m, row in enumerate(products)]
             trusted.remove(worst := max(trusted, key=far.__getitem__))
             total -= given[worst]
             weights = [w / total if m in trusted else 0.0 for m, w in enumerate(given)]

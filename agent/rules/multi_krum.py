@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from annotated_types import Ge
 
 from agent.rules.context import Aggregate, Degree, RuleContext, virtual_weights
-from agent.rules.geometry import (
-    mix,
-    squared_distances,
-    tame_statistics,
-)
+from agent.rules.geometry import mix, squared_distances, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor

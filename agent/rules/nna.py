@@ -3,12 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent.rules.context import Aggregate, Degree, RuleContext, virtual_weights
-from agent.rules.geometry import (
-    distances,
-    farthest_first,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import distances, farthest_first, mix, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -3,13 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent.rules.context import Aggregate, Degree, RuleContext
-from agent.rules.geometry import (
-    clipping,
-    distances,
-    farthest_first,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 from agent.rules.scc import adaptive_radius
 
 if TYPE_CHECKING:

@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from annotated_types import Gt
 
 from agent.rules.context import Aggregate, Degree, RuleContext
-from agent.rules.geometry import (
-    clipping,
-    distances,
-    farthest_first,
-    mix,
-    tame_statistics,
-)
+from agent.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor

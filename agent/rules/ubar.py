@@ -7,11 +7,8 @@ from annotated_types import Ge, Gt, Le
 
 from agent.rules.balance import blend
 from agent.rules.context import Aggregate, RuleContext, virtual_weights
-from agent.rules.geometry import (
-    distances,
-    farthest_first,
-    tame_statistics,
-)
+from agent.rules.geometry import distances, farthest_first, tame_statistics
+from attacks.arrays import as_tensor, lightest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,6 +30,7 @@ def ubar(
     tame_statistics(own, inbox, ctx)
     count = max(1, int(rho * len(ctx.weights) + 1e-9))  # 0.29·100 falls just short of 29
     nearest = sorted(farthest_first(distances(inbox, own, ctx))[-count:])
-    bar, losses = ctx.loss(own), {m: loss for m in nearest if math.isfinite(loss := ctx.loss(inbox[m]))}
+    bar, rows = ctx.loss(own), lightest(inbox)
+    losses = {m: loss for m in nearest if math.isfinite(loss := ctx.loss(as_tensor(rows[m])))}
     accepted = [m for m in losses if losses[m] <= bar] or sorted(losses, key=losses.__getitem__)[:1]
     return blend(own, inbox, accepted, alpha, ctx)

@@ -2,43 +2,68 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+import numpy as np
 from torch import Tensor
 
-from agent.bundle import Bundle, Phase
+from agent.bundle import Bundle
 from agent.transport.links import Links, Vector
 
 
+@dataclass
+class Board:
+    """What the agents of one process share."""
+
+    links: dict[int, InprocLinks] = field(default_factory=dict)
+    degree: int = 0
+    """The most neighbours that an honest agent has."""
+    inbox: Tensor | None = None
+
+
 class InprocLinks(Links):
-    """A send copies straight into the receiver's inbox. `board` holds the links of all agents, by id."""
+    """A message stays with its sender until it is received. So honest agents can take turns with one inbox."""
 
-    def __init__(self, bundle: Bundle, model: Tensor, board: dict[int, InprocLinks]) -> None:
-        super().__init__(bundle, model)
-        board[bundle.id] = self
+    def __init__(self, bundle: Bundle, model: Tensor, board: Board) -> None:
         self._board = board
+        super().__init__(bundle, model)
+        board.links[bundle.id] = self
+        self._outgoing_copies: dict[tuple[int, int], Vector] = {}
+        self._posted: dict[int, tuple[Vector, bool] | None] = {}
+        """By sender: its message and whether that is finite, or None for one that was lost."""
+        self._finite = True
 
-    def turn(self, k: int) -> Phase:
-        """All turn at once, since others write to this inbox before its owner's round begins."""
-        if self.changes and self.bundle.phase(k) is not self.phase:
-            for links in self._board.values():
-                Links.turn(links, k)
-        return self.phase
-
-    def _enter(self, phase: Phase) -> None:
-        super()._enter(phase)
-        self._pending, self._lost = set(self.sources), set[int]()
+    def _allocate(self, model: Tensor, rows: int, width: int) -> Tensor:
+        board = self._board
+        if self.bundle.brief or rows > board.degree or not model.is_cpu:
+            return super()._allocate(model, rows, width)
+        if board.inbox is None:
+            board.inbox = super()._allocate(model, board.degree, width)
+        return board.inbox
 
     def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
-        sender = self.bundle.id
-        for receiver in map(self._board.__getitem__, receivers):
-            receiver._pending.discard(sender)
-            if model is None:
-                receiver._lost.add(sender)
-            else:
-                receiver.rows[sender][:] = model
+        message = None
+        if model is not None and receivers:
+            if (key := (receivers[0] if self.bundle.brief else -1, len(model))) not in self._outgoing_copies:
+                self._outgoing_copies[key] = np.empty_like(model)
+            (copy := self._outgoing_copies[key])[:] = model
+            message = copy, math.isfinite(copy.dot(copy))
+        sender, links = self.bundle.id, self._board.links
+        for receiver in receivers:
+            links[receiver]._posted[sender] = message
 
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
-        outcome = self._pending, self._lost
-        self._pending, self._lost = set(self.sources), set()
-        return outcome
+        posted, self._posted, lost, self._finite = self._posted, {}, set(), True
+        for sender, message in posted.items():
+            if message is None:
+                lost.add(sender)
+            else:
+                self.rows[sender][:] = message[0]
+                self._finite &= message[1]
+        return self.rows.keys() - posted, lost
+
+    def _is_finite(self) -> bool:
+        """Each message was checked once, for all of its receivers."""
+        return self._finite

@@ -39,13 +39,13 @@ class Links(ABC):
         }
         self._paired = {peer.id for peer in bundle.peers if peer.paired}
         self._pair = model.new_empty(2, len(model)) if self._paired else None
-        self._space = self._host_space = model.new_zeros(max(len(phase.sources) for phase in bundle.phases), width)
+        self._space = self._host_space = self._allocate(model, max(len(each.sources) for each in bundle.phases), width)
         self._staging = None
         if self.through_host and not model.is_cpu:
             self._host_space = torch.zeros(self._space.shape, pin_memory=True)
             self._staging = torch.zeros(len(model) * (1 + bool(self._paired)), pin_memory=True)
         self._model, self._model_bytes = model, len(model) * model.element_size()
-        self._model_array = model.numpy() if model.is_cpu and self.through_host else None
+        self._shape = tuple(model.shape)
         self.missed = set[int]()
         """The sources from which nothing came for the latest round."""
         self.changes = len(bundle.phases) > 1
@@ -67,11 +67,9 @@ class Links(ABC):
 
     def send(self, k: int, model: Tensor, to: int | None = None) -> None:
         """Send to one agent, or to all. Never blocks, and the caller may change `model` at once."""
-        array = self._model_array
-        if array is None or model is not self._model:
-            if model.shape != self._model.shape:
-                raise ValueError(f"A message needs the shape {tuple(self._model.shape)}, not {tuple(model.shape)}")
-            array = self._outgoing(model)
+        array = self._outgoing(model)
+        if array.shape != self._shape:
+            raise ValueError(f"A message needs the shape {self._shape}, not {tuple(array.shape)}")
         receivers = self.receivers if to is None else [to]
         taps = len(self.phase.taps) if to is None else 0
         self.tally.bytes_sent += self._model_bytes * (len(receivers) - taps)
@@ -100,8 +98,7 @@ class Links(ABC):
         self.tally.bytes_received += self.size * (len(self.sources) - len(missed) - len(lost))
         if self._staging is not None:
             self._inbox.copy_(self.landing)
-        # One dot product shows that all is finite; only an overflow or a fault needs a look at each row.
-        if not (missed or lost) and math.isfinite(self._entries.dot(self._entries)):
+        if not (missed or lost) and self._is_finite():
             return self._inbox, self._all_valid
         valid = [self._judge(k, m, row, missed, lost) for m, row in zip(self.sources, self._inbox, strict=True)]
         for row, sound in zip(self._inbox, valid, strict=True):
@@ -131,6 +128,13 @@ class Links(ABC):
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         """Fill `rows` with round k's models. Returns the senders that were missed, and those lost."""
 
+    def _allocate(self, model: Tensor, rows: int, width: int) -> Tensor:
+        return model.new_zeros(rows, width)
+
+    def _is_finite(self) -> bool:
+        """One dot product shows that the whole inbox is. Only an overflow or a fault needs a look at each row."""
+        return math.isfinite(self._entries.dot(self._entries))
+
     def _enter(self, phase: Phase) -> None:
         self.phase, self.sources, self.receivers = phase, phase.sources, [*phase.weights, *phase.taps]
         self._inbox, self.landing = self._space[: len(self.sources)], self._host_space[: len(self.sources)]
@@ -142,7 +146,7 @@ class Links(ABC):
         """A message in the form that `_deliver` takes."""
         if self._staging is not None:
             message = self._staging[: len(message)].copy_(message.detach())
-        return np.ascontiguousarray(message.numpy(force=True), np.float32)
+        return np.ascontiguousarray(lightest(message), np.float32)
 
     def _judge(self, k: int, sender: int, row: Tensor, missed: set[int], lost: set[int]) -> bool:
         if sender in missed:

@@ -22,7 +22,10 @@ _study_flags = stacked(
 @click.argument("path", metavar="FILE")
 @_study_flags
 def sweep_command(**flags: Any) -> None:
-    """Run a grid of experiments over several seeds."""
+    """Run a grid of experiments over several seeds.
+
+    FILE may also name a sweep that ships with byzmesh: leaderboard, two-castle, or figure-1 to figure-10.
+    """
     from launcher.lab.sweeps import sweep
 
     sweep(**flags)

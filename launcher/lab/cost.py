@@ -33,6 +33,10 @@ class Cost:
         judged = evaluations * ((agents + 1) * min(most, sum(data.test_counts)) + 2 * agents * min(most, shard))
         self.steps += steps
         self.seconds += CELL_SECONDS + steps * (STEP_SECONDS + size.entries / ENTRIES_PER_SECOND)
+        # Attackers forge a message per victim, and a search runs the victim's rule several times for each.
+        victims = (experiment.byz or len(experiment.byz_ids or ())) * min(agents, 6)
+        forgeries = experiment.rounds * victims * (5 if "=search" in str(experiment.attack) else 0.7)
+        self.seconds += forgeries * (STEP_SECONDS + size.entries / ENTRIES_PER_SECOND)
         self.seconds += (3 * batch * steps + judged) * size.products / PRODUCTS_PER_SECOND
         kept = evaluations if experiment.keep_snapshots == "all" else 1
         self.disk += 4 * size.entries * (agents * kept + 1) + 30e3 * agents

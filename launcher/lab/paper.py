@@ -14,14 +14,13 @@ from agent.learning.data import Unavailable
 from launcher.lab.bench import Bench, Purpose
 from launcher.lab.cells import Outcome, Row
 from launcher.lab.claims import CLAIMS, MEASURES, verdicts
-from launcher.lab.sweepfile import Settings, Sweep, read_sweep
+from launcher.lab.sweepfile import STUDIES, Settings, Sweep, read_sweep
 from launcher.lab.sweeps import Study, Trial, lay_out, notes, raise_failures, tabulate, write_rows
 from runlog.study.stats import Estimate, grouped, having
 
 if TYPE_CHECKING:
     from runlog.study.page import Part
 
-STUDIES = Path(__file__).with_name("studies")
 MNIST, CIFAR = range(1, 6), range(6, 11)
 QUICK_SEEDS = 3
 QUICK_MNIST = {"rounds": 200, "eval_every": 50}

@@ -17,6 +17,7 @@ from launcher.experiment import INVOCATION, Experiment
 from launcher.planning.seating import traits
 from launcher.settings import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, key_of
 
+STUDIES = Path(__file__).with_name("studies")
 MOST_CELLS = 100_000
 SECTIONS = ("base", "grid", "seeds", "tune")
 CRITERIA = ("validation_loss", "validation_accuracy")

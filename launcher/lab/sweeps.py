@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent.errors import user_path
+from agent.catalogue import canonical
+from agent.errors import unknown, user_path
 from agent.storage import FORMAT
 from launcher.components import choose, options
 from launcher.experiment import Experiment
 from launcher.lab.bench import Bench, Purpose
 from launcher.lab.cells import Cell, Outcome, Row
-from launcher.lab.sweepfile import CRITERIA, Sweep, read_sweep
+from launcher.lab.sweepfile import CRITERIA, STUDIES, Sweep, read_sweep
 from launcher.planning import default_rule
 from launcher.results import RunFailed
 from launcher.settings import COMPONENTS
@@ -54,11 +55,15 @@ def sweep(
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Study:
-    """Run a sweep file. A rerun skips finished cells. If cells fail, the rest is written and `RunFailed` raised."""
-    plan = read_sweep(user_path(path))
+    """Run a sweep file, or a shipped one by its name.
+
+    A rerun skips finished cells. If cells fail, the rest is written and `RunFailed` raised.
+    """
+    path = _located(user_path(path))
+    plan = read_sweep(path)
     bench = Bench(
         Path("runs", plan.name) if out is None else out,
-        Purpose("sweep", str(user_path(path).resolve())),
+        Purpose("sweep", str(path.resolve())),
         jobs,
         scheduler,
         quiet,
@@ -142,6 +147,14 @@ def notes(outcomes: Mapping[str, Outcome], most: int = 6) -> list[str]:
 def raise_failures(outcomes: Mapping[str, Outcome]) -> None:
     if failed := [each.error for each in outcomes.values() if each.status == "failed"]:
         raise RunFailed(f"{len(failed)} of {len(outcomes)} cells failed; a rerun tries only those. First: {failed[0]}")
+
+
+def _located(path: Path) -> Path:
+    if path.is_file() or path.suffix or len(path.parts) > 1:
+        return path
+    if (name := canonical(path.name)) not in (shipped := {file.stem: file for file in STUDIES.glob("*.yaml")}):
+        raise unknown("sweep", path.name, shipped, ", and no such file")
+    return shipped[name]
 
 
 def _report(plan: Sweep, bench: Bench, results: list[Row], curves: list[Row], remarks: list[str]) -> None:

@@ -5,12 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agent.rules.context import Degree, RuleContext
-from agent.rules.geometry import (
-    Floats,
-    clipping,
-    distances,
-    tame_statistics,
-)
+from agent.rules.geometry import Floats, clipping, distances, tame_statistics
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agent.rules.context import Degree, RuleContext
-from agent.rules.geometry import (
-    Floats,
-    squared_distances,
-    tame_statistics,
-)
+from agent.rules.geometry import Floats, squared_distances, tame_statistics
 from attacks.arrays import lightest, namespace
 
 if TYPE_CHECKING:

@@ -1,0 +1,24 @@
+# Every rule against every value attack: `launch sweep leaderboard`.
+format: 1
+base:
+  dataset: mnist
+  byz: 2
+  samples: 1000
+  validation: 2000
+  rounds: 300
+  eval_every: 300
+  checkpoint_every: 0
+grid:
+  beta: [0.1, 100]
+  rule: [none, mean, tm, median, geomed, krum, multi-krum, ios, faba, cc, scc, "scc:tau=adaptive", rtc, cs-plus, gts,
+         nna, balance, ubar, nnm+tm, arc+tm]
+  attack: [absent, gaussian, constant, huge, nan, duplicate, label-flip, ipm, isolation,
+           sign-flip, "sign-flip:scale=search", alie, "alie:scale=search",
+           dissensus, "dissensus:scale=search", spectral, "spectral:scale=search"]
+seeds: 3
+# One radius per rule and β, judged by its worst attack, on held-out training data.
+tune:
+  rule.tau: [0.03, 0.1, 0.3, 1]
+  rule.gamma: [0.1, 0.3, 1]
+  by: validation_accuracy
+  across: attack

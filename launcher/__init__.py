@@ -17,20 +17,29 @@ refuse_shadows()
 
 if TYPE_CHECKING:
     from agent.errors import BadInput
+    from agent.rules.context import Degree, RuleContext
+    from attacks.context import AttackContext, Traits
     from launcher.api import report, resume, run
+    from launcher.comparing import compare
     from launcher.experiment import Experiment
     from launcher.lab.cooperation import cooperation
     from launcher.lab.paper import paper
     from launcher.lab.stability import stability
     from launcher.lab.sweeps import Study, sweep
     from launcher.results import Results, RunFailed
+    from launcher.survey import topology
 
 __all__ = [
+    "AttackContext",
     "BadInput",
+    "Degree",
     "Experiment",
     "Results",
+    "RuleContext",
     "RunFailed",
     "Study",
+    "Traits",
+    "compare",
     "cooperation",
     "paper",
     "report",
@@ -38,18 +47,25 @@ __all__ = [
     "run",
     "stability",
     "sweep",
+    "topology",
 ]
 
 _MODULES = {
+    "AttackContext": "attacks.context",
     "BadInput": "agent.errors",
+    "Degree": "agent.rules.context",
     "Experiment": "launcher.experiment",
     "Results": "launcher.results",
+    "RuleContext": "agent.rules.context",
     "RunFailed": "launcher.results",
     "Study": "launcher.lab.sweeps",
+    "Traits": "attacks.context",
+    "compare": "launcher.comparing",
     "cooperation": "launcher.lab.cooperation",
     "paper": "launcher.lab.paper",
     "stability": "launcher.lab.stability",
     "sweep": "launcher.lab.sweeps",
+    "topology": "launcher.survey",
 }
 
 

@@ -88,6 +88,30 @@ def resume_command(**flags: Any) -> None:
     resume(**flags)
 
 
+@launch.command("compare")
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option("--out", metavar="FILE", help="The report.  [default: a new file under runs/]")
+@click.option("--quiet", is_flag=True, help="Show only warnings and one closing line.")
+def compare_command(**flags: Any) -> None:
+    """Overlay several runs in one report."""
+    from launcher.comparing import compare
+
+    compare(**flags)
+
+
+@launch.command("topology")
+@experiment_flags
+def topology_command(**flags: Any) -> None:
+    """Show degrees, λ and who is at risk, and draw the graph.
+
+    Here --out names the picture: a .png, .svg or .pdf file.
+    """
+    experiment = experiment_from(flags)
+    from launcher.survey import topology
+
+    topology(experiment)
+
+
 @launch.command("agent")
 @click.argument("bundle", type=click.Path(path_type=Path))
 @click.option("--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for the bundle to appear.")

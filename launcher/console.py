@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
 from rich.text import Text
 
 from agent.learning.data import Progress as DownloadProgress
@@ -44,6 +45,12 @@ class Display:
         if not self._quiet:
             self._err.print(message, soft_wrap=True)
 
+    def show(self, tables: Iterable[Table], closing: str) -> None:
+        for table in () if self._quiet else tables:
+            self._out.print(table)
+        if closing:
+            self._out.print(closing, soft_wrap=True)
+
     @contextmanager
     def counting(self, unit: str, total: int) -> Iterator[Callable[[int, str], None]]:
         """A bar on a terminal; elsewhere a line for every twentieth."""
@@ -71,9 +78,10 @@ class Display:
         if self._json:
             print(json.dumps(facts, indent=1))
             return
-        if table and not self._quiet:
-            self._out.print(table_of(title, list(table[0]), [list(row.values()) for row in table], "report.html"))
-        self._out.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+        rows = [list(row.values()) for row in table]
+        self.show(
+            [table_of(title, list(table[0]), rows, "report.html")] if rows else [], f"Report: {folder / 'report.html'}"
+        )
 
     @contextmanager
     def downloads(self) -> Iterator[DownloadProgress]:
@@ -149,6 +157,8 @@ class Display:
         if not self._quiet:
             for table in result_tables(outputs):
                 self._out.print(table)
+            if distrust := describe.distrust(summary):
+                self._out.print(distrust, soft_wrap=True)
         pace = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
         colour = "bold green" if summary["status"] == "finished" else "bold yellow"
         facts = f" on {summary['dataset']}{pace}. Run folder: {folder}"

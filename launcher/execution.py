@@ -85,7 +85,8 @@ def _execute(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, 
             staging.unstage(folder, plan)
         results = conclude(folder, display)
     if problem or results.status in ("failed", "interrupted"):
-        cause = " ".join(results.summary["notes"][:1]) or "Its agents were stopped"
+        lines = (" ".join(results.summary["notes"][:1]) or "Its agents were stopped").splitlines()
+        cause = " ".join(dict.fromkeys([lines[0], lines[-1]]))  # the note has the traceback between them
         raise RunFailed(problem or f"The run failed. {cause.rstrip('.')}. Logs are in {folder.agents}.", results)
     return results
 

@@ -30,7 +30,7 @@ class Supervisor:
         self._folder, self._plan, self._children, self._display = folder, plan, children, display
         self._journals = Journals(folder, plan)
         self._names = [str(n) for n in plan.present]
-        self._problem = ""
+        self._problem, self._told = "", set[str]()
 
     def run(self, first_round: int) -> str:
         """Train, then gather, and return what went wrong beyond the journals' word, if anything.
@@ -96,8 +96,9 @@ class Supervisor:
         else:
             self._mark(n, "failed", f"exit code {code}; see {self._folder.home(n).log}")
         story.refresh()
-        if error := story.end.get("error"):
-            self._display.warn(f"Agent {n} {story.end['status']}: {error}")
+        if (error := story.end.get("error")) and error not in self._told:
+            self._told.add(error)
+            self._display.warn(f"Agent {n} {story.end['status']}: {error.splitlines()[0]}")
         failed = story.end.get("status") == "failed"
         fragile = self._plan.settings["transport"] != "zmq"  # torch.distributed survives no rank's death
         return code == DISK_FULL or fragile or (failed and (n in self._plan.byzantine or not story.ready))

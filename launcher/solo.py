@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.bundle import Bundle, Home
-from agent.errors import BadInput
+from agent.errors import BadInput, described
 from agent.storage import read_record
 from launcher.results import RunFailed
 
@@ -37,4 +37,4 @@ def run_solo(path: Path, wait: float = 0) -> None:
     except Exception as error:
         with suppress(OSError), home.log.open("a", encoding="utf-8") as log:
             traceback.print_exc(file=log)
-        raise RunFailed(f"Agent {bundle.id} failed: {type(error).__name__}: {error}. See {home.log}.") from error
+        raise RunFailed(f"Agent {bundle.id} failed: {described(error)}. See {home.log}.") from error

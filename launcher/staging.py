@@ -9,11 +9,12 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from agent.errors import BadInput
 from agent.learning.data import Dataset
 from agent.plugins import store
-from agent.storage import lock, write_arrays, write_record, write_text
+from agent.storage import lock, replacing, write_arrays, write_record, write_text
 from launcher.config import config_text
 from launcher.planning import Draft
 from runlog.folder import RunFolder
@@ -88,6 +89,22 @@ def unstage(folder: RunFolder, plan: Plan) -> None:
     for home in map(folder.home, plan.present):
         shutil.rmtree(home.shard, ignore_errors=True)
         home.secrets.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(out: Path | None, stem: str, suffix: str) -> Iterator[tuple[Path, BinaryIO]]:
+    """A file that does not exist yet: `out`, or a new one under runs/. It is written only if all goes well."""
+    stamp = time.strftime(f"{stem}-%Y%m%d-%H%M%S")
+    names = (Path("runs", f"{stamp}{f'-{n}' * (n > 1)}{suffix}") for n in itertools.count(1))
+    path = (out or next(name for name in names if not os.path.lexists(name))).absolute()
+    if os.path.lexists(path):
+        raise BadInput(f"{path} exists, and is never overwritten. Choose another --out.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            yield path, file
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
 
 
 def claim(out: Path | None, parent: Path = Path("runs")) -> RunFolder:

@@ -38,7 +38,7 @@ def table_of(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], 
     caption = f"{len(rows) - MOST_ROWS} more in {rest}" if len(rows) > MOST_ROWS else None
     table = Table(title=f"\n{title}", caption=caption, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
     for column in columns:
-        left = column in ("figure", "role", "reasons", "comparison", "rule", "attack")
+        left = column in ("figure", "role", "reasons", "comparison", "rule", "attack", "run", "name", "risks")
         table.add_column(column.replace("_", " "), justify="left" if left else "right", overflow="fold")
     for row in rows[:MOST_ROWS]:
         table.add_row(*map(str, row))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import base64
 import io
-import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -30,32 +30,15 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 SYMBOLS = {"sigma2": "σ²", "delta2": "δ²", "rho": "contraction ρ"}
-LABELLED = 40
 Rows = Sequence[dict[str, Any]]
 
 
-@matplotlib.rc_context(STYLE)
-def graph(plan: Plan) -> str:
-    """Agents on a circle, in id order, so that two runs of one size can be compared by eye."""
-    count, byzantine = len(plan.seats), set(plan.byzantine)
-    angles = 2 * math.pi * np.arange(count) / count
-    spots = np.column_stack([np.sin(angles), np.cos(angles)])
-    figure = Figure(figsize=(5.2, 4.2))
-    axes = figure.add_axes((0, 0.08, 1, 0.92), aspect="equal", xlim=(-1.15, 1.15), ylim=(-1.15, 1.15))
-    thin = min(1.0, math.sqrt(60 / max(1, len(plan.edges))))
-    for hostile, colour, style in ((False, GREY, "-"), (True, RED, "--")):
-        edges = [spots[list(edge)] for edge in plan.edges if bool(byzantine.intersection(edge)) == hostile]
-        axes.add_collection(LineCollection(edges, colors=colour, linestyles=style, linewidths=thin, zorder=1))
-    size = min(480.0, (600 / count) ** 2 + 4)
-    for ids, colour, marker, name in ((plan.honest, BLUE, "o", "honest"), (plan.byzantine, RED, "s", "Byzantine")):
-        if ids:
-            axes.scatter(spots[ids, 0], spots[ids, 1], s=size, c=colour, marker=marker, label=name, zorder=2)
-    if count <= LABELLED:
-        for n, (x, y) in enumerate(spots):
-            axes.text(x, y, str(n), color="white", ha="center", va="center_baseline", size=min(11, 300 / count))
-    axes.set_axis_off()
-    figure.legend(loc="lower center", ncols=2, markerscale=math.sqrt(70 / size))
-    return as_url(figure)
+@contextmanager
+def quiet_fonts() -> Iterator[None]:
+    """A glyph that matplotlib lacks does not matter: the browser draws the text, with its own fonts."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        yield
 
 
 @matplotlib.rc_context(STYLE)
@@ -105,18 +88,19 @@ def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
     axes = figure.add_axes((0.13, 0.16, 0.83, 0.72), xlabel="round")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.grid(alpha=0.25)
-    positive = [value for value in values if value and value > 0]
-    if name.endswith("accuracy"):
+    if name.endswith(("accuracy", "distrusted")):
         axes.yaxis.set_major_formatter(percent)
-    elif (
-        name.endswith(("loss", "consensus_error", "optimization_error", "sigma2"))
-        and positive
-        and max(positive) > 100 * min(positive)
-    ):
+    elif name.endswith(("loss", "consensus_error", "optimization_error", "sigma2")):
+        widen(axes, values)
+    return figure, axes
+
+
+def widen(axes: Axes, values: Sequence[float | None]) -> None:
+    """Take a log scale if the values span more than two powers of ten."""
+    if (positive := [value for value in values if value and value > 0]) and max(positive) > 100 * min(positive):
         axes.set_yscale("log", nonpositive="mask")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
-    return figure, axes
 
 
 def _line(axes: Axes, rows: Rows, name: str, **style: Any) -> None:

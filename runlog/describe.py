@@ -9,7 +9,7 @@ from typing import Any
 from runlog.plan import Plan
 
 
-def listing(ids: Iterable[int], most: int = 12) -> str:
+def listing(ids: Iterable[object], most: int = 12) -> str:
     items = list(map(str, ids))
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
@@ -17,16 +17,18 @@ def listing(ids: Iterable[int], most: int = 12) -> str:
 def setup(plan: Plan) -> dict[str, str]:
     settings, seats = plan.settings, plan.seats
     honest = [seats[n] for n in plan.honest]
-    degrees = _span([len(seat.weights) for seat in honest])
+    degrees = span([len(seat.weights) for seat in honest])
     topology = settings["topology"] + (f" (p = {settings['p']})" if settings["topology"] == "er" else "")
     partition = settings["partition"] + (f" (β = {settings['beta']:g})" if "dirichlet" in settings["partition"] else "")
+    named = plan.names and not all(name.isdigit() for name in plan.names)
     return {
         "graph": f"{topology}, {len(seats)} agents, {len(plan.edges)} edges, honest degree {degrees}, "
-        f"λ = {plan.spectral_gap:.3f}",
+        f"λ = {plan.spectral_gap:.3f}" + (f"; redrawn every {plan.rewiring.every:,} round(s)" if plan.rewiring else ""),
+        **({"names": listing(f"{n} is {name}" for n, name in enumerate(plan.names))} if named else {}),
         "attackers": _attackers(plan),
-        "rule": f"{settings['rule']}, tolerance b = {_span([seat.tolerance for seat in honest])}",
+        "rule": f"{settings['rule']}, tolerance b = {span([seat.tolerance for seat in honest])}",
         "data": f"{plan.data.name}, {settings['split']} split, {partition}, "
-        f"{_span([seat.samples for seat in honest])} samples per honest agent",
+        f"{span([seat.samples for seat in honest])} samples per honest agent",
         "training": f"{settings['model']}, {plan.rounds:,} rounds, batch {settings['batch_size']}, "
         f"lr {settings['lr']:g} ({settings['schedule']}), l2 {settings['l2']:g}, seed {plan.seed}" + _extras(settings),
         "transport": ", ".join([settings["transport"], *["encrypted"] * settings["encrypt"], *settings["link"]]),
@@ -59,6 +61,19 @@ def faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def distrust(summary: dict[str, Any]) -> str:
+    """Empty if the rule reports no weights."""
+    if not (trust := summary["trust"]):
+        return ""
+    shares = [
+        f"{value:.1%} of the {whose} messages"
+        for whose, key in (("attackers'", "byzantine_distrusted"), ("honest", "honest_distrusted"))
+        if (value := trust[key]) is not None
+    ]
+    wrongly = "" if trust["wrongly"] is None else f" {trust['wrongly']:.1%} of its distrust fell on honest agents."
+    return f"The rule distrusted {' and '.join(shares)}.{wrongly}"
+
+
 def why(reasons: dict[str, int]) -> str:
     return ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
 
@@ -87,5 +102,5 @@ def _attackers(plan: Plan) -> str:
     return f"{attacks} ({plan.settings['knowledge']}, {taps} tap{'s' * (taps != 1)})"
 
 
-def _span(values: list[int]) -> str:
+def span(values: list[int]) -> str:
     return f"{min(values):,}" if min(values) == max(values) else f"{min(values):,} to {max(values):,}"

@@ -30,6 +30,7 @@ class RunFolder:
         self.gather_log = self.gathered.path / "log"
         self.metrics = path / "metrics.csv"
         self.agent_metrics = path / "agents.csv"
+        self.trust = path / "trust.csv"
         self.summary = path / "summary.json"
         self.model = path / "model.pt"
         self.report = path / "report.html"
@@ -39,7 +40,7 @@ class RunFolder:
     @property
     def outputs(self) -> list[Path]:
         """What a reader derives, and can derive again."""
-        return [self.metrics, self.agent_metrics, self.summary, self.model, self.report]
+        return [self.metrics, self.agent_metrics, self.trust, self.summary, self.model, self.report]
 
     @property
     def contents(self) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Write what users open: summary.json, the two CSV files and the report."""
+"""Write what users open: summary.json, the CSV files and the report."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from agent.storage import FORMAT, lock, write_text
 from runlog.figures import FIGURES, OWN_FIGURES, PER_ROUND_THEORY, Evaluation, cached
 from runlog.folder import RunFolder
 from runlog.journals import Journals
+from runlog.mirror import mirror
 from runlog.plan import Plan
 from runlog.summary import Facts, summarize
+from runlog.trust import COLUMNS, trust_rows
 
 LOCK_SECONDS = 10
 
@@ -26,15 +28,16 @@ class Outputs:
     summary: Facts
     metrics: list[Facts]
     agent_metrics: list[Facts]
+    trust: list[Facts]
 
 
 def read_outputs(folder: RunFolder) -> Outputs:
     plan = folder.read_plan()
     journals = Journals(folder, plan)
     evaluations = [e for k in folder.gathered.rounds() if (e := cached(folder, k))]
-    summary = summarize(plan, journals, evaluations)
+    summary = summarize(plan, journals, evaluations, trust := trust_rows(folder, plan))
     own = [row for evaluation in evaluations for row in _own_rows(evaluation)]
-    return Outputs(plan, summary, [_row(evaluation) for evaluation in evaluations], own)
+    return Outputs(plan, summary, [_row(evaluation) for evaluation in evaluations], own, trust)
 
 
 def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
@@ -46,6 +49,10 @@ def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
         columns = list(outputs.metrics[0]) if outputs.metrics else ["round", *FIGURES, "honest_agents"]
         write_csv(folder.metrics, columns, outputs.metrics, facts)
         write_csv(folder.agent_metrics, ["round", "agent", *OWN_FIGURES], outputs.agent_metrics, facts)
+        if outputs.trust:
+            write_csv(folder.trust, COLUMNS, outputs.trust, facts)
+        if outputs.plan.settings.get("tensorboard"):
+            mirror(folder.tensorboard, outputs.metrics)
         write_text(folder.summary, json.dumps(outputs.summary, indent=1, allow_nan=False) + "\n")
         if report:
             from runlog.report import render

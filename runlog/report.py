@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 import jinja2
+import matplotlib
 
-from runlog import charts, describe
+from runlog import charts, describe, graph_charts
 from runlog.figures import FIGURES, OWN_FIGURES, VALIDATION, show
 from runlog.theory.theorems import QUANTITIES, TERMS
 
@@ -50,9 +50,9 @@ def template(name: str) -> jinja2.Template:
 
 def render(outputs: Outputs) -> str:
     plan = outputs.plan
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
-        layout = {"graph": charts.graph(plan), "class_mix": charts.class_mix(plan)}
+    with charts.quiet_fonts(), matplotlib.rc_context(charts.STYLE):
+        graph = charts.as_url(graph_charts.graph(len(plan.seats), plan.edges, plan.byzantine))
+        layout = {"graph": graph, "class_mix": charts.class_mix(plan)}
     return template("report.html").render(
         quantities=QUANTITIES,
         terms=TERMS,
@@ -61,12 +61,27 @@ def render(outputs: Outputs) -> str:
         setup=describe.setup(plan),
         faults=describe.faults(outputs.summary),
         curves=_curves(outputs),
+        trust=_trust(outputs),
+        distrust=describe.distrust(outputs.summary),
         figures=FIGURES | {name: meaning for name, meaning in VALIDATION.items() if name in outputs.summary},
         own_figures=OWN_FIGURES,
         show=show,
         why=describe.why,
         **layout,
     )
+
+
+def _trust(outputs: Outputs) -> dict[str, str]:
+    if not (rows := outputs.trust):
+        return {}
+    return {
+        "The half of an edge that touches an agent shows how it treated the other end: the thicker, the more weight it "
+        "kept; the darker, the more often it was distrusted.": graph_charts.trust_graph(outputs.plan, rows),
+        "How often each sender was distrusted by its honest neighbours. A square marks an attacker.": (
+            graph_charts.trust_map(outputs.plan, rows)
+        ),
+        "The share of honest and of Byzantine messages that was distrusted.": graph_charts.trust_curves(rows),
+    }
 
 
 def _curves(outputs: Outputs) -> dict[str, str]:

@@ -9,17 +9,21 @@ from typing import Any
 
 from agent.storage import FORMAT
 from agent.tally import Tally
+from runlog.describe import listing
 from runlog.figures import FIGURES, OWN_FIGURES, VALIDATION, Evaluation
 from runlog.journals import Journals, Story
 from runlog.plan import Plan, Seat
 from runlog.theory.theorems import diagnose
+from runlog.trust import verdicts
 
 Facts = dict[str, Any]
 
 
-def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation]) -> Facts:
+def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], trust: list[Facts]) -> Facts:
     last = evaluations[-1] if evaluations else None
     agents = [_agent(seat, journals.stories.get(seat.id), last) for seat in plan.seats]
+    for agent, name in zip(agents, plan.names, strict=False):
+        agent["name"] = name
     paces = [story.ms_per_round for story in journals.honest.values() if story.ms_per_round]
     return {
         "format": FORMAT,
@@ -36,6 +40,7 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation]) -> 
         "lambda": plan.spectral_gap,
         "warnings": plan.warnings,
         "notes": list(_notes(plan, agents, journals, evaluations)),
+        "trust": verdicts(trust),
         "diagnostics": diagnose(plan, evaluations),
         "agents": agents,
     }
@@ -116,10 +121,15 @@ def _honest_misses(plan: Plan, agents: list[Facts]) -> dict[int, int]:
 
 
 def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
+    ends: dict[tuple[str, str, str], list[int]] = {}
     for agent in sorted(agents, key=lambda agent: agent["status"] != "killed"):  # the likely cause first
         if agent["status"] in ("failed", "killed") and agent["error"]:
-            yield f"Agent {agent['id']} ({agent['role']}) {agent['status']}: {agent['error']}"
-        elif agent["role"] == "honest" and agent["status"] not in ("finished", "running") and journals.finished():
+            ends.setdefault((agent["role"], agent["status"], agent["error"]), []).append(agent["id"])
+    for (role, status, error), ids in ends.items():
+        yield f"Agent{'s' * (len(ids) > 1)} {listing(ids)} ({role}) {status}: {error}"
+    told = {n for ids in ends.values() for n in ids}
+    for agent in (agents[n] for n in plan.honest if n not in told) if journals.finished() else ():
+        if agent["status"] not in ("finished", "running"):
             yield f"Agent {agent['id']} (honest) did not finish: {agent['status']} after round {agent['rounds']}."
     yield from _lapses(plan, agents)
     if partial := [e for e in evaluations if len(e.covers) < len(plan.honest)]:

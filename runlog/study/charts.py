@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -40,7 +40,7 @@ def finish(figure: Figure) -> None:
     """Add one legend for all panels, and cut off what wide intervals drew outside the possible values."""
     for axes in figure.axes:
         low, high = axes.get_ylim()
-        if axes.get_title().endswith(("accuracy", "loss")):
+        if axes.get_title().endswith(("accuracy", "loss")) and axes.get_yscale() == "linear":
             axes.set_ylim(max(low, 0), min(high, 1) if axes.get_title().endswith("accuracy") else high)
     entries = {
         text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
@@ -53,7 +53,7 @@ def finish(figure: Figure) -> None:
 def draw_curves(row: Sequence[Axes], series: Series, order: Sequence[str] = ()) -> None:
     """Over rounds, with the interval as a band. `order` gives each series the same look in every row."""
     for name, axes in zip(SHOWN, row, strict=True):
-        for (text, rows), style in zip(series.items(), _styles(series, order), strict=True):
+        for (text, rows), style in zip(series.items(), styles(series, order), strict=True):
             points = {k: over_seeds(some, name) for (k,), some in sorted(grouped(rows, ["round"]).items())}
             band(axes, points, label=text, color=style["color"], linestyle=style["linestyle"])
         axes.set_xlabel("round")
@@ -70,7 +70,7 @@ def draw_points(row: Sequence[Axes], series: Series, key: str, joined: bool, ref
     """Final figures against the values of `key`, with error bars. References are level lines with bands."""
     values = list(dict.fromkeys(each[key] for rows in series.values() for each in rows))
     for name, axes in zip(SHOWN, row, strict=True):
-        for position, ((text, rows), style) in enumerate(zip(series.items(), _styles(series), strict=True)):
+        for position, ((text, rows), style) in enumerate(zip(series.items(), styles(series), strict=True)):
             points = {values.index(value): over_seeds(some, name) for (value,), some in grouped(rows, [key]).items()}
             x = np.array(list(points)) + (0.07 if joined else 0.18) * (position - (len(series) - 1) / 2)
             style |= {"markersize": 4.5, "linewidth": 1.2} | ({} if joined else {"linestyle": ""})
@@ -93,7 +93,9 @@ def heat_map(rows: Sequence[Row], name: str = "test_accuracy") -> Figure:
     table: list[list[Estimate | None]] = [[cells.get((rule, attack)) for attack in attacks] for rule in rules]
     for line in table:
         line.append(min(filter(None, line), key=lambda each: -math.inf if math.isnan(each.mean) else each.mean))
-    figure = Figure(figsize=(2.2 + 1.25 * (len(attacks) + 1), 1.0 + 0.5 * len(rules)), layout="constrained")
+    crowded = len(attacks) > 8
+    wide, high = (0.52, 0.36) if crowded else (1.25, 0.5)
+    figure = Figure(figsize=(2.2 + wide * (len(attacks) + 1), 1.0 + crowded + high * len(rules)), layout="constrained")
     axes = figure.subplots()
     means = np.array([[each.mean if each else math.nan for each in line] for line in table])
     axes.imshow(means, cmap="cividis", vmin=0, vmax=1, aspect="auto", interpolation="none")
@@ -101,20 +103,27 @@ def heat_map(rows: Sequence[Row], name: str = "test_accuracy") -> Figure:
         each = table[i][j]
         text = "" if each is None else "diverged" if math.isnan(mean) else f"{mean:.1%}"
         text += f"\n± {each.margin:.1%}" if each and not math.isnan(each.margin) else ""
+        text = text.replace("%", "").replace("diverged", "div.") if crowded else text
         weight = "bold" if j == len(attacks) else "normal"
         axes.text(
-            j, i, text, ha="center", va="center", size=9, weight=weight, color="white" if mean < 0.55 else "black"
+            j,
+            i,
+            text,
+            ha="center",
+            va="center",
+            size=9 - 1.5 * crowded,
+            weight=weight,
+            color="white" if mean < 0.55 else "black",
         )
     axes.axvline(len(attacks) - 0.5, color="white", linewidth=5)
-    tilt = 20 if max(len(str(attack)) for attack in attacks) > 14 else 0
-    axes.set_xticks(
-        range(len(attacks) + 1), [*(attack or "no attack" for attack in attacks), "worst case"], rotation=tilt
-    )
+    names = [*(attack or "no attack" for attack in attacks), "worst case"]
+    tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded or max(map(len, names)) > 14 else {}
+    axes.set_xticks(range(len(names)), names, rotation_mode="anchor", **tilt)
     axes.set_yticks(range(len(rules)), rules)
     axes.spines[:].set_visible(False)
     return figure
 
 
-def _styles(series: Series, order: Sequence[str] = ()) -> list[dict[str, Any]]:
+def styles(series: Collection[str], order: Sequence[str] = ()) -> list[dict[str, Any]]:
     looks = dict(zip(order or series, zip(cycle(COLOURS), cycle(DASHES), cycle(MARKERS)), strict=False))
     return [dict(zip(("color", "linestyle", "marker"), looks[text], strict=True)) for text in series]

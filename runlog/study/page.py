@@ -19,5 +19,9 @@ class Part:
     rows: Sequence[Row] = ()
 
 
+def page(title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequence[str] = ()) -> str:
+    return template("study.html").render(title=title, intro=intro, parts=parts, notes=notes)
+
+
 def write_page(path: Path, title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequence[str] = ()) -> None:
-    write_text(path, template("study.html").render(title=title, intro=intro, parts=parts, notes=notes))
+    write_text(path, page(title, intro, parts, notes))

@@ -33,7 +33,8 @@ def parts(results: Sequence[Row], curves: Sequence[Row], axes: Sequence[str], tu
     )
     table = Part("Final figures", caption, rows=final_table(results, [*axes, *tuned]))
     with matplotlib.rc_context(STYLE):
-        return [*_heat_maps(results, axes), table, *_curves(curves, axes)]
+        has_curves = len({row["round"] for row in curves}) > 2
+        return [*_heat_maps(results, axes), table, *(_curves(curves, axes) if has_curves else ())]
 
 
 def _heat_maps(results: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:
@@ -42,11 +43,10 @@ def _heat_maps(results: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:
         others += ["byz"] * (len({row["byz"] for row in results} - {0}) > 1)
         for point, rows in list(grouped(results, others).items())[:MOST_CHARTS]:
             caption = "Test accuracy of each rule under each attack. A rule is only as good as its worst case."
-            yield Part(
-                ": ".join(filter(None, ["Rules against attacks", label(others, point)])),
-                caption,
-                as_url(charts.heat_map(rows)),
-            )
+            heading = ": ".join(filter(None, ["Rules against attacks", label(others, point)]))
+            yield Part(heading, caption, as_url(charts.heat_map(rows)))
+            caption = "The same for the agents' own models. The average can look fine while every agent is isolated."
+            yield Part("", caption, as_url(charts.heat_map(rows, "local_test_accuracy")))
 
 
 def _curves(curves: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:

@@ -1,84 +1,113 @@
-"""Speed and memory, each beside its baseline in the same run. Needs MNIST. Prints a Markdown table.
+"""Every speed and memory target, each beside its baseline from the same run. Needs MNIST. Prints a Markdown table.
 
-python benchmarks/run.py [--repeats 5] [--rounds 2000]
+python benchmarks/run.py [--repeats 5] [--only rounds,rules,exchange,scale,long,start]
 """
 
 from __future__ import annotations
 
 import argparse
-import json
-import signal
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from statistics import median
 
-import psutil
+from watching import LAUNCH, launched, script, watched
 
-from agent.journal import parse
-
-HERE = Path(__file__).parent
-LAUNCH = [str(Path(sys.executable).with_name("launch")), "--dataset", "mnist", "--json"]
-SECONDS = 600
+Figures = dict[str, float]
+Row = tuple[str, str, float, str, float]
+"""The work, what was measured, the figure, its unit, and the most that it may be."""
 
 
-def measured(command: list[str]) -> dict[str, float]:
-    result: dict[str, float] = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=SECONDS))
-    return result
+def interleaved(work: dict[str, Callable[[], Figures]], repeats: int) -> dict[str, Figures]:
+    """Medians. The jobs take turns, so that a drift in the machine's speed meets all of them alike."""
+    runs = [{name: job() for name, job in work.items()} for _ in range(repeats)]
+    print(runs, file=sys.stderr)
+    return {name: {key: median(run[name][key] for run in runs) for key in runs[0][name]} for name in work}
 
 
-def launched(*flags: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        return measured([*LAUNCH, "--out", folder, *flags])
+def ratio(work: str, ours: float, theirs: float, baseline: str, target: float) -> Row:
+    return work, f"{ours:,.2f} ms against {theirs:,.2f}", ours / theirs, f"× {baseline}", target
 
 
-def start_and_stop() -> dict[str, float]:
-    """Seconds until every agent has done a round, total PSS in mid-run, and seconds from Ctrl-C to the exit."""
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.time()
-        command = [*LAUNCH, "--out", folder, "--rounds", "1000000"]
-        with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as launcher:
-            try:
-                while len(list(Path(folder).glob("gathered/*.json"))) < 5 and time.time() < began + SECONDS:
-                    time.sleep(0.25)
-                family = [launcher, *launcher.children(recursive=True)]
-                memory = [process.memory_full_info() for process in family]
-            finally:
-                stopping = time.time()
-                launcher.send_signal(signal.SIGINT)
-                launcher.wait(SECONDS)
-        stopped = time.time()
-        journals = [parse(path.read_bytes()) for path in Path(folder).glob("agents/*/journal.jsonl")]
-    first = max(next(record["time"] for record in journal if record["round"] > 0) for journal in journals)
-    pss = sum(getattr(each, "pss", each.rss) for each in memory)  # only Linux reports PSS
-    return {"first": first - began, "pss": pss / 1e6, "stop": stopped - stopping}
+def rounds(repeats: int) -> Iterator[Row]:
+    work = {
+        "floor": lambda: script("floor.py", 1000),
+        "zmq": lambda: launched(1000),
+        "attacked": lambda: launched(1000, "--byz", "2", "--attack", "alie"),
+        "loop": lambda: script("plain_loop.py", 1000),
+        "inproc": lambda: launched(1000, "--transport", "inproc"),
+    }
+    found = interleaved(work, repeats)
+    if (worst := min(each["test_accuracy"] for each in found.values())) < 0.89:
+        sys.exit(f"A job reached only {worst:.1%}, so the jobs did not do the same work.")
+    pace = {name: each["ms_per_round"] for name, each in found.items()}
+    yield ratio("reference job on `zmq`", pace["zmq"], pace["floor"], "the floor", 1.25)
+    yield ratio("", pace["zmq"], pace["loop"], "the plain loop", 1)
+    yield ratio("the same with 2 attackers, `ios`, `alie`", pace["attacked"], pace["floor"], "the floor", 2)
+    yield ratio("reference job on `inproc`", pace["inproc"], pace["loop"], "the plain loop", 0.25)
+
+
+def rules(repeats: int) -> Iterator[Row]:
+    for name, baseline in (("tm", "a sort"), ("ios", "a loop of norms and copies")):
+        found = script("rules.py", name, repeats)
+        work = f"`{name}` on 7 vectors of 11 million floats"
+        yield ratio(work, found["ms"], found["baseline_ms"], baseline, 1 / 8)
+        yield "", "peak memory beyond its inputs", found["vectors"], "vectors", 2
+
+
+def exchange(repeats: int) -> Iterator[Row]:
+    found = interleaved({how: lambda how=how: script("exchange.py", how) for how in ("bare", "links")}, repeats)
+    yield ratio("45 MB models among 4 agents", found["links"]["ms"], found["bare"]["ms"], "bare ZeroMQ", 1.5)
+
+
+def scale(repeats: int) -> Iterator[Row]:
+    def job(agents: int, count: int) -> Figures:
+        return watched(count, "--agents", agents, "--byz", agents // 20, "--topology", "regular:degree=6")
+
+    found = interleaved({"100": lambda: job(100, 200), "1000": lambda: job(1000, 60)}, min(repeats, 3))
+    small, large = (found[name]["ms_per_round"] * 1000 / (3 * int(name)) for name in found)
+    yield "1,000 agents against 100", f"{large:.0f} µs per edge and round against {small:.0f}", large / small, "×", 1.5
+    yield "", "missed, at either size", sum(each["missed"] for each in found.values()), "messages", 0
+    yield "", "private memory of the largest agent", max(each["private"] for each in found.values()), "MB", 15
+    yield "", "all 1,000 have done a round after", found["1000"]["first"], "s", 60
+
+
+def long(repeats: int) -> Iterator[Row]:
+    found = interleaved({"short": lambda: watched(2000), "long": lambda: watched(20_000)}, min(repeats, 1))
+    short, longer = found["short"], found["long"]
+    # "The same" is taken as within a tenth.
+    yield ratio("20,000 rounds against 2,000", longer["ms_per_round"], short["ms_per_round"], "", 1.1)
+    yield "", f"{longer['pss']:.0f} MB against {short['pss']:.0f}", longer["pss"] / short["pss"], "×", 1.1
+
+
+def start(repeats: int) -> Iterator[Row]:
+    def timed(*flags: str) -> Figures:
+        began = time.perf_counter()
+        subprocess.run([LAUNCH, *flags], capture_output=True, timeout=60)
+        return {"seconds": time.perf_counter() - began}
+
+    refusals = (["--help"], ["--agnets", "3"], ["--rule", "iso"])
+    work = {" ".join(flags): lambda flags=flags: timed(*flags) for flags in refusals}
+    found = interleaved(work | {"default": lambda: watched(2000, interrupt_at=400)}, repeats)
+    for flags in work:
+        yield f"`launch {flags}`", "", found[flags]["seconds"], "s", 0.5
+    yield "the default command", "all have done a round after", found["default"]["first"], "s", 4
+    yield "", "total PSS", found["default"]["pss"], "MB", 500
+    yield "", "Ctrl-C to exit, report included", found["default"]["stop"], "s", 3
 
 
 def main() -> None:
+    groups = {group.__name__: group for group in (rounds, rules, exchange, scale, long, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--rounds", default="2000")
+    parser.add_argument("--only", default=",".join(groups))
     options = parser.parse_args()
-    rounds = ("--rounds", options.rounds)
-    work = {
-        "floor": lambda: measured([sys.executable, str(HERE / "floor.py"), options.rounds]),
-        "plain loop": lambda: measured([sys.executable, str(HERE / "plain_loop.py"), options.rounds]),
-        "`zmq`": lambda: launched(*rounds),
-        "`inproc`": lambda: launched(*rounds, "--transport", "inproc"),
-        "`zmq`, 2 attackers, `ios`, `alie`": lambda: launched(*rounds, "--byz", "2", "--attack", "alie"),
-    }
-    runs = [{name: job() for name, job in work.items()} for _ in range(options.repeats)]
-    paces = {name: [run[name]["ms_per_round"] for run in runs] for name in work}
-    print("| job | ms per round | range | × floor | × plain loop | test accuracy |\n|---|--:|--:|--:|--:|--:|")
-    for name, values in paces.items():
-        ratios = " | ".join(f"{median(values) / median(paces[base]):.2f}" for base in ("floor", "plain loop"))
-        spread = f"{min(values):.2f} to {max(values):.2f}"
-        print(f"| {name} | {median(values):.2f} | {spread} | {ratios} | {runs[0][name]['test_accuracy']:.1%} |")
-    starts = [start_and_stop() for _ in range(options.repeats)]
-    first, pss, stop = (median(start[key] for start in starts) for key in ("first", "pss", "stop"))
-    print(f"\nFirst round after {first:.1f} s; {pss:.0f} MB total PSS; Ctrl-C to exit {stop:.1f} s.")
+    print("| work | measured | result | target | met |\n|---|---|--:|--:|---|")
+    for group in [groups[name] for name in options.only.split(",")]:
+        for work, measured, figure, unit, target in group(options.repeats):
+            met = "yes" if figure <= target else "**no**"
+            print(f"| {work} | {measured} | {figure:.3g} {unit} | ≤ {target:g} | {met} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -21,6 +24,9 @@ _BOOT = (
     "from launcher.forkserver import main; main(int(sys.argv[1]), int(sys.argv[2]))"
 )
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_READ_AT_IMPORT = ("PYTHON", "LD_", "CUDA", "PYTORCH", "TORCH", "ATEN", "MKL", "OPENBLAS", "NPY")
+SPARE_SECONDS = 15.0
+_spares: list[tuple[int, Children, threading.Timer]] = []
 
 
 class ServerLost(Exception):
@@ -36,15 +42,20 @@ class Children:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                env=os.environ | _ONE_THREAD,
+                env=_environment(),
                 start_new_session=True,  # Ctrl-C reaches only the launcher, which ends the run in order
             )
         self._connection = Connection(ours.detach())
         self.running: set[str] = set()
         self.exits: dict[str, int] = {}
+        self.origin = _origin()
+
+    def is_fit(self) -> bool:
+        """Whether it is as good as one that is started now."""
+        return self.origin == _origin() and self._server.poll() is None and not self.running
 
     def start(self, name: str, job: str, path: Path, log: Path) -> None:
-        self._order(name=name, job=job, path=str(path), log=str(log))
+        self._order(name=name, job=job, path=str(path), log=str(log), folder=_folder(), environment=_environment())
         self.running.add(name)
 
     def poll(self, seconds: float) -> dict[str, int]:
@@ -88,3 +99,59 @@ class Children:
             self._connection.send_bytes(json.dumps(order).encode())
         except ConnectionError as error:
             raise ServerLost from error
+
+
+@contextmanager
+def warm_children() -> Iterator[Children]:
+    """A server that is kept for a few seconds after a run, so that a script's next run need not import torch again."""
+    children = _take_spare()
+    if children and not children.is_fit():
+        children.close()
+        children = None
+    children = children or Children()
+    children.exits.clear()
+    try:
+        yield children
+    except BaseException:
+        children.close()
+        raise
+    # On Linux a server dies with the thread that started it.
+    if threading.current_thread() is threading.main_thread() and children.is_fit():
+        timer = threading.Timer(SPARE_SECONDS, _close_spare)
+        timer.daemon = True
+        _spares.append((os.getpid(), children, timer))
+        timer.start()
+    else:
+        children.close()
+
+
+def _take_spare() -> Children | None:
+    with suppress(IndexError):
+        owner, children, timer = _spares.pop()
+        timer.cancel()
+        return children if owner == os.getpid() else None
+    return None
+
+
+@atexit.register
+def _close_spare() -> None:
+    if children := _take_spare():
+        children.close()
+
+
+def _environment() -> dict[str, str]:
+    return os.environ | _ONE_THREAD
+
+
+def _folder() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        return "/"
+
+
+def _origin() -> object:
+    """What a server takes from its launcher once and for all."""
+    loading = {key: value for key, value in os.environ.items() if key.startswith(_READ_AT_IMPORT)}
+    limits = [resource.getrlimit(limit) for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_FSIZE)]
+    return list(sys.path), loading, limits, getattr(os, "sched_getaffinity", int)(0)

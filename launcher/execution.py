@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from agent.errors import BadInput
@@ -11,7 +11,7 @@ from agent.learning.data import Dataset
 from agent.storage import is_disk_full
 from launcher import rewinding, staging
 from launcher.addresses import allow_open_files, check_listenable
-from launcher.children import Children
+from launcher.children import warm_children
 from launcher.console import Display
 from launcher.deploy import torchrun
 from launcher.planning import Draft
@@ -100,7 +100,7 @@ def _train(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, di
         return ""
     if torchrun.rank() == 0:
         return _lead(folder, plan, first_round, dataset, display)
-    with closing(Children()) as children:  # it imports torch while the shards are written
+    with warm_children() as children:  # it imports torch while the shards are written
         staging.stage(folder, plan, dataset)
         return Supervisor(folder, plan, children, display).run(first_round)
 

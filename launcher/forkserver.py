@@ -23,6 +23,7 @@ from typing import Any, NoReturn
 
 PR_SET_PDEATHSIG = 1
 POLL_SECONDS = 0.02
+_INHERITED = dict(os.environ)
 
 
 def main(descriptor: int, launcher: int) -> NoReturn:
@@ -34,7 +35,7 @@ def main(descriptor: int, launcher: int) -> NoReturn:
     connection, children = Connection(descriptor), dict[int, str]()
     with suppress(EOFError, ConnectionError):
         while True:
-            while connection.poll(POLL_SECONDS):
+            while connection.poll(POLL_SECONDS if children else None):
                 _obey(json.loads(connection.recv_bytes()), jobs, children, connection)
             while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 news = {"name": children.pop(ended[0]), "exit": os.waitstatus_to_exitcode(ended[1])}
@@ -73,10 +74,12 @@ def _preload() -> dict[str, Callable[[Path], None]]:
     from agent.process import run_agent
     from agent.storage import adapter
     from agent.tally import Tally
+    from runlog.figures import Evaluation
     from runlog.gather import follow, gather
+    from runlog.plan import Plan
 
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
-    for kind in (Bundle, Secrets, Tally):
+    for kind in (Bundle, Secrets, Tally, Plan, Evaluation):
         adapter(kind)
     for catalogue in (ATTACKS, MODELS, RULES, SCHEDULES):
         assert catalogue.functions
@@ -100,6 +103,10 @@ def _obey(order: dict[str, Any], jobs: dict[str, Any], children: dict[int, str],
     try:
         connection.close()
         die_with(server)
+        os.chdir(order["folder"])
+        if order["environment"] != _INHERITED:
+            os.environ.clear()
+            os.environ.update(order["environment"])
         _work(jobs[order["job"]], Path(order["path"]), Path(order["log"]))
     finally:
         os._exit(1)

@@ -20,6 +20,8 @@ from runlog.plan import Plan
 from runlog.vigil import Vigil
 
 POLL_SECONDS = 0.25
+CROWD = 100
+"""Above this many agents, their journals are read only once a second."""
 STOP_SECONDS = 0.4
 ATTACKER_SECONDS = 2.0
 HURRIED_GATHER_SECONDS = 0.8
@@ -67,7 +69,7 @@ class Supervisor:
         """Until no honest agent runs. False if the run has to be cut short."""
         vigil = Vigil(self._journals)
         while running := [n for n in self._plan.honest if self._is_running(n)]:
-            ended = self._children.poll(POLL_SECONDS)
+            ended = self._children.poll(POLL_SECONDS if len(running) <= CROWD else 1.0)
             self._journals.refresh()
             self._display.advance(self._folder, self._journals)
             if [name for name, code in ended.items() if name.isdigit() and self._is_fatal(int(name), code)]:

@@ -17,10 +17,13 @@ from runlog.evaluation import Evaluator, average
 from runlog.figures import cached
 from runlog.folder import RunFolder
 from runlog.journals import Journals
+from runlog.mirror import append
 from runlog.samples import run_samples
 from runlog.theory.measure import Instruments
 
 POLL_SECONDS = 0.1
+IDLE_FACTOR = 50
+"""However many journals there are, looking for news takes a fiftieth of a core at most."""
 
 
 class Gatherer:
@@ -28,6 +31,7 @@ class Gatherer:
         self.folder, self.plan, self._data_dir = folder, folder.read_plan(), data_dir
         self.journals = Journals(folder, self.plan)
         self._tried: dict[int, dict[int, int]] = {}
+        self._shown = -1
         folder.gathered.path.mkdir(exist_ok=True)
 
     def gather_newest(self) -> bool:
@@ -44,6 +48,7 @@ class Gatherer:
         """Gather one round and prune, if there is one."""
         if found := self.gather_newest():
             self.prune()
+            self._show_on_tensorboard()
         return found
 
     def gather_all(self) -> None:
@@ -68,6 +73,13 @@ class Gatherer:
         for snapshots in (self.folder.home(n).snapshots for n in self.plan.honest):
             for k in done.intersection(snapshots.rounds()):
                 snapshots.at(k).unlink(missing_ok=True)
+
+    def _show_on_tensorboard(self) -> None:
+        """Only ever later rounds, since TensorBoard joins points as they come. The rest follow at the end."""
+        newest = max(self.folder.gathered.rounds(), default=-1) if self.plan.settings.get("tensorboard") else -1
+        if newest > self._shown and (evaluation := cached(self.folder, newest)):
+            self._shown = newest
+            append(self.folder.tensorboard, [{"round": newest, **evaluation.average}])
 
     @cached_property
     def _evaluator(self) -> Evaluator:
@@ -118,8 +130,9 @@ def follow(path: Path) -> None:
     gatherer = Gatherer(RunFolder(path))
     # Light evaluations can yield to the agents. Heavy ones would starve, and their snapshots fill the disk.
     if gatherer.plan.model.name == "softmax" and gatherer.plan.settings["keep_snapshots"] == "all":
-        os.nice(10)
+        os.nice(19)
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
     while True:
+        began = time.process_time()
         if not gatherer.step():
-            time.sleep(POLL_SECONDS)
+            time.sleep(max(POLL_SECONDS, IDLE_FACTOR * (time.process_time() - began)))

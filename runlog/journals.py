@@ -24,12 +24,16 @@ class Story:
     round: int = 0
     snapshots: dict[int, int] = field(default_factory=dict)
     """The checksum of each round's snapshot."""
+    changes: int = 0
+    """How often `snapshots` has changed."""
     tally: dict[str, Any] = field(default_factory=dict)
     ms_per_round: float | None = None
     end: dict[str, Any] = field(default_factory=dict)
 
     def refresh(self) -> None:
         try:
+            if self.path.stat().st_size == self.offset:
+                return
             with self.path.open("rb") as file:
                 file.seek(self.offset)
                 news = file.read()
@@ -57,12 +61,14 @@ class Story:
             self.pid, self.ready, self.end = record.get("pid"), False, {}
         if event == "rewind":
             self.snapshots = {k: crc for k, crc in self.snapshots.items() if k <= self.round}
+            self.changes += 1
         elif event == "ready":
             self.ready = True
         elif event == "end":
             self.end = record
         elif "snapshot" in record:
             self.snapshots[self.round] = record["snapshot"]
+            self.changes += 1
 
 
 class Journals:
@@ -70,6 +76,7 @@ class Journals:
         self.plan = plan
         self.stories = {n: Story(folder.home(n).journal) for n in plan.present}
         self.honest = {n: self.stories[n] for n in plan.honest}
+        self._changes, self._rounds = 0, dict[int, dict[int, int]]()
         self.refresh()
 
     def refresh(self) -> None:
@@ -91,9 +98,11 @@ class Journals:
 
         A round that some lack counts only once the others have clearly gone on without them.
         """
-        rounds: dict[int, dict[int, int]] = {}
-        for n, story in self.honest.items():
-            for k, crc in story.snapshots.items():
-                rounds.setdefault(k, {})[n] = crc
+        if (changes := sum(story.changes for story in self.honest.values())) != self._changes:
+            self._changes, self._rounds = changes, {}
+            for n, story in self.honest.items():
+                for k, crc in story.snapshots.items():
+                    self._rounds.setdefault(k, {})[n] = crc
+        rounds = self._rounds
         settled = self.plan.rounds if self.finished() else self.front() - self.plan.reach - 1
         return {k: rounds[k] for k in sorted(rounds) if k <= settled or len(rounds[k]) == len(self.honest)}

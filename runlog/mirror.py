@@ -16,28 +16,22 @@ def require_tensorboard() -> None:
         raise BadInput('--tensorboard needs TensorBoard. In the byzmesh folder, run: pip install ".[tensorboard]"')
 
 
-class Mirror:
-    """One event file. A new one replaces the earlier ones, so a round that was run again shows once."""
+def append(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write one more event file, unless this folder is being read where TensorBoard is not installed."""
+    if importlib.util.find_spec("tensorboard") is None:
+        return
+    from tensorboard.summary import Writer
 
-    def __init__(self, folder: Path) -> None:
-        from tensorboard.summary import Writer
-
-        for earlier in folder.glob("events.out.tfevents.*"):
-            earlier.unlink(missing_ok=True)
-        self._writer = Writer(str(folder))
-
-    def add(self, k: int, figures: Mapping[str, Any]) -> None:
-        for name, value in figures.items():
-            if value is not None and name != "round":
-                self._writer.add_scalar(name, value, step=k)
-        self._writer.flush()
-
-    def close(self) -> None:
-        self._writer.close()
+    with closing(Writer(str(folder))) as writer:
+        for row in rows:
+            for name, value in row.items():
+                if value is not None and name != "round":
+                    writer.add_scalar(name, value, step=row["round"])
 
 
 def mirror(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    if importlib.util.find_spec("tensorboard"):  # a folder may be read where it is not installed
-        with closing(Mirror(folder)) as events:
-            for row in rows:
-                events.add(row["round"], row)
+    """All rows in one file, in place of the earlier ones: a round that was run again shows once."""
+    earlier = set(folder.glob("events.out.tfevents.*"))
+    append(folder, rows)
+    for path in earlier if set(folder.glob("events.out.tfevents.*")) - earlier else ():
+        path.unlink(missing_ok=True)

@@ -17,6 +17,11 @@ from agent.learning.data import Task
 from agent.plugins.guards import blamed, own_random_state
 from agent.streams import stream
 
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_BORN_SINGLE = _ONE_THREAD.items() <= os.environ.items() and all(
+    pool["num_threads"] == 1 for pool in threadpoolctl.threadpool_info()
+)
+
 
 class FlatModel:
     """`vector` holds the trained parameters and then the running statistics. All else stays local."""
@@ -77,7 +82,10 @@ def numerics(threads: int, deterministic: bool = False) -> Iterator[None]:
     torch.set_num_threads(threads)
     try:
         with (
-            threadpoolctl.threadpool_limits(threads, user_api="blas"),
+            # Finding the libraries takes as long as the rest of an agent's start.
+            nullcontext()
+            if threads == 1 and _BORN_SINGLE
+            else threadpoolctl.threadpool_limits(threads, user_api="blas"),
             np.errstate(all="ignore"),
             own_random_state(),
             _repeatable_kernels() if deterministic else nullcontext(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import zmq
 from torch import Tensor
@@ -13,6 +14,7 @@ from agent.catalogue import ATTACKS
 from agent.transport import wire
 from agent.transport.links import Links, Vector
 from agent.transport.roster import Patience, Roster, Stopwatch, quorum
+from agent.transport.wire import Headers
 from agent.transport.zeromq import gate, names
 from agent.transport.zeromq.outbox import NOBLOCK, Line, Outbox
 from agent.transport.zeromq.raw import RawWire
@@ -26,7 +28,7 @@ class ZmqLinks(Links):
         super().__init__(bundle, model)
         network = bundle.network
         beat = min(BEAT_SECONDS, (network.round_timeout or 60) / 5)
-        self._tick = beat / 10
+        self._tick = beat / 5
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         transit = max((shape.longest(self.size) for shape in network.shapes), default=0.0)
         patience = Patience(network.round_timeout, transit, self.size * len(self.sources), bundle.brief is not None)
@@ -35,9 +37,9 @@ class ZmqLinks(Links):
         self._lasting = set.intersection(*(set(phase.weights) for phase in bundle.phases))
         self._ahead = {m: 1 if m in self._lasting else network.reach for m in everyone}
         self._early: dict[int, dict[int, memoryview | None]] = {}
-        self._headers = wire.Headers(bundle.run, bundle.id)
-        self._logins: dict[object, tuple[int, wire.Headers]] = {
-            str(m): (m, wire.Headers(bundle.run, m)) for m in everyone
+        self._headers = Headers(bundle.run, bundle.id)
+        self._logins: dict[object, tuple[int, Headers]] = {
+            str(m): (m, Headers(bundle.run, m)) for m in everyone
         }
         self._pending, self._awaited, self._lost = set[int](), set[int](), set[int]()
         self._waiting = self._had_gap = self._deserted = False
@@ -121,7 +123,7 @@ class ZmqLinks(Links):
         began = self._watch.resume()
         while self._awaited:
             awaited = len(self._awaited)
-            self._read(k)
+            self._read_round(k)
             if len(self._awaited) >= awaited and self._watch.ticked(self._tick / 2):
                 believed = quorum(self.phase.tolerance, len(self.phase.weights))
                 self._awaited -= self._roster.expire(self._awaited, began, self._watch.now, self._grace(k), believed)
@@ -154,7 +156,27 @@ class ZmqLinks(Links):
             frame = self._socket.recv(flags, False)
         except zmq.Again:
             return False
-        sender, headers = self._logins[frame.get("User-Id")]
+        self._handle(k, frame, *self._logins[frame.get("User-Id")])
+        return True
+
+    def _read_round(self, k: int) -> None:
+        """Take in awaited models until anything else comes, or nothing for a tick. Nearly all messages go this way."""
+        receive, logins, awaited, size = self._socket.recv, self._logins, self._awaited, self.size
+        on_time, now = self._roster.on_time, self._watch.now
+        with suppress(zmq.Again):
+            while awaited:
+                frame = receive(0, False)
+                sender, headers = logins[frame.get("User-Id")]
+                view = frame.buffer
+                if sender not in awaited or frame.more or view[:-size].tobytes() != headers.of(k):
+                    self._handle(k, frame, sender, headers)
+                    return
+                self._bytes[sender][:] = view[-size:]
+                awaited.remove(sender)
+                self._pending.remove(sender)
+                on_time(sender, k, now)
+
+    def _handle(self, k: int, frame: zmq.Frame, sender: int, headers: Headers) -> None:
         view, due = frame.buffer, k if sender in self._pending else k + 1
         try:
             if frame.more:
@@ -171,7 +193,6 @@ class ZmqLinks(Links):
             self._awaited.add(sender)
         else:
             self._awaited.discard(sender)
-        return True
 
     def _file(self, k: int, sender: int, their: int, kind: int, payload: memoryview) -> None:
         """Put a well-formed message where it belongs, while this agent is in round k."""

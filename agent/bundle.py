@@ -53,6 +53,8 @@ class Network:
     round_timeout: float | None = None
     shapes: list[Shape] = field(default_factory=list)
     """Every kind of shaped link in the run. The slowest sets the pace, even from far away."""
+    slack: float = 1.0
+    """Above 1 where hundreds of agents share a core. Beats, retries and patience all stretch by it."""
     bind: str = ""
     encrypt: bool = False
     ranks: list[int] = field(default_factory=list)

@@ -67,7 +67,7 @@ class ByzantineAgent:
         self.learner.restore(state)
         self._trained = self.recorder.round - 1 if "model" in state else -1
         self._state = unprefixed("attack", state)
-        self._before = {int(m): model for m, model in unprefixed("heard", state).items()}
+        self._before = unprefixed("heard", state)
         self._foresight.restore(state)
 
     def _hear(self, k: int) -> None:

@@ -2,27 +2,67 @@
 
 from __future__ import annotations
 
+import os
+import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agent.bundle import Bundle, Series
+from agent.errors import PluginFailed
 from agent.storage import read_arrays, write_arrays
 
 if TYPE_CHECKING:
     import torch
 
+SYNC_SECONDS = 600
 
-def save(series: Series, k: int, state: dict[str, Any], bundle: Bundle) -> None:
-    """Save tensors and JSON values, and keep enough older rounds that all agents hold a common one."""
-    import torch
 
-    arrays = {key: value.cpu().contiguous().numpy() for key, value in state.items() if torch.is_tensor(value)}
-    notes = {key: value for key, value in state.items() if key not in arrays}
-    series.path.mkdir(exist_ok=True)
-    write_arrays(series.at(k), arrays, notes, durable=True)
-    # Beyond the drift: the newest, one that others may just be writing, and one in case that is torn.
-    keep = bundle.network.reach // bundle.checkpoint_every + 3
-    for old in series.rounds()[:-keep]:
-        series.at(old).unlink(missing_ok=True)
+class Saver:
+    """Keeps enough older rounds that all agents hold a common one.
+
+    Waiting for the disk would hold every neighbour up, so a thread does that. Nothing old goes until it is done.
+    """
+
+    def __init__(self, series: Series, bundle: Bundle) -> None:
+        self._series = series
+        # Beyond the drift: the newest, one that others may just be writing, and one in case that is torn.
+        self._keep = bundle.network.reach // max(1, bundle.checkpoint_every) + 3
+        self._syncing: threading.Thread | None = None
+
+    def save(self, k: int, state: dict[str, Any]) -> None:
+        """Tensors and JSON values."""
+        import torch
+
+        arrays = {key: each.detach().cpu().contiguous().numpy() for key, each in state.items() if torch.is_tensor(each)}
+        notes = {key: value for key, value in state.items() if key not in arrays}
+        if odd := [key for key, value in notes.items() if not _is_plain(value)]:
+            raise PluginFailed(
+                f"The state {odd[0]} cannot be checkpointed. In ctx.state, keep only tensors, numbers, text, "
+                "and lists of numbers and text, each under a key of its own."
+            )
+        self.settle()
+        self._series.path.mkdir(exist_ok=True)
+        write_arrays(self._series.at(k), arrays, notes)
+        self._syncing = threading.Thread(target=self._sync, args=(k,), daemon=True)
+        self._syncing.start()
+
+    def settle(self) -> None:
+        if self._syncing:
+            self._syncing.join(SYNC_SECONDS)
+
+    def _sync(self, k: int) -> None:
+        with suppress(OSError):  # if it did not reach the disk, its checksum will tell
+            with self._series.at(k).open("rb") as file:
+                os.fsync(file.fileno())
+            for old in self._series.rounds()[: -self._keep]:
+                self._series.at(old).unlink(missing_ok=True)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it comes back from JSON as it went in. Otherwise a resumed run could differ from an unbroken one."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(each) for key, each in value.items())
+    return all(map(_is_plain, value)) if isinstance(value, list) else isinstance(value, str | int | float | None)
 
 
 def load(series: Series, k: int, device: torch.device) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,7 +45,7 @@ class Foresight:
         return {key: value for n, state in self._states.items() for key, value in prefixed(f"victim{n}", state).items()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        victims = {int(key.partition("/")[0].removeprefix("victim")) for key in state if key.startswith("victim")}
+        victims = {int(match[1]) for key in state if (match := re.match(r"victim(\d+)", key))}
         self._states = {n: unprefixed(f"victim{n}", state) for n in victims}
 
     def _run(

@@ -74,8 +74,10 @@ def rule_context(bundle: Bundle, agent: int, weights: list[float], b: int, learn
 
 
 def prefixed(owner: str, state: dict[Any, Any]) -> dict[str, Any]:
-    return {f"{owner}/{key}": value for key, value in state.items()}
+    """A key that is a number, such as a victim's id, comes back as one."""
+    return {f"{owner}{'#' if isinstance(key, int) else '/'}{key}": value for key, value in state.items()}
 
 
-def unprefixed(owner: str, state: dict[str, Any]) -> dict[str, Any]:
-    return {key.partition("/")[2]: value for key, value in state.items() if key.startswith(f"{owner}/")}
+def unprefixed(owner: str, state: dict[str, Any]) -> dict[Any, Any]:
+    own = {key[len(owner) :]: value for key, value in state.items() if key.startswith((f"{owner}/", f"{owner}#"))}
+    return {int(key[1:]) if key[0] == "#" else key[1:]: value for key, value in own.items()}

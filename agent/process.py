@@ -39,7 +39,7 @@ def run_bundle(bundle: Bundle, home: Home, connect: Connect) -> None:
     with closing(Journal(home.journal)) as journal, numerics(bundle.threads, bundle.training.deterministic):
         life = Life(bundle, home, journal)
         try:
-            threading.Thread(target=_heartbeat, args=(home.journal,), daemon=True).start()
+            threading.Thread(target=_heartbeat, args=(home.journal, bundle.network.slack), daemon=True).start()
             _take_part(life, connect)
         except BaseException as error:
             life.abandon(error)
@@ -74,9 +74,9 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def _heartbeat(journal: Path) -> None:
+def _heartbeat(journal: Path, slack: float) -> None:
     """Keep the journal's modification time fresh, so that a reader can tell slow from stopped."""
     while True:
-        time.sleep(HEARTBEAT_SECONDS)
+        time.sleep(HEARTBEAT_SECONDS * min(slack, 4))  # a reader allows 10 s
         with suppress(OSError):
             os.utime(journal)

@@ -22,7 +22,7 @@ WARM_UP_ROUNDS = 20
 class Recorder:
     def __init__(self, bundle: Bundle, home: Home, journal: Journal) -> None:
         self._bundle, self._home, self._journal = bundle, home, journal
-        self.tally = Tally()
+        self.tally, self._saver = Tally(), checkpoints.Saver(home.checkpoints, bundle)
         self.round = bundle.first_round
         self._next_line = 0.0
         self._next_round = self._done = 0
@@ -66,7 +66,7 @@ class Recorder:
         self._next_round = min(self._bundle.rounds, *(self.round + every - self.round % every for every in periods))
         self.snapshot(models)
         if self._is_due(self._bundle.checkpoint_every) and (values := state()):
-            checkpoints.save(self._home.checkpoints, self.round, {**values, "tally": self._counts()}, self._bundle)
+            self._saver.save(self.round, {**values, "tally": self._counts()})
         if self._latest >= self._next_line:
             self._write("progress")
 
@@ -76,6 +76,8 @@ class Recorder:
         self._latest += seconds
 
     def end(self, status: str, **facts: Any) -> None:
+        if status == "finished":
+            self._saver.settle()
         self._write("end", status=status, **facts)
 
     def _is_due(self, every: int) -> bool:

@@ -31,15 +31,12 @@ Arrays = dict[str, NDArray[Any]]
 
 
 @contextmanager
-def replacing(path: Path, *, mode: int = 0o666, durable: bool = False) -> Iterator[BinaryIO]:
-    """Write a file under another name and move it into place. `durable` also outlasts a power cut."""
+def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Write a file under another name and move it into place."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
         partial.replace(path)
     except BaseException:
         partial.unlink(missing_ok=True)
@@ -89,11 +86,11 @@ def checksum(arrays: Mapping[str, NDArray[Any]], notes: str = "") -> int:
     return total
 
 
-def write_arrays(path: Path, arrays: Arrays, notes: object = None, *, durable: bool = False) -> int:
+def write_arrays(path: Path, arrays: Arrays, notes: object = None) -> int:
     """Save arrays and JSON notes as safetensors. Returns their checksum, which the file also holds."""
     text = json.dumps(notes)
     crc = checksum(arrays, text)
-    with replacing(path, durable=durable) as file:
+    with replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, {"format": str(FORMAT), "crc": str(crc), "notes": text}))
     return crc
 

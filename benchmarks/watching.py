@@ -15,7 +15,7 @@ import psutil
 from agent.journal import parse
 
 LAUNCH = str(Path(sys.executable).with_name("launch"))
-SECONDS = 900
+SECONDS = 600
 
 
 def script(name: str, *arguments: object) -> dict[str, float]:

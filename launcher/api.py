@@ -10,7 +10,7 @@ from launcher import execution, staging
 from launcher.console import Display
 from launcher.deploy import torchrun
 from launcher.experiment import Experiment
-from launcher.planning import draw_plan
+from launcher.planning import Draft, draw_plan
 from launcher.results import Results
 from runlog.folder import RunFolder
 
@@ -27,9 +27,7 @@ def run(experiment: Experiment) -> Results:
         experiment = torchrun.fitted(experiment)
     display = Display(experiment.quiet, experiment.as_json, not experiment.no_report)
     staging.check_out(experiment.out)
-    with display.downloads() as progress:
-        draft = draw_plan(experiment, progress)
-    return execution.start(draft, display)
+    return execution.start(_drawn(experiment, display), display)
 
 
 def resume(
@@ -65,6 +63,11 @@ def report(
         with suppress(BadInput), staging.exclusively(run_folder):  # folders from other hosts come with their secrets
             staging.unstage(run_folder, plan)
     return results
+
+
+def _drawn(experiment: Experiment, display: Display) -> Draft:
+    with display.downloads() as progress:
+        return draw_plan(experiment, progress)
 
 
 def _path(path: str | Path | None) -> Path | None:

@@ -18,9 +18,13 @@ from launcher.addresses import Endpoint
 from launcher.components import choose
 from launcher.experiment import Experiment
 from launcher.linkspec import values_by_edge
+from launcher.planning.resources import cores
 from launcher.planning.seating import seatings, traits
 from runlog.folder import RunFolder
 from runlog.plan import Plan
+
+AGENTS_PER_CORE = 50
+"""With more, a beat a second on every link would leave no time for training."""
 
 
 class Bundler:
@@ -39,6 +43,9 @@ class Bundler:
         }
         self._rule = plan.rule or choose(RULES, plan.settings["rule"])
         self._slots = {n: slot for slot, n in enumerate(plan.present)}
+        self._kinds_of_shape = list(set(self._shapes.values()))
+        crowd = 1 + max((each.slot for each in self._endpoints.values()), default=0)
+        self._slack = max(1.0, crowd / (AGENTS_PER_CORE * cores()))
         self._phases = _phases(plan)
         omniscient = settings.knowledge == "omniscient"
         self._paired = {seat.id for seat in plan.seats if omniscient and seat.attack and traits(seat.attack).before}
@@ -101,7 +108,8 @@ class Bundler:
             reach=self._plan.reach,
             start_timeout=settings.start_timeout,
             round_timeout=settings.round_timeout,
-            shapes=list(set(self._shapes.values())),
+            shapes=self._kinds_of_shape,
+            slack=self._slack,
             bind=self._endpoints[n].bind if self._endpoints else "",
             encrypt=bool(settings.encrypt),
         )

@@ -55,7 +55,12 @@ class Children:
         return self.origin == _origin() and self._server.poll() is None and not self.running
 
     def start(self, name: str, job: str, path: Path, log: Path) -> None:
-        self._order(name=name, job=job, path=str(path), log=str(log), folder=_folder(), environment=_environment())
+        setting = {
+            "folder": _folder(),
+            "environment": _environment(),
+            "files": resource.getrlimit(resource.RLIMIT_NOFILE),
+        }
+        self._order(name=name, job=job, path=str(path), log=str(log), **setting)
         self.running.add(name)
 
     def poll(self, seconds: float) -> dict[str, int]:
@@ -117,12 +122,21 @@ def warm_children() -> Iterator[Children]:
         raise
     # On Linux a server dies with the thread that started it.
     if threading.current_thread() is threading.main_thread() and children.is_fit():
-        timer = threading.Timer(SPARE_SECONDS, _close_spare)
-        timer.daemon = True
-        _spares.append((os.getpid(), children, timer))
-        timer.start()
+        _keep_spare(children)
     else:
         children.close()
+
+
+def warm_up() -> None:
+    """Let a server import torch while the plan is drawn. It forks nothing, and ends with a plan that is refused."""
+    _keep_spare(Children())
+
+
+def _keep_spare(children: Children) -> None:
+    timer = threading.Timer(SPARE_SECONDS, _close_spare)
+    timer.daemon = True
+    _spares.append((os.getpid(), children, timer))
+    timer.start()
 
 
 def _take_spare() -> Children | None:
@@ -153,5 +167,4 @@ def _folder() -> str:
 def _origin() -> object:
     """What a server takes from its launcher once and for all."""
     loading = {key: value for key, value in os.environ.items() if key.startswith(_READ_AT_IMPORT)}
-    limits = [resource.getrlimit(limit) for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_FSIZE)]
-    return list(sys.path), loading, limits, getattr(os, "sched_getaffinity", int)(0)
+    return list(sys.path), loading, resource.getrlimit(resource.RLIMIT_FSIZE), getattr(os, "sched_getaffinity", int)(0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -42,6 +43,10 @@ def launch(ctx: click.Context, /, **flags: Any) -> None:
     """
     if ctx.invoked_subcommand is None:
         experiment = experiment_from(flags)
+        if experiment.transport != "inproc" and not experiment.dry_run and "TORCHELASTIC_RUN_ID" not in os.environ:
+            from launcher.children import warm_up
+
+            warm_up()
         from launcher.api import run
 
         run(experiment)

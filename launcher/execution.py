@@ -37,8 +37,10 @@ def start(draft: Draft, display: Display) -> Results:
         return Results(None, summary, [], [], plan.settings)
     with disk_space("Free some space, and start the run again."):
         folder = staging.create_folder(draft)
+    data = [draft.dataset]
+    del draft
     with staging.exclusively(folder):
-        return _execute(folder, plan, 0, draft.dataset, display)
+        return _execute(folder, plan, 0, data, display)
 
 
 def go_on(
@@ -53,7 +55,7 @@ def go_on(
             display.warn(COMPLETE)
             return gather_and_conclude(folder, display, data_dir)
         check_machine(plan, folder, resuming=True)
-        dataset, first_round = reload_dataset(plan, data_dir), rewinding.common_round(folder, plan)
+        data, first_round = [reload_dataset(plan, data_dir)], rewinding.common_round(folder, plan)
         folder.read_shards()  # if they are damaged, say so before anything is rewound
         plan = rewinding.extended(plan, rounds or plan.rounds)
         if not rewind:
@@ -62,7 +64,7 @@ def go_on(
             rewinding.rewind(folder, plan, first_round)
             rewinding.save_extension(folder, plan)
         display.setup(plan, first_round)
-        return _execute(folder, plan, first_round, dataset, display)
+        return _execute(folder, plan, first_round, data, display)
 
 
 def gather_and_conclude(folder: RunFolder, display: Display, data_dir: Path | None) -> Results:
@@ -73,11 +75,13 @@ def gather_and_conclude(folder: RunFolder, display: Display, data_dir: Path | No
         return conclude(folder, display)
 
 
-def _execute(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, display: Display) -> Results:
+def _execute(folder: RunFolder, plan: Plan, first_round: int, data: list[Dataset], display: Display) -> Results:
+    """The data set is taken out of its list, so that its memory is free once the shards are on disk."""
     with disk_space(f"Free some space, and use `launch resume {folder.path}`."):
         try:
             with display.training(plan, first_round):
-                problem = _train(folder, plan, first_round, dataset, display)
+                staging.stage(folder, plan, data.pop())
+                problem = _train(folder, plan, first_round, display)
         except KeyboardInterrupt:
             conclude(folder, display)
             raise
@@ -91,24 +95,21 @@ def _execute(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, 
     return results
 
 
-def _train(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, display: Display) -> str:
+def _train(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> str:
     if plan.settings["transport"] == "inproc":
         from launcher.inproc import run_inproc
 
-        staging.stage(folder, plan, dataset)
         run_inproc(folder, plan, first_round, display)
         return ""
     if torchrun.rank() == 0:
-        return _lead(folder, plan, first_round, dataset, display)
-    with warm_children() as children:  # it imports torch while the shards are written
-        staging.stage(folder, plan, dataset)
+        return _lead(folder, plan, first_round, display)
+    with warm_children() as children:
         return Supervisor(folder, plan, children, display).run(first_round)
 
 
-def _lead(folder: RunFolder, plan: Plan, first_round: int, dataset: Dataset, display: Display) -> str:
+def _lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> str:
     from runlog.gather import gather
 
-    staging.stage(folder, plan, dataset)
     if remote := torchrun.lead(folder, plan, first_round, display):
         display.warn(
             f"Agents {listing(remote)} wrote to other machines' disks, so these figures lack them. Copy their "

@@ -35,7 +35,7 @@ def setting(default: Any, meaning: str, derived: str = "", alias: str | None = N
 class Experiment(BaseModel):
     """What to run. Bad settings raise `BadInput`; those left at None are derived when the plan is drawn."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True, defer_build=True)
 
     agents: Annotated[int, Field(ge=1, le=10_000)] | None = setting(
         None, "All agents, honest and Byzantine.", "10, or as many as the graph file has"

@@ -10,6 +10,7 @@ import ctypes
 import gc
 import json
 import os
+import resource
 import signal
 import sys
 import threading
@@ -35,8 +36,8 @@ def main(descriptor: int, launcher: int) -> NoReturn:
     connection, children = Connection(descriptor), dict[int, str]()
     with suppress(EOFError, ConnectionError):
         while True:
-            while connection.poll(POLL_SECONDS if children else None):
-                _obey(json.loads(connection.recv_bytes()), jobs, children, connection)
+            if connection.poll(POLL_SECONDS if children else None):
+                _obey_all(jobs, children, connection)
             while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 news = {"name": children.pop(ended[0]), "exit": os.waitstatus_to_exitcode(ended[1])}
                 connection.send_bytes(json.dumps(news).encode())
@@ -67,6 +68,7 @@ def watch_parent(parent: int) -> None:
 
 
 def _preload() -> dict[str, Callable[[Path], None]]:
+    import numpy.random  # noqa: F401
     import torch
 
     from agent.bundle import Bundle, Secrets
@@ -74,19 +76,34 @@ def _preload() -> dict[str, Callable[[Path], None]]:
     from agent.process import run_agent
     from agent.storage import adapter
     from agent.tally import Tally
-    from runlog.figures import Evaluation
     from runlog.gather import follow, gather
-    from runlog.plan import Plan
 
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
-    for kind in (Bundle, Secrets, Tally, Plan, Evaluation):
+    for kind in (Bundle, Secrets, Tally):
         adapter(kind)
     for catalogue in (ATTACKS, MODELS, RULES, SCHEDULES):
         assert catalogue.functions
     return {"agent": run_agent, "follow": follow, "gather": gather}
 
 
-def _obey(order: dict[str, Any], jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:
+def _obey_all(jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:
+    """New children wait until no order is left: hundreds of them would starve the server that forks the rest."""
+    latch = os.pipe()
+    try:
+        while connection.poll():
+            _obey(json.loads(connection.recv_bytes()), jobs, children, connection, latch)
+    finally:
+        for end in latch:
+            os.close(end)
+
+
+def _obey(
+    order: dict[str, Any],
+    jobs: dict[str, Any],
+    children: dict[int, str],
+    connection: Connection,
+    latch: tuple[int, int],
+) -> None:
     if "signal" in order:
         for pid in [pid for pid, name in children.items() if name in order["names"]]:
             os.kill(pid, order["signal"])
@@ -103,7 +120,11 @@ def _obey(order: dict[str, Any], jobs: dict[str, Any], children: dict[int, str],
     try:
         connection.close()
         die_with(server)
+        os.close(latch[1])
+        os.read(latch[0], 1)
+        os.close(latch[0])
         os.chdir(order["folder"])
+        resource.setrlimit(resource.RLIMIT_NOFILE, tuple(order["files"]))
         if order["environment"] != _INHERITED:
             os.environ.clear()
             os.environ.update(order["environment"])

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
 from annotated_types import Ge
 
 from agent.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from agent.rules.geometry import Floats, gram_with_own, mix, tame_statistics
+from attacks.arrays import namespace
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,7 +33,7 @@ def geomed(
     products = gram_with_own(own, inbox, ctx)
     squares = products.diagonal()
     # From the plain mean, one huge input would take dozens of steps to shake off.
-    weights = _inverse(squares, max(np.sort(squares)[len(squares) // 2], nu * nu))
+    weights = _inverse(squares, max(sorted(squares.tolist())[len(squares) // 2], nu * nu))
     for _ in range(iterations):
         pull = products @ weights
         before, weights = weights, _inverse(squares - 2 * pull + pull @ weights, nu * nu)
@@ -44,6 +44,6 @@ def geomed(
 
 
 def _inverse(squares: Floats, least: float) -> Floats:
-    weights: Floats = np.maximum(squares, least) ** -0.5
+    weights: Floats = namespace(squares).maximum(squares, least) ** -0.5
     weights /= weights.sum()
     return weights

@@ -9,18 +9,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from operator import add
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agent.rules.context import RuleContext
 from attacks.arrays import lightest, namespace
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
     from torch import Tensor
 
-Floats = NDArray[np.float64]
+Floats: TypeAlias = "NDArray[np.float64]"
 
 
 def mix(own: Tensor, inbox: Tensor, weights: Sequence[float], ctx: RuleContext) -> Tensor:
@@ -52,6 +51,8 @@ def gram(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[list[float]]:
 
 def gram_with_own(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Floats:
     """With a first row and column for the own model, which is the centre."""
+    import numpy as np
+
     return np.array([[0.0] * (len(ctx.weights) + 1), *([0.0, *row] for row in gram(inbox, own, ctx))])
 
 
@@ -59,7 +60,7 @@ def squared_distances(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Floats:
     """Between all models: the own comes first."""
     products = gram_with_own(own, inbox, ctx)
     squares = products.diagonal()
-    apart: Floats = np.maximum(squares[:, None] + squares - 2 * products, 0)
+    apart: Floats = (squares[:, None] + squares - 2 * products).clip(min=0)
     return apart
 
 
@@ -100,11 +101,12 @@ def _summed(measure: Callable[[Any], Any], inbox: Tensor, centre: Tensor, ctx: R
 
 
 def _squares(offsets: Any) -> Any:
-    return (np.vecdot(offsets, offsets) if isinstance(offsets, np.ndarray) else offsets.square().sum(dim=1)).tolist()
+    xp = namespace(offsets)
+    return (offsets.square().sum(dim=1) if xp.__name__ == "torch" else xp.vecdot(offsets, offsets)).tolist()
 
 
 def _products(offsets: Any) -> Any:
-    if not isinstance(offsets, np.ndarray):
+    if (xp := namespace(offsets)).__name__ == "torch":
         return (offsets @ offsets.T).ravel().tolist()
     # One dot product per pair: for so few rows that beats a matrix product, and equal rows give equal bits.
-    return np.vecdot(offsets[:, None], offsets).ravel().tolist()
+    return xp.vecdot(offsets[:, None], offsets).ravel().tolist()

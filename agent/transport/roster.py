@@ -24,10 +24,12 @@ def quorum(b: int, degree: int) -> int:
 class Patience:
     """How long a neighbour may be silent, be busy, or say that it waits for someone else."""
 
-    def __init__(self, fixed: float | None, transit: float, bytes_per_round: int, trusting: bool = False) -> None:
+    def __init__(
+        self, fixed: float | None, transit: float, bytes_per_round: int, trusting: bool = False, slack: float = 1.0
+    ) -> None:
         """An attacker is `trusting`: it hears only honest agents, and has no step of its own to go by."""
         self._fixed, self._trusting = fixed, trusting
-        self._least = LEAST_SECONDS + 2 * transit + bytes_per_round / BYTES_PER_SECOND
+        self._least = LEAST_SECONDS * slack + 2 * transit + bytes_per_round / BYTES_PER_SECOND
         self._own = 0.0
 
     def computed(self, seconds: float) -> None:

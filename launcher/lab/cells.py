@@ -17,7 +17,7 @@ from agent.catalogue import DATASETS
 from agent.learning.data import Source
 from agent.learning.loading import keep_loaded
 from agent.plugins import store
-from agent.storage import read_record, write_record
+from agent.storage import adapter, read_record, write_record
 from launcher import execution
 from launcher.components import choose, split_spec
 from launcher.console import Display
@@ -26,7 +26,9 @@ from launcher.inputs import data_files, plugins_of
 from launcher.planning import draw_plan
 from launcher.planning.data import data_folder
 from launcher.results import Results
+from runlog.figures import Evaluation
 from runlog.folder import RunFolder
+from runlog.plan import Plan
 
 Row = dict[str, Any]
 _ONE_AT_A_TIME = threading.Lock()
@@ -107,6 +109,8 @@ def carry_out(cell: Cell, folder: Path) -> Outcome:
 
 def prepare(task: Path) -> None:
     """In the fork server: read the cell's data, so that later cells need not. Errors are the cell's to report."""
+    for kind in (Plan, Evaluation, Outcome):
+        adapter(kind)
     with suppress(Exception):
         settings = read_record(task, Cell).settings
         if not DATASETS.is_plugin(split_spec(settings["dataset"])[0]):  # a user's code must not run before a fork

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -15,6 +14,7 @@ from agent.plugins import store as plugins
 from agent.storage import read_record, write_record
 from launcher.children import Children, ServerLost
 from launcher.lab.cells import Cell, Outcome, work_elsewhere
+from launcher.planning.resources import cores
 from launcher.results import RunFailed
 
 CONNECT_SECONDS = 15
@@ -25,10 +25,9 @@ Outcomes = Generator[tuple[Cell, Outcome] | None, None, None]
 
 def default_jobs(cells: Sequence[Cell]) -> int:
     """One per GPU if the cells use GPUs, and otherwise one per core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return (
         max((len(gpus(device)) for device in {cell.settings.get("device", "cpu") for cell in cells}), default=0)
-        or cores
+        or cores()
     )
 
 

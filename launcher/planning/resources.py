@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -88,6 +89,10 @@ def available_memory() -> float:
         group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
         memory = min(memory, int(Path("/sys/fs/cgroup", group, "memory.max").read_text()))
     return memory
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def amount(size: float) -> str:

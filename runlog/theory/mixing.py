@@ -5,21 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.catalogue import RULES, Choice
 from agent.rules.context import virtual_of
 from runlog.plan import Plan
-from topologies.placement import without
-from topologies.weights import block_of, metropolis
 
 Floats = NDArray[np.float64]
 
 
 def virtual_matrix(plan: Plan, agents: Sequence[int], k: int = 0) -> Floats:
     """Row-stochastic, over the honest `agents`, in round k's graph."""
+    # Not at the top: agents are forked from a process that has imported this module, and need no networkx.
+    import networkx as nx
+
+    from topologies.placement import without
+    from topologies.weights import block_of, metropolis
+
     kind = virtual_of(RULES.of(plan.rule or Choice(plan.settings["rule"].partition(":")[0])))
     graph = nx.empty_graph(len(plan.seats))
     graph.add_edges_from(plan.edges_at(k))

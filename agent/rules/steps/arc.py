@@ -2,8 +2,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from agent.rules.context import Degree, RuleContext
 from agent.rules.geometry import Floats, clipping, distances, tame_statistics
 
@@ -17,6 +15,8 @@ def arc(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
 
     Allouah et al., 2025, centred on the own model. n = d + 1 counts that model, at distance 0.
     """
+    import numpy as np
+
     tame_statistics(own, inbox, ctx)
     far = [0.0, *distances(inbox, own, ctx)]
     n, b = len(far), min(ctx.b, len(far) - 1)

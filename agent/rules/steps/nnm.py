@@ -2,8 +2,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from agent.rules.context import Degree, RuleContext
 from agent.rules.geometry import Floats, squared_distances, tame_statistics
 from attacks.arrays import lightest, namespace
@@ -18,6 +16,8 @@ def nnm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
 
     Allouah et al., 2023. A model is its own nearest.
     """
+    import numpy as np
+
     tame_statistics(own, inbox, ctx)
     apart = squared_distances(own, inbox, ctx)
     np.fill_diagonal(apart, -1)

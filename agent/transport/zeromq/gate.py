@@ -26,6 +26,7 @@ def listen(context: Context, bundle: Bundle, secrets: Secrets, largest: int, ref
     threading.Thread(target=_answer_logins, args=(zap, admitted, refused), daemon=True).start()
     socket = context.socket(zmq.PULL)
     socket.rcvhwm, socket.maxmsgsize, socket.zap_domain = QUEUE, largest, b"byzmesh"
+    socket.handshake_ivl = int(30_000 * bundle.network.slack)
     socket.backlog = max(128, 2 * len(admitted))
     if encrypt:
         socket.curve_secretkey, socket.curve_server = secrets.identity.encode(), True
@@ -36,12 +37,13 @@ def listen(context: Context, bundle: Bundle, secrets: Secrets, largest: int, ref
     return socket
 
 
-def dial(context: Context, peer: Peer, name: int, secret: str, encrypt: bool) -> Socket:
+def dial(context: Context, peer: Peer, name: int, secret: str, encrypt: bool, slack: float = 1.0) -> Socket:
     """A socket that is ready to connect to `peer`."""
     socket = context.socket(zmq.PUSH)
     # IMMEDIATE: a send succeeds only on a live, authenticated connection, so no message waits unseen.
     socket.sndhwm, socket.immediate = QUEUE, True
-    socket.reconnect_ivl, socket.reconnect_ivl_max = 20, 1000
+    socket.reconnect_ivl, socket.reconnect_ivl_max = int(20 * slack**2), int(1000 * slack)
+    socket.handshake_ivl = int(30_000 * slack)
     socket.connect_timeout = 5000  # after an outage, TCP's own retries can be minutes apart
     if encrypt:
         socket.curve_serverkey = peer.public_key.encode()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,20 +28,20 @@ class ZmqLinks(Links):
     def __init__(self, bundle: Bundle, model: Tensor, secrets: Secrets) -> None:
         super().__init__(bundle, model)
         network = bundle.network
-        beat = min(BEAT_SECONDS, (network.round_timeout or 60) / 5)
+        beat = min(BEAT_SECONDS * network.slack, (network.round_timeout or math.inf) / 5)
         self._tick = beat / 5
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         transit = max((shape.longest(self.size) for shape in network.shapes), default=0.0)
-        patience = Patience(network.round_timeout, transit, self.size * len(self.sources), bundle.brief is not None)
+        patience = Patience(
+            network.round_timeout, transit, self.size * len(self.sources), bundle.brief is not None, network.slack
+        )
         self._roster = Roster(everyone := bundle.sources, patience)
         # A lasting neighbour is at most one round ahead; any other agent as many as it is far.
         self._lasting = set.intersection(*(set(phase.weights) for phase in bundle.phases))
         self._ahead = {m: 1 if m in self._lasting else network.reach for m in everyone}
         self._early: dict[int, dict[int, memoryview | None]] = {}
         self._headers = Headers(bundle.run, bundle.id)
-        self._logins: dict[object, tuple[int, Headers]] = {
-            str(m): (m, Headers(bundle.run, m)) for m in everyone
-        }
+        self._logins: dict[object, tuple[int, Headers]] = {str(m): (m, Headers(bundle.run, m)) for m in everyone}
         self._pending, self._awaited, self._lost = set[int](), set[int](), set[int]()
         self._waiting = self._had_gap = self._deserted = False
         self._first = bundle.first_round
@@ -52,7 +53,7 @@ class ZmqLinks(Links):
         self._socket = gate.listen(self._context, bundle, secrets, largest, self._count_refusal)
         self._socket.rcvtimeo = max(1, int(1000 * self._tick))
         beats = bundle.brief is None or Traits.of(ATTACKS.of(bundle.brief.attack)).beats
-        self._outbox = Outbox(self._lines(secrets), self._beat, beat if beats else None)
+        self._outbox = Outbox(self._lines(secrets), self._beat, beat if beats else None, network.slack)
         names.connect(self._outbox, {peer.id: peer.address for peer in bundle.peers})
         self._raw = RawWire(bundle, secrets, self._context, self._outbox, self._count_raw)
 
@@ -226,7 +227,9 @@ class ZmqLinks(Links):
     def _lines(self, secrets: Secrets) -> dict[int, Line]:
         bundle, lines = self.bundle, {}
         for peer in bundle.peers:
-            socket = gate.dial(self._context, peer, bundle.id, secrets.links[peer.id], bundle.network.encrypt)
+            socket = gate.dial(
+                self._context, peer, bundle.id, secrets.links[peer.id], bundle.network.encrypt, bundle.network.slack
+            )
             shaped = self.shaped[peer.id] if peer.shape and peer.shape.takes_time else None
             lines[peer.id] = Line(socket, 2 if peer.id in self._lasting else bundle.network.reach + 1, shaped)
         return lines

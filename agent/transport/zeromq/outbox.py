@@ -46,16 +46,18 @@ class Line:
             self.queue.popleft()
         self.queue.append((due, frame))
 
-    def retry_at(self, now: float) -> float:
-        return now + min(0.25, RETRY_SECONDS + (now - self.sent_at) / 20)
+    def retry_at(self, now: float, slack: float) -> float:
+        return now + slack * min(0.25, slack * RETRY_SECONDS + (now - self.sent_at) / 20)
 
 
 class Outbox:
-    def __init__(self, lines: dict[int, Line], beat: Callable[[int], bytes], interval: float | None) -> None:
+    def __init__(
+        self, lines: dict[int, Line], beat: Callable[[int], bytes], interval: float | None, slack: float = 1.0
+    ) -> None:
         """`beat` makes the frame that announces a round. With no `interval`, it is sent only to greet."""
         self.lines = lines
         self.lock = threading.Lock()
-        self._beat, self._interval = beat, interval
+        self._beat, self._interval, self._slack = beat, interval, slack
         self._wake = threading.Event()
         self.closing = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -117,14 +119,14 @@ class Outbox:
         """Send what is due on a line. Returns when to look at it again."""
         self._flush(line, now)
         if line.queue:  # no beat now: it would overtake the model and pass for news that it is not coming
-            return line.queue[0][0] if line.queue[0][0] > now else line.retry_at(now)
+            return line.queue[0][0] if line.queue[0][0] > now else line.retry_at(now, self._slack)
         if line.greeted and not self._interval:
             return now + 1
         if line.greeted and self._interval and now < line.sent_at + self._interval / 2:
             return line.sent_at + self._interval
         if line.push(self._beat(line.next_round), now):
             return now + (self._interval or 1)
-        return line.retry_at(now)
+        return line.retry_at(now, self._slack)
 
     @staticmethod
     def _flush(line: Line, now: float) -> None:

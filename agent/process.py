@@ -6,7 +6,9 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
@@ -26,12 +28,15 @@ from attacks.context import Crash
 HEARTBEAT_SECONDS = 1.0
 
 
-def run_agent(folder: Path) -> None:
-    """Run the agent whose bundle is in `folder` to its end. For the main thread of its own process."""
+def run_agent(folder: Path, cue: Callable[[], object] = tuple) -> None:
+    """Run the agent whose bundle is in `folder` to its end. For the main thread of its own process.
+
+    `cue` returns when it is worth calling on the neighbours.
+    """
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     home = Home(folder)
-    run_bundle(read_record(home.bundle, Bundle), home, _connect)
+    run_bundle(read_record(home.bundle, Bundle), home, partial(_connect, cue))
 
 
 def run_bundle(bundle: Bundle, home: Home, connect: Connect) -> None:
@@ -62,10 +67,12 @@ def _take_part(life: Life, connect: Connect) -> None:
     life.recorder.end("finished", patience=agent.links.longest_wait())
 
 
-def _connect(bundle: Bundle, home: Home, model: Tensor) -> Links:
+def _connect(cue: Callable[[], object], bundle: Bundle, home: Home, model: Tensor) -> Links:
     if bundle.network.transport != "zmq":
         return join_group(bundle, model)
-    return ZmqLinks(bundle, model, read_record(home.secrets, Secrets))
+    links = ZmqLinks(bundle, model, read_record(home.secrets, Secrets))
+    cue()
+    return links
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

@@ -18,6 +18,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -68,7 +69,6 @@ def watch_parent(parent: int) -> None:
 
 
 def _preload() -> dict[str, Callable[[Path], None]]:
-    import numpy.random  # noqa: F401
     import torch
 
     from agent.bundle import Bundle, Secrets
@@ -79,6 +79,7 @@ def _preload() -> dict[str, Callable[[Path], None]]:
     from runlog.gather import follow, gather
 
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
+    _rehearse()
     for kind in (Bundle, Secrets, Tally):
         adapter(kind)
     for catalogue in (ATTACKS, MODELS, RULES, SCHEDULES):
@@ -86,8 +87,22 @@ def _preload() -> dict[str, Callable[[Path], None]]:
     return {"agent": run_agent, "follow": follow, "gather": gather}
 
 
+def _rehearse() -> None:
+    """What libraries set up on first use is shared if that happens before the fork. Nothing here may touch CUDA."""
+    import torch
+
+    from agent.learning.flat import views
+    from agent.learning.linear import Softmax
+    from agent.streams import stream
+
+    parameters = list(Softmax(2, 2).to("cpu").parameters())
+    vector = torch.cat([parameter.detach().flatten() for parameter in parameters])
+    views(torch.zeros_like(vector).copy_(vector.new_zeros(2, 6)[0].clone()), parameters)[0].numpy()
+    stream(0, "rehearsal").integers(2, size=2)
+
+
 def _obey_all(jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:
-    """New children wait until no order is left: hundreds of them would starve the server that forks the rest."""
+    """New agents dial once no order is left: hundreds that kept redialling would starve this server."""
     latch = os.pipe()
     try:
         while connection.poll():
@@ -121,8 +136,7 @@ def _obey(
         connection.close()
         die_with(server)
         os.close(latch[1])
-        os.read(latch[0], 1)
-        os.close(latch[0])
+        jobs["agent"] = partial(jobs["agent"], cue=partial(os.read, latch[0], 1))
         os.chdir(order["folder"])
         resource.setrlimit(resource.RLIMIT_NOFILE, tuple(order["files"]))
         if order["environment"] != _INHERITED:

@@ -105,7 +105,11 @@ def test_the_top_level_cluster_gives_the_local_bits(project):
 @pytest.mark.timeout(1200)
 def test_a_killed_container_a_second_up_and_what_an_agent_can_read(project):
     (project.folder.parent / "tri$angle.edges").write_text("0 1\n1 2\n0 2\n")
-    write_project(blobs(topology="tri$angle.edges", rounds=1500, link="delay=8ms", eval_every=100, out=project.folder))
+    Path("mine.py").write_text("from helper import my_rule as rule\nfrom my_model import MyModel as Model\n")
+    shutil.copy(ROOT / "examples" / "my_rule.py", "helper.py")
+    shutil.copy(ROOT / "examples" / "my_model.py", ".")
+    own = {"topology": "tri$angle.edges", "rule": "mine.py:rule", "model": "mine.py:Model:width=8"}
+    write_project(blobs(rounds=1500, link="delay=8ms", eval_every=100, out=project.folder, **own))
     project.prepare()
     project.compose("up", "--build", "--detach")
     until(lambda: '"round": 100' in project.compose("exec", "-T", "agent-1", "cat", "agent/journal.jsonl", check=False))

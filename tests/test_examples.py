@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from launcher import Experiment
+from agent.catalogue import ATTACKS, RULES
+from launcher import BadInput, Experiment, Traits, sweep
+from launcher.lab.sweepfile import STUDIES, read_sweep
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -11,6 +13,17 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 @pytest.mark.parametrize("name", ["paper-cifar10.yaml", "cifar10-recipe.yaml"])
 def test_the_cifar_examples_are_valid(name):
     assert Experiment.from_file(EXAMPLES / name).model == "resnet18"
+
+
+def test_the_leaderboard_has_every_rule_and_every_value_attack():
+    (grid,) = read_sweep(STUDIES / "leaderboard.yaml").grids
+    assert set(grid["rule"]) >= set(RULES.functions)
+    assert set(grid["attack"]) >= {name for name, attack in ATTACKS.functions.items() if not Traits.of(attack).on_wire}
+
+
+def test_a_shipped_sweep_goes_by_its_name():
+    with pytest.raises(BadInput, match="Did you mean 'two-castle'"):
+        sweep("two-castles")
 
 
 def test_the_python_example(capsys):

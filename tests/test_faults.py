@@ -11,7 +11,7 @@ import pytest
 from harness import ENDLESS, alive, flags, honest, journal, launch, run_blobs, sha, until, wide_data
 
 from agent.catalogue import RULES
-from launcher import Experiment, RunFailed, run
+from launcher import Experiment, RunFailed, children, run
 
 TWO = {"byz_ids": "8,9", "rule": "ios"}
 PACED = {"link": "delay=4ms", "eval_every": 25}
@@ -188,6 +188,19 @@ def test_no_process_outlives_a_killed_launcher(start):
     assert len(family) == 12
     running.process.kill()
     until(lambda: not any(map(alive, family)), 20)
+
+
+def test_a_scripts_runs_share_a_fork_server_that_ends_when_it_is_left_idle(monkeypatch):
+    def servers():
+        return [child for child in psutil.Process().children() if alive(child) and "forkserver" in str(child.cmdline())]
+
+    run_blobs(agents=2, rounds=2)
+    (first,) = servers()
+    monkeypatch.setattr(children, "SPARE_SECONDS", 0.0)
+    monkeypatch.setenv("SERVER", str(first.pid))
+    results = run_blobs(agents=2, rounds=2, rule=lambda own: own * 0 + (os.getppid() == int(os.environ["SERVER"])))
+    assert results.state_dict()["bias"].tolist() == [1] * 6
+    until(lambda: not servers(), 20)
 
 
 def test_the_portable_tie_to_a_parent():

@@ -1,14 +1,17 @@
+import json
+
 import networkx as nx
 import numpy as np
 import pytest
-from harness import blobs
+from harness import blobs, launch, run_blobs, sha
 
+import launcher
+from agent.storage import read_arrays
 from launcher import BadInput
 from launcher.planning import draw_plan
-from topologies import GraphError
+from runlog.folder import RunFolder
 from topologies.families.er import er
-from topologies.files import read_graph
-from topologies.weights import metropolis, spectral_gap
+from topologies.weights import fiedler, metropolis, spectral_gap
 
 
 def plan(**settings):
@@ -66,35 +69,118 @@ def test_a_ring_that_named_attackers_cut_in_two_is_refused():
         plan(topology="ring", byz_ids=[0, 5])
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "0 1\n1 2\n",
-        "\ufeffsource,target\r\n0,1\r\n\r\n1,2",
-        "# a path\n1\t2 # first\n3;2\n2 1",
-        '"0","1"\n1 2 {}\n',
-        "target source\n0.0 1.0\n1.000e+00 2.000e+00\n",
-    ],
-)
-def test_edge_lists_as_people_save_them(tmp_path, text):
-    (tmp_path / "g").write_bytes(text.encode())
-    assert sorted(read_graph(tmp_path / "g").edges) == [(0, 1), (1, 2)]
+def edges(text):
+    return sorted(tuple(map(int, pair)) for pair in text.split())
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("topology", "agents", "expected"),
     [
-        ("", "no edges"),
-        ("0 1\n1 two\n", "line 2"),
-        ("0 l\n1 2\n", "line 1"),
-        ("0 1 2\n1 2 0\n", "line 1"),
-        ("0 1\n1 2.5\n", "line 2"),
-        ("0,1\n#N/A,2\n", "line 2"),
-        ("0 1\n1 1\n", "line 2: agent 1 is joined to itself"),
-        ("0 1\n1 3\n", "agent 2 is on no edge"),
+        ("star", 4, "01 02 03"),
+        ("grid", 6, "01 12 34 45 03 14 25"),
+        ("grid:rows=1", 5, "01 12 23 34"),
+        ("torus", 6, "01 12 02 34 45 35 03 14 25"),
+        ("hypercube", 8, "01 23 45 67 02 13 46 57 04 15 26 37"),
+        ("exponential", 6, "01 12 23 34 45 05 02 13 24 35 04 15"),
+        ("dumbbell", 7, "01 02 12 34 35 36 45 46 56 23"),
+        ("dumbbell:bridges=2", 4, "01 23 12 03"),
+        ("two-castle", 6, "01 02 04 05 12 13 15 23 24 34 35 45"),
+        ("small-world:degree=2,shortcuts=0", 4, "01 12 23 03"),
     ],
 )
-def test_bad_edge_lists_name_the_line(tmp_path, text, message):
-    (tmp_path / "g").write_text(text)
-    with pytest.raises(GraphError, match=message):
-        read_graph(tmp_path / "g")
+def test_the_fixed_families(topology, agents, expected):
+    assert plan(topology=topology, agents=agents).edges == edges(expected)
+
+
+def test_the_random_families():
+    def degrees(topology, seed=0):
+        return sorted(len(seat.weights) for seat in plan(topology=topology, agents=40, seed=seed).seats)
+
+    assert degrees("regular:degree=5") == [5] * 40
+    assert degrees("regular:degree=37") == [37] * 40
+    assert (sum(degrees("small-world")), len(set(degrees("small-world"))) > 1) == (160, True)
+    assert (sum(degrees("scale-free:links=1")), degrees("scale-free:links=1")[-1] > 5) == (78, True)
+    assert degrees("geometric:radius=1.5") == [39] * 40
+    assert sum(degrees("geometric:radius=0.3")) < sum(degrees("geometric:radius=0.6"))
+    for topology in ("regular", "small-world", "scale-free", "geometric"):
+        assert plan(topology=topology).edges == plan(topology=topology).edges != plan(topology=topology, seed=1).edges
+
+
+@pytest.mark.parametrize(
+    ("topology", "agents", "fix"),
+    [
+        ("hypercube", 10, "--agents 8 or 16"),
+        ("grid", 7, "rows=1"),
+        ("torus:rows=4", 10, "multiple of 4"),
+        ("regular:degree=3", 7, "even"),
+        ("two-castle", 7, "even"),
+        ("small-world:degree=3", 9, "even"),
+        ("scale-free:links=5", 5, "below --agents"),
+        ("geometric:radius=0.01", 9, "not connected"),
+    ],
+)
+def test_a_family_says_which_counts_it_takes(topology, agents, fix):
+    with pytest.raises(BadInput, match=fix):
+        plan(topology=topology, agents=agents)
+
+
+def test_hubs_and_bridges(tmp_path):
+    # Two wheels, whose hubs are 0 and 7, joined through 14 and, more weakly, by a longer path.
+    graph = nx.disjoint_union(nx.wheel_graph(7), nx.wheel_graph(7))
+    graph.add_edges_from([(1, 14), (4, 14), (14, 8), (14, 11), (2, 15), (15, 16), (16, 9)])
+    nx.write_edgelist(graph, tmp_path / "g.txt")
+    assert plan(topology="g.txt", byz=2, placement="hubs").byzantine == [0, 7]
+    assert plan(topology="g.txt", byz=1, placement="bridges").byzantine == [14]
+    star = plan(topology="star", byz=1, placement="hubs")
+    assert star.byzantine != [0]
+    assert "passed over agent 0" in star.warnings[0]
+
+
+def test_the_fiedler_vector_of_a_path_and_of_a_repeated_eigenvalue():
+    path = fiedler(metropolis(nx.path_graph(4)), [0, 1, 2])
+    assert np.abs(list(path.values())) == pytest.approx([0.5**0.5, 0, 0.5**0.5], abs=1e-6)
+    ring = np.array(list(fiedler(metropolis(nx.cycle_graph(6)), range(6)).values()))
+    np.testing.assert_allclose(nx.laplacian_matrix(nx.cycle_graph(6)) @ ring, ring, atol=1e-6)
+    assert ring @ ring == pytest.approx(1)
+
+
+@pytest.mark.parametrize("settings", [{"p": 0.35, "byz_ids": [1, 2]}, {"topology": "ring", "byz": 4}])
+def test_rewiring_draws_new_graphs_that_keep_the_honest_connected(settings):
+    drawn = plan(rewire=6, **settings)
+    graphs = [nx.Graph(each) for each in drawn.rewiring.graphs]
+    assert len({str(each) for each in drawn.rewiring.graphs}) == 7
+    assert drawn.rewiring.graphs[0] == drawn.edges == plan(**settings).edges
+    assert all(len(graph) == 10 and nx.is_connected(graph.subgraph(drawn.honest)) for graph in graphs)
+
+
+def test_each_round_mixes_over_its_own_graph():
+    results = run_blobs(transport="inproc", p=0.4, rewire=2, rounds=5, eval_every=1, diagnostics=True)
+    folder = RunFolder(results.folder)
+    for k in range(5):
+        files = [read_arrays(folder.home(n).snapshots.at(k + 1))[0] for n in range(10)]
+        weights = metropolis(nx.Graph(folder.read_plan().rewiring.graphs[k // 2]))
+        pull = sum(w * (files[m]["before"] - files[0]["before"]) for m, w in weights[0].items())
+        np.testing.assert_allclose(files[0]["model"], files[0]["before"] + pull, atol=1e-6)
+    assert max(row["rho"] for row in results.metrics[1:]) < 1e-4
+
+
+def test_a_rewired_run_gives_the_same_bits_on_every_transport_and_when_extended():
+    job = {"agents": 7, "p": 0.45, "byz": 2, "attack": ["alie", "ipm"], "rewire": 3, "link": "loss=0.1,jitter=2ms"}
+    short = run_blobs(transport="inproc", rounds=10, **job)
+    hashes = {launcher.resume(short.folder, rounds=40, quiet=True).summary["model_sha256"]}
+    for transport in ("zmq", "gloo"):
+        summary = run_blobs(transport=transport, **job).summary
+        assert (summary["status"], any(agent["rejected"] for agent in summary["agents"])) == ("finished", False)
+        hashes.add(summary["model_sha256"])
+    assert hashes == {sha(**job)} != {sha(**job | {"rewire": None})}
+
+
+def test_launch_topology_names_who_is_at_risk_and_never_overwrites(tmp_path):
+    (tmp_path / "g.txt").write_text("ann bob\nbob cy\ncy di\ndi ann\nann cy\nbob di\ndi eve\neve zed\nzed di\n")
+    done = launch("topology", "--topology", "g.txt", "--byz-ids", 5, "--out", "g.png", "--json")
+    facts = json.loads(done.stdout)
+    assert [(each["name"], each["degree"]) for each in facts["agents"] if each["risks"]] == [("eve", 2)]
+    assert facts["lambda"] == plan(topology="g.txt", byz_ids=[5]).spectral_gap
+    assert (tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(BadInput, match="never overwritten"):
+        launcher.topology(launcher.Experiment(out="g.png"))

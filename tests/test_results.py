@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ import pytest
 import torch
 from harness import CASES, SECONDS, flags, honest, launch, run_blobs, sha, wide_data
 
+from agent.catalogue import ATTACKS, RULES
 from agent.storage import read_arrays
-from launcher import Experiment, run
+from launcher import Experiment, Traits, resume, run
 
 EIGHT = {"topology": str(CASES / "eight.edges"), "byz_ids": "2,5"}
 ROWS = list(csv.DictReader((CASES / "expected.csv").read_text().splitlines()))
@@ -38,14 +40,47 @@ def test_worked_cases(row, transport):
     ],
     ids=lambda settings: f"{settings['attack']}-{settings.get('knowledge', 'omniscient')}",
 )
-def test_one_seed_gives_one_hash(start, settings):
-    gloo = run_blobs(transport="gloo", **settings).summary
-    twins = [start(*flags(eval_every=every, **settings)) for every in (7, 40)]  # at once: no clash, no crosstalk
-    wanted = sha(**settings)
+def test_one_seed_gives_one_hash(settings):
+    runs = [run_blobs(transport="gloo", **settings), run_blobs(eval_every=7, **settings)]
+    assert [(each.status, each.summary["model_sha256"]) for each in runs] == [("finished", sha(**settings))] * 2
+    assert sha(**settings) != sha(seed=1, **settings)
+
+
+def test_the_same_experiment_twice_at_once_has_no_clash_and_no_crosstalk(start):
+    job = {"byz": 2, "attack": "alie", "rounds": 200}
+    twins = [start(*flags(eval_every=every, **job)) for every in (70, 200)]
     assert [twin.wait() for twin in twins] == [0, 0]
-    assert [twin.summary["model_sha256"] for twin in twins] == [wanted, wanted]
-    assert (gloo["status"], gloo["model_sha256"]) == ("finished", wanted)
-    assert wanted != sha(seed=1, **settings)
+    assert [twin.summary["model_sha256"] for twin in twins] == [sha(**job)] * 2
+
+
+EVERY_RULE = [*(name for name in RULES.functions if name != "none"), "scc:tau=adaptive", "nnm+tm", "arc+ios", "none"]
+EVERY_ATTACK = [
+    *(name for name, attack in ATTACKS.functions.items() if not Traits.of(attack).on_wire),
+    *(f"{name}:scale=search" for name in ("alie", "sign-flip", "dissensus", "spectral")),
+    "gaussian:start=5",
+    "absent:start=5",
+    "duplicate:target=7",
+]
+
+
+@pytest.mark.parametrize(
+    ("rule", "attack"), [*zip(EVERY_RULE, cycle(EVERY_ATTACK)), *zip(cycle(["cc"]), EVERY_ATTACK[len(EVERY_RULE) :])]
+)
+def test_each_rule_and_attack_gives_the_same_bits_on_zmq_and_inproc_and_after_a_resume(rule, attack):
+    job = {**EIGHT, "rule": rule, "attack": attack, "rounds": 12}
+    half = run_blobs(**job | {"transport": "inproc", "rounds": 12 if rule == "balance" else 7})  # it reads the total
+    resumed, summary = resume(half.folder, rounds=12, quiet=True).summary, run_blobs(**job).summary
+    assert (summary["status"], summary["model_sha256"]) == ("finished", resumed["model_sha256"])
+    assert summary["trust"] == resumed["trust"]
+
+
+@pytest.mark.parametrize("attack", ["ipm", "spectral", "dissensus:scale=search"])
+def test_attacks_that_lack_their_taps_still_repeat(attack):
+    job = {**EIGHT, "knowledge": "local", "attack": attack, "rule": "cc", "rounds": 12}
+    half = run_blobs(**job | {"transport": "inproc", "rounds": 7})
+    assert (
+        run_blobs(**job).summary["model_sha256"] == resume(half.folder, rounds=12, quiet=True).summary["model_sha256"]
+    )
 
 
 def test_a_large_model_far_taps_and_random_arrival_order_give_the_same_bits(tmp_path):

@@ -125,7 +125,7 @@ def _model(call: Call, shape: list[int], classes: int) -> nn.Module:
     module = call.seeded(int(torch.randint(2**62, ())), shape, classes)
     if not isinstance(module, torch.nn.Module):
         raise call.wrong(module, "an nn.Module")
-    advice = f"It is given batches of the shape {('N', *shape)}, and must return {classes} logits for each sample."
+    advice = f"It is given batches of the shape (N, {', '.join(map(str, shape))}), and must return (N, {classes})."
     with torch.no_grad(), blamed("model", call.name, refusing=True, advice=advice):
         logits = module.cpu().float().eval()(torch.zeros(2, *shape))  # this also sizes lazy layers
     if tuple(getattr(logits, "shape", ())) != (2, classes):

@@ -54,11 +54,11 @@ class ZmqLinks(Links):
         self._socket.rcvtimeo = max(1, int(1000 * self._tick))
         beats = bundle.brief is None or Traits.of(ATTACKS.of(bundle.brief.attack)).beats
         self._outbox = Outbox(self._lines(secrets), self._beat, beat if beats else None, network.slack)
-        names.connect(self._outbox, {peer.id: peer.address for peer in bundle.peers})
         self._raw = RawWire(bundle, secrets, self._context, self._outbox, self._count_raw)
 
     def open(self, k: int, rejoins: bool = False) -> None:
         self._first, self._waiting, self._had_gap = k, True, rejoins
+        names.connect(self._outbox, {peer.id: peer.address for peer in self.bundle.peers})
         self._outbox.start(k)
         # Peers greet only once, so one that rejoins cannot wait for everybody's greeting.
         limit = self._roster.patience.silent if rejoins else self.bundle.network.start_timeout

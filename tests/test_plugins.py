@@ -26,12 +26,12 @@ def examples(folder):
 
 def test_the_examples_run_as_processes_and_resume_once_their_files_are_gone(start):
     shutil.copytree(EXAMPLES, "mine")
-    job = examples("mine") | {"rule": "nnm+mine/my_rule.py:my_rule:reach=1.5"}
+    job = examples("mine") | {"rule": "arc+mine/my_rule.py:my_rule:reach=0.9"}
     running = start(*flags(**job))
     wanted, longer = sha(**job), sha(rounds=50, **job)
     assert (running.wait(), running.summary["model_sha256"]) == (0, wanted), running.output
     assert running.summary["test_accuracy"] > 0.9
-    assert wanted != sha(**job | {"rule": "nnm+mine/my_rule.py:my_rule"})
+    assert wanted != sha(**job | {"rule": "arc+mine/my_rule.py:my_rule"})
     shutil.rmtree("mine")
     assert json.loads(launch("resume", running.folder, "--rounds", 50, "--json").stdout)["model_sha256"] == longer
 

@@ -28,7 +28,7 @@ def read_graph(path: Path) -> nx.Graph:
         graph = structured.gml(text, path)
     else:
         rows = rows_of(text, path)
-        graph = matrix.read(rows, path) or edgelist.read(rows, path)
+        graph = (not edgelist.header_of(rows) and matrix.read(rows, path)) or edgelist.read(rows, path)
     return numbered(graph, str(path))
 
 

@@ -18,7 +18,7 @@ _FORM = "Write one edge per line as two ids or two names, such as `0 1`."
 
 
 def read(rows: list[Row], path: Path) -> nx.Graph:
-    header = _header(rows)
+    header = header_of(rows)
     if not (body := rows[bool(header) :]):
         raise GraphError(f"{path} holds no edges. {_FORM}")
     ends, weight_at = header or ((0, 1), 2)
@@ -41,7 +41,7 @@ def read(rows: list[Row], path: Path) -> nx.Graph:
     return graph
 
 
-def _header(rows: list[Row]) -> tuple[tuple[int, int], int] | None:
+def header_of(rows: list[Row]) -> tuple[tuple[int, int], int] | None:
     """If the first row is a header: the columns of an edge's two ends, and that of its weight or −1."""
     if not rows:
         return None

@@ -10,6 +10,7 @@ from numbers import Integral
 import networkx as nx
 
 from topologies import GraphError
+from topologies.spelling import gist
 
 MOST_AGENTS = 10_000
 _ID = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?0?[0-9])?")  # numpy.savetxt writes 12 as 1.2e+01
@@ -56,7 +57,7 @@ def numbered(graph: nx.Graph, where: str) -> nx.Graph:
 def _in_order(names: Iterable[int | str], where: str) -> list[int | str]:
     spellings: dict[str, int | str] = {}
     for name in names:
-        if (folded := str(name).casefold()) in spellings:
+        if (folded := gist(str(name))) in spellings:
             raise GraphError(
                 f"{where} has both {spellings[folded]!r} and {name!r}. Give each agent one name of its own."
             )

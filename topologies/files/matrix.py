@@ -33,8 +33,6 @@ def read(rows: list[Row], path: Path) -> nx.Graph | None:
             raise row.refuse(path, f"this row has {len(row.fields)} entries, and there are {len(body)} rows. {_SHAPES}")
         if bad := [field for field in row.fields if (number := _number(field)) is None or number < 0]:
             raise row.refuse(path, f"{bad[0][:20]!r} is no entry of an adjacency matrix. Write 0 or a number above it.")
-    if len(set(names)) < len(names):
-        raise rows[0].refuse(path, "two agents have the same name. Give each its own.")
     return _graph(_values(body), names, body, path)
 
 
@@ -42,9 +40,9 @@ def _without_names(rows: list[Row], width: int) -> tuple[list[int | str], list[R
     top, side = rows[0].fields, [name_of(row.fields[0]) for row in rows[1:]]
     # A bare symmetric matrix also has its first row down its side, but its corner is a number.
     cornered = len(top) == len(side) or (len(top) == len(side) + 1 and _number(top[0]) is None)
-    if cornered and len(side) == width - 1 and list(map(name_of, top[-len(side) :])) == side:
+    if cornered and len(set(side)) == len(side) == width - 1 and list(map(name_of, top[-len(side) :])) == side:
         return side, [row._replace(fields=row.fields[1:]) for row in rows[1:]]
-    if len(side) == width == len(set(top)):
+    if len(side) == width == len(set(map(name_of, top))):
         return list(map(name_of, top)), rows[1:]
     return list(range(width)), rows
 

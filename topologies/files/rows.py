@@ -27,13 +27,15 @@ class Row(NamedTuple):
 
 def rows_of(text: str, path: Path) -> list[Row]:
     """Without comments and blank lines."""
-    rows = []
-    for number, line in enumerate(text.split("\n"), 1):
+    rows, lines = [], text.split("\n")
+    # On a line with several, the one that the file uses most separates, and the others belong to a field.
+    separators = sorted(";\t,", key=lambda each: -sum(each in line for line in lines[:1000]))
+    for number, line in enumerate(lines, 1):
         line, weight = _COMMENT.sub("", line), None
         if line.rstrip().endswith("}") and (attributes := _ATTRIBUTES.search(line[-2000:])):
             line, weight = line[: -len(attributes[0])], _WEIGHT.search(attributes[0])
         try:
-            fields = [field.strip().strip("'") for field in _split(line)]
+            fields = [field.strip().strip("'") for field in _split(line, separators)]
         except csv.Error as error:
             raise Row(number, []).refuse(
                 path, f"this cannot be split into fields ({error}). Check its quotes."
@@ -42,6 +44,9 @@ def rows_of(text: str, path: Path) -> list[Row]:
             fields.pop()
         if fields and not (number == 1 and fields[0].lower().startswith("sep=")):  # a hint that Excel writes
             rows.append(Row(number, fields, weight and weight[1]))
+    used = {i for row in rows for i, field in enumerate(row.fields) if field}
+    if len(used) <= max(used, default=-1):  # columns that only give space
+        return [row._replace(fields=[field for i, field in enumerate(row.fields) if i in used]) for row in rows]
     return rows
 
 
@@ -53,9 +58,11 @@ def number_in(field: str) -> float | None:
     return value if math.isfinite(value) and "_" not in field else None
 
 
-def _split(line: str) -> list[str]:
+def _split(line: str, separators: list[str]) -> list[str]:
+    if line.count('"') % 2:
+        raise csv.Error("a quote is not closed")
     bare = re.sub(r'"[^"]*"', "", line) if '"' in line else line
-    if separator := next((each for each in ";\t," if each in (bare.strip() if each == "\t" else bare)), None):
+    if separator := next((each for each in separators if each in (bare.strip() if each == "\t" else bare)), None):
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         return [field for field in fields if field] if separator == "\t" else fields
     return next(csv.reader([line.strip()], delimiter=" ", skipinitialspace=True), []) if '"' in line else line.split()

@@ -16,6 +16,7 @@ from agent.errors import BadInput, unknown, user_path
 from agent.learning.arrays import from_arrays, held_apart
 from agent.learning.data import Dataset
 from agent.learning.tables.table import MISSING, Table, read_table
+from topologies.spelling import gist
 
 LABELS = ("label", "labels", "class", "target", "y")
 INDICES = ("", "unnamed: 0", "index", "id")
@@ -81,7 +82,8 @@ def _labels(tables: list[Table], column: int) -> NDArray[Any]:
         if re.fullmatch(r"[+-]?[0-9]{1,15}([.,][0-9]*)?([eE][+-]?0?[0-9])?", text)
     }
     numeric = 2 * sum(counts[text] for text in numbers) > len(cells)
-    usual = {text.casefold(): text for text, _ in reversed(counts.most_common())}
+    commonest = {gist(text): text for text, _ in reversed(counts.most_common())}
+    usual = {text: text if numeric else commonest[gist(text)] for text in counts}
     for table, line, text in cells:
         if MISSING.fullmatch(text):
             raise table.refuse(line, column, f"the label is missing ({text!r}). Fill it in, or remove the row.")
@@ -89,10 +91,8 @@ def _labels(tables: list[Table], column: int) -> NDArray[Any]:
             raise table.refuse(
                 line, column, f"{text[:30]!r} is not a class among whole numbers. Is this the label column?"
             )
-        if text != usual[text.casefold()]:
-            raise table.refuse(
-                line, column, f"the label {text!r} is elsewhere {usual[text.casefold()]!r}. Spell it one way."
-            )
+        if text != usual[text]:
+            raise table.refuse(line, column, f"the label {text!r} is elsewhere {usual[text]!r}. Spell it one way.")
     if len(counts) > MOST_CLASSES:
         raise BadInput(
             f"The label column of {tables[0].path} has {len(counts):,} values. Name one of classes, with label=."

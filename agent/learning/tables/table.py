@@ -77,7 +77,8 @@ class Table:
         return mark
 
     def _number(self, line: int, column: int, cell: str, mark: str) -> float:
-        text = _TRUTHS.get(cell.strip().lower(), cell.strip())
+        text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+        text = _TRUTHS.get(text.lower(), text)
         if MISSING.fullmatch(text):
             raise self.refuse(line, column, f"the value is missing ({text!r}). Fill it in, or remove the row.")
         if not _NUMBER.fullmatch(text):
@@ -105,9 +106,10 @@ def read_table(path: Path) -> Table:
         raise BadInput(f"{path}, line {reader.line_num}: this is not CSV ({error}). Check its quotes.") from None
     if len(rows) < 2:
         raise BadInput(f"{path} holds no samples. Write one per row, with a label column.")
-    while all(len(row) > 1 and not row[-1].strip() for _, row in rows):  # a delimiter that ends every line
-        for _, row in rows:
-            row.pop()
+    for i in reversed(range(max(len(row) for _, row in rows))):  # spacers, and a delimiter that ends every line
+        if not any(i < len(row) and row[i].strip() for _, row in rows):
+            for _, row in rows:
+                del row[i : i + 1]
     first = rows[0][1]
     for line, row in rows:
         if len(row) != len(first):

@@ -15,7 +15,7 @@ def ipm(ctx: AttackContext, *, eps: float = 0.1) -> Tensor:
     Xie, Koyejo and Gupta, 2019. The mean is over the victim's honest neighbours.
     """
     message = ctx.before.get(ctx.victim.id, ctx.model).clone()
-    heard = [m for m in ctx.heard if m in ctx.before]
+    heard = [m for m in ctx.heard if m in ctx.before and m in ctx.seen]
     for m in heard:
         message.add_(ctx.seen[m] - ctx.before[m], alpha=-eps / len(heard))
     return message

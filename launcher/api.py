@@ -36,6 +36,7 @@ def resume(
     *,
     rewind: bool = False,
     data_dir: str | Path | None = None,
+    no_report: bool = False,
     quiet: bool = False,
     json: bool = False,
 ) -> Results:
@@ -45,7 +46,7 @@ def resume(
     """
     if rank := torchrun.rank():
         return torchrun.follow(rank)
-    run_folder, display = RunFolder(folder), Display(quiet, json)
+    run_folder, display = RunFolder(folder), Display(quiet, json, not no_report)
     plan = run_folder.read_plan()
     if rounds is not None and Experiment(rounds=rounds).rounds < plan.rounds:
         raise BadInput(f"--rounds is the new total, and this run already has {plan.rounds}. Give at least that.")

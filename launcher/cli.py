@@ -86,6 +86,7 @@ def report_command(**flags: Any) -> None:
 @_folder_flags
 @click.option("--rounds", type=int, metavar="N", help="Extend the run to this many rounds in all.")
 @click.option("--rewind", is_flag=True, help="Go back to that round even if it discards much of the run.")
+@click.option("--no-report", is_flag=True, help="Leave out report.html. `launch report` can make it later.")
 def resume_command(**flags: Any) -> None:
     """Go on from the newest round that all agents hold."""
     from launcher.api import resume

@@ -151,7 +151,8 @@ def _typed(parameter: inspect.Parameter, text: str) -> Any:
                 return _adapter(convert).validate_python(convert(text))
         return text
     lowered = "Literal" in str(kind) and f"'{text.lower()}'" in str(kind)
-    return _adapter(kind).validate_python(text.lower() if lowered else text if "str" in str(kind) else number(text))
+    value = _adapter(kind).validate_python(text.lower() if lowered else text if "str" in str(kind) else number(text))
+    return _adapter(kind).dump_python(value, mode="json")
 
 
 @lru_cache(maxsize=256)

@@ -17,6 +17,7 @@ from agent.learning.data import Samples
 from agent.learning.flat import FlatModel
 from agent.learning.linear import Softmax
 from agent.storage import Arrays
+from attacks.arrays import as_tensor, lightest
 from runlog.figures import Evaluation, finite
 from runlog.plan import Plan
 from runlog.samples import RunSamples
@@ -98,7 +99,8 @@ class Evaluator:
             self._task.features(stored, x.numpy())
             x = x.to(device)
             if wide:
-                yield torch.nn.functional.linear(x.flatten(1), *wide).view(len(x), len(models), -1).cpu()
+                logits = lightest(x).reshape(len(x), -1) @ lightest(wide[0]).T + lightest(wide[1])
+                yield as_tensor(logits).view(len(x), len(models), -1).cpu()
             else:
                 yield torch.stack([self._forward(model, x) for model in models], dim=1).cpu()
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import os
+import sys
 import time
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -129,10 +131,20 @@ def follow(path: Path) -> None:
     """Gather until this process is ended."""
     gatherer = Gatherer(RunFolder(path))
     # Light evaluations can yield to the agents. Heavy ones would starve, and their snapshots fill the disk.
-    if gatherer.plan.model.name == "softmax" and gatherer.plan.settings["keep_snapshots"] == "all":
-        os.nice(19)
+    light = gatherer.plan.model.name == "softmax" and gatherer.plan.settings["keep_snapshots"] == "all"
+    os.nice(10 * light)
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
+    _await_step(gatherer)
+    if light and sys.platform == "linux":
+        # A core that runs such a process still counts as idle, so a waking agent is sent there at once.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     while True:
+        _await_step(gatherer)
+
+
+def _await_step(gatherer: Gatherer) -> None:
+    began = time.process_time()
+    while not gatherer.step():
+        time.sleep(max(POLL_SECONDS, IDLE_FACTOR * (time.process_time() - began)))
         began = time.process_time()
-        if not gatherer.step():
-            time.sleep(max(POLL_SECONDS, IDLE_FACTOR * (time.process_time() - began)))

@@ -57,6 +57,8 @@ def _stretches(n: int, tallies: dict[int, Row], plan: Plan) -> Iterator[Row]:
                 tally[key].get(m, 0) - before.get(key, {}).get(m, 0) for key in ("weighed", "kept", "distrusted")
             )
             if rounds > 0:
-                values = (k, n, int(m), plan.seats[int(m)].role, rounds, kept / rounds, distrusted)
+                attack = plan.seats[int(m)].attack
+                role = "byzantine" if attack and attack.options.get("start", 0) < k else "honest"
+                values = (k, n, int(m), role, rounds, kept / rounds, distrusted)
                 yield dict(zip(COLUMNS, values, strict=True))
         before = tally

@@ -154,6 +154,11 @@ def test_an_attack_behaves_honestly_until_its_start(attack):
     assert (late.status, losses[0][6] == pytest.approx(losses[1][6], abs=1e-6)) == ("finished", False)
 
 
+def test_ipm_survives_losing_the_victims_message():
+    job = {"agents": 5, "byz": 1, "topology": "ring", "attack": "ipm", "knowledge": "local", "link": "loss=0.3"}
+    assert run_blobs(transport="inproc", **job).status == "finished"
+
+
 def test_an_attack_that_trains_needs_a_shard():
     with pytest.raises(BadInput, match="--holders all"):
         run_blobs(byz=1, attack="label-flip", holders="honest")

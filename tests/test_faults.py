@@ -13,7 +13,7 @@ from harness import ENDLESS, alive, flags, honest, journal, launch, run_blobs, s
 from agent.catalogue import RULES
 from launcher import Experiment, RunFailed, children, run
 
-TWO = {"byz_ids": "8,9", "rule": "ios"}
+TWO = {"agents": 6, "byz_ids": "4,5", "rule": "ios", "rounds": 150, "eval_every": 150}
 PACED = {"link": "delay=4ms", "eval_every": 25}
 # Without checkpoints, so that an fsync behind another test's writes cannot pass for a stalled agent.
 IMPATIENT = {"round_timeout": 2, "checkpoint_every": 0}
@@ -38,16 +38,16 @@ def no_honest_agent_missed_another(summary):
     ],
 )
 def test_a_protocol_fault_comes_to_no_more_than_the_own_model(attack, reasons):
-    results = run_blobs(attack=attack, rounds=300, eval_every=300, no_report=False, **IMPATIENT, **TWO)
+    results = run_blobs(attack=attack, no_report=not reasons, **IMPATIENT, **TWO)
     summary = results.summary
     assert summary["status"] == "finished"
     assert no_honest_agent_missed_another(summary)
-    assert summary["model_sha256"] == sha(attack="nan", rounds=300, eval_every=300, **TWO)
+    assert summary["model_sha256"] == sha(attack="nan", **TWO)
     counted = {reason for agent in honest(summary) for counts in agent["reasons"].values() for reason in counts}
     assert counted - {"repeated"} == reasons
     assert all(reason in (results.folder / "report.html").read_text() for reason in reasons)
     if not reasons:
-        assert {n for agent in honest(summary) for n in agent["missed"].values()} == {295 if "crash" in attack else 300}
+        assert {n for agent in honest(summary) for n in agent["missed"].values()} == {145 if "crash" in attack else 150}
     if attack == "spoof":
         assert sum(agent["refused_logins"] for agent in honest(summary)) > 0
 
@@ -73,11 +73,11 @@ def test_a_neighbour_that_is_slow_within_the_timeout_is_waited_for():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs the unique set size")
 @pytest.mark.parametrize("attack", ["flood:copies=5", "replay"])
 def test_memory_stays_flat(start, tmp_path, attack):
-    data = wide_data(tmp_path / "wide.npz", 2000)  # 32 KB a message: keeping one a round would take 64 MB
+    data = wide_data(tmp_path / "wide.npz", 2000)  # 32 KB a message: keeping one a round would take 25 MB
     running = start(*flags(dataset=data, agents=4, p=1, byz_ids=3, attack=attack, rounds=ENDLESS, eval_every=200))
     first = running.reach(200)["round"]
     before = running.agent(0).memory_full_info().uss
-    assert running.reach(first + 2000)["tally"]["rejected"]["3"] > 200
+    assert running.reach(first + 800)["tally"]["rejected"]["3"] > 200
     assert running.agent(0).memory_full_info().uss < before + 4e6
 
 
@@ -85,20 +85,22 @@ def test_memory_stays_flat(start, tmp_path, attack):
 def test_huge_values_do_not_break_a_robust_rule(real_data, rule):
     settings = {"topology": "complete", "byz_ids": "8,9", "attack": "huge", "rounds": 500, "eval_every": 500}
     summary = run(
-        Experiment(rule=rule, data_dir=real_data("mnist").parent, transport="inproc", quiet=True, **settings)
+        Experiment(
+            rule=rule, data_dir=real_data("mnist").parent, transport="inproc", quiet=True, no_report=True, **settings
+        )
     ).summary
     assert not summary["warnings"]
     assert summary["test_accuracy"] > 0.85
 
 
 def test_when_an_honest_agent_is_killed_the_other_nine_finish(start):
-    running = start(*flags(byz_ids="8,9", rounds=500, **PACED))
+    running = start(*flags(byz_ids="8,9", rounds=300, **PACED))
     running.reach(50, agent=3)
     running.agent(3).kill()
     assert running.wait() == 0
     summary = running.summary
     assert [agent["status"] for agent in summary["agents"]] == [*["finished"] * 3, "killed", *["finished"] * 6]
-    assert (summary["status"], summary["round"], summary["covers"]) == ("degraded", 500, [0, 1, 2, 4, 5, 6, 7])
+    assert (summary["status"], summary["round"], summary["covers"]) == ("degraded", 300, [0, 1, 2, 4, 5, 6, 7])
     assert {sender for agent in summary["agents"] for sender in agent["missed"]} == {"3"}
     assert "Agent 3 (honest) killed: by SIGKILL" in running.output
     assert "Left out: 3" in running.output

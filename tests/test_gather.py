@@ -15,10 +15,10 @@ from launcher import BadInput
 
 
 def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
-    settings = {"byz": 2, "rounds": 400, "eval_every": 50}
+    settings = {"agents": 5, "byz": 2, "rounds": 400, "eval_every": 50}
     running = start(*flags(link="delay=3ms", **settings))
     running.reach(50)
-    agents = [running.agent(n) for n in range(10)]
+    agents = [running.agent(n) for n in range(5)]
     for agent in agents:  # holds the run in the middle, however slow the readers are
         agent.suspend()
     running.when(lambda: list(running.folder.glob("gathered/*.json")))

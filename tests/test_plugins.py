@@ -1,8 +1,11 @@
 """A user's own code: from files, as objects, and through entry points."""
 
+import importlib
 import json
 import os
+import random
 import shutil
+import sys
 from pathlib import Path
 
 import networkx as nx
@@ -33,7 +36,10 @@ def test_the_examples_run_as_processes_and_resume_once_their_files_are_gone(star
     assert running.summary["test_accuracy"] > 0.9
     assert wanted != sha(**job | {"rule": "arc+mine/my_rule.py:my_rule"})
     shutil.rmtree("mine")
-    assert json.loads(launch("resume", running.folder, "--rounds", 50, "--json").stdout)["model_sha256"] == longer
+    assert (
+        json.loads(launch("resume", running.folder, "--rounds", 50, "--json", "--no-report").stdout)["model_sha256"]
+        == longer
+    )
 
 
 def test_objects_equal_their_built_in_twins_and_the_saved_experiment_repeats():
@@ -130,6 +136,7 @@ def test_an_entry_point(tmp_path):
     [
         ("rule", "own, inbox, ctx):\n    return own + 1 / 0", 'bad.py", line 2, in bad\n    return own + 1 / 0'),
         ("rule", "own, inbox, ctx):\n    return inbox", "returned the shape (3, 54). It must return a flat model"),
+        ("rule", "own):\n    return own.mul_(2)", "wrote to `own`"),
         ("attack", "ctx):\n    return ctx.modle", "AttributeError: 'AttackContext' object has no attribute 'modle'"),
         ("attack", "ctx):\n    return ctx.model[1:]", "returned the shape (53,)"),
         ("attack", "ctx):\n    return ctx.model.neg_()", "wrote to a model"),
@@ -180,6 +187,44 @@ def test_state_that_would_not_come_back_from_a_checkpoint_is_refused():
 
     with pytest.raises(RunFailed, match="rule/past cannot be checkpointed"):
         run_blobs(rule=hoarder, transport="inproc")
+
+
+def test_an_imported_function_travels_with_its_code_and_its_typed_options(monkeypatch, tmp_path):
+    Path("lab.py").write_text(
+        "from pathlib import Path\ncalls = []\n"
+        "def rule(neighbours, own, ctx, *, where: Path = Path()):\n    calls.append(where / 'x')\n"
+        "    ctx.state['before'], before = own, ctx.state.get('before', own)\n"
+        "    return (before + neighbours.mean(0)) / 2 + len(calls) * (ctx.round < 5) / 100\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    half = run_blobs(rule=importlib.import_module("lab").rule, **SMALL | {"rounds": 5}, transport="inproc")
+    wanted = run_blobs(rule="lab.py:rule:where=a/b", **SMALL).summary["model_sha256"]
+    Path("lab.py").unlink()
+    monkeypatch.delitem(sys.modules, "lab")
+    assert launcher.resume(half.folder, rounds=10, quiet=True, no_report=True).summary["model_sha256"] == wanted
+
+
+def test_a_models_constants_counters_and_own_randomness():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm, self.head = nn.BatchNorm1d(8, momentum=None), nn.Linear(8, 6)
+            self.register_buffer("scale", torch.tensor(3.0))
+
+        def forward(self, x):
+            return self.head(self.norm(x)) * self.scale * (random.random() if self.training else 1)
+
+    job = {"model": Model, "rule": "mean", "transport": "inproc", **SMALL}
+    resumed = launcher.resume(run_blobs(**job | {"rounds": 5}).folder, rounds=10, quiet=True, no_report=True)
+    assert (resumed.summary["model_sha256"], resumed.state_dict()["scale"]) == (sha(**job), 3)
+
+
+def test_foreseeing_a_plug_in_rule_leaves_the_attacks_random_numbers_alone():
+    def attack(ctx):
+        draws = {(float(torch.rand(())), ctx.rule(ctx.model))[0] for _ in range(3)}
+        return ctx.model if len(draws) == 3 else 1 / 0
+
+    assert run_blobs(rule=lambda own: own, attack=attack, transport="inproc", **SMALL).status == "finished"
 
 
 def test_a_pickle_that_byzmesh_did_not_name_is_never_opened():

@@ -35,7 +35,7 @@ def test_worked_cases(row, transport):
 @pytest.mark.parametrize(
     "settings",
     [
-        *({"byz": 2, "attack": attack} for attack in ("gaussian", "alie", "sign-flip", "duplicate")),
+        *({"agents": 6, "byz": 2, "attack": attack} for attack in ("gaussian", "alie", "sign-flip", "duplicate")),
         {"topology": str(CASES / "eight.edges"), "byz_ids": "3,4", "knowledge": "local", "attack": "alie"},
     ],
     ids=lambda settings: f"{settings['attack']}-{settings.get('knowledge', 'omniscient')}",
@@ -47,7 +47,7 @@ def test_one_seed_gives_one_hash(settings):
 
 
 def test_the_same_experiment_twice_at_once_has_no_clash_and_no_crosstalk(start):
-    job = {"byz": 2, "attack": "alie", "rounds": 200}
+    job = {"agents": 5, "byz": 2, "attack": "alie", "rounds": 200}
     twins = [start(*flags(eval_every=every, **job)) for every in (70, 200)]
     assert [twin.wait() for twin in twins] == [0, 0]
     assert [twin.summary["model_sha256"] for twin in twins] == [sha(**job)] * 2
@@ -69,7 +69,7 @@ EVERY_ATTACK = [
 def test_each_rule_and_attack_gives_the_same_bits_on_zmq_and_inproc_and_after_a_resume(rule, attack):
     job = {**EIGHT, "rule": rule, "attack": attack, "rounds": 12}
     half = run_blobs(**job | {"transport": "inproc", "rounds": 12 if rule == "balance" else 7})  # it reads the total
-    resumed, summary = resume(half.folder, rounds=12, quiet=True).summary, run_blobs(**job).summary
+    resumed, summary = resume(half.folder, rounds=12, quiet=True, no_report=True).summary, run_blobs(**job).summary
     assert (summary["status"], summary["model_sha256"]) == ("finished", resumed["model_sha256"])
     assert summary["trust"] == resumed["trust"]
 
@@ -79,7 +79,8 @@ def test_attacks_that_lack_their_taps_still_repeat(attack):
     job = {**EIGHT, "knowledge": "local", "attack": attack, "rule": "cc", "rounds": 12}
     half = run_blobs(**job | {"transport": "inproc", "rounds": 7})
     assert (
-        run_blobs(**job).summary["model_sha256"] == resume(half.folder, rounds=12, quiet=True).summary["model_sha256"]
+        run_blobs(**job).summary["model_sha256"]
+        == resume(half.folder, rounds=12, quiet=True, no_report=True).summary["model_sha256"]
     )
 
 
@@ -141,13 +142,14 @@ def test_a_diverged_model_is_a_result():
 
 def test_the_main_job_on_mnist(real_data):
     data = real_data("mnist").parent
-    done = launch(*MAIN_JOB, "--json", env=os.environ | {"BYZMESH_DATA": str(data)})
+    done = launch(*MAIN_JOB, "--eval-every", 1000, "--json", env=os.environ | {"BYZMESH_DATA": str(data)})
     summary = json.loads(done.stdout)
     assert (summary["status"], summary["dataset"]) == ("finished", "mnist")
     assert summary["test_accuracy"] >= 0.88
     assert summary["test_loss"] < 0.5
     assert len({agent["pid"] for agent in summary["agents"]}) == 10
-    undefended = run(Experiment(byz=2, rule="mean", data_dir=data, transport="inproc", eval_every=2000, quiet=True))
+    job = {"byz": 2, "rule": "mean", "rounds": 500, "eval_every": 500}
+    undefended = run(Experiment(data_dir=data, transport="inproc", quiet=True, no_report=True, **job))
     assert undefended.summary["test_loss"] > 1.5
 
 

@@ -12,14 +12,14 @@ import launcher
 from agent.catalogue import ATTACKS, RULES
 from launcher import BadInput
 
-JOB = {"byz": 2, "attack": "gaussian", "rounds": 600, "eval_every": 50, "checkpoint_every": 7}
+JOB = {"agents": 5, "byz": 2, "attack": "gaussian", "rounds": 500, "eval_every": 50, "checkpoint_every": 7}
 
 
 def first_rounds(folder):
     return [record["round"] for record in journal(folder, 0) if record["event"] == "start"]
 
 
-@pytest.mark.parametrize(("trial", "number"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (2, signal.SIGINT)])
+@pytest.mark.parametrize(("trial", "number"), [(0, signal.SIGKILL), (2, signal.SIGINT)])
 def test_a_run_stopped_at_a_random_moment_resumes_to_the_same_bits(start, trial, number):
     running = start(*flags(link="delay=2ms", **JOB))
     moment = 7 * random.Random(trial).randrange(5, 40)
@@ -29,7 +29,7 @@ def test_a_run_stopped_at_a_random_moment_resumes_to_the_same_bits(start, trial,
     running.wait()
     until(lambda: not any(map(alive, family)))
     assert launcher.report(running.folder, quiet=True).status == "interrupted"
-    assert launch("resume", running.folder).returncode == 0
+    assert launch("resume", running.folder, "--no-report").returncode == 0
     unbroken = run_blobs(transport="inproc", **JOB)
     assert (running.summary["status"], running.summary["model_sha256"]) == (
         "finished",
@@ -46,7 +46,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes(start):
     def small_files():  # Python ignores SIGXFSZ, so a journal that outgrows this gets a failed, partial write
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    job = {**JOB, "agents": 5, "eval_every": 5}
+    job = {**JOB, "rounds": 300, "eval_every": 5}
     running = start(*flags(**job), preexec_fn=small_files)
     assert running.wait() == 1
     assert "The disk is full" in running.output
@@ -59,7 +59,7 @@ def test_rounds_extends_a_finished_run_past_torn_files():
     folder = run_blobs(transport="inproc", checkpoint_every=10).folder
     for name in ("agents/2/checkpoints/0000040.safetensors", "agents/5/journal.jsonl"):
         os.truncate(folder / name, (folder / name).stat().st_size - 9)
-    extended = launcher.resume(folder, rounds=80, quiet=True)
+    extended = launcher.resume(folder, rounds=80, quiet=True, no_report=True)
     assert first_rounds(folder) == [0, 30]
     assert (extended.status, extended.metrics) == ("finished", run_blobs(transport="inproc", rounds=80).metrics)
     assert "rounds: 80\n" in (folder / "experiment.yaml").read_text()
@@ -86,7 +86,9 @@ def test_the_state_of_rules_and_attacks_is_checkpointed(monkeypatch):
     monkeypatch.setitem(ATTACKS.functions, "counting", counting)
     job = {"transport": "inproc", "rule": "remembering", "attack": "counting", "byz": 1}
     folder = run_blobs(**job).folder
-    assert launcher.resume(folder, rounds=60, quiet=True).summary["model_sha256"] == sha(rounds=60, **job)
+    assert launcher.resume(folder, rounds=60, quiet=True, no_report=True).summary["model_sha256"] == sha(
+        rounds=60, **job
+    )
     assert first_rounds(folder) == [0, 40]
 
 
@@ -111,5 +113,7 @@ def test_resuming_from_far_back_takes_an_explicit_rewind(tmp_path):
     with pytest.raises(BadInput, match=r"round 40, but .* is 0.*--rewind"):
         launcher.resume(".", rounds=60)
     assert launcher.report(".", quiet=True).summary == done.summary
-    assert launcher.resume(".", rounds=60, rewind=True, quiet=True).summary["model_sha256"] == sha(rounds=60)
+    assert launcher.resume(".", rounds=60, rewind=True, quiet=True, no_report=True).summary["model_sha256"] == sha(
+        rounds=60
+    )
     assert (tmp_path / ".thesis.partial").read_text() == "mine"

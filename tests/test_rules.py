@@ -135,7 +135,7 @@ def test_below_its_degree_a_rule_does_what_it_says(name, options, expected):
     assert aggregate(name, **LINE | {"b": 4} | options)[0] == pytest.approx([expected])
 
 
-@pytest.mark.parametrize("name", sorted(set(EVERY_RULE) - {"none", "mean", "tm", "median", "nnm+tm"}))
+@pytest.mark.parametrize("name", sorted(set(EVERY_RULE) - {"none", "mean", "tm", "median", "nnm+tm", "arc+mean"}))
 def test_the_weights_kept_give_the_result(name):
     own, *rows = np.random.default_rng(1).normal(3, size=(8, 50))
     model, kept = aggregate(name, own, rows, b=2)

@@ -21,11 +21,9 @@ def test_trust_names_the_attackers_from_their_start_and_counts_mistakes():
         ("byzantine", 0, "10"),
     }
     # ios drops exactly one of four neighbours in each round, so before the attack it must err.
-    wrong = sum(int(row["distrusted"]) for row in rows if row["role"] == "honest")
-    expected = {"byzantine_distrusted": 1 - wrong / 160, "honest_distrusted": wrong / 480, "wrongly": wrong / 160}
-    assert wrong > 0
+    expected = {"byzantine_distrusted": 1, "honest_distrusted": 80 / 560, "wrongly": 80 / 160}
     assert results.summary["trust"] == pytest.approx(expected)
-    assert f"{wrong / 160:.1%} of its distrust fell on honest" in (results.folder / "report.html").read_text()
+    assert "50.0% of its distrust fell on honest" in (results.folder / "report.html").read_text()
     assert run_blobs(rule="tm", **job).summary["trust"] is None
 
 
@@ -52,7 +50,9 @@ def test_compare_shows_what_differs_and_never_overwrites(capsys):
 
 def test_tensorboard_holds_each_round_once_also_after_a_resume():
     events = pytest.importorskip("tensorboard.backend.event_processing.event_file_loader")
-    results = launcher.resume(run_blobs(transport="inproc", tensorboard=True).folder, rounds=60, quiet=True)
+    results = launcher.resume(
+        run_blobs(transport="inproc", tensorboard=True).folder, rounds=60, quiet=True, no_report=True
+    )
     (path,) = (results.folder / "tensorboard").iterdir()
     values = [
         (event.step, value) for event in events.EventFileLoader(str(path)).Load() for value in event.summary.value

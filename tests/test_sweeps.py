@@ -45,13 +45,13 @@ def test_intervals_and_pairs_by_hand():
 
 def test_killed_and_rerun_equals_unbroken_equals_dask_with_a_worker_killed(start, tmp_path):
     distributed = pytest.importorskip("distributed")
-    file = write(GRID, byz=2, rounds=150, checkpoint_every=10)
+    file = write(GRID, agents=5, byz=2, rounds=150, checkpoint_every=10)
     study = launcher.sweep(file, "unbroken", quiet=True)
     wanted = (tmp_path / "unbroken/results.csv").read_text()
     assert len(study.results) == len(rows("unbroken/results.csv")) == 8
     assert (
         study.results[-1]["model_sha256"]
-        == run_blobs(byz=2, rounds=150, seed=1, transport="inproc").summary["model_sha256"]
+        == run_blobs(agents=5, byz=2, rounds=150, seed=1, transport="inproc").summary["model_sha256"]
     )
     assert "Rules against attacks" in (tmp_path / "unbroken/report.html").read_text()
     folders = [RunFolder(study.folder / "cells" / row["cell"]) for row in study.results]

@@ -72,6 +72,10 @@ def test_whole_labels_a_test_file_gzip_and_normalizing():
         (CLEAN.replace("-0.25,cat", "-0.25,"), "", "line 3.*label is missing"),
         (CLEAN.replace("cat", "0").replace("dog", "1"), "", "label=kind"),
         (CLEAN, "label=width,ignore=kind", "line 2.*not a class"),
+        ("age,sex,outcome\n" + "30,f,1\n40,m,0\n" * 5, "", "label=outcome"),
+        ("x,y,cluster\n" + "3,1,1\n4,2,0\n" * 5, "", "label=cluster"),
+        (CLEAN.replace("-0.25,cat", '-0.25,"cat'), "", "line 3: a quote is opened"),
+        ("400,410,tree\n" + "\n".join(ROWS), "", "line 1.*no other row has the label 'tree'"),
         (CLEAN, "label=knid", "Did you mean 'kind'"),
         (CLEAN, "lable=kind", "Did you mean 'label'"),
         (CLEAN.replace("depth", "width"), "", "two columns are called"),
@@ -94,7 +98,14 @@ def test_a_file_past_the_limit_is_refused():
 def test_a_run_on_a_table_warns_of_large_features():
     Path("d.csv").write_text(CLEAN.replace(".5,", "000,"))
     summary = run_blobs(dataset="d.csv", agents=2, transport="inproc").summary
-    assert (summary["dataset"], "normalize=true" in summary["warnings"][0]) == ("d.csv", True)
+    guess, scale = summary["warnings"]
+    assert (summary["dataset"], "'kind'" in guess, "normalize=true" in scale) == ("d.csv", True, True)
+
+
+def test_the_header_that_numpy_writes_and_signs_as_labels():
+    np.savetxt("n.csv", np.column_stack([np.arange(10) % 2, X]), delimiter=",", header="label,a,b")
+    assert read(Path("n.csv").read_text()).train.x.tolist() == X[:8].tolist()
+    assert read(CLEAN.replace("cat", "+").replace("dog", "-"), "label=kind").class_names == ["+", "-"]
 
 
 def test_a_json_experiment_equals_its_yaml():

@@ -110,7 +110,7 @@ def test_diagnostics_change_no_bit_and_survive_pruning_and_resuming():
     real = run_blobs(byz=2, diagnostics=True, keep_snapshots=1, no_report=False)
     assert real.summary["model_sha256"] == sha(byz=2)
     assert "The theory, measured" in (real.folder / "report.html").read_text()
-    resumed = launcher.resume(run_blobs(byz=2, rounds=20, **MEASURED).folder, rounds=40, quiet=True)
+    resumed = launcher.resume(run_blobs(byz=2, rounds=20, **MEASURED).folder, rounds=40, quiet=True, no_report=True)
     assert (resumed.metrics, resumed.summary["diagnostics"]) == (real.metrics, real.summary["diagnostics"])
     assert all(row["rho"] > 0 for row in real.metrics[1:])
 

@@ -97,7 +97,8 @@ def exchange(request, monkeypatch):
                         receive(k)
                     yield
 
-            drive(bundles, [script] * len(bundles), size)
+            with np.errstate(all="ignore"):
+                drive(bundles, [script] * len(bundles), size)
         return heard, tallies
 
     return exchange

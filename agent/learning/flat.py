@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from agent.catalogue import MODELS, Choice
 from agent.learning.data import Task
-from agent.plugins.guards import blamed, own_random_state
+from agent.plugins.guards import blamed, own_random_state, seed_globals
 from agent.streams import stream
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -30,9 +30,18 @@ class FlatModel:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(stream(seed, "init").integers(2**63)))
             self.module: nn.Module = MODELS.bind(model)(task.shape, task.classes).to(device)
-        self.blamed = partial(blamed, "model", model.name) if MODELS.is_plugin(model.name) else nullcontext
+        self.is_plugin = MODELS.is_plugin(model.name)
+        self.blamed = partial(blamed, "model", model.name) if self.is_plugin else nullcontext
         self.trained = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
-        tensors = [*self.trained, *_statistics(self.module)]
+        with self.blamed():
+            changing = _changing(self.module, task, device) if self.is_plugin else {}
+        buffers = dict(self.module.named_buffers())
+        shared = {
+            name: b for name, b in buffers.items() if b.is_floating_point() and ("running_" in name or name in changing)
+        }
+        self.counters = {name: buffer for name, buffer in changing.items() if name not in shared}
+        """What else a user's model changes as it trains. It does not travel, but a checkpoint holds it."""
+        tensors = [*self.trained, *shared.values()]
         self.parameters = sum(parameter.numel() for parameter in self.trained)
         self.vector = torch.cat([tensor.detach().flatten() for tensor in tensors])
         for tensor, view in zip(tensors, views(self.vector, tensors), strict=True):
@@ -60,10 +69,15 @@ class FlatModel:
             self.vector.copy_(own)
 
 
-def _statistics(module: nn.Module) -> list[Tensor]:
-    """Not counters, and not constants such as a mask of −inf, for which every message would be refused."""
-    saved = module.state_dict().keys()
-    return [b for name, b in module.named_buffers() if name in saved and b.is_floating_point() and b.isfinite().all()]
+def _changing(module: nn.Module, task: Task, device: str) -> dict[str, Tensor]:
+    """The buffers that a training batch changes. The others are constants, which no attacker should get to move."""
+    if not (before := {name: buffer.clone() for name, buffer in module.named_buffers()}):
+        return {}
+    with torch.no_grad(), own_random_state():
+        seed_globals(0)
+        module(torch.rand(2, *task.shape).to(device))
+        changed = {name: b for name, b in module.named_buffers() if name in before and not b.equal(before[name])}
+        return {name: buffer.copy_(before[name]) for name, buffer in changed.items()}
 
 
 def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tensor]:

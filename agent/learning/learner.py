@@ -18,6 +18,7 @@ from agent.learning.devices import generator_of, pick_device
 from agent.learning.flat import FlatModel, views
 from agent.learning.linear import Softmax, SoftmaxGradient
 from agent.learning.schedules import Pace
+from agent.plugins.guards import seed_globals
 from agent.streams import Draws
 from attacks.arrays import lightest
 
@@ -71,7 +72,8 @@ class Learner:
             return float(self._loss())
 
     def state(self) -> dict[str, Any]:
-        return {"model": self.model} | ({} if self._velocity is None else {"velocity": self._velocity})
+        counters = {f"counter/{name}": buffer for name, buffer in self.flat.counters.items()}
+        return {"model": self.model, **counters} | ({} if self._velocity is None else {"velocity": self._velocity})
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, tensor in self.state().items():
@@ -96,6 +98,7 @@ class Learner:
 
     def _loss(self) -> Tensor:
         """Dropout's masks depend on the step alone, so all candidates are judged under the same ones."""
-        generator_of(self.model.device).manual_seed(int(self._seeds[self._latest]))
+        seed = int(self._seeds[self._latest])
+        seed_globals(seed) if self.flat.is_plugin else generator_of(self.model.device).manual_seed(seed)
         x, y = (torch.from_numpy(array).to(self.model.device) for array in (self._batches.x, self._labels))
         return cross_entropy(self.flat.module(x), y)

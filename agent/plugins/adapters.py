@@ -73,7 +73,14 @@ def _adapt(kind: str, name: str, code: str, point: EntryPoint | None) -> Callabl
         raise BadInput(f"The {kind} {name} is not a function. Write `def {kind}({', '.join(ARGUMENTS[kind])})`.")
     function, options = fit((lambda: copy.deepcopy(thing)) if ready else thing, ARGUMENTS[kind], f"The {kind} {name}")
 
+    # A plan holds options as JSON, so a Path or an Enum has to be made again.
+    kinds = {each.name: each.annotation for each in options if each.annotation not in (Any, float, int, bool, str)}
+
     def component(*arguments: Any, **given: Any) -> Any:
+        if kinds:
+            from agent.storage import adapter
+
+            given |= {key: adapter(kinds[key]).validate_python(given[key]) for key in kinds.keys() & given.keys()}
         return _CHECKED[kind](Call(kind, name, function, given), *arguments)
 
     component.__doc__ = None if ready else inspect.getdoc(thing)
@@ -87,7 +94,11 @@ _adapted = lru_cache(maxsize=32)(_adapt)
 
 def _rule(call: Call, own: Tensor, inbox: Tensor, ctx: Any) -> Any:
     seed_globals(int(ctx.make_rng(ctx.round).spawn(1)[0].integers(2**63)))
+    version = own._version
     result = call(own, inbox, ctx)
+    if own._version != version:
+        raise PluginFailed(f"The rule {call.name} wrote to `own`. Work on a .clone() of it.")
+    _detach(ctx.state, [own, inbox, ctx.out])
     model, kept = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     if kept is None:
         return _vector(call, model, own)
@@ -105,10 +116,19 @@ def _attack(call: Call, ctx: Any) -> Tensor | None:
     # Other victims' messages are forged from the same tensors, so a write to them must not pass unnoticed.
     shared = [ctx.model, *ctx.seen.values()]
     versions = [tensor._version for tensor in shared]
+    ctx.rule, ctx.train = map(own_random_state(), (ctx.rule, ctx.train))  # they seed the generators too
     message = call(ctx)
+    _detach(ctx.state, [*shared, *ctx.before.values()])
     if versions != [tensor._version for tensor in shared]:
         raise PluginFailed(f"The attack {call.name} wrote to a model that it was shown. Work on a .clone() of it.")
     return None if message is None else _vector(call, message, ctx.model)
+
+
+def _detach(state: dict[Any, Any], buffers: list[Tensor]) -> None:
+    """A tensor that was kept as it came would go on changing with the buffer that it lies in."""
+    if kept := {key: value for key, value in state.items() if hasattr(value, "untyped_storage")}:
+        live = {buffer.untyped_storage().data_ptr() for buffer in buffers}
+        state |= {key: value.clone() for key, value in kept.items() if value.untyped_storage().data_ptr() in live}
 
 
 def _vector(call: Call, result: Any, like: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from agent.errors import unknown
+from agent.errors import BadInput, unknown
 from agent.plugins import store
 from agent.plugins.guards import blamed
 
@@ -56,7 +56,15 @@ def load(kind: str, name: str, code: str) -> Any:
     module = ModuleType(f"_byzmesh_plugin_{next(_COPIES)}")
     sys.modules[module.__name__] = module  # dataclasses look their module up
     with blamed(kind, name, refusing=True):
-        _run(module, Path(file), source)
+        try:
+            _run(module, Path(file), source)
+        except ModuleNotFoundError as error:
+            if error.name and Path(file).with_name(error.name).is_dir():
+                raise BadInput(
+                    f"{file} imports the folder {error.name}, and only single .py files travel with a plug-in. "
+                    "Install that package, or move the module beside the file."
+                ) from error
+            raise
     if not hasattr(module, attribute):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise unknown(kind, attribute, own or [key for key in vars(module) if key[0] != "_"], f" in {file}")

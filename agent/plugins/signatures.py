@@ -24,15 +24,16 @@ def fit(function: Any, offered: Sequence[str], who: str) -> tuple[Callable[..., 
     unnamed: list[int] = []
     named: dict[str, int] = {}
     options = []
-    for position, parameter in enumerate(parameters):
+    claimed = {_SYNONYMS.get(parameter.name, parameter.name) for parameter in parameters}
+    free = (place for place, name in enumerate(offered) if name not in claimed)
+    for parameter in parameters:
         name = _SYNONYMS.get(parameter.name, parameter.name)
         if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
             continue
-        place = offered.index(name) if name in offered else position
         optional = parameter.default is not Parameter.empty or parameter.kind is Parameter.KEYWORD_ONLY
         if optional and name not in offered:
             options.append(parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=annotation(function, parameter)))
-        elif place >= len(offered):
+        elif (place := offered.index(name) if name in offered else next(free, None)) is None:
             raise BadInput(f"{who} is given only ({', '.join(offered)}). Give {parameter.name} a default.")
         elif parameter.kind is Parameter.POSITIONAL_ONLY:
             unnamed.append(place)

@@ -52,11 +52,11 @@ def pin(name: str) -> str:
 
 def keep(thing: object) -> str:
     """Store an object. Returns its name, which is also its path inside a run folder."""
-    import cloudpickle
+    from agent.plugins.pickling import pickled
 
     label = re.sub(r"\W", "", getattr(thing, "__name__", type(thing).__name__), flags=re.ASCII)
     try:
-        content = cloudpickle.dumps(thing)
+        content = pickled(thing)
     except Exception as error:
         raise BadInput(
             f"{label} cannot be sent to other processes ({error}). Let it open its files and locks itself."

@@ -20,6 +20,7 @@ from agent.learning.models import Size
 from launcher.components import options
 from runlog.plan import Plan, Seat
 
+MOST_PAIRS = 10_000
 LIBRARIES, PROCESS, CUDA_CONTEXT = 450e6, 12e6, 500e6
 
 
@@ -66,6 +67,11 @@ def estimate(plan: Plan) -> Needs:
 
 def refuse_what_cannot_fit(plan: Plan, folder: Path | None) -> None:
     """Without a `folder`, the disk is not checked: a resumed run already holds most of what it needs."""
+    if plan.rewiring and plan.settings["transport"] != "inproc" and len(plan.every_edge) > MOST_PAIRS:
+        raise BadInput(
+            f"Over all its graphs this run links {len(plan.every_edge):,} pairs of agents, and each pair keeps two "
+            f"connections. One machine takes {MOST_PAIRS:,}: raise --rewire, or use --transport inproc."
+        )
     needs, memory = estimate(plan), available_memory()
     if needs.memory > memory:
         raise BadInput(

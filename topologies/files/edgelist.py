@@ -24,6 +24,16 @@ def read(rows: list[Row], path: Path) -> nx.Graph:
     ends, weight_at = header or ((0, 1), 2)
     width = len(rows[0].fields) if header else 3 if _has_weights(body) else 2
     graph, numeric = nx.Graph(), _mostly_numbers(body, ends)
+    if header and weight_at < 0:
+        weight_at = _unnamed_weight(rows, ends)
+    if (
+        not header
+        and len(body) > 3
+        and body[0].fields == [str(len({end for row in body[1:] for end in row.fields[:2]})), str(len(body) - 1)]
+    ):
+        raise body[0].refuse(
+            path, "this looks like the counts of agents and edges. Remove it; or if it is an edge, move it down."
+        )
     for row in body:
         if row.fields == rows[0].fields and header:  # files that were joined end to end
             continue
@@ -49,12 +59,21 @@ def header_of(rows: list[Row]) -> tuple[tuple[int, int], int] | None:
     later = {field for row in rows[1:] for field in row.fields}
     for a, b in map(str.split, _ENDS):
         # Agents may be called u and v, or i and j.
-        if a in words and b in words and (len(a) > 1 or later.isdisjoint(rows[0].fields)):
+        if a in words and b in words and (len(a) > 1 or (len(words) < 5 and later.isdisjoint(rows[0].fields))):
             return (words.index(a), words.index(b)), words.index("weight") if "weight" in words else -1
     # Above numbers, two words that never come again can only be a header.
     if len(rows) > 1 and len(words) == 2 and _mostly_numbers(rows[1:], (0, 1)):
         return ((0, 1), -1) if all(number_in(field) is None for field in rows[0].fields) else None
     return None
+
+
+def _unnamed_weight(rows: list[Row], ends: tuple[int, int]) -> int:
+    """The first column of numbers after the two ends, such as `value` or `connected`: a 0 there may mean no edge."""
+    for i in range(max(ends) + 1, len(rows[0].fields)):
+        numbers = all(i < len(row.fields) and number_in(row.fields[i]) is not None for row in rows[1:])
+        if numbers and rows[0].fields[i].lower() not in ("id", "key", "index"):
+            return i
+    return -1
 
 
 def _has_weights(rows: list[Row]) -> bool:

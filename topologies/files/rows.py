@@ -12,6 +12,7 @@ from topologies import GraphError
 
 _COMMENT = re.compile(r"(?:^\s*(?:%|//)|(?:^|(?<=\s))#(?!N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)).*")
 _ATTRIBUTES = re.compile(r"(?<=[\s,;])\{.*\}\s*$")  # as networkx's write_edgelist ends a line
+_WRAPPED = re.compile(r"^\s*\(([^()]*)\),?\s*$")  # as print writes an edge
 _WEIGHT = re.compile(r"'weight': *(?:np\.\w+\()?([^,})]+)")
 
 
@@ -32,6 +33,7 @@ def rows_of(text: str, path: Path) -> list[Row]:
     separators = sorted(";\t,", key=lambda each: -sum(each in line for line in lines[:1000]))
     for number, line in enumerate(lines, 1):
         line, weight = _COMMENT.sub("", line), None
+        line = _WRAPPED.sub(r"\1", line)
         if line.rstrip().endswith("}") and (attributes := _ATTRIBUTES.search(line[-2000:])):
             line, weight = line[: -len(attributes[0])], _WEIGHT.search(attributes[0])
         try:

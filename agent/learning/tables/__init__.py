@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from agent.errors import BadInput, unknown, user_path
 from agent.learning.arrays import from_arrays, held_apart
 from agent.learning.data import Dataset
-from agent.learning.tables.table import MISSING, Table, read_table
+from agent.learning.tables.table import LABELS, MISSING, Table, read_table
 from topologies.spelling import gist
 
-LABELS = ("label", "labels", "class", "target", "y")
 INDICES = ("", "unnamed: 0", "index", "id")
 MOST_CLASSES = 1000
 
@@ -44,6 +43,10 @@ def load_csv(
         x = (x - x[~testing].mean(axis=0, dtype=np.float64)) / np.where(spread > 0, spread, 1)
     arrays = {"x_train": x[~testing], "y_train": y[~testing], "x_test": x[testing], "y_test": y[testing]}
     notes = [f"The column {table.columns[0]!r} of {path.name} is taken for row numbers, and left out."] * len(index)
+    if not label and table.columns[target].lower() not in LABELS[:3]:
+        notes.append(
+            f"The column {table.columns[target]!r} of {path.name} is taken for the labels. label= names another."
+        )
     return replace(from_arrays(arrays, str(path)), notes=notes)
 
 
@@ -59,10 +62,12 @@ def _column(table: Table, name: str) -> int:
 
 def _guess_label(table: Table) -> int:
     """Only where it is plain: a wrong guess would train on another task without a word."""
-    named = [i for i, column in enumerate(table.columns) if column.lower() in LABELS]
-    if len(named) > 1:
-        named = [i for i in named if table.columns[i].lower() != "y"]  # a coordinate, then
-    if len(found := named or table.text_columns()) == 1:
+    names = [column.lower() for column in table.columns]
+    if len(plain := [i for i, name in enumerate(names) if name in LABELS[:3]]) == 1:
+        return plain[0]
+    # Amid the features, `class`, `y` or a column of text is as likely to be one of them.
+    found = [i for i, name in enumerate(names) if name in LABELS] or table.text_columns()
+    if len(found) == 1 and found[0] in (int(names[0] in INDICES), len(names) - 1):
         return found[0]
     example = table.columns[-1] if table.headed else "-1"
     raise BadInput(
@@ -85,7 +90,13 @@ def _labels(tables: list[Table], column: int) -> NDArray[Any]:
     commonest = {gist(text): text for text, _ in reversed(counts.most_common())}
     usual = {text: text if numeric else commonest[gist(text)] for text in counts}
     for table, line, text in cells:
-        if MISSING.fullmatch(text):
+        if "\n" in text:
+            raise table.refuse(line, column, "the label runs over several lines. Check its quotes.")
+        if not table.headed and line == table.rows[0][0] and counts[text] == 1 and len(cells) > 3 * len(counts):
+            raise table.refuse(
+                line, column, f"no other row has the label {text!r}. If this is a header, call that column label."
+            )
+        if MISSING.fullmatch(text) and not (text == "-" and "+" in counts):
             raise table.refuse(line, column, f"the label is missing ({text!r}). Fill it in, or remove the row.")
         if numeric and (text not in numbers or numbers[text] % 1):
             raise table.refuse(

@@ -11,7 +11,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 
@@ -25,6 +25,8 @@ MISSING = re.compile(r"|\?|-|NA|N/A|n/a|NaN|nan|NULL|null|#N/A|#NAME\?|#[A-Z/0]+
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*")
 _GROUPED = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
 _SKIPPED = re.compile(r"\s*$|#(\s|#|$)|sep=.$")
+LABELS = ("label", "labels", "target", "class", "y")
+_END = "\x1a"
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -77,8 +79,7 @@ class Table:
         return mark
 
     def _number(self, line: int, column: int, cell: str, mark: str) -> float:
-        text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
-        text = _TRUTHS.get(text.lower(), text)
+        text = _plain(cell)
         if MISSING.fullmatch(text):
             raise self.refuse(line, column, f"the value is missing ({text!r}). Fill it in, or remove the row.")
         if not _NUMBER.fullmatch(text):
@@ -94,16 +95,12 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    lines = io.StringIO(_text(path), newline=None).readlines()
-    lines = ["\n" if _SKIPPED.match(line) else line for line in lines]  # emptied, so that line numbers hold
+    raw = io.StringIO(_text(path), newline=None).readlines()
+    lines = ["\n" if _SKIPPED.match(line) else line for line in raw]  # emptied, so that line numbers hold
     delimiter = max("\t;, ", key=lambda each: _fitness(lines, each))
-    reader = csv.reader(
-        map(str.strip, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True
-    )
-    try:
-        rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
-    except csv.Error as error:
-        raise BadInput(f"{path}, line {reader.line_num}: this is not CSV ({error}). Check its quotes.") from None
+    if delimiter != " " and raw and raw[0].startswith("# ") and len(lines) > 1 and _is_savetxt_header(raw, delimiter):
+        lines[0] = raw[0][2:]
+    rows = _rows(lines, delimiter, path)
     if len(rows) < 2:
         raise BadInput(f"{path} holds no samples. Write one per row, with a label column.")
     for i in reversed(range(max(len(row) for _, row in rows))):  # spacers, and a delimiter that ends every line
@@ -125,19 +122,47 @@ def read_table(path: Path) -> Table:
     return Table(path, names, True, [each for each in rows[1:] if each[1] != first], delimiter)
 
 
+def _rows(lines: list[str], delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
+    """Each with the line on which it starts. An open quote would swallow the end mark, along with all else."""
+    given = chain(map(str.strip, lines) if delimiter == " " else lines, [_END])
+    reader, rows, start = csv.reader(given, delimiter=delimiter, skipinitialspace=True), [], 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                rows.append((start, row))
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise BadInput(f"{path}, line {start}: this is not CSV ({error}). Check its quotes.") from None
+    if rows[-1][1] != [_END]:
+        raise BadInput(f"{path}, line {rows[-1][0]}: a quote is opened here and never closed. Close it.")
+    return rows[:-1]
+
+
+def _is_savetxt_header(lines: list[str], delimiter: str) -> bool:
+    """numpy.savetxt writes the header as a comment."""
+    return lines[0].count(delimiter) == lines[1].count(delimiter) and not any(map(_is_word, lines[1].split(delimiter)))
+
+
 def _is_header(first: list[str], later: list[list[str]]) -> bool:
     """Words above numbers, or the 0, 1, 2 of pandas. A single word among numbers is a damaged sample."""
+    if any(cell.strip().lower() in LABELS and all(row[i] != cell for row in later) for i, cell in enumerate(first)):
+        return True
+    if len(first) > 3 and [cell.strip() for cell in first if cell.strip()] == list(
+        map(str, range(sum(map(bool, first))))
+    ):
+        return True
     above_numbers = [cell for i, cell in enumerate(first) if 2 * sum(_is_word(row[i]) for row in later) <= len(later)]
-    counted = [cell.strip() for cell in first if cell.strip().isdigit()]
-    if len(counted) >= max(2, len(first) - 2) and counted == list(map(str, range(len(counted)))):
-        return len(counted) > 3 or any(
-            _is_word(cell) and all(row[i] != cell for row in later) for i, cell in enumerate(first)
-        )
     return 2 * sum(map(_is_word, above_numbers)) >= max(1, len(above_numbers))
 
 
 def _is_word(cell: str) -> bool:
-    return not (_NUMBER.fullmatch(cell) or MISSING.fullmatch(cell.strip()) or cell.strip().lower() in _TRUTHS)
+    return not (_NUMBER.fullmatch(text := _plain(cell)) or MISSING.fullmatch(text))
+
+
+def _plain(cell: str) -> str:
+    """With the digits and the minus sign of ASCII, and a truth value as a number."""
+    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+    return _TRUTHS.get(text.lower(), text)
 
 
 def _fitness(lines: list[str], delimiter: str) -> bool:

@@ -25,7 +25,6 @@ def before(step: Callable[..., Any], rule: Callable[..., Aggregate]) -> Callable
     def both(own: Tensor, inbox: Tensor, ctx: RuleContext, **options: Any) -> Aggregate:
         own, matrix = step(own, inbox, ctx)
         model, kept = split(rule(own, inbox, ctx, **options))
-        shares = ctx.weights if kept is None else kept
-        return model, ([1 - sum(shares), *shares] @ matrix)[1:].tolist()
+        return model if kept is None else (model, ([1 - sum(kept), *kept] @ matrix)[1:].tolist())
 
     return both

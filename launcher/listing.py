@@ -14,6 +14,7 @@ from agent.errors import BadInput, unknown
 from agent.rules.context import Degree
 from launcher.components import COMMON, keywords
 
+WIDTH = 28
 PLURALS = {catalogue.plural: catalogue for catalogue in CATALOGUES}
 
 
@@ -32,7 +33,7 @@ def show_components(kind: str | None) -> None:
 
 def _table(catalogue: Catalogue) -> Table:
     table = Table.grid(padding=(0, 2), pad_edge=True)
-    table.add_column(style="cyan", width=28, overflow="fold")
+    table.add_column(style="cyan", width=WIDTH, overflow="fold")
     table.add_column()
     for name in (*catalogue.functions, *catalogue.installed):
         try:
@@ -53,4 +54,5 @@ def _row(name: str, function: Callable[..., Any]) -> tuple[str, str]:
     summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
     if (degree := Degree.of(function)).below:
         summary += f" Needs {degree}; below that it {degree.below}."
-    return f"{name}:{','.join(defaults)}" if defaults else name, summary
+    spec = f"{name}:{','.join(defaults)}" if defaults else name
+    return spec if len(spec) <= WIDTH - 2 else spec.replace(",", ",\n  "), summary

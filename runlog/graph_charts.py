@@ -49,6 +49,8 @@ def trust_graph(plan: Plan, rows: Sequence[Row]) -> str:
     lines = LineCollection(halves, cmap=DISTRUST, norm=Normalize(0, 1), linewidths=widths, zorder=1)
     lines.set_array([share(some) or 0 for some in links.values()])
     axes.add_collection(lines)
+    theirs = [((spots[n] + spots[m]) / 2, spots[m]) for n, m in links if plan.seats[m].attack]
+    axes.add_collection(LineCollection(theirs, colors=RED, linestyles=":", linewidths=widths.min() * 1.5, zorder=1))
     _agents(figure, axes, spots, plan.byzantine)
     figure.colorbar(lines, figure.add_axes((0.87, 0.2, 0.025, 0.7)), format=FuncFormatter(percent))
     return as_url(figure)

@@ -39,6 +39,5 @@ def risks(seating: Seating, rule: Choice) -> dict[Risk, list[int]]:
 
 def _short(name: str, need: Degree) -> Risk:
     said = "is at most 2b" if (need.times, need.plus) == (2, 1) else "is too low"
-    return Risk(
-        f"{name} needs {need}", f"The degree {said} for AGENTS: {name} needs {need}, and below that it {need.below}."
-    )
+    sentence = f"The degree {said} for AGENTS: {name} needs {need}, and below that it {need.below}."
+    return Risk(str(need).replace("≥", "<"), sentence)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 
-from run import launched
+from watching import launched
 
 RUNS = {
     "no fault (`sign-flip`)": ["--byz", "2"],
@@ -22,7 +22,7 @@ def main() -> None:
     print("| 300 rounds | seconds in all | ms per round | status | `model_sha256` |\n|---|--:|--:|---|---|")
     for name, flags in RUNS.items():
         began = time.monotonic()
-        summary = launched("--rounds", "300", *flags)
+        summary = launched(300, *flags)
         times = f"{time.monotonic() - began:.1f} | {summary['ms_per_round']:.1f}"
         print(f"| {name} | {times} | {summary['status']} | `{summary['model_sha256']:.8}` |", flush=True)
 

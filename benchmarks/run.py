@@ -1,6 +1,6 @@
 """Every speed and memory target, each beside its baseline from the same run. Needs MNIST. Prints a Markdown table.
 
-python benchmarks/run.py [--repeats 5] [--only rounds,rules,exchange,scale,long,start]
+python benchmarks/run.py [--repeats 5] [--long-repeats 1] [--only rounds,rules,exchange,scale,long,start]
 """
 
 from __future__ import annotations
@@ -23,7 +23,10 @@ def interleaved(work: dict[str, Callable[[], Figures]], repeats: int) -> dict[st
     """Medians. The jobs take turns, so that a drift in the machine's speed meets all of them alike."""
     runs = [{name: job() for name, job in work.items()} for _ in range(repeats)]
     print(runs, file=sys.stderr)
-    return {name: {key: median(run[name][key] for run in runs) for key in runs[0][name]} for name in work}
+    figures = {
+        name: [key for key, value in found.items() if not isinstance(value, str)] for name, found in runs[0].items()
+    }
+    return {name: {key: median(run[name][key] for run in runs) for key in figures[name]} for name in work}
 
 
 def ratio(work: str, ours: float, theirs: float, baseline: str, target: float) -> Row:
@@ -65,7 +68,7 @@ def scale(repeats: int) -> Iterator[Row]:
     def job(agents: int, count: int) -> Figures:
         return watched(count, "--agents", agents, "--byz", agents // 20, "--topology", "regular:degree=6")
 
-    found = interleaved({"100": lambda: job(100, 200), "1000": lambda: job(1000, 60)}, min(repeats, 3))
+    found = interleaved({"100": lambda: job(100, 120), "1000": lambda: job(1000, 30)}, repeats)
     small, large = (found[name]["ms_per_round"] * 1000 / (3 * int(name)) for name in found)
     yield "1,000 agents against 100", f"{large:.0f} µs per edge and round against {small:.0f}", large / small, "×", 1.5
     yield "", "missed, at either size", sum(each["missed"] for each in found.values()), "messages", 0
@@ -74,7 +77,7 @@ def scale(repeats: int) -> Iterator[Row]:
 
 
 def long(repeats: int) -> Iterator[Row]:
-    found = interleaved({"short": lambda: watched(2000), "long": lambda: watched(20_000)}, min(repeats, 1))
+    found = interleaved({"short": lambda: watched(2000), "long": lambda: watched(20_000)}, repeats)
     short, longer = found["short"], found["long"]
     # "The same" is taken as within a tenth.
     yield ratio("20,000 rounds against 2,000", longer["ms_per_round"], short["ms_per_round"], "", 1.1)
@@ -102,10 +105,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--only", default=",".join(groups))
+    parser.add_argument("--long-repeats", type=int, default=1, help="for scale and long, which take minutes each")
     options = parser.parse_args()
     print("| work | measured | result | target | met |\n|---|---|--:|--:|---|")
     for group in [groups[name] for name in options.only.split(",")]:
-        for work, measured, figure, unit, target in group(options.repeats):
+        repeats = options.long_repeats if group in (scale, long) else options.repeats
+        for work, measured, figure, unit, target in group(repeats):
             met = "yes" if figure <= target else "**no**"
             print(f"| {work} | {measured} | {figure:.3g} {unit} | ≤ {target:g} | {met} |", flush=True)
 

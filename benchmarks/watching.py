@@ -27,7 +27,7 @@ def launched(rounds: int, *flags: object) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         command = _command(folder, rounds, "--no-report", *flags)
         summary = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=SECONDS))
-    return {key: summary[key] for key in ("ms_per_round", "test_accuracy")}
+    return {key: summary[key] for key in ("ms_per_round", "test_accuracy", "status", "model_sha256")}
 
 
 def watched(rounds: int, *flags: object, interrupt_at: int = 0) -> dict[str, float]:

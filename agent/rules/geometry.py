@@ -30,7 +30,7 @@ def mix(own: Tensor, inbox: Tensor, weights: Sequence[float], ctx: RuleContext) 
     xp = namespace(x)
     vector = xp.asarray(weights, dtype=x.dtype, device=x.device)
     for part in ctx.chunks:
-        mixed = xp.matmul(vector, rows[:, part], out=out[part])
+        mixed = xp.matmul(rows[:, part].T, vector, out=out[part])
         mixed += xp.multiply(x[part], rest, out=scratch[0, : len(mixed)])
     return ctx.out
 

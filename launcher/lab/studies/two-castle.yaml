@@ -16,4 +16,4 @@ base:
   eval_every: 500
 grid:
   rule: [mean, tm, ios]
-seeds: 3
+seeds: 8

@@ -12,7 +12,15 @@ import launcher
 from agent.catalogue import ATTACKS, RULES
 from launcher import BadInput
 
-JOB = {"agents": 5, "byz": 2, "attack": "gaussian", "rounds": 500, "eval_every": 50, "checkpoint_every": 7}
+JOB = {
+    "agents": 5,
+    "p": 1,
+    "byz_ids": "3,4",
+    "attack": "gaussian",
+    "rounds": 500,
+    "eval_every": 50,
+    "checkpoint_every": 7,
+}
 
 
 def first_rounds(folder):

@@ -227,6 +227,15 @@ def test_foreseeing_a_plug_in_rule_leaves_the_attacks_random_numbers_alone():
     assert run_blobs(rule=lambda own: own, attack=attack, transport="inproc", **SMALL).status == "finished"
 
 
+def test_a_rule_may_judge_neural_models_by_their_loss():
+    def best(own, inbox, ctx):
+        draws = {(ctx.loss(own), float(torch.rand(()))) for _ in range(3)}
+        assert (len({loss for loss, _ in draws}), len(draws)) == (1, 3)
+        return min([own, *inbox], key=ctx.loss)
+
+    assert run_blobs(rule=best, model="mlp:dropout=0.5", transport="inproc", **SMALL).status == "finished"
+
+
 def test_a_pickle_that_byzmesh_did_not_name_is_never_opened():
     Path("data.pkl").write_bytes(b"cos\nmkdir\n(S'opened'\ntR.")
     with pytest.raises(BadInput):

@@ -61,12 +61,12 @@ class FlatModel:
     @contextmanager
     def holding(self, candidate: Tensor) -> Iterator[nn.Module]:
         """The module with another vector in it, for a moment."""
-        own = self.vector.clone()
+        own, memory = self.vector.clone(), self.vector.data  # through .data, this does not pass for a rule's own write
         try:
-            self.vector.copy_(candidate)
+            memory.copy_(candidate)
             yield self.module
         finally:
-            self.vector.copy_(own)
+            memory.copy_(own)
 
 
 def _changing(module: nn.Module, task: Task, device: str) -> dict[str, Tensor]:

@@ -94,8 +94,12 @@ _adapted = lru_cache(maxsize=32)(_adapt)
 
 def _rule(call: Call, own: Tensor, inbox: Tensor, ctx: Any) -> Any:
     seed_globals(int(ctx.make_rng(ctx.round).spawn(1)[0].integers(2**63)))
-    version = own._version
-    result = call(own, inbox, ctx)
+    version, loss = own._version, ctx.loss
+    ctx.loss = own_random_state()(loss)  # it seeds the generators too
+    try:
+        result = call(own, inbox, ctx)
+    finally:
+        ctx.loss = loss
     if own._version != version:
         raise PluginFailed(f"The rule {call.name} wrote to `own`. Work on a .clone() of it.")
     _detach(ctx.state, [own, inbox, ctx.out])

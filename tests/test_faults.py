@@ -73,11 +73,11 @@ def test_a_neighbour_that_is_slow_within_the_timeout_is_waited_for():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs the unique set size")
 @pytest.mark.parametrize("attack", ["flood:copies=5", "replay"])
 def test_memory_stays_flat(start, tmp_path, attack):
-    data = wide_data(tmp_path / "wide.npz", 2000)  # 32 KB a message: keeping one a round would take 25 MB
+    data = wide_data(tmp_path / "wide.npz", 2000)  # 32 KB a message: keeping one a round would take 64 MB
     running = start(*flags(dataset=data, agents=4, p=1, byz_ids=3, attack=attack, rounds=ENDLESS, eval_every=200))
     first = running.reach(200)["round"]
     before = running.agent(0).memory_full_info().uss
-    assert running.reach(first + 800)["tally"]["rejected"]["3"] > 200
+    assert running.reach(first + 2000)["tally"]["rejected"]["3"] > 200
     assert running.agent(0).memory_full_info().uss < before + 4e6
 
 

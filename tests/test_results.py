@@ -148,7 +148,7 @@ def test_the_main_job_on_mnist(real_data):
     assert summary["test_accuracy"] >= 0.88
     assert summary["test_loss"] < 0.5
     assert len({agent["pid"] for agent in summary["agents"]}) == 10
-    job = {"byz": 2, "rule": "mean", "rounds": 500, "eval_every": 500}
+    job = {"byz": 2, "rule": "mean", "eval_every": 2000}
     undefended = run(Experiment(data_dir=data, transport="inproc", quiet=True, no_report=True, **job))
     assert undefended.summary["test_loss"] > 1.5
 

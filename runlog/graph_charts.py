@@ -20,6 +20,7 @@ from runlog.charts import BLUE, GREY, RED, STYLE, as_url, curves, percent
 from runlog.plan import Edges, Plan
 from runlog.study.stats import grouped
 from runlog.trust import Row, share
+from topologies.edges import graph_of
 
 LABELLED = 40
 MOST_SPRUNG = 200
@@ -93,8 +94,7 @@ def _layout(count: int, edges: Edges) -> Spots:
     """A sparse graph shows its shape. Any other lies on a circle in id order, which makes two easy to compare."""
     angles = 2 * math.pi * np.arange(count) / count
     spots = np.column_stack([np.sin(angles), np.cos(angles)])
-    shape = nx.empty_graph(count)
-    shape.add_edges_from(edges)
+    shape = graph_of(count, edges)
     if 3 < count <= MOST_SPRUNG and nx.density(shape) < 0.4 and nx.is_connected(shape):
         sprung = nx.kamada_kawai_layout(shape, pos=dict(enumerate(spots)))
         return np.array([sprung[n] for n in range(count)])

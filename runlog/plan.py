@@ -63,6 +63,10 @@ class Rewiring:
     graphs: list[Edges]
     """One for each `every` rounds, absent agents included."""
 
+    @property
+    def every_edge(self) -> Edges:
+        return sorted({edge for edges in self.graphs for edge in edges})
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -94,7 +98,7 @@ class Plan:
 
     @cached_property
     def every_edge(self) -> Edges:
-        return sorted({edge for edges in self.rewiring.graphs for edge in edges}) if self.rewiring else self.edges
+        return self.rewiring.every_edge if self.rewiring else self.edges
 
     @cached_property
     def honest(self) -> list[int]:

@@ -1,7 +1,7 @@
 """Plug-in code, named by its content, so that a run keeps the code that it started with wherever it goes.
 
 A file is stored as a zip, with the modules beside it that it imports. An object is stored as a pickle.
-Both come only from the user's own disk, and never over a link.
+Loading either runs it. Both come from the user's files or the launcher, and never from another agent.
 """
 
 from __future__ import annotations

@@ -19,6 +19,7 @@ from launcher.experiment import Experiment
 from launcher.planning.seating import Seating, traits
 from runlog.plan import Edges, Plan, Rewiring
 from topologies import GraphError
+from topologies.edges import edges_of, graph_of
 from topologies.files import read_graph
 from topologies.placement import connected_graph, place, ranked, without
 from topologies.rewiring import reseated
@@ -47,9 +48,7 @@ class Network:
 
     @property
     def every_edge(self) -> Edges:
-        return sorted(
-            {edge for edges in (self.rewiring.graphs if self.rewiring else [self.seating.edges]) for edge in edges}
-        )
+        return self.rewiring.every_edge if self.rewiring else self.seating.edges
 
 
 def draw_network(experiment: Experiment) -> Network:
@@ -71,7 +70,7 @@ def draw_network(experiment: Experiment) -> Network:
     network = Network(len(graph), seating, graph.graph.get("names", []), None, warnings)
     if experiment.rewire:
         family = None if is_path(TOPOLOGIES, topology.name) else topology
-        first = Rewiring(experiment.rewire, family, [sorted((min(edge), max(edge)) for edge in graph.edges)])
+        first = Rewiring(experiment.rewire, family, [edges_of(graph)])
         network.rewiring = _redrawn(first, experiment, byzantine, len(graph))
     return network
 
@@ -115,7 +114,7 @@ def _redrawn(rewiring: Rewiring, experiment: Experiment, byzantine: list[int], a
         for index in range(len(rewiring.graphs), count):
             rng = stream(experiment.seed, "rewire", index)
             graph, places = _another(rewiring, experiment.placement, byzantine, agents, rng)
-            yield sorted((min(edge), max(edge)) for edge in reseated(graph, places, byzantine, rng).edges)
+            yield edges_of(reseated(graph, places, byzantine, rng))
 
     return replace(rewiring, graphs=[*rewiring.graphs, *later()])
 
@@ -124,8 +123,7 @@ def _another(
     rewiring: Rewiring, placement: str, byzantine: list[int], agents: int, rng: Generator
 ) -> tuple[nx.Graph, list[int]]:
     """A graph of the same kind, and the attackers' places in it. A shape that never changes keeps those."""
-    graph = nx.empty_graph(agents)
-    graph.add_edges_from(rewiring.graphs[0])
+    graph = graph_of(agents, rewiring.graphs[0])
     if rewiring.family:
         drawn = _connected(partial(TOPOLOGIES.bind(rewiring.family), agents, rng), (), "Use a denser --topology.")
         if len(drawn) != agents:

@@ -11,6 +11,7 @@ import networkx as nx
 from agent.catalogue import ATTACKS, Choice
 from attacks.context import Traits
 from runlog.plan import Edges, Plan, Seat
+from topologies.edges import edges_of, graph_of
 from topologies.placement import without
 from topologies.weights import fiedler, metropolis, spectral_gap
 
@@ -33,7 +34,7 @@ class Seating:
 
     @property
     def edges(self) -> Edges:
-        return sorted((min(edge), max(edge)) for edge in self.graph.edges)
+        return edges_of(self.graph)
 
     @property
     def spectral_gap(self) -> float:
@@ -83,8 +84,7 @@ def seatings(plan: Plan) -> Iterator[tuple[int, Seating]]:
     leavings = {int(k) for attack in attacks.values() if (k := leaves_at(attack)) < plan.rounds}
     tolerance = plan.settings["tolerance"] if "tolerance" not in plan.derived else None
     for k in sorted({*range(0, plan.rounds, plan.rewiring.every if plan.rewiring else plan.rounds), *leavings}):
-        graph = nx.empty_graph(len(plan.seats))
-        graph.add_edges_from(plan.edges_at(k))
+        graph = graph_of(len(plan.seats), plan.edges_at(k))
         yield k, Seating(graph, attacks, tolerance, plan.settings["knowledge"], k)
 
 

@@ -18,14 +18,12 @@ Floats = NDArray[np.float64]
 def virtual_matrix(plan: Plan, agents: Sequence[int], k: int = 0) -> Floats:
     """Row-stochastic, over the honest `agents`, in round k's graph."""
     # Not at the top: agents are forked from a process that has imported this module, and need no networkx.
-    import networkx as nx
-
+    from topologies.edges import graph_of
     from topologies.placement import without
     from topologies.weights import block_of, metropolis
 
     kind = virtual_of(RULES.of(plan.rule or Choice(plan.settings["rule"].partition(":")[0])))
-    graph = nx.empty_graph(len(plan.seats))
-    graph.add_edges_from(plan.edges_at(k))
+    graph = graph_of(len(plan.seats), plan.edges_at(k))
     given = metropolis(
         without(graph, [seat.id for seat in plan.seats if seat.leaves_at is not None and seat.leaves_at <= k])
     )

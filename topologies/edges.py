@@ -1,0 +1,18 @@
+"""A graph as a plan stores it, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import networkx as nx
+
+
+def edges_of(graph: nx.Graph) -> list[tuple[int, int]]:
+    return sorted((min(edge), max(edge)) for edge in graph.edges)
+
+
+def graph_of(agents: int, edges: Iterable[tuple[int, int]]) -> nx.Graph:
+    """Agents that are on no edge are in it too."""
+    graph = nx.empty_graph(agents)
+    graph.add_edges_from(edges)
+    return graph

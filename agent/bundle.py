@@ -123,6 +123,11 @@ class Bundle:
         """Everyone that it ever hears."""
         return sorted({m for phase in self.phases for m in phase.sources})
 
+    @property
+    def lasting(self) -> set[int]:
+        """Its neighbours in every round."""
+        return set.intersection(*(set(phase.weights) for phase in self.phases))
+
     def phase(self, k: int) -> Phase:
         return self.phases[max(0, bisect_right(self.phases, k, key=lambda phase: phase.first) - 1)]
 

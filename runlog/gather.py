@@ -140,11 +140,17 @@ def follow(path: Path) -> None:
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     while True:
-        _await_step(gatherer)
+        kept_waiting = _await_step(gatherer)
+        if light:  # even an idle-class process costs the agents: a core that runs it takes no work from another
+            time.sleep(kept_waiting)
 
 
-def _await_step(gatherer: Gatherer) -> None:
-    began = time.process_time()
-    while not gatherer.step():
-        time.sleep(max(POLL_SECONDS, IDLE_FACTOR * (time.process_time() - began)))
-        began = time.process_time()
+def _await_step(gatherer: Gatherer) -> float:
+    """Gather one round, once there is one. Returns how long that had to wait for a core."""
+    while True:
+        began, used = time.monotonic(), time.process_time()
+        found = gatherer.step()
+        used = time.process_time() - used
+        if found:
+            return max(0.0, time.monotonic() - began - used)
+        time.sleep(max(POLL_SECONDS, IDLE_FACTOR * used))

@@ -74,7 +74,7 @@ class Task:
         """Stored features as the model sees them."""
         if out is None:
             out = np.empty(stored.shape, np.float32)
-        np.copyto(out, stored)
+        out[...] = stored
         if self.scale != 1:
             out *= self.scale
         if self.shift:

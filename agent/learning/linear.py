@@ -33,21 +33,22 @@ class SoftmaxGradient:
         self._weight, self._bias = _views(model, classes)
         self._weight_gradient, self._bias_gradient = _views(gradient, classes)
         self._errors = np.empty((classes, batch), np.float32)  # this way round, every reduction runs along rows
-        self._per_sample, self._ones = np.empty(batch, np.float32), np.ones(max(batch, classes), np.float32)
+        self._per_sample, self._bias_column = np.empty(batch, np.float32), self._bias[:, None]
+        self._over_classes, self._over_samples = np.ones(classes, np.float32), np.ones(batch, np.float32)
         self._one_hot, self._targets = np.eye(classes, dtype=np.float32), np.empty_like(self._errors)
 
     def __call__(self, x: NDArray[np.float32], y: NDArray[np.int64], factor: float = 1.0) -> None:
         """The gradient, times `factor`."""
         x, errors, per_sample = x.reshape(len(x), -1), self._errors, self._per_sample
-        np.dot(self._weight, x.T, out=errors)
-        errors += self._bias[:, None]
+        self._weight.dot(x.T, errors)
+        errors += self._bias_column
         errors -= np.maximum.reduce(errors, axis=0, out=per_sample)
-        np.exp(errors, out=errors)
-        errors /= np.dot(self._ones[: len(errors)], errors, out=per_sample)
+        np.exp(errors, errors)
+        errors /= self._over_classes.dot(errors, per_sample)
         errors -= self._one_hot.take(y, axis=1, out=self._targets, mode="clip")
         errors *= factor / len(x)
-        np.dot(errors, x, out=self._weight_gradient)
-        np.dot(errors, self._ones[: len(x)], out=self._bias_gradient)
+        errors.dot(x, self._weight_gradient)
+        errors.dot(self._over_samples, self._bias_gradient)
 
     def loss(self, model: Tensor, x: NDArray[np.float32], y: NDArray[np.int64]) -> float:
         weight, bias = _views(model, len(self._bias))

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from agent.bundle import Bundle, Phase
+from agent.bundle import Bundle
 from agent.transport.links import Links
 from agent.transport.shaping import ShapedLink
 
@@ -48,6 +48,7 @@ class GroupLinks(Links):
         super().__init__(bundle, model)
         self._group, self._timeout = group, timedelta(seconds=_round_seconds(bundle))
         self._ranks = {agent: rank for rank, agent in enumerate(bundle.network.ranks)}
+        self._entered()
         self._nothing = model.new_tensor(torch.nan).expand_as(model)
         # There are no headers to tell of a loss, so the receiver draws the sender's losses for itself.
         self._inbound = {
@@ -67,8 +68,7 @@ class GroupLinks(Links):
         if self._group is dist.group.WORLD:
             dist.destroy_process_group()
 
-    def _enter(self, phase: Phase) -> None:
-        super()._enter(phase)
+    def _entered(self) -> None:
         self._slots = dict(zip(self.sources, self.landing, strict=True))
 
     def _lost(self, k: int) -> set[int]:

@@ -55,6 +55,7 @@ class Links(ABC):
         """Take up the links of round k."""
         if self.changes and (phase := self.bundle.phase(k)) is not self.phase:
             self._enter(phase)
+            self._entered()
         return self.phase
 
     def remember(self) -> None:
@@ -127,6 +128,9 @@ class Links(ABC):
     @abstractmethod
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         """Fill `rows` with round k's models. Returns the senders that were missed, and those lost."""
+
+    def _entered(self) -> None:  # noqa: B027
+        """`rows` are those of a new graph. A transport calls this itself for the first one."""
 
     def _allocate(self, model: Tensor, rows: int, width: int) -> Tensor:
         return model.new_zeros(rows, width)

@@ -106,10 +106,11 @@ class Roster:
         """Links keep their order, so a peer that has spoken of a later round will not send this one."""
         return {m for m in sources if (peer := self.peers[m]).given_up is None and peer.next_round <= k}
 
-    def on_time(self, source: int, k: int, now: float) -> None:
-        peer = self.peers[source]
-        peer.next_round, peer.heard_at, peer.given_up, peer.strikes = k + 1, now, None, 0
-        peer.trailing = k
+    def on_time(self, sources: Iterable[int], k: int, now: float) -> None:
+        for source in sources:
+            peer = self.peers[source]
+            peer.next_round, peer.trailing, peer.heard_at = k + 1, k, now
+            peer.given_up, peer.strikes = None, 0
 
     def out_of_time(self, source: int, k: int, now: float, behind: bool = False) -> None:
         """A model for another round shows that a peer is trying to rejoin. Only progress is a sign of life."""

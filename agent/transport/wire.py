@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import msgpack
+import numpy as np
 from numpy.typing import NDArray
 
 VERSION = 1
@@ -15,6 +15,8 @@ MODEL, LOST, BUSY, WAITING = range(4)
 MAX_HEADER = 63
 SLACK = 1024
 """A frame may be this much too long and still be read and counted. ZeroMQ drops the peer beyond it."""
+LARGE = 2**22
+packed: Callable[[int], bytes] = msgpack.Packer().pack
 
 if sys.byteorder != "little":
     raise ImportError("byzmesh needs a little-endian machine")
@@ -34,14 +36,22 @@ class Headers:
 
     def __init__(self, run: str, sender: int) -> None:
         stem = encode(run, sender, 0, MODEL)[1:-1]
-        self._stems = [bytes([len(stem) + width]) + stem for width in range(10)]
+        self.stems = [bytes([len(stem) + width]) + stem for width in range(10)]
+        """What comes before the round, by how many bytes the round takes."""
 
     def of(self, k: int) -> bytes:
-        number = _packed(k)
-        return self._stems[len(number)] + number
+        number = packed(k)
+        return self.stems[len(number)] + number
 
 
-_packed: Callable[[int], bytes] = lru_cache(maxsize=8)(msgpack.packb)
+def joined(header: bytes, model: NDArray[Any]) -> bytes | memoryview:
+    """The frame of a model."""
+    if model.nbytes < LARGE:
+        return header + model.data
+    # NumPy asks for huge pages. With ordinary ones, the page faults cost several times the copy.
+    frame = np.empty(len(header) + model.nbytes, np.uint8).data
+    frame[: len(header)], frame[len(header) :] = header, model.data.cast("B")
+    return frame
 
 
 def decode(frame: memoryview, run: str, sender: int, size: int) -> tuple[int, int, memoryview]:

@@ -67,7 +67,7 @@ class Outbox:
             line.next_round = k
         self._thread.start()
 
-    def post(self, k: int, data: bytes, receivers: Iterable[int]) -> None:
+    def post(self, k: int, data: bytes | memoryview, receivers: Iterable[int]) -> None:
         frame = zmq.Frame(data)  # one copy, shared by all receivers
         now, held = time.monotonic(), False
         with self.lock:

@@ -19,6 +19,7 @@ from agent.bundle import Bundle, Home, Secrets
 from agent.journal import Journal
 from agent.learning.devices import pick_device
 from agent.learning.flat import numerics
+from agent.libc import schedule_as
 from agent.storage import read_record
 from agent.transport.distributed import join_group
 from agent.transport.links import Links
@@ -35,6 +36,7 @@ def run_agent(folder: Path, cue: Callable[[], object] = tuple) -> None:
     """
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    schedule_as("SCHED_BATCH")  # a thread that wakes then waits its turn: a third fewer switches where cores are short
     home = Home(folder)
     run_bundle(read_record(home.bundle, Bundle), home, partial(_connect, cue))
 

@@ -87,7 +87,8 @@ class Recorder:
         return adapter(Tally).dump_python(self.tally, mode="json")
 
     def _write(self, event: str, **facts: Any) -> None:
-        self._next_line = self._latest + PROGRESS_SECONDS
+        if self._done:  # the first round always gets a line
+            self._next_line = self._latest + PROGRESS_SECONDS * self._bundle.network.slack
         steady = self._done - self._warm_up
         pace = 1000 * (self._latest - self._steady_from) / steady if steady > 0 else None
         self._journal.write(event, round=self.round, ms_per_round=pace, tally=self._counts(), **facts)

@@ -68,7 +68,7 @@ def scale(repeats: int) -> Iterator[Row]:
     def job(agents: int, count: int) -> Figures:
         return watched(count, "--agents", agents, "--byz", agents // 20, "--topology", "regular:degree=6")
 
-    found = interleaved({"100": lambda: job(100, 120), "1000": lambda: job(1000, 30)}, repeats)
+    found = interleaved({"100": lambda: job(100, 300), "1000": lambda: job(1000, 100)}, repeats)
     small, large = (found[name]["ms_per_round"] * 1000 / (3 * int(name)) for name in found)
     yield "1,000 agents against 100", f"{large:.0f} µs per edge and round against {small:.0f}", large / small, "×", 1.5
     yield "", "missed, at either size", sum(each["missed"] for each in found.values()), "messages", 0

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -31,7 +32,10 @@ def launched(rounds: int, *flags: object) -> dict[str, float]:
 
 
 def watched(rounds: int, *flags: object, interrupt_at: int = 0) -> dict[str, float]:
-    """Memory is read once, after nine tenths of the rounds or just before the interrupt."""
+    """Memory is read once, after nine tenths of the rounds or just before the interrupt.
+
+    That stops every process for a while, so the time per round is what the agents had measured until then.
+    """
     with tempfile.TemporaryDirectory() as name:
         folder, began = Path(name), time.time()
         command = _command(name, rounds, *flags)
@@ -41,6 +45,7 @@ def watched(rounds: int, *flags: object, interrupt_at: int = 0) -> dict[str, flo
                     if launcher.poll() is not None or time.time() > began + SECONDS:
                         sys.exit(f"{' '.join(command)} did not get far enough.")
                     time.sleep(0.2)
+                paused = time.time()
                 memory = _memory(launcher, folder)
                 stopping = time.time()
                 if interrupt_at:
@@ -51,10 +56,11 @@ def watched(rounds: int, *flags: object, interrupt_at: int = 0) -> dict[str, flo
                     launcher.kill()
         stopped, summary = time.time(), json.loads((folder / "summary.json").read_text())
         journals = [parse(path.read_bytes()) for path in folder.glob("agents/*/journal.jsonl")]
+    paces = ([each.get("ms_per_round") for each in journal if each["time"] < paused][-1] for journal in journals)
     return memory | {
         "first": max(next(each["time"] for each in journal if each["round"] > 0) for journal in journals) - began,
         "stop": stopped - stopping,
-        "ms_per_round": summary["ms_per_round"],
+        "ms_per_round": median(filter(None, paces)),
         "missed": sum(sum(agent["missed"].values()) for agent in summary["agents"]),
     }
 

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from agent.errors import BadInput, unknown
+from agent.libc import keep_freed_memory
 from launcher.flags import experiment_flags, experiment_from, stacked
 from launcher.lab.commands import COMMANDS
 from launcher.results import RunFailed
@@ -173,6 +174,7 @@ def gather_command() -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    keep_freed_memory()
     try:
         launch.main(prog_name="launch", standalone_mode=False)
     except click.ClickException as error:

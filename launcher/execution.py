@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent.errors import BadInput
 from agent.learning.data import Dataset
+from agent.libc import release_freed_memory
 from agent.storage import is_disk_full
 from launcher import rewinding, staging
 from launcher.addresses import allow_open_files, check_listenable
@@ -81,6 +82,7 @@ def _execute(folder: RunFolder, plan: Plan, first_round: int, data: list[Dataset
         try:
             with display.training(plan, first_round):
                 staging.stage(folder, plan, data.pop())
+                release_freed_memory()
                 problem = _train(folder, plan, first_round, display)
         except KeyboardInterrupt:
             conclude(folder, display)

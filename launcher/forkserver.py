@@ -6,15 +6,12 @@ never imports the user's script, so no `if __name__ == "__main__"` guard is need
 
 from __future__ import annotations
 
-import ctypes
 import gc
 import json
 import os
 import resource
 import signal
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +20,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-PR_SET_PDEATHSIG = 1
+from agent.libc import die_with, keep_freed_memory, release_freed_memory
+
 POLL_SECONDS = 0.02
 _INHERITED = dict(os.environ)
 
@@ -34,6 +32,8 @@ def main(descriptor: int, launcher: int) -> NoReturn:
     gc.disable()  # collecting would write to the pages that the children share
     jobs = _preload()
     gc.freeze()
+    release_freed_memory()
+    keep_freed_memory()
     connection, children = Connection(descriptor), dict[int, str]()
     with suppress(EOFError, ConnectionError):
         while True:
@@ -47,25 +47,6 @@ def main(descriptor: int, launcher: int) -> NoReturn:
     for pid in children:
         os.waitpid(pid, 0)
     os._exit(0)
-
-
-def die_with(parent: int) -> None:
-    """End this process when its parent ends, even by SIGKILL."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
-            os._exit(1)
-    else:
-        watch_parent(parent)
-
-
-def watch_parent(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _preload() -> dict[str, Callable[[Path], None]]:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-import sys
 import time
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +12,7 @@ import torch
 
 from agent.learning.devices import pick_device
 from agent.learning.flat import FlatModel, numerics
+from agent.libc import schedule_as
 from agent.storage import Arrays, read_arrays, replacing, write_record, write_text
 from runlog.evaluation import Evaluator, average
 from runlog.figures import cached
@@ -135,10 +134,9 @@ def follow(path: Path) -> None:
     os.nice(10 * light)
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
     _await_step(gatherer)
-    if light and sys.platform == "linux":
+    if light:
         # A core that runs such a process still counts as idle, so a waking agent is sent there at once.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        schedule_as("SCHED_IDLE")
     while True:
         kept_waiting = _await_step(gatherer)
         if light:  # even an idle-class process costs the agents: a core that runs it takes no work from another

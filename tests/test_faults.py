@@ -206,7 +206,7 @@ def test_a_scripts_runs_share_a_fork_server_that_ends_when_it_is_left_idle(monke
 
 
 def test_the_portable_tie_to_a_parent():
-    child = "import os, time, launcher.forkserver as f; f.watch_parent(os.getppid()); print(flush=True); time.sleep(60)"
+    child = "import os, time, agent.libc as f; f.watch_parent(os.getppid()); print(flush=True); time.sleep(60)"
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
     with psutil.Popen([sys.executable, "-c", parent], stdout=subprocess.PIPE) as process:
         process.stdout.readline()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from agent.bundle import Bundle, Series
@@ -27,7 +28,8 @@ class Saver:
         self._series = series
         # Beyond the drift: the newest, one that others may just be writing, and one in case that is torn.
         self._keep = bundle.network.reach // max(1, bundle.checkpoint_every) + 3
-        self._syncing: threading.Thread | None = None
+        self._syncing: list[Future[None]] = []
+        self._held: set[int] | None = None
 
     def save(self, k: int, state: dict[str, Any]) -> None:
         """Tensors and JSON values."""
@@ -41,21 +43,33 @@ class Saver:
                 "and lists of numbers and text, each under a key of its own."
             )
         self.settle()
-        self._series.path.mkdir(exist_ok=True)
+        if self._held is None:
+            self._series.path.mkdir(exist_ok=True)
+            self._held = set(self._series.rounds())
         write_arrays(self._series.at(k), arrays, notes)
-        self._syncing = threading.Thread(target=self._sync, args=(k,), daemon=True)
-        self._syncing.start()
+        self._held.add(k)
+        self._syncing = [_syncers(os.getpid()).submit(self._sync, k, self._held)]
 
     def settle(self) -> None:
-        if self._syncing:
-            self._syncing.join(SYNC_SECONDS)
+        wait(self._syncing, SYNC_SECONDS)
 
-    def _sync(self, k: int) -> None:
+    def _sync(self, k: int, held: set[int]) -> None:
+        """In few system calls, since after each this thread takes the interpreter from the rounds."""
         with suppress(OSError):  # if it did not reach the disk, its checksum will tell
-            with self._series.at(k).open("rb") as file:
-                os.fsync(file.fileno())
-            for old in self._series.rounds()[: -self._keep]:
+            descriptor = os.open(self._series.at(k), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+            for old in sorted(held)[: -self._keep]:
                 self._series.at(old).unlink(missing_ok=True)
+                held.discard(old)
+
+
+@cache
+def _syncers(pid: int) -> ThreadPoolExecutor:
+    """By process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(4)
 
 
 def _is_plain(value: Any) -> bool:

@@ -20,6 +20,7 @@ class HonestAgent:
     def __init__(self, bundle: Bundle, learner: Learner, links: Links, recorder: Recorder) -> None:
         self.learner, self.links, self.recorder = learner, links, recorder
         self.model = learner.model
+        self._array = lightest(self.model)
         self.saved = {"model": self.model}
         """What a snapshot holds."""
         self.diagnostics = bundle.diagnostics
@@ -40,7 +41,7 @@ class HonestAgent:
         model, kept = split(self.rule(self.model, inbox, self.context.begin(k, valid)))
         if self.diagnostics:
             self.saved["before"] = self.model.clone()
-        lightest(self.model)[:] = lightest(model)
+        self._array[:] = lightest(model)
         if kept is not None:
             self.recorder.tally.keep(self.links.sources, self.context.weights, kept, valid)
         self.recorder.record(k, self.saved, self.state)

@@ -28,6 +28,10 @@ def mix(own: Tensor, inbox: Tensor, weights: Sequence[float], ctx: RuleContext) 
         return ctx.out.copy_(own)
     x, rows, (out, scratch), rest = lightest(own), lightest(inbox), ctx.arrays, 1 - sum(weights)
     xp = namespace(x)
+    if x is not own and len(ctx.chunks) == 1:  # the same bits, where slicing and dispatch would cost half as much again
+        xp.array(weights, x.dtype).dot(rows, out)
+        out += x * rest
+        return ctx.out
     vector = xp.asarray(weights, dtype=x.dtype, device=x.device)
     for part in ctx.chunks:
         mixed = xp.matmul(rows[:, part].T, vector, out=out[part])

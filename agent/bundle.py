@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.catalogue import Choice
+from agent.folders import names_in
 from agent.learning.data import Task
 from agent.transport.shaping import Shape
 from attacks.context import Victim
@@ -167,7 +168,8 @@ class Series:
         return self.path / f"{k:07d}{self.suffix}"
 
     def rounds(self) -> list[int]:
-        return sorted(int(file.stem) for file in self.path.glob(f"*{self.suffix}") if file.stem.isdigit())
+        stems = (name.removesuffix(self.suffix) for name in names_in(self.path) if name.endswith(self.suffix))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
 
     def drop_after(self, k: int) -> None:
         for later in self.rounds():

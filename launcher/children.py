@@ -18,12 +18,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from agent.learning.devices import ONE_THREAD
+
 # The launcher's own import path replaces the default, whose current folder may hold a user's agent.py.
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from launcher.forkserver import main; main(int(sys.argv[1]), int(sys.argv[2]))"
 )
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _READ_AT_IMPORT = ("PYTHON", "LD_", "CUDA", "PYTORCH", "TORCH", "ATEN", "MKL", "OPENBLAS", "NPY")
 SPARE_SECONDS = 15.0
 _spares: list[tuple[int, Children, threading.Timer]] = []
@@ -154,7 +155,7 @@ def _close_spare() -> None:
 
 
 def _environment() -> dict[str, str]:
-    return os.environ | _ONE_THREAD
+    return os.environ | ONE_THREAD
 
 
 def _folder() -> str:

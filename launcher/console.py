@@ -27,7 +27,7 @@ from runlog.plan import Plan
 
 class Display:
     def __init__(self, quiet: bool, as_json: bool, report: bool = True, mute: bool = False) -> None:
-        """`mute` shows nothing at all: for the cells of a study, which speaks for them."""
+        """`report` is whether the user also gets report.html. `mute` shows nothing: a study speaks for its cells."""
         self.report = report
         self._quiet, self._json = quiet, as_json
         # Markup is off, so that a user's text stays text.

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.catalogue import RULES
-from agent.rules.context import RuleContext, split
+from agent.rules.context import CPU_CHUNK, RuleContext, split
 from agent.streams import stream
 from agent.tally import Tally
 
@@ -30,6 +30,13 @@ def aggregate(name, own, rows, weights=None, b=0, k=0, state=None, **options):
 
 def test_mean_weighs_neighbours_and_gives_the_rest_to_the_own_model():
     assert aggregate("mean", [4, 0], [[8, 2], [0, 10]], [0.25, 0.1])[0] == pytest.approx([4.6, 1.5])
+
+
+@pytest.mark.parametrize("rows", [1, 2, 7])
+def test_a_small_model_is_mixed_to_the_bits_of_a_large_one(rows):
+    own, *others = np.random.default_rng(0).normal(size=(1 + rows, CPU_CHUNK + 64)).astype(np.float32)
+    one_chunk = aggregate("mean", own[:CPU_CHUNK], [row[:CPU_CHUNK] for row in others])[0]
+    assert one_chunk == aggregate("mean", own, others)[0][:CPU_CHUNK]
 
 
 def test_none_keeps_the_own_model():

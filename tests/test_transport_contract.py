@@ -12,6 +12,7 @@ from mesh import mesh
 
 from agent.transport.distributed import GlooLinks, NcclLinks
 from agent.transport.inproc import Board, InprocLinks
+from agent.transport.wire import LARGE
 from agent.transport.zeromq.links import ZmqLinks
 
 FALLBACK = -7.0
@@ -104,7 +105,7 @@ def exchange(request, monkeypatch):
     return exchange
 
 
-@pytest.mark.parametrize("size", [5, 300_000])
+@pytest.mark.parametrize("size", [5, 300_000, LARGE // 4 + 1])
 def test_an_inbox_holds_its_rounds_models_in_id_order(exchange, size):
     heard, tallies = exchange(lambda n, k, to: 10 * k + n, rounds=6, size=size, agents=4)
     assert heard[1] == [([10 * k, 10 * k + 2, 10 * k + 3], [True] * 3) for k in range(6)]

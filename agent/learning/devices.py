@@ -9,6 +9,9 @@ from agent.errors import BadInput
 if TYPE_CHECKING:
     import torch
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""The environment in which the numerical libraries start no threads."""
+
 
 def gpus(spec: str) -> list[int]:
     """The GPUs of this machine that `spec` names."""

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 
 from agent.catalogue import MODELS, Choice
 from agent.learning.data import Task
+from agent.learning.devices import ONE_THREAD
 from agent.plugins.guards import blamed, own_random_state, seed_globals
 from agent.streams import stream
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_BORN_SINGLE = _ONE_THREAD.items() <= os.environ.items() and all(
+_BORN_SINGLE = ONE_THREAD.items() <= os.environ.items() and all(
     pool["num_threads"] == 1 for pool in threadpoolctl.threadpool_info()
 )
 

@@ -38,12 +38,15 @@ def run_agent(folder: Path, cue: Callable[[], object] = tuple) -> None:
         signal.signal(number, _interrupt)
     schedule_as("SCHED_BATCH")  # a thread that wakes then waits its turn: a third fewer switches where cores are short
     home = Home(folder)
-    run_bundle(read_record(home.bundle, Bundle), home, partial(_connect, cue))
+    run_bundle(read_record(home.bundle, Bundle), home, partial(_connect, cue), own_process=True)
 
 
-def run_bundle(bundle: Bundle, home: Home, connect: Connect) -> None:
+def run_bundle(bundle: Bundle, home: Home, connect: Connect, own_process: bool = False) -> None:
     pick_device(bundle.training.device, bundle.slot)  # refuse before the journal says that the agent has started
-    with closing(Journal(home.journal)) as journal, numerics(bundle.threads, bundle.training.deterministic):
+    with (
+        closing(Journal(home.journal)) as journal,
+        numerics(bundle.threads, bundle.training.deterministic, own_process=own_process),
+    ):
         life = Life(bundle, home, journal)
         try:
             threading.Thread(target=_heartbeat, args=(home.journal, bundle.network.slack), daemon=True).start()

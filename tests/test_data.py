@@ -13,7 +13,7 @@ from harness import CASES
 
 from agent.catalogue import DATASETS, Choice
 from agent.learning import download
-from agent.learning.data import Source
+from agent.learning.data import Samples, Source
 from agent.learning.idx import FILES, MNIST
 from agent.learning.loading import load_dataset
 from agent.learning.npz import KEYS, load_npz
@@ -182,3 +182,26 @@ def test_a_truncated_npz(tmp_path):
     (tmp_path / "cut.npz").write_bytes((CASES / "blobs.npz").read_bytes()[:5000])
     with pytest.raises(BadInput, match="truncated"):
         load_npz(tmp_path / "cut.npz")
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.arange(24, dtype=np.uint8).reshape(2, 1, 3, 4),
+        np.arange(6, dtype=np.float32).reshape(2, 3),
+        np.asfortranarray(np.arange(6, dtype=np.float32).reshape(2, 3)),
+        np.empty((0, 3), np.float32),
+    ],
+)
+def test_a_shard_is_mapped_as_it_was_saved(tmp_path, x):
+    Samples(x, np.arange(len(x))).save(tmp_path)
+    shard = Samples.mapped(tmp_path)
+    np.testing.assert_array_equal(shard.x, x, strict=True)
+    np.testing.assert_array_equal(shard.y, np.arange(len(x)), strict=True)
+    assert not shard.x.flags.writeable
+    whole = (tmp_path / "x.npy").read_bytes()
+    del shard
+    for cut in (0, 20, len(whole) - 4):
+        (tmp_path / "x.npy").write_bytes(whole[:cut])
+        with pytest.raises((ValueError, EOFError)):
+            Samples.mapped(tmp_path)

@@ -86,11 +86,11 @@ def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tenso
 
 
 @contextmanager
-def numerics(threads: int, deterministic: bool = False) -> Iterator[None]:
+def numerics(threads: int, deterministic: bool = False, *, own_process: bool = False) -> Iterator[None]:
     """Fix the threads of torch and of NumPy's BLAS, since their number changes the bits of a sum.
 
     NumPy also stops warning of overflow: a model that diverges is a result. The caller's own settings
-    and random state come back afterwards.
+    come back afterwards. So does its random state, unless the process is ours and has none worth keeping.
     """
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
@@ -101,7 +101,7 @@ def numerics(threads: int, deterministic: bool = False) -> Iterator[None]:
             if threads == 1 and _BORN_SINGLE
             else threadpoolctl.threadpool_limits(threads, user_api="blas"),
             np.errstate(all="ignore"),
-            own_random_state(),
+            nullcontext() if own_process else own_random_state(),
             _repeatable_kernels() if deterministic else nullcontext(),
         ):
             yield

@@ -57,7 +57,7 @@ def _preload() -> dict[str, Callable[[Path], None]]:
     from agent.process import run_agent
     from agent.storage import adapter
     from agent.tally import Tally
-    from runlog.gather import follow, gather
+    from runlog.gather import assist, follow, gather
 
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
     _rehearse()
@@ -65,7 +65,7 @@ def _preload() -> dict[str, Callable[[Path], None]]:
         adapter(kind)
     for catalogue in (ATTACKS, MODELS, RULES, SCHEDULES):
         assert catalogue.functions
-    return {"agent": run_agent, "follow": follow, "gather": gather}
+    return {"agent": run_agent, "follow": follow, "gather": gather, "assist": assist}
 
 
 def _rehearse() -> None:

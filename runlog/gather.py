@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import random
 import time
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +62,14 @@ class Gatherer:
         if saved != self.folder.gathered.rounds()[-1:]:
             self._save_model()
         self.prune()
+
+    def gather_shuffled(self) -> None:
+        """In an order of its own, so that several readers seldom meet at one round."""
+        self.journals.refresh()
+        rounds = list(self.journals.evaluable().items())
+        random.Random().shuffle(rounds)
+        for k, covers in rounds:
+            self._gather(k, covers)
 
     def prune(self) -> None:
         """Delete the snapshots of cached rounds, except for the newest few."""
@@ -126,11 +135,14 @@ def gather(path: Path, data_dir: Path | None = None) -> None:
     Gatherer(RunFolder(path), data_dir).gather_all()
 
 
+def assist(path: Path) -> None:
+    Gatherer(RunFolder(path)).gather_shuffled()
+
+
 def follow(path: Path) -> None:
     """Gather until this process is ended."""
     gatherer = Gatherer(RunFolder(path))
-    # Light evaluations can yield to the agents. Heavy ones would starve, and their snapshots fill the disk.
-    light = gatherer.plan.model.name == "softmax" and gatherer.plan.settings["keep_snapshots"] == "all"
+    light = gatherer.plan.evaluates_lightly
     os.nice(10 * light)
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
     _await_step(gatherer)

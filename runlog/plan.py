@@ -121,5 +121,10 @@ class Plan:
         return int(self.settings["seed"])
 
     @property
+    def evaluates_lightly(self) -> bool:
+        """Then evaluating can yield to the agents. Heavy evaluations would starve, and snapshots fill the disk."""
+        return self.model.name == "softmax" and self.settings["keep_snapshots"] == "all"
+
+    @property
     def cooperates(self) -> bool:
         return bool(self.settings["rule"] != "none")

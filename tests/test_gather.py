@@ -12,6 +12,10 @@ from harness import CASES, flags, launch, run_blobs
 
 import launcher
 from launcher import BadInput
+from launcher.children import Children
+from runlog.figures import cached
+from runlog.folder import RunFolder
+from runlog.gather import assist
 
 
 def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
@@ -35,6 +39,28 @@ def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
     before = running.summary
     assert before["status"] == "finished"
     assert json.loads(launch("report", running.folder, "--json").stdout) == before
+
+
+def test_a_backlog_is_shared_among_readers_and_gives_the_same_figures(monkeypatch):
+    started, start = [], Children.start
+
+    def without_a_live_reader(children, name, job, *paths):
+        started.append(job)
+        if job != "follow":
+            start(children, name, job, *paths)
+
+    monkeypatch.setattr(Children, "start", without_a_live_reader)
+    monkeypatch.setattr("launcher.processes.cores", lambda: 3)
+    settings = {"agents": 3, "p": 1, "rounds": 60, "eval_every": 1}
+    shared, alone = run_blobs(**settings), run_blobs(transport="inproc", **settings)
+    assert started[3:] == ["follow", "gather", "assist", "assist"]
+    assert not (shared.folder / "gathered" / "log").read_text()
+    for name in ("metrics.csv", "agents.csv", "model.pt"):
+        assert (shared.folder / name).read_bytes() == (alone.folder / name).read_bytes()
+    shutil.rmtree(shared.folder / "gathered")
+    assist(shared.folder)
+    for k in range(61):
+        assert cached(RunFolder(shared.folder), k).average == cached(RunFolder(alone.folder), k).average
 
 
 def test_a_report_can_be_made_anew_from_snapshots_and_checks_the_data(tmp_path):

@@ -14,6 +14,7 @@ from statistics import median
 
 from watching import LAUNCH, launched, script, watched
 
+ATTACKED = ("--byz", "2", "--rule", "ios", "--attack", "alie")
 Figures = dict[str, float]
 Row = tuple[str, str, float, str, float]
 """The work, what was measured, the figure, its unit, and the most that it may be."""
@@ -37,7 +38,7 @@ def rounds(repeats: int) -> Iterator[Row]:
     work = {
         "floor": lambda: script("floor.py", 1000),
         "zmq": lambda: launched(1000),
-        "attacked": lambda: launched(1000, "--byz", "2", "--attack", "alie"),
+        "attacked": lambda: launched(1000, *ATTACKED),
         "loop": lambda: script("plain_loop.py", 1000),
         "inproc": lambda: launched(1000, "--transport", "inproc"),
     }

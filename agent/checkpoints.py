@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import threading
 from contextlib import suppress
-from functools import cache
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from agent.bundle import Bundle, Series
@@ -28,7 +28,9 @@ class Saver:
         self._series = series
         # Beyond the drift: the newest, one that others may just be writing, and one in case that is torn.
         self._keep = bundle.network.reach // max(1, bundle.checkpoint_every) + 3
-        self._syncing: list[Future[None]] = []
+        self._written = SimpleQueue[int | None]()
+        self._synced = threading.Event()
+        self._synced.set()
         self._held: set[int] | None = None
 
     def save(self, k: int, state: dict[str, Any]) -> None:
@@ -43,15 +45,27 @@ class Saver:
                 "and lists of numbers and text, each under a key of its own."
             )
         self.settle()
+        self._series.path.mkdir(exist_ok=True)
         if self._held is None:
-            self._series.path.mkdir(exist_ok=True)
             self._held = set(self._series.rounds())
+            # Not an executor's thread: Python's exit would wait for that, however slow the disk.
+            threading.Thread(target=self._serve, args=(self._held,), daemon=True).start()
         write_arrays(self._series.at(k), arrays, notes)
         self._held.add(k)
-        self._syncing = [_syncers(os.getpid()).submit(self._sync, k, self._held)]
+        self._synced.clear()
+        self._written.put(k)
 
     def settle(self) -> None:
-        wait(self._syncing, SYNC_SECONDS)
+        self._synced.wait(SYNC_SECONDS)
+
+    def close(self) -> None:
+        """Let the thread end, without waiting for it."""
+        self._written.put(None)
+
+    def _serve(self, held: set[int]) -> None:
+        while (k := self._written.get()) is not None:
+            self._sync(k, held)
+            self._synced.set()
 
     def _sync(self, k: int, held: set[int]) -> None:
         """In few system calls, since after each this thread takes the interpreter from the rounds."""
@@ -64,12 +78,6 @@ class Saver:
             for old in sorted(held)[: -self._keep]:
                 self._series.at(old).unlink(missing_ok=True)
                 held.discard(old)
-
-
-@cache
-def _syncers(pid: int) -> ThreadPoolExecutor:
-    """By process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(4)
 
 
 def _is_plain(value: Any) -> bool:

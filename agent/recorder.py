@@ -76,6 +76,7 @@ class Recorder:
         self._latest += seconds
 
     def end(self, status: str, **facts: Any) -> None:
+        self._saver.close()
         if status == "finished":
             self._saver.settle()
         self._write("end", status=status, **facts)

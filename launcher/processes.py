@@ -135,7 +135,9 @@ class Supervisor:
 
     def _readers_wanted(self) -> int:
         """The cores are free now, and a reader that yielded to the agents may have left many rounds."""
-        if not self._plan.evaluates_lightly or self._plan.settings["eval_device"] != "cpu":
+        settings = self._plan.settings
+        # Diagnostics and a GPU's context take hundreds of megabytes in every reader.
+        if not self._plan.evaluates_lightly or settings["diagnostics"] or settings["eval_device"] != "cpu":
             return 1
         self._journals.refresh()
         left = self._journals.evaluable().keys() - self._folder.gathered.rounds()

@@ -24,6 +24,7 @@ from runlog.samples import run_samples
 from runlog.theory.measure import Instruments
 
 POLL_SECONDS = 0.1
+LONGEST_REST_SECONDS = 10.0
 IDLE_FACTOR = 50
 """However many journals there are, looking for news takes a fiftieth of a core at most."""
 
@@ -152,7 +153,7 @@ def follow(path: Path) -> None:
     while True:
         kept_waiting = _await_step(gatherer)
         if light:  # even an idle-class process costs the agents: a core that runs it takes no work from another
-            time.sleep(kept_waiting)
+            time.sleep(min(kept_waiting, LONGEST_REST_SECONDS))
 
 
 def _await_step(gatherer: Gatherer) -> float:

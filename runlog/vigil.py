@@ -11,7 +11,7 @@ STALE_SECONDS = 10.0
 
 
 class Vigil:
-    """Agents touch their journals every second, and write to them whenever they complete a round."""
+    """Agents touch their journals while they live, and write to them only as they complete rounds."""
 
     def __init__(self, journals: Journals) -> None:
         self._journals = journals

@@ -193,9 +193,12 @@ def test_a_truncated_npz(tmp_path):
         np.empty((0, 3), np.float32),
     ],
 )
-def test_a_shard_is_mapped_as_it_was_saved(tmp_path, x):
+def test_a_shard_is_mapped_as_it_was_saved(tmp_path, monkeypatch, x):
     Samples(x, np.arange(len(x))).save(tmp_path)
-    shard = Samples.mapped(tmp_path)
+    with monkeypatch.context() as patch:
+        if not np.isfortran(x):
+            patch.delattr(np, "load")
+        shard = Samples.mapped(tmp_path)
     np.testing.assert_array_equal(shard.x, x, strict=True)
     np.testing.assert_array_equal(shard.y, np.arange(len(x)), strict=True)
     assert not shard.x.flags.writeable

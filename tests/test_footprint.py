@@ -1,22 +1,34 @@
 """What agents and the reader ask of the machine, and what they leave alone. Nothing here is timed."""
 
 import os
+import shutil
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
 import pytest
-from harness import ENDLESS, SECONDS, flags, run_blobs, until
+import torch
+from harness import BLOBS, ENDLESS, SECONDS, flags, run_blobs, until
 from mesh import mesh
 
 from agent import recorder
 from agent.bundle import Home
+from agent.checkpoints import Saver
 from agent.journal import Journal, parse
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="scheduling classes are Linux's")
+
+
+def standing():
+    return os.sched_getscheduler(0), psutil.Process().nice()
+
+
+AT_FIRST = standing() if sys.platform == "linux" else None
+"""Read before any test runs, since one of them might change it."""
 
 
 def policies(process):
@@ -35,7 +47,7 @@ def test_agents_wait_their_turn_unless_the_user_chose_a_policy(chosen, of_agents
 
 @linux
 def test_every_thread_of_an_agent_is_batched_and_the_reader_is_idle(start):
-    if os.sched_getscheduler(0) != os.SCHED_OTHER:
+    if AT_FIRST[0] != os.SCHED_OTHER:
         pytest.skip("these tests were started under a policy of their own")
     running = start(*flags(agents=2, rounds=ENDLESS, eval_every=500, link="delay=2ms"))
     running.reach(1)
@@ -48,9 +60,8 @@ def test_every_thread_of_an_agent_is_batched_and_the_reader_is_idle(start):
 @linux
 @pytest.mark.parametrize("transport", ["inproc", "zmq"])
 def test_a_users_script_keeps_its_policy_and_priority(transport):
-    before = os.sched_getscheduler(0), psutil.Process().nice()
     run_blobs(transport=transport, agents=2, p=1)
-    assert (os.sched_getscheduler(0), psutil.Process().nice()) == before
+    assert standing() == AT_FIRST
 
 
 @pytest.mark.parametrize(("slack", "rounds"), [(1, [1, 3, 5, 7, 9]), (3, [1, 7])])
@@ -68,29 +79,29 @@ def test_progress_is_written_for_the_first_round_and_then_less_often_in_a_crowd(
     assert [line["round"] for line in lines if line["event"] == "progress"] == rounds
 
 
-def test_a_process_forked_after_a_checkpoint_can_sync_its_own(tmp_path):
-    program = """
-import os, signal, torch
-from types import SimpleNamespace as Fields
-from pathlib import Path
-from agent.bundle import Home
-from agent.checkpoints import Saver
+def test_old_checkpoints_go_and_their_folder_may_be_deleted_meanwhile(tmp_path):
+    series = Home(tmp_path).checkpoints
+    with mesh(checkpoint_every=100) as bundles, closing(Saver(series, bundles[0][0])) as saver:
+        for k in range(1, 8):
+            saver.save(k, {"model": torch.zeros(2)})
+            saver.settle()
+            if k == 2:
+                shutil.rmtree(series.path)
+    assert series.rounds() == [5, 6, 7]
 
-def save(name):
-    Path(name).mkdir()
-    series = Home(Path(name)).checkpoints
-    saver = Saver(series, Fields(network=Fields(reach=0), checkpoint_every=1))
-    for k in range(1, 7):
-        saver.save(k, {"model": torch.zeros(2)})
-    saver.settle()
-    print(series.rounds(), flush=True)
 
-save("parent")
-if not os.fork():
-    signal.alarm(60)
-    save("child")
-    os._exit(0)
-os.wait()
+def test_a_run_leaves_no_thread_in_a_users_script():
+    before = set(threading.enumerate())
+    run_blobs(transport="inproc")
+    until(lambda: set(threading.enumerate()) <= before, 10)
+
+
+def test_exit_does_not_wait_for_a_disk_that_hangs():
+    program = f"""
+import os, threading, launcher
+from agent import checkpoints
+checkpoints.SYNC_SECONDS, os.fsync = 0, lambda descriptor: threading.Event().wait()
+print(launcher.run(launcher.Experiment(**{BLOBS!r}, transport="inproc", no_report=True)).status)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=SECONDS)
-    assert printed.splitlines() == ["[4, 5, 6]"] * 2
+    assert printed.splitlines()[-1] == "finished"

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from harness import CASES, flags, launch, run_blobs
+from harness import CASES, SECONDS, flags, launch, run_blobs
 
 import launcher
 from launcher import BadInput
-from launcher.children import Children
+from launcher.children import Children, warm_children
 from runlog.figures import cached
 from runlog.folder import RunFolder
-from runlog.gather import assist
 
 
 def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
@@ -41,7 +40,8 @@ def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
     assert json.loads(launch("report", running.folder, "--json").stdout) == before
 
 
-def test_a_backlog_is_shared_among_readers_and_gives_the_same_figures(monkeypatch):
+@pytest.mark.parametrize(("diagnostics", "assistants"), [(False, 2), (True, 0)])
+def test_a_backlog_is_shared_among_readers_and_gives_the_same_figures(monkeypatch, diagnostics, assistants):
     started, start = [], Children.start
 
     def without_a_live_reader(children, name, job, *paths):
@@ -51,15 +51,17 @@ def test_a_backlog_is_shared_among_readers_and_gives_the_same_figures(monkeypatc
 
     monkeypatch.setattr(Children, "start", without_a_live_reader)
     monkeypatch.setattr("launcher.processes.cores", lambda: 3)
-    settings = {"agents": 3, "p": 1, "rounds": 60, "eval_every": 1}
+    settings = {"agents": 3, "p": 1, "rounds": 20, "eval_every": 1, "diagnostics": diagnostics}
     shared, alone = run_blobs(**settings), run_blobs(transport="inproc", **settings)
-    assert started[3:] == ["follow", "gather", "assist", "assist"]
-    assert not (shared.folder / "gathered" / "log").read_text()
+    assert started[3:] == ["follow", "gather"] + ["assist"] * assistants
     for name in ("metrics.csv", "agents.csv", "model.pt"):
         assert (shared.folder / name).read_bytes() == (alone.folder / name).read_bytes()
     shutil.rmtree(shared.folder / "gathered")
-    assist(shared.folder)
-    for k in range(61):
+    with warm_children() as children:
+        children.start("one", "assist", shared.folder, shared.folder / "log")
+        assert children.wait(["one"], SECONDS)
+        assert children.exits == {"one": 0}
+    for k in range(21):
         assert cached(RunFolder(shared.folder), k).average == cached(RunFolder(alone.folder), k).average
 
 

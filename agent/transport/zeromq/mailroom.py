@@ -85,7 +85,7 @@ class Mailroom:
             except zmq.Again:
                 break
             sender, headers = logins[frame.get("User-Id")]
-            view = _view(frame)
+            view = _view(frame)  # its header is compared with `headers.of(k)`, spelled out to save a call per message
             if sender not in awaited or frame.more or view[:-size] != headers.stems[width] + number:
                 self._check_in(k, arrived)
                 self._handle(k, frame, sender, headers)

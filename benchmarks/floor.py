@@ -1,6 +1,8 @@
 """The floor: bare NumPy processes, with the same gradient and ZeroMQ messages. No checks, no logs.
 
-python benchmarks/floor.py ROUNDS
+python benchmarks/floor.py ROUNDS [tuned]
+
+`tuned` lends it two of an agent's tricks: the batch scheduling class, and one frame for all receivers.
 """
 
 from __future__ import annotations
@@ -17,10 +19,14 @@ import threadpoolctl
 import zmq
 from reference import BATCH, L2, WARM_UP, Job, reference_job, step_size
 
+from agent.libc import schedule_as
+
 SECONDS = 120
 
 
-def agent(n: int, job: Job, rounds: int, parent: Connection) -> None:
+def agent(n: int, job: Job, rounds: int, tuned: bool, parent: Connection) -> None:
+    if tuned:
+        schedule_as("SCHED_BATCH")
     context = zmq.Context()
     pull = context.socket(zmq.PULL)
     pull.rcvtimeo = 1000 * SECONDS
@@ -52,8 +58,9 @@ def agent(n: int, job: Job, rounds: int, parent: Connection) -> None:
         w -= p.T @ x
         bias -= p.sum(axis=0)
         message[:2] = n, k
+        frame = zmq.Frame(message) if tuned else message
         for push in pushes:
-            push.send(message)
+            push.send(frame)
         while arrived[k % 2] < len(row):
             got = np.frombuffer(pull.recv(), np.float32)
             inbox[int(got[1]) % 2, row[int(got[0])]] = got[2:]
@@ -65,12 +72,12 @@ def agent(n: int, job: Job, rounds: int, parent: Connection) -> None:
     context.destroy()
 
 
-def main(rounds: int) -> None:
+def main(rounds: int, tuned: bool) -> None:
     job, fork = reference_job(), multiprocessing.get_context("fork")
     threadpoolctl.threadpool_limits(1)
     pipes = [fork.Pipe() for _ in job.shards]
     processes = [
-        fork.Process(target=agent, args=(n, job, rounds, pipe[1]), daemon=True) for n, pipe in enumerate(pipes)
+        fork.Process(target=agent, args=(n, job, rounds, tuned, pipe[1]), daemon=True) for n, pipe in enumerate(pipes)
     ]
     for process in processes:
         process.start()
@@ -88,4 +95,4 @@ def main(rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2:] == ["tuned"])

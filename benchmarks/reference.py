@@ -9,6 +9,7 @@ from launcher import Experiment
 from launcher.planning import draw_plan
 
 BATCH, L2, WARM_UP = 32, 0.01, 20
+"""WARM_UP is the recorder's. Importing that would load torch into the floor."""
 
 
 @dataclass(frozen=True)

@@ -16,21 +16,26 @@ from watching import LAUNCH, launched, script, watched
 
 ATTACKED = ("--byz", "2", "--rule", "ios", "--attack", "alie")
 Figures = dict[str, float]
-Row = tuple[str, str, float, str, float]
+Row = tuple[str, str, float, str, float | None]
 """The work, what was measured, the figure, its unit, and the most that it may be."""
+WORST = {"missed": max, "private": max, "test_accuracy": min}
+"""Figures of which a median could hide a failure."""
 
 
 def interleaved(work: dict[str, Callable[[], Figures]], repeats: int) -> dict[str, Figures]:
     """Medians. The jobs take turns, so that a drift in the machine's speed meets all of them alike."""
     runs = [{name: job() for name, job in work.items()} for _ in range(repeats)]
     print(runs, file=sys.stderr)
-    figures = {
-        name: [key for key, value in found.items() if not isinstance(value, str)] for name, found in runs[0].items()
-    }
-    return {name: {key: median(run[name][key] for run in runs) for key in figures[name]} for name in work}
+    return {name: {key: _summed_up(key, [run[name][key] for run in runs]) for key in runs[0][name]} for name in work}
 
 
-def ratio(work: str, ours: float, theirs: float, baseline: str, target: float) -> Row:
+def _summed_up(key: str, values: list[float]) -> float:
+    if not isinstance(values[0], str):
+        return WORST.get(key, median)(values)
+    return values[0] if len(set(values)) == 1 else sys.exit(f"Runs of one job differ in {key}: {values}")
+
+
+def ratio(work: str, ours: float, theirs: float, baseline: str, target: float | None) -> Row:
     return work, f"{ours:,.2f} ms against {theirs:,.2f}", ours / theirs, f"× {baseline}", target
 
 
@@ -38,6 +43,7 @@ def rounds(repeats: int) -> Iterator[Row]:
     work = {
         "floor": lambda: script("floor.py", 1000),
         "zmq": lambda: launched(1000),
+        "tuned": lambda: script("floor.py", 1000, "tuned"),
         "attacked": lambda: launched(1000, *ATTACKED),
         "loop": lambda: script("plain_loop.py", 1000),
         "inproc": lambda: launched(1000, "--transport", "inproc"),
@@ -45,8 +51,12 @@ def rounds(repeats: int) -> Iterator[Row]:
     found = interleaved(work, repeats)
     if (worst := min(each["test_accuracy"] for each in found.values())) < 0.89:
         sys.exit(f"A job reached only {worst:.1%}, so the jobs did not do the same work.")
+    statuses = {found[name]["status"] for name in ("zmq", "attacked", "inproc")}
+    if statuses != {"finished"} or found["zmq"]["model_sha256"] != found["inproc"]["model_sha256"]:
+        sys.exit("A run did not finish, or the transports gave different bits.")
     pace = {name: each["ms_per_round"] for name, each in found.items()}
     yield ratio("reference job on `zmq`", pace["zmq"], pace["floor"], "the floor", 1.25)
+    yield ratio("", pace["zmq"], pace["tuned"], "the tuned floor", None)
     yield ratio("", pace["zmq"], pace["loop"], "the plain loop", 1)
     yield ratio("the same with 2 attackers, `ios`, `alie`", pace["attacked"], pace["floor"], "the floor", 2)
     yield ratio("reference job on `inproc`", pace["inproc"], pace["loop"], "the plain loop", 0.25)
@@ -66,10 +76,10 @@ def exchange(repeats: int) -> Iterator[Row]:
 
 
 def scale(repeats: int) -> Iterator[Row]:
-    def job(agents: int, count: int) -> Figures:
-        return watched(count, "--agents", agents, "--byz", agents // 20, "--topology", "regular:degree=6")
+    def job(agents: int) -> Figures:
+        return watched(340, "--agents", agents, "--byz", agents // 20, "--topology", "regular:degree=6", read_at=300)
 
-    found = interleaved({"100": lambda: job(100, 300), "1000": lambda: job(1000, 100)}, repeats)
+    found = interleaved({"100": lambda: job(100), "1000": lambda: job(1000)}, repeats)
     small, large = (found[name]["ms_per_round"] * 1000 / (3 * int(name)) for name in found)
     yield "1,000 agents against 100", f"{large:.0f} µs per edge and round against {small:.0f}", large / small, "×", 1.5
     yield "", "missed, at either size", sum(each["missed"] for each in found.values()), "messages", 0
@@ -78,7 +88,8 @@ def scale(repeats: int) -> Iterator[Row]:
 
 
 def long(repeats: int) -> Iterator[Row]:
-    found = interleaved({"short": lambda: watched(2000), "long": lambda: watched(20_000)}, repeats)
+    work = {"short": lambda: watched(2000, read_at=1700), "long": lambda: watched(20_000, read_at=19_700)}
+    found = interleaved(work, repeats)
     short, longer = found["short"], found["long"]
     # "The same" is taken as within a tenth.
     yield ratio("20,000 rounds against 2,000", longer["ms_per_round"], short["ms_per_round"], "", 1.1)
@@ -88,12 +99,14 @@ def long(repeats: int) -> Iterator[Row]:
 def start(repeats: int) -> Iterator[Row]:
     def timed(*flags: str) -> Figures:
         began = time.perf_counter()
-        subprocess.run([LAUNCH, *flags], capture_output=True, timeout=60)
+        done = subprocess.run([LAUNCH, *flags], capture_output=True, text=True, timeout=60)
+        if done.returncode != (0 if "--help" in flags else 2):
+            sys.exit(done.stderr)
         return {"seconds": time.perf_counter() - began}
 
     refusals = (["--help"], ["--agnets", "3"], ["--rule", "iso"])
     work = {" ".join(flags): lambda flags=flags: timed(*flags) for flags in refusals}
-    found = interleaved(work | {"default": lambda: watched(2000, interrupt_at=400)}, repeats)
+    found = interleaved(work | {"default": lambda: watched(2000, read_at=400, interrupt=True)}, repeats)
     for flags in work:
         yield f"`launch {flags}`", "", found[flags]["seconds"], "s", 0.5
     yield "the default command", "all have done a round after", found["default"]["first"], "s", 4
@@ -112,8 +125,8 @@ def main() -> None:
     for group in [groups[name] for name in options.only.split(",")]:
         repeats = options.long_repeats if group in (scale, long) else options.repeats
         for work, measured, figure, unit, target in group(repeats):
-            met = "yes" if figure <= target else "**no**"
-            print(f"| {work} | {measured} | {figure:.3g} {unit} | ≤ {target:g} | {met} |", flush=True)
+            verdict = " | " if target is None else f"≤ {target:g} | {'yes' if figure <= target else '**no**'}"
+            print(f"| {work} | {measured} | {figure:.3g} {unit} | {verdict} |", flush=True)
 
 
 if __name__ == "__main__":

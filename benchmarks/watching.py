@@ -16,7 +16,7 @@ import psutil
 from agent.journal import parse
 
 LAUNCH = str(Path(sys.executable).with_name("launch"))
-SECONDS = 600
+SECONDS = 1200
 
 
 def script(name: str, *arguments: object) -> dict[str, float]:
@@ -26,29 +26,29 @@ def script(name: str, *arguments: object) -> dict[str, float]:
 
 def launched(rounds: int, *flags: object) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        command = _command(folder, rounds, "--no-report", *flags)
+        command = launch_command(folder, rounds, "--no-report", *flags)
         summary = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=SECONDS))
     return {key: summary[key] for key in ("ms_per_round", "test_accuracy", "status", "model_sha256")}
 
 
-def watched(rounds: int, *flags: object, interrupt_at: int = 0) -> dict[str, float]:
-    """Memory is read once, after nine tenths of the rounds or just before the interrupt.
+def watched(rounds: int, *flags: object, read_at: int, interrupt: bool = False) -> dict[str, float]:
+    """Memory is read once, at the round `read_at`. Take one that is evaluated: only those always get a journal line.
 
     That stops every process for a while, so the time per round is what the agents had measured until then.
     """
     with tempfile.TemporaryDirectory() as name:
         folder, began = Path(name), time.time()
-        command = _command(name, rounds, *flags)
+        command = launch_command(name, rounds, *flags)
         with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as launcher:
             try:
-                while _round(folder) < (interrupt_at or 0.9 * rounds):
+                while _round(folder) < read_at:
                     if launcher.poll() is not None or time.time() > began + SECONDS:
                         sys.exit(f"{' '.join(command)} did not get far enough.")
                     time.sleep(0.2)
                 paused = time.time()
                 memory = _memory(launcher, folder)
                 stopping = time.time()
-                if interrupt_at:
+                if interrupt:
                     launcher.send_signal(signal.SIGINT)
                 launcher.wait(SECONDS)
             finally:
@@ -56,6 +56,8 @@ def watched(rounds: int, *flags: object, interrupt_at: int = 0) -> dict[str, flo
                     launcher.kill()
         stopped, summary = time.time(), json.loads((folder / "summary.json").read_text())
         journals = [parse(path.read_bytes()) for path in folder.glob("agents/*/journal.jsonl")]
+    if summary["status"] not in (("interrupted",) if interrupt else ("finished", "degraded")):
+        sys.exit(f"{' '.join(command)} ended as {summary['status']}.")
     paces = ([each.get("ms_per_round") for each in journal if each["time"] < paused][-1] for journal in journals)
     return memory | {
         "first": max(next(each["time"] for each in journal if each["round"] > 0) for journal in journals) - began,
@@ -65,7 +67,7 @@ def watched(rounds: int, *flags: object, interrupt_at: int = 0) -> dict[str, flo
     }
 
 
-def _command(folder: str, rounds: int, *flags: object) -> list[str]:
+def launch_command(folder: str, rounds: int, *flags: object) -> list[str]:
     return [LAUNCH, "--dataset", "mnist", "--json", "--out", folder, "--rounds", str(rounds), *map(str, flags)]
 
 

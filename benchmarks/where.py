@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 from run import ATTACKED, Figures, interleaved
-from watching import LAUNCH, SECONDS
+from watching import SECONDS, launch_command
 
 ROUNDS, AGENTS = 4000, 10
 SETTLE_SECONDS, WINDOW_SECONDS, MICROSECONDS_PER_SAMPLE = 3, 4, 500
@@ -33,7 +33,7 @@ PARTS = {
 
 
 def profiled(command: list[str], folder: Path) -> Figures:
-    """Microseconds per agent and round, by shared object."""
+    """Microseconds per agent and round, by shared object: its share of the window, times the whole run's pace."""
     record = str(folder / "perf.data")
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
         try:
@@ -80,9 +80,8 @@ def main() -> None:
 
     def job(*flags: str, floor: bool = False) -> Figures:
         with tempfile.TemporaryDirectory() as name:
-            ours = [LAUNCH, "--dataset", "mnist", "--json", "--no-report", "--out", f"{name}/run", *flags, "--rounds"]
-            bare = [sys.executable, str(Path(__file__).with_name("floor.py"))]
-            return profiled([*(bare if floor else ours), str(ROUNDS)], Path(name))
+            bare = [sys.executable, str(Path(__file__).with_name("floor.py")), str(ROUNDS)]
+            return profiled(bare if floor else launch_command(f"{name}/run", ROUNDS, "--no-report", *flags), Path(name))
 
     work = {"the floor": lambda: job(floor=True), "`zmq`": job, "attacked": lambda: job(*ATTACKED)}
     found = interleaved(work, repeats)

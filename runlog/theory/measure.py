@@ -80,9 +80,9 @@ class Instruments:
             for x, y in zip(shard.x, shard.y, strict=True):
                 logits = module(torch.from_numpy(self._plan.data.task.features(x[None])).to(vector.device))
                 loss = cross_entropy(logits, torch.tensor([y], device=vector.device))
-                gradient = torch.cat(
-                    [g.flatten() for g in torch.autograd.grad(loss, self._flat.trained, materialize_grads=True)]
-                )
+                parts = torch.autograd.grad(loss, self._flat.trained, materialize_grads=True)
+                # In torch 2.6, the zeros of an unused parameter require a gradient themselves.
+                gradient = torch.cat([part.detach().flatten() for part in parts])
                 total += gradient
                 squares += float(gradient.double().square().sum())
             yield total.cpu().numpy() / len(shard), squares / len(shard)

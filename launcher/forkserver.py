@@ -71,6 +71,7 @@ def _preload() -> dict[str, Callable[[Path], None]]:
 def _rehearse() -> None:
     """What libraries set up on first use is shared if that happens before the fork. Nothing here may touch CUDA."""
     import torch
+    import zmq
 
     from agent.learning.flat import views
     from agent.learning.linear import Softmax
@@ -80,6 +81,9 @@ def _rehearse() -> None:
     vector = torch.cat([parameter.detach().flatten() for parameter in parameters])
     views(torch.zeros_like(vector).copy_(vector.new_zeros(2, 6)[0].clone()), parameters)[0].numpy()
     stream(0, "rehearsal").integers(2, size=2)
+    # The first option that pyzmq sets makes Python write to every generic class. Without a socket, no thread starts.
+    with zmq.Context() as context:
+        context.linger = 0
 
 
 def _obey_all(jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:

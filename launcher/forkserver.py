@@ -1,6 +1,6 @@
 """The fork server's own process: it imports torch once, and forks every agent and reader from that.
 
-A forked child costs about 12 MB, a spawned one 150. Unlike multiprocessing's fork server, this one
+A forked child costs about 10 MB, a spawned one 150. Unlike multiprocessing's fork server, this one
 never imports the user's script, so no `if __name__ == "__main__"` guard is needed.
 """
 
@@ -60,6 +60,8 @@ def _preload() -> dict[str, Callable[[Path], None]]:
     from runlog.gather import assist, follow, gather
 
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
+    # A child that evicts one of the imports' leftovers from the attribute cache writes to the page that holds its name.
+    getattr(sys, "_clear_internal_caches" if sys.version_info >= (3, 13) else "_clear_type_cache")()
     _rehearse()
     for kind in (Bundle, Secrets, Tally):
         adapter(kind)

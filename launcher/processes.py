@@ -26,8 +26,8 @@ CROWD = 100
 STOP_SECONDS = 0.4
 ATTACKER_SECONDS = 2.0
 HURRIED_GATHER_SECONDS = 0.8
-READERS = ["gather", *(f"assist-{n}" for n in range(7))]
-"""The first answers for every round. The others only spare it work, so they may fail."""
+ASSISTANTS = [f"assist-{n}" for n in range(7)]
+"""The reader "gather" answers for every round. These only spare it work, so they may fail."""
 ROUNDS_PER_READER = 6
 
 
@@ -121,24 +121,26 @@ class Supervisor:
         deadline = time.monotonic() + HURRIED_GATHER_SECONDS
         if "gather" not in self._children.running:
             self._children.start("gather", "gather", self._folder.path, self._folder.gather_log)
-        for name in READERS[1 : 1 if hurried else self._readers_wanted()]:
-            self._children.start(name, "assist", self._folder.path, self._folder.gather_log)
+        if not hurried:
+            self._start_assistants()
         if self._display.report:
             importlib.import_module("runlog.report")  # matplotlib loads while another core evaluates
         while "gather" in self._children.running and not (hurried and time.monotonic() > deadline):
             self._children.poll(0.05)
             self._display.advance(self._folder, self._journals)
-        if self._children.running.intersection(READERS):
-            self._children.stop(READERS, 0.1)
+        if readers := self._children.running & {"gather", *ASSISTANTS}:
+            self._children.stop(readers, 0.1)
         if not hurried and self._children.exits["gather"]:
             self._problem = self._problem or f"Evaluating failed: see {self._folder.gather_log}."
 
-    def _readers_wanted(self) -> int:
+    def _start_assistants(self) -> None:
         """The cores are free now, and a reader that yielded to the agents may have left many rounds."""
         settings = self._plan.settings
         # Diagnostics and a GPU's context take hundreds of megabytes in every reader.
         if not self._plan.evaluates_lightly or settings["diagnostics"] or settings["eval_device"] != "cpu":
-            return 1
+            return
         self._journals.refresh()
         left = self._journals.evaluable().keys() - self._folder.gathered.rounds()
-        return min(cores(), len(left) // ROUNDS_PER_READER)
+        readers = max(1, min(cores(), len(left) // ROUNDS_PER_READER))
+        for name in ASSISTANTS[: readers - 1]:
+            self._children.start(name, "assist", self._folder.path, self._folder.gather_log)

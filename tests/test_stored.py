@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import CASES
+from harness import CASES, run_blobs
 
 import launcher
 
-STORED = sorted((Path(__file__).parent / "stored").iterdir())
+FOLDER = Path(__file__).parent / "stored"
+STORED = sorted(FOLDER.glob("format-*"))
+TRAJECTORIES = json.loads((FOLDER / "trajectories.json").read_text())
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
@@ -24,3 +26,12 @@ def test_a_stored_run_reports_resumes_and_repeats(stored):
     repeated = launcher.run(experiment.replace(quiet=True, no_report=True))
     # The stored rounds ran on another CPU, so the bits may differ.
     assert resumed.metrics == [pytest.approx(row, abs=1e-4) for row in repeated.metrics]
+
+
+@pytest.mark.parametrize("name", TRAJECTORIES)
+def test_a_run_follows_the_trajectory_that_version_0_1_0_gave(name):
+    pinned = dict(TRAJECTORIES[name])
+    job = {"byz": 2, "rounds": 30, "eval_every": 10, "transport": "inproc"} | pinned.pop("settings")
+    metrics = run_blobs(**job).metrics
+    for column, values in pinned.items():  # not the bits: they depend on the CPU
+        assert [row[column] for row in metrics] == pytest.approx(values, rel=1e-4, abs=1e-9), column

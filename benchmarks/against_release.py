@@ -1,0 +1,165 @@
+"""Run a released commit and the working tree side by side. Ends with code 1 if they differ or a limit is missed.
+
+python benchmarks/against_release.py COMMIT [--only results,stored,speed,memory] [--repeats 15]
+
+`speed` and `memory` need MNIST.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from watching import SECONDS, launched, watched
+
+ROOT = Path(__file__).resolve().parents[1]
+RELEASED = ROOT / "benchmarks" / "plugins" / "released.py"
+BASE = {"dataset": str(ROOT / "tests/cases/blobs.npz"), "byz": 2, "lr": 0.2, "rounds": 30, "eval_every": 10}
+BASE |= {"transport": "inproc", "checkpoint_every": 10}
+QUIET = {"quiet": True, "no_report": True}
+BATCH_NORM = {"dataset": "digits", "model": "cnn:norm=batch", "agents": 6, "byz": 1, "lr": 0.02, "eval_samples": 100}
+PLUGINS = {"rule": "smoothed", "attack": "probing", "partition": "striped", "schedule": "halving"}
+EXAMPLES = {kind: f"my_{kind}" for kind in ("rule", "attack", "dataset", "topology")} | {"model": "MyModel"}
+VARIED = {
+    "BatchNorm": BATCH_NORM,
+    "BatchNorm, searched": BATCH_NORM | {"attack": "sign-flip:scale=search", "rule": "scc"},
+    "BatchNorm, label-flip": BATCH_NORM | {"attack": "label-flip", "rule": "ubar", "momentum": 0.5},
+    "dropout": {"model": "mlp:dropout=0.3", "local_steps": 2},
+    "momentum": {"momentum": 0.9, "local_steps": 3, "attack": "alie:start=15"},
+    "rewiring": {"rewire": 4, "rule": "cc", "attack": "dissensus:scale=search"},
+    "lossy links": {"link": "loss=0.2", "attack": "ipm"},
+    "lossy links, no taps": {"link": "loss=0.2", "attack": "ipm", "knowledge": "local"},
+    "diagnostics": {"diagnostics": True, "validation": 0.1, "init": 0.1},
+    "plug-ins": {kind: f"{RELEASED}:{name}" for kind, name in PLUGINS.items()},
+    "plug-ins as objects": {kind: f"object:{name}" for kind, name in PLUGINS.items()},
+    "examples": {kind: f"{ROOT}/examples/my_{kind}.py:{name}" for kind, name in EXAMPLES.items()} | {"agents": 8},
+    "zmq": {"transport": "zmq", "attack": "ipm", "link": "loss=0.1"},
+    "gloo": {"transport": "gloo", "attack": "label-flip", "agents": 6},
+}
+SAME = ("status", "model_sha256", "metrics", "edges", "shards", "trust", "traffic")
+
+Call = tuple[str, dict[str, Any]]
+Row = tuple[str, str, bool]
+"""What was compared, what was found, and whether that is right."""
+
+
+def calls(tree: Path, work: list[Call]) -> list[Any]:
+    """Make these calls with the code in `tree`, in a process of their own."""
+    command = [sys.executable, str(Path(__file__).with_name("one_side.py")), str(tree)]
+    done = subprocess.run(command, input=json.dumps(work), capture_output=True, text=True, timeout=SECONDS)
+    return json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else sys.exit(done.stderr)
+
+
+def compared(name: str, old: dict[str, Any], new: dict[str, Any]) -> Row:
+    differing = [key for key in SAME if old[key] != new[key]]
+    return name, f"differs in {', '.join(differing)}" if differing else old["model_sha256"][:8], not differing
+
+
+def results(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
+    """Every rule under every value attack, and then the settings that take other paths."""
+    ((rules, attacks),) = calls(release, [("components", {})])
+    rules += ["scc:tau=adaptive", "nnm+tm", "arc+ios"]
+    attacks += [f"{name}:scale=search" for name in ("alie", "sign-flip", "dissensus", "spectral")]
+    attacks += ["gaussian:start=12", "absent:start=12"]
+    jobs = {f"{rule} under {attack}": {"rule": rule, "attack": attack} for rule in rules for attack in attacks} | VARIED
+    work = [("run", BASE | QUIET | job) for job in jobs.values()]
+    rows = list(map(compared, jobs, calls(release, work), calls(ROOT, work)))
+    pairs, others = rows[: -len(VARIED)], rows[-len(VARIED) :]
+    same = sum(right for *_, right in pairs)
+    yield f"{len(rules)} rules under {len(attacks)} attacks", f"{same} of {len(pairs)} the same", same == len(pairs)
+    yield from [row for row in pairs if not row[2]] + others
+
+
+def stored(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
+    """The working tree opens what the release wrote, and must end where the release ends without a break."""
+    jobs = {str(scratch / f"run-{n}"): BASE | QUIET | job for n, job in enumerate(VARIED.values())}
+    short = calls(release, [("run", job | {"out": folder, "rounds": 20}) for folder, job in jobs.items()])
+    whole = calls(release, [("run", job) for job in jobs.values()])
+    for folder in jobs:  # as if it had been killed before its last round was saved
+        shutil.copytree(folder, f"{folder}-cut")
+        for path in Path(f"{folder}-cut").rglob("0000020.*"):
+            path.unlink()
+    steps = {
+        "report on": (short, [("report", {"folder": folder, "quiet": True}) for folder in jobs]),
+        "resume": (short, [("resume", {"folder": f"{folder}-cut", **QUIET}) for folder in jobs]),
+        "extend": (whole, [("resume", {"folder": folder, "rounds": 30, **QUIET}) for folder in jobs]),
+    }
+    for step, (wanted, work) in steps.items():
+        rows = list(map(compared, [f"{step} {name}" for name in VARIED], wanted, calls(ROOT, work)))
+        same = sum(right for *_, right in rows)
+        yield f"{step} its run folders", f"{same} of {len(rows)} the same", same == len(rows)
+        yield from [row for row in rows if not row[2]]
+    yield _sweep(release, scratch)
+
+
+def _sweep(release: Path, scratch: Path) -> Row:
+    def swept(tree: Path, seeds: int, out: str) -> list[dict[str, Any]]:
+        grid = {"rule": ["tm", f"{RELEASED}:smoothed"], "attack": ["alie", f"{RELEASED}:probing"]}
+        (path := scratch / "sweep.json").write_text(json.dumps({"base": BASE, "grid": grid, "seeds": seeds}))
+        return calls(tree, [("sweep", {"path": str(path), "out": str(scratch / out), "quiet": True})])[0]
+
+    swept(release, 1, "begun")
+    done = {path: path.stat().st_mtime_ns for path in scratch.glob("begun/cells/*.json")}
+    same = swept(ROOT, 2, "begun") == swept(release, 2, "whole")
+    kept = sum(path.stat().st_mtime_ns == written for path, written in done.items())
+    found = f"{kept} of {len(done)} cells kept; {'the same' if same else 'other'} results"
+    return "go on with its sweep", found, same and kept == len(done) > 0
+
+
+def speed(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
+    """The median ratio of pairs of runs. Within a pair, the two sides take turns to go first."""
+    for transport in ("zmq", "inproc"):
+        for name, flags in (("", ()), (", attacked", ("--byz", 2, "--rule", "ios", "--attack", "alie"))):
+            paces: dict[Path, list[float]] = {release: [], ROOT: []}
+            for turn in range(repeats):
+                for tree in list(paces)[:: (-1) ** turn]:
+                    os.environ["PYTHONPATH"] = str(tree)
+                    paces[tree].append(launched(1000, "--transport", transport, *flags)["ms_per_round"])
+            ratio = median(new / old for old, new in zip(*paces.values(), strict=True))
+            found = f"{ratio:.2f} × ({median(paces[ROOT]):.2f} ms against {median(paces[release]):.2f})"
+            yield f"a round on `{transport}`{name}", found, ratio <= 1.1
+
+
+def memory(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
+    """The private memory of the largest agent."""
+    jobs = {"10 agents": ("--byz", 2), "100 agents": ("--agents", 100, "--byz", 5, "--topology", "regular:degree=6")}
+    for name, flags in jobs.items():
+        sizes = []
+        for tree in (ROOT, release):
+            os.environ["PYTHONPATH"] = str(tree)
+            sizes.append(watched(1000, *flags, read_at=300, interrupt=True)["private"])
+        yield f"memory of the largest of {name}", f"{sizes[0]:.1f} MB against {sizes[1]:.1f}", sizes[0] <= 18
+
+
+def main() -> None:
+    groups = {group.__name__: group for group in (results, stored, speed, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("commit")
+    parser.add_argument("--only", default=",".join(groups))
+    parser.add_argument("--repeats", type=int, default=15)
+    options, sound = parser.parse_args(), True
+    with tempfile.TemporaryDirectory() as name:
+        (release := Path(name, "release")).mkdir()
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", options.commit], timeout=60)
+        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True, timeout=60)
+        for tree in (release, ROOT):  # so that neither side pays for compiling
+            subprocess.run([sys.executable, "-m", "compileall", "-q", *tree.glob("[a-z]*/")], timeout=SECONDS)
+        print("| compared | found | right |\n|---|---|---|")
+        for group in options.only.split(","):
+            for work, found, right in groups[group](release, Path(name), options.repeats):
+                print(f"| {work} | {found} | {'yes' if right else '**no**'} |", flush=True)
+                sound &= right
+    sys.exit(0 if sound else 1)
+
+
+if __name__ == "__main__":
+    main()

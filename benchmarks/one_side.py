@@ -1,0 +1,85 @@
+"""One side of against_release.py: make the calls on stdin with the code in a given folder, and print their results.
+
+It uses only what every release offers.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import load_file
+
+
+def components() -> tuple[list[str], list[str]]:
+    """The built-in rules, and the attacks that forge values: those that a run in one process accepts."""
+    from click.testing import CliRunner
+
+    from launcher import BadInput, Experiment, run
+    from launcher.cli import launch
+
+    def listed(kind: str) -> list[str]:
+        lines = CliRunner().invoke(launch, ["list", kind]).output.splitlines()[1:]
+        names = [line.split()[0].partition(":")[0] for line in lines if line[:2] == "  " and line[2:3].islower()]
+        return [name for name in names if "+" not in name]
+
+    def forges_values(attack: str) -> bool:
+        try:
+            run(Experiment(dataset="synthetic", byz=1, attack=attack, transport="inproc", dry_run=True, quiet=True))
+        except BadInput as error:
+            if "breaks the protocol" not in str(error):
+                raise
+            return False
+        return True
+
+    return listed("rules"), list(filter(forges_values, listed("attacks")))
+
+
+def outcome(function: str, arguments: dict[str, Any]) -> Any:
+    import launcher
+
+    if function == "components":
+        return components()
+    if function == "sweep":
+        return launcher.sweep(**arguments).results
+    if function == "run":
+        for key, value in arguments.items():
+            if str(value).startswith("object:"):
+                plugins = runpy.run_path(str(Path(__file__).with_name("plugins") / "released.py"))
+                arguments[key] = plugins[value.removeprefix("object:")]
+        arguments = {"experiment": launcher.Experiment(**arguments)}
+    results = getattr(launcher, function)(**arguments)
+    plan, shards = json.loads((results.folder / "plan.json").read_text()), results.folder / "shards.safetensors"
+    counts = ("bytes_sent", "tap_bytes_sent", "bytes_received", "lost", "rejected")
+    return {key: results.summary[key] for key in ("status", "model_sha256", "trust")} | {
+        # The theory's quantities come from an iterative solver, so their last digits may move.
+        "metrics": [{key: _rounded(key, value) for key, value in row.items()} for row in results.metrics],
+        "edges": [plan["edges"], plan["rewiring"], [agent["weights"] for agent in plan["seats"]]],
+        "shards": {name: hashlib.sha256(rows).hexdigest() for name, rows in load_file(shards).items()},
+        "traffic": [[agent[key] for key in counts] for agent in results.summary["agents"] if agent["role"] == "honest"],
+    }
+
+
+def _rounded(key: str, value: float | None) -> float | None:
+    return round(value, 9) if value and key in ("sigma2", "delta2", "optimization_error") else value
+
+
+def main(tree: str) -> None:
+    sys.path.insert(0, tree)
+    import launcher
+
+    if not Path(launcher.__file__).is_relative_to(tree):
+        sys.exit(f"{launcher.__file__} is not the code in {tree}.")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        print(json.dumps([outcome(function, arguments) for function, arguments in json.load(sys.stdin)]))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,1 +1,3 @@
-"""One agent: its bundle, its round and its journal."""
+"""One running agent: `runtime` plays its rounds, and `transport` moves its messages."""
+
+import byzmesh  # noqa: F401  (it answers for the modules that have moved out of this package)

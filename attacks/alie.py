@@ -4,9 +4,9 @@ from functools import cache
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
-from attacks.arrays import as_tensor, lightest, namespace, weighted_sum
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
+from byzmesh.core.arrays import as_array, as_tensor, namespace, weighted_sum
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,7 +18,7 @@ def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Tensor:
     Baruch, Baruch and Goldberg, 2019. Unless it is given, the scale is Φ⁻¹((d − s)/d) with
     s = ⌊(d + 1)/2⌋ − f, for a victim with d neighbours of which f attack.
     """
-    offsets = lightest(ctx.honest) - lightest(ctx.mean)
+    offsets = as_array(ctx.honest) - as_array(ctx.mean)
     offsets *= offsets
     variance = weighted_sum(offsets, [1 / max(1, len(offsets) - 1)] * len(offsets))
     std = as_tensor(namespace(variance).sqrt(variance, out=variance))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
 
 from annotated_types import Ge
 
-from attacks.arrays import as_tensor, lightest, stacked, weighted_sum
+from byzmesh.core.arrays import as_array, as_tensor, stacked, weighted_sum
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -122,7 +122,7 @@ class AttackContext:
     @cached_property
     def mean(self) -> Tensor:
         """Of `honest`."""
-        rows = lightest(self.honest)
+        rows = as_array(self.honest)
         return as_tensor(weighted_sum(rows, [1 / len(rows)] * len(rows)))
 
     @property
@@ -133,7 +133,7 @@ class AttackContext:
     def offset(self, weights: Mapping[int, float]) -> Tensor:
         """Σ weights[m]·(x_m − x), where x is the victim's model. Agents that were not heard add nothing."""
         offsets = stacked([self.seen.get(m, self.model) for m in weights] or [self.model])
-        offsets -= lightest(self.model)
+        offsets -= as_array(self.model)
         return as_tensor(weighted_sum(offsets, list(weights.values()) or [0.0]))
 
     @cached_property

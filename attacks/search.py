@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from attacks.arrays import as_tensor, lightest, namespace
 from attacks.context import AttackContext
+from byzmesh.core.arrays import as_array, as_tensor, namespace
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,10 +30,10 @@ def scaled(
     """
     if not isinstance(scale, str):
         return forge(scale)
-    key, centre = f"level/{ctx.victim.id}", lightest(ctx.average)
+    key, centre = f"level/{ctx.victim.id}", as_array(ctx.average)
 
     def harm(scale: float) -> float:
-        offset = lightest(ctx.rule(forge(scale))) - centre
+        offset = as_array(ctx.rule(forge(scale))) - centre
         if not math.isfinite(squared := float(offset.dot(offset))):
             xp = namespace(offset)
             squared = float(as_tensor(xp.asarray(offset, dtype=xp.float64)).square().sum())
@@ -52,5 +52,5 @@ def scaled(
 
 def line(start: Tensor, direction: Tensor) -> Callable[[float], Tensor]:
     """scale ↦ start + scale·direction."""
-    origin, way = lightest(start), lightest(direction)
+    origin, way = as_array(start), as_array(direction)
     return lambda scale: as_tensor(origin + way * scale)

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from attacks.arrays import as_tensor, lightest
 from attacks.context import AttackContext
 from attacks.search import Scale, scaled
+from byzmesh.core.arrays import as_array, as_tensor
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -12,5 +12,5 @@ if TYPE_CHECKING:
 
 def sign_flip(ctx: AttackContext, *, scale: Scale = 1.0) -> Tensor:
     """−scale times the mean of the victim's honest neighbours."""
-    mean = lightest(ctx.mean)
+    mean = as_array(ctx.mean)
     return scaled(ctx, lambda scale: as_tensor(mean * -scale), scale, default=1.0, harmless=-1.0)

@@ -16,19 +16,19 @@ from statistics import median
 import torch
 import zmq
 
-from agent.bundle import Bundle, Secrets
-from agent.learning.flat import numerics
-from agent.transport.zeromq.links import ZmqLinks
+from agent.runtime.config import AgentConfig, Secrets
+from agent.transport.zeromq.transport import ZmqTransport
+from byzmesh.learning.flat import numerics
 from launcher import Experiment
-from launcher.addresses import reserved
-from launcher.bundles import Bundler
-from launcher.planning import draw_plan
+from launcher.engines.configs import ConfigBuilder
+from launcher.planning.addresses import reserved
+from launcher.planning.draft import draw_plan
 
 SIZE, ROUNDS, WARM_UP, SECONDS = 11_250_000, 14, 2, 120
 
 
-def links(bundle: Bundle, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
-    ours = ZmqLinks(bundle, model, secrets)
+def links(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
+    ours = ZmqTransport(config, model, secrets)
     ours.open(0)
     for k in range(ROUNDS):
         ours.send(k, model)
@@ -38,13 +38,13 @@ def links(bundle: Bundle, secrets: Secrets, model: torch.Tensor) -> Iterator[Non
     ours.close()
 
 
-def bare(bundle: Bundle, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
+def bare(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
     """No copy on either side, no header, no login and no check."""
     context = zmq.Context()
-    pull, pushes = context.socket(zmq.PULL), [context.socket(zmq.PUSH) for _ in bundle.peers]
+    pull, pushes = context.socket(zmq.PULL), [context.socket(zmq.PUSH) for _ in config.peers]
     pull.rcvtimeo = 1000 * SECONDS
-    pull.bind(bundle.network.bind)
-    for push, peer in zip(pushes, bundle.peers, strict=True):
+    pull.bind(config.network.bind)
+    for push, peer in zip(pushes, config.peers, strict=True):
         push.connect(peer.address)
     for _ in range(ROUNDS):
         for push in pushes:
@@ -55,9 +55,9 @@ def bare(bundle: Bundle, secrets: Secrets, model: torch.Tensor) -> Iterator[None
     context.destroy(linger=1000 * SECONDS)
 
 
-def agent(how: str, bundle: Bundle, secrets: Secrets, paces: Queue) -> None:
+def agent(how: str, config: AgentConfig, secrets: Secrets, paces: Queue) -> None:
     with numerics(1):
-        ends = [time.perf_counter() for _ in {"links": links, "bare": bare}[how](bundle, secrets, torch.randn(SIZE))]
+        ends = [time.perf_counter() for _ in {"links": links, "bare": bare}[how](config, secrets, torch.randn(SIZE))]
     paces.put(1000 * (ends[-1] - ends[WARM_UP - 1]) / (ROUNDS - WARM_UP))
 
 
@@ -66,9 +66,9 @@ def main(how: str) -> None:
     fork = multiprocessing.get_context("fork")
     paces = fork.Queue()
     with reserved("127.0.0.1", plan.present) as endpoints:
-        bundler = Bundler(plan, 0, endpoints)
-        for bundle in map(bundler.bundle, plan.present):
-            fork.Process(target=agent, args=(how, bundle, bundler.secrets(bundle), paces), daemon=True).start()
+        builder = ConfigBuilder(plan, 0, endpoints)
+        for config in map(builder.config, plan.present):
+            fork.Process(target=agent, args=(how, config, builder.secrets(config), paces), daemon=True).start()
         print(json.dumps({"ms": median(paces.get(timeout=SECONDS) for _ in plan.present)}))
 
 

@@ -19,7 +19,7 @@ import threadpoolctl
 import zmq
 from reference import BATCH, L2, WARM_UP, Job, reference_job, step_size
 
-from agent.libc import schedule_as
+from byzmesh.core.libc import schedule_as
 
 SECONDS = 120
 

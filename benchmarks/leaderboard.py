@@ -12,16 +12,16 @@ from pathlib import Path
 
 import matplotlib
 
-from runlog.charts import STYLE
-from runlog.study.charts import heat_map
-from runlog.study.stats import Row, grouped, having, over_seeds
+from byzmesh.runlog.reports.charts import STYLE
+from byzmesh.runlog.reports.study_charts import heat_map
+from byzmesh.runlog.results.stats import Row, grouped, having, over_seeds
 
-FIGURES = ("test_accuracy", "local_test_accuracy")
+METRICS = ("test_accuracy", "local_test_accuracy")
 
 
 def read(folder: Path) -> list[Row]:
     rows = list(csv.DictReader((folder / "results.csv").read_text(encoding="utf-8").splitlines()))
-    return [row | {name: float(row[name]) if row[name] else None for name in FIGURES} for row in rows]
+    return [row | {name: float(row[name]) if row[name] else None for name in METRICS} for row in rows]
 
 
 def worst(rows: list[Row], name: str) -> tuple[float, str]:
@@ -32,22 +32,22 @@ def worst(rows: list[Row], name: str) -> tuple[float, str]:
 
 def cells(rows: list[Row]) -> list[str]:
     radius = rows[0]["tuned_rule.tau"] or rows[0]["tuned_rule.gamma"]
-    worsts = [worst(rows, name) for name in FIGURES]
+    worsts = [worst(rows, name) for name in METRICS]
     texts = [f"{'diverged' if mean < 0 else f'{100 * mean:.1f}'} ({attack})" for mean, attack in worsts]
-    control = over_seeds(having(rows, attack="absent"), FIGURES[0]).mean
+    control = over_seeds(having(rows, attack="absent"), METRICS[0]).mean
     return [radius and f"{float(radius):g}", f"{100 * control:.1f}", *texts]
 
 
 def main(folder: Path, pictures: Path) -> None:
     for (beta,), rows in grouped(read(folder), ["beta"]).items():
-        rules = sorted(grouped(rows, ["rule"]).items(), key=lambda item: -worst(item[1], FIGURES[1])[0])
+        rules = sorted(grouped(rows, ["rule"]).items(), key=lambda item: -worst(item[1], METRICS[1])[0])
         print(f"\n### β = {float(beta):g}\n")
         print(
-            f"| rule | radius | attackers absent | worst `{FIGURES[0]}` | worst `{FIGURES[1]}` |\n|---|--:|--:|---|---|"
+            f"| rule | radius | attackers absent | worst `{METRICS[0]}` | worst `{METRICS[1]}` |\n|---|--:|--:|---|---|"
         )
         for (rule,), some in rules:
             print(f"| `{rule}` | {' | '.join(cells(some))} |")
-        for name in FIGURES:
+        for name in METRICS:
             with matplotlib.rc_context(STYLE):
                 figure = heat_map([row for _, some in rules for row in some], name)
                 figure.suptitle(f"{name.replace('_', ' ')} in %, β = {float(beta):g}")

@@ -6,11 +6,13 @@ It uses only what every release offers.
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import os
 import runpy
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +21,14 @@ from safetensors.numpy import load_file
 
 def components() -> tuple[list[str], list[str]]:
     """The built-in rules, and the attacks that forge values: those that a run in one process accepts."""
-    from click.testing import CliRunner
-
     from launcher import BadInput, Experiment, run
-    from launcher.cli import launch
+    from launcher.cli import main
 
     def listed(kind: str) -> list[str]:
-        lines = CliRunner().invoke(launch, ["list", kind]).output.splitlines()[1:]
+        sys.argv[1:] = ["list", kind]
+        with redirect_stdout(io.StringIO()) as printed:
+            main()
+        lines = printed.getvalue().splitlines()[1:]
         names = [line.split()[0].partition(":")[0] for line in lines if line[:2] == "  " and line[2:3].islower()]
         return [name for name in names if "+" not in name]
 

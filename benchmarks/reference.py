@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from agent.learning.data import Samples
+from byzmesh.data.dataset import Samples
 from launcher import Experiment
-from launcher.planning import draw_plan
+from launcher.planning.draft import draw_plan
 
 BATCH, L2, WARM_UP = 32, 0.01, 20
 """WARM_UP is the recorder's. Importing that would load torch into the floor."""
@@ -22,7 +22,7 @@ class Job:
 def reference_job() -> Job:
     draft = draw_plan(Experiment(dataset="mnist"), lambda name, done, total: None)
     train, test = (Samples(s.x.reshape(len(s), -1), s.y) for s in (draft.dataset.train, draft.dataset.test))
-    return Job([seat.weights for seat in draft.plan.seats], [train[shard] for shard in draft.shards], test)
+    return Job([agent.weights for agent in draft.plan.agents], [train[shard] for shard in draft.shards], test)
 
 
 def step_size(k: int) -> float:

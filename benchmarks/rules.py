@@ -15,9 +15,9 @@ from statistics import median
 import torch
 from torch import Tensor
 
-from agent.catalogue import RULES
-from agent.learning.flat import numerics
-from agent.rules.context import RuleContext, split
+from byzmesh.core.plugins.registry import RULES
+from byzmesh.learning.flat import numerics
+from byzmesh.rules.context import RuleContext, split
 
 SIZE, DEGREE, B = 11_000_000, 7, 2
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent.errors import BadInput
+from byzmesh.core.errors import BadInput
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 from harness import blobs
 
-from launcher.addresses import reserved
-from launcher.bundles import Bundler
-from launcher.planning import draw_plan
+from launcher.engines.configs import ConfigBuilder
+from launcher.planning.addresses import reserved
+from launcher.planning.draft import draw_plan
 
 
 @contextmanager
@@ -14,5 +14,5 @@ def mesh(**settings):
     """Each agent's bundle and secrets, with its port held."""
     plan = draw_plan(blobs(**{"topology": "complete", "agents": 3, **settings}), None).plan
     with reserved("127.0.0.1", plan.present) as endpoints:
-        bundler = Bundler(plan, 0, endpoints)
-        yield [(bundle := bundler.bundle(n), bundler.secrets(bundle)) for n in plan.present]
+        builder = ConfigBuilder(plan, 0, endpoints)
+        yield [(config := builder.config(n), builder.secrets(config)) for n in plan.present]

@@ -7,13 +7,13 @@ import pytest
 import torch
 from harness import CASES, run_blobs, sha
 
-from agent.catalogue import ATTACKS
-from agent.storage import read_arrays
-from agent.streams import stream
 from attacks.alie import hidden_scale
 from attacks.context import AttackContext, Victim
+from byzmesh.core.files import read_arrays
+from byzmesh.core.plugins.registry import ATTACKS
+from byzmesh.core.streams import stream
+from byzmesh.runlog.records.folder import RunFolder
 from launcher import BadInput
-from runlog.folder import RunFolder
 
 
 def forge(name, seen, k=0, size=2, given=None, **options):
@@ -27,7 +27,7 @@ def forge(name, seen, k=0, size=2, given=None, **options):
 
 def final_models(results, key="model"):
     folder, last = RunFolder(results.folder), results.summary["round"]
-    return {n: read_arrays(folder.home(n).snapshots.at(last))[0][key] for n in results.summary["covers"]}
+    return {n: read_arrays(folder.agent_dir(n).snapshots.at(last))[0][key] for n in results.summary["covers"]}
 
 
 SEEN = {0: [50, 50], 1: [1, 0], 2: [2, 0], 3: [3, 6], 7: [-9, -9]}
@@ -108,7 +108,7 @@ def test_label_flip_takes_one_step_on_mirrored_labels(tmp_path):
 def test_isolation_leaves_each_victim_of_the_mean_where_its_own_step_put_it():
     results = run_blobs(byz=2, p=0.5, attack="isolation", rule="mean", rounds=1, diagnostics=True)
     plan, after, stepped = RunFolder(results.folder).read_plan(), final_models(results), final_models(results, "before")
-    attacked = {n: bool(plan.seats[n].weights.keys() & plan.byzantine) for n in plan.honest}
+    attacked = {n: bool(plan.agents[n].weights.keys() & plan.byzantine) for n in plan.honest}
     assert {n: bool(abs(after[n] - stepped[n]).max() < 1e-5) for n in plan.honest} == attacked
     assert len(set(attacked.values())) == 2
 
@@ -135,8 +135,8 @@ def test_a_search_finds_the_edge_of_what_the_rule_accepts():
 def test_a_searched_scale_moves_each_victim_at_least_as_far_as_the_default(attack):
     def moved(attack, rule):
         results = run_blobs(transport="inproc", byz=2, attack=attack, rule=rule, rounds=1, diagnostics=True)
-        seats, stepped = RunFolder(results.folder).read_plan().seats, final_models(results, "before")
-        near = {n: [stepped[m] for m in (n, *seats[n].weights) if m in stepped] for n in stepped}
+        agents, stepped = RunFolder(results.folder).read_plan().agents, final_models(results, "before")
+        near = {n: [stepped[m] for m in (n, *agents[n].weights) if m in stepped] for n in stepped}
         return np.array([np.linalg.norm(x - np.mean(near[n], axis=0)) for n, x in final_models(results).items()])
 
     rules = ("tm", "ios", "scc", "krum")

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from harness import CASES
 
-from agent.catalogue import DATASETS, Choice
-from agent.learning import download
-from agent.learning.data import Samples, Source
-from agent.learning.idx import FILES, MNIST
-from agent.learning.loading import load_dataset
-from agent.learning.npz import KEYS, load_npz
+from byzmesh.core.plugins.registry import DATASETS, Choice
+from byzmesh.data.dataset import Samples, Source
+from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.data.readers import download
+from byzmesh.data.readers.idx import FILES, MNIST
+from byzmesh.data.readers.npz import KEYS, load_npz
 from launcher import BadInput, Experiment, run
 
 ARRAYS = [np.arange(np.prod(shape), dtype=np.uint8).reshape(shape) for shape in [(6, 4, 4), (6,), (3, 4, 4), (3,)]]

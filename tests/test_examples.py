@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from agent.catalogue import ATTACKS, RULES
+from byzmesh.core.plugins.registry import ATTACKS, RULES
 from launcher import BadInput, Experiment, Traits, sweep
-from launcher.lab.sweepfile import STUDIES, read_sweep
+from launcher.studies.sweepfile import STUDIES, read_sweep
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

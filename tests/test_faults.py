@@ -10,8 +10,9 @@ import psutil
 import pytest
 from harness import ENDLESS, alive, flags, honest, journal, launch, run_blobs, sha, until, wide_data
 
-from agent.catalogue import RULES
-from launcher import Experiment, RunFailed, children, run
+from byzmesh.core.plugins.registry import RULES
+from launcher import Experiment, RunFailed, run
+from launcher.engines import children
 
 TWO = {"agents": 6, "byz_ids": "4,5", "rule": "ios", "rounds": 150, "eval_every": 150}
 PACED = {"link": "delay=4ms", "eval_every": 25}
@@ -206,7 +207,7 @@ def test_a_scripts_runs_share_a_fork_server_that_ends_when_it_is_left_idle(monke
 
 
 def test_the_portable_tie_to_a_parent():
-    child = "import os, time, agent.libc as f; f.watch_parent(os.getppid()); print(flush=True); time.sleep(60)"
+    child = "import os, time, byzmesh.core.libc as f; f.watch_parent(os.getppid()); print(flush=True); time.sleep(60)"
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
     with psutil.Popen([sys.executable, "-c", parent], stdout=subprocess.PIPE) as process:
         process.stdout.readline()

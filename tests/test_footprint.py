@@ -15,10 +15,10 @@ import torch
 from harness import BLOBS, ENDLESS, SECONDS, flags, run_blobs, until
 from mesh import mesh
 
-from agent import recorder
-from agent.bundle import Home
-from agent.checkpoints import Saver
-from agent.journal import Journal, parse
+from agent.runtime import recorder
+from agent.runtime.checkpoints import Saver
+from agent.runtime.config import AgentDir
+from agent.runtime.journal import Journal, parse
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="scheduling classes are Linux's")
 
@@ -39,7 +39,7 @@ def policies(process):
 @pytest.mark.parametrize(("chosen", "of_agents"), [("SCHED_OTHER", "SCHED_BATCH"), ("SCHED_IDLE", "SCHED_IDLE")])
 def test_agents_wait_their_turn_unless_the_user_chose_a_policy(chosen, of_agents):
     program = (
-        f"import os; os.sched_setscheduler(0, os.{chosen}, os.sched_param(0)); from agent.libc import schedule_as; "
+        f"import os; os.sched_setscheduler(0, os.{chosen}, os.sched_param(0)); from byzmesh.core.libc import schedule_as; "
         "schedule_as('SCHED_BATCH'); print(os.sched_getscheduler(0))"
     )
     assert int(subprocess.check_output([sys.executable, "-c", program], timeout=SECONDS)) == getattr(os, of_agents)
@@ -65,23 +65,25 @@ def test_a_users_script_keeps_its_policy_and_priority(transport):
 
 
 @pytest.mark.parametrize(("slack", "rounds"), [(1, [1, 3, 5, 7, 9]), (3, [1, 7])])
-def test_progress_is_written_for_the_first_round_and_then_less_often_in_a_crowd(tmp_path, monkeypatch, slack, rounds):
+def test_progress_is_written_for_the_first_round_and_then_less_often_in_a_crowd(
+    tmp_path, monkeypatch, slowdown, rounds
+):
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(recorder, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    with mesh() as bundles:
-        bundle = replace(bundles[0][0], network=replace(bundles[0][0].network, slack=slack))
-    with closing(Journal(Home(tmp_path).journal)) as journal:
-        writer = recorder.Recorder(bundle, Home(tmp_path), journal)
+    with mesh() as configs:
+        config = replace(configs[0][0], network=replace(configs[0][0].network, slowdown=slowdown))
+    with closing(Journal(AgentDir(tmp_path).journal)) as journal:
+        writer = recorder.Recorder(config, AgentDir(tmp_path), journal)
         for k in range(10):
             clock.now += 0.5
             writer.record(k, {}, dict)
-    lines = parse(Home(tmp_path).journal.read_bytes())
+    lines = parse(AgentDir(tmp_path).journal.read_bytes())
     assert [line["round"] for line in lines if line["event"] == "progress"] == rounds
 
 
 def test_old_checkpoints_go_and_their_folder_may_be_deleted_meanwhile(tmp_path):
-    series = Home(tmp_path).checkpoints
-    with mesh(checkpoint_every=100) as bundles, closing(Saver(series, bundles[0][0])) as saver:
+    series = AgentDir(tmp_path).checkpoints
+    with mesh(checkpoint_every=100) as configs, closing(Saver(series, configs[0][0])) as saver:
         for k in range(1, 8):
             saver.save(k, {"model": torch.zeros(2)})
             saver.settle()
@@ -99,7 +101,7 @@ def test_a_run_leaves_no_thread_in_a_users_script():
 def test_exit_does_not_wait_for_a_disk_that_hangs():
     program = f"""
 import os, threading, launcher
-from agent import checkpoints
+from agent.runtime import checkpoints
 checkpoints.SYNC_SECONDS, os.fsync = 0, lambda descriptor: threading.Event().wait()
 print(launcher.run(launcher.Experiment(**{BLOBS!r}, transport="inproc", no_report=True)).status)
 """

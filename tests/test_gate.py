@@ -13,8 +13,8 @@ from harness import ENDLESS, flags, until
 from mesh import mesh
 
 from agent.transport import wire
-from agent.transport.zeromq import gate
-from agent.transport.zeromq.links import ZmqLinks
+from agent.transport.zeromq import auth
+from agent.transport.zeromq.transport import ZmqTransport
 
 OWN = torch.full((4,), -7.0)
 
@@ -23,10 +23,10 @@ class Scene:
     """Agent 0 is real. The test speaks for its neighbour 1, and for strangers."""
 
     def __init__(self, stack, encrypt):
-        (bundle, secrets), (other, self.keys) = stack.enter_context(mesh(agents=2, encrypt=encrypt, round_timeout=30))
-        self.run, self.target, self.encrypt = bundle.run, other.peers[0], encrypt
-        self.links = ZmqLinks(bundle, torch.zeros(4), secrets)
-        self.links._roster.give_up(1, "silent")
+        (config, secrets), (other, self.keys) = stack.enter_context(mesh(agents=2, encrypt=encrypt, round_timeout=30))
+        self.run, self.target, self.encrypt = config.run, other.peers[0], encrypt
+        self.links = ZmqTransport(config, torch.zeros(4), secrets)
+        self.links._detector.give_up(1, "silent")
         self.context, self.sockets = zmq.Context(), []
         stack.callback(self.close)
         self.neighbour = self.dial(self.keys.links[0])
@@ -34,7 +34,7 @@ class Scene:
         self.links.open(0)
 
     def dial(self, secret):
-        self.sockets.append(gate.dial(self.context, self.target, 1, secret, self.encrypt))
+        self.sockets.append(auth.dial(self.context, self.target, 1, secret, self.encrypt))
         self.sockets[-1].sndtimeo = 30_000
         self.sockets[-1].connect(self.target.address)
         return self.sockets[-1]
@@ -47,7 +47,7 @@ class Scene:
 
     def close(self):
         self.context.destroy(linger=0)
-        self.links._roster.give_up(1, "silent")
+        self.links._detector.give_up(1, "silent")
         self.links.close()
 
 
@@ -63,12 +63,12 @@ def test_a_stranger_changes_nothing(scene):
     scene.sockets.append(no_login := scene.context.socket(zmq.PUSH))
     no_login.connect(scene.target.address)
     no_login.send(scene.frame(0, 666))
-    until(lambda: scene.links.tally.refused_logins)
+    until(lambda: scene.links.counters.refused_logins)
     with pytest.raises(zmq.Again):
         wrong_secret.send(scene.frame(0, 666), zmq.NOBLOCK)
     scene.neighbour.send(scene.frame(0, 1))
     assert scene.receive(0) == [[1] * 4]
-    assert not scene.links.tally.rejected
+    assert not scene.links.counters.rejected
 
 
 def test_each_refusal_is_counted_and_nothing_is_half_applied(scene):
@@ -84,8 +84,8 @@ def test_each_refusal_is_counted_and_nothing_is_half_applied(scene):
     scene.neighbour.send(scene.frame(1, 1))
     assert scene.receive(1) == [[1] * 4]
     reasons = ["wrong-size", "spoofed", "wrong-run", "future", "extra-frames", "malformed", "stale"]
-    assert scene.links.tally.reasons == {1: dict.fromkeys(reasons, 1)}
-    assert (scene.links.tally.rejected, scene.links.tally.missed) == ({1: 2}, {1: 1})
+    assert scene.links.counters.reasons == {1: dict.fromkeys(reasons, 1)}
+    assert (scene.links.counters.rejected, scene.links.counters.missed) == ({1: 2}, {1: 1})
 
 
 def test_an_early_model_waits_for_its_round(scene):

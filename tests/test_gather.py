@@ -11,10 +11,10 @@ import pytest
 from harness import CASES, SECONDS, flags, launch, run_blobs
 
 import launcher
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.metrics import cached
 from launcher import BadInput
-from launcher.children import Children, warm_children
-from runlog.figures import cached
-from runlog.folder import RunFolder
+from launcher.engines.children import Children, warm_children
 
 
 def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
@@ -50,7 +50,7 @@ def test_a_backlog_is_shared_among_readers_and_gives_the_same_figures(monkeypatc
             start(children, name, job, *paths)
 
     monkeypatch.setattr(Children, "start", without_a_live_reader)
-    monkeypatch.setattr("launcher.processes.cores", lambda: 3)
+    monkeypatch.setattr("launcher.engines.processes.cores", lambda: 3)
     settings = {"agents": 3, "p": 1, "rounds": 20, "eval_every": 1, "diagnostics": diagnostics}
     shared, alone = run_blobs(**settings), run_blobs(transport="inproc", **settings)
     assert started[3:] == ["follow", "gather"] + ["assist"] * assistants

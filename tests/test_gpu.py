@@ -4,7 +4,7 @@ import pytest
 import torch
 from harness import flags, launch, run_blobs
 
-from agent.learning.devices import pick_device
+from byzmesh.core.devices import pick_device
 from launcher import BadInput
 
 GPUS = torch.cuda.device_count()

@@ -6,12 +6,12 @@ import pytest
 from harness import blobs, launch, run_blobs, sha
 
 import launcher
-from agent.storage import read_arrays
+from byzmesh.core.files import read_arrays
+from byzmesh.core.mixing import fiedler, metropolis, spectral_gap
+from byzmesh.runlog.records.folder import RunFolder
 from launcher import BadInput
-from launcher.planning import draw_plan
-from runlog.folder import RunFolder
+from launcher.planning.draft import draw_plan
 from topologies.families.er import er
-from topologies.weights import fiedler, metropolis, spectral_gap
 
 
 def plan(**settings):
@@ -53,11 +53,11 @@ def test_one_seed_keeps_its_graph_and_adds_attackers():
 def test_tolerances_and_taps(tmp_path):
     (tmp_path / "g.txt").write_text("0 1\n1 2\n2 3\n0 4\n0 5\n3 5\n")
     common = {"topology": "g.txt", "byz_ids": [4, 5]}
-    assert [seat.tolerance for seat in plan(**common).seats[:4]] == [2, 2, 2, 2]
-    assert [seat.tolerance for seat in plan(tolerance="exact", **common).seats[:4]] == [2, 0, 0, 1]
-    assert [seat.tapped for seat in plan(**common).seats[4:]] == [[1], [1, 2]]
-    assert [seat.tapped for seat in plan(attack="duplicate:target=3", **common).seats[4:]] == [[3], []]
-    assert [seat.tapped for seat in plan(attack="gaussian", **common).seats[4:]] == [[], []]
+    assert [agent.tolerance for agent in plan(**common).agents[:4]] == [2, 2, 2, 2]
+    assert [agent.tolerance for agent in plan(tolerance="exact", **common).agents[:4]] == [2, 0, 0, 1]
+    assert [agent.tapped for agent in plan(**common).agents[4:]] == [[1], [1, 2]]
+    assert [agent.tapped for agent in plan(attack="duplicate:target=3", **common).agents[4:]] == [[3], []]
+    assert [agent.tapped for agent in plan(attack="gaussian", **common).agents[4:]] == [[], []]
     warnings = " ".join(plan(tolerance=1, **common).warnings)
     assert "neighbourhood is Byzantine for agent 0." in warnings
     assert "exceed the tolerance b for agent 0." in warnings
@@ -94,7 +94,7 @@ def test_the_fixed_families(topology, agents, expected):
 
 def test_the_random_families():
     def degrees(topology, seed=0):
-        return sorted(len(seat.weights) for seat in plan(topology=topology, agents=40, seed=seed).seats)
+        return sorted(len(agent.weights) for agent in plan(topology=topology, agents=40, seed=seed).agents)
 
     assert degrees("regular:degree=5") == [5] * 40
     assert degrees("regular:degree=37") == [37] * 40
@@ -157,7 +157,7 @@ def test_each_round_mixes_over_its_own_graph():
     results = run_blobs(transport="inproc", p=0.4, rewire=2, rounds=5, eval_every=1, diagnostics=True)
     folder = RunFolder(results.folder)
     for k in range(5):
-        files = [read_arrays(folder.home(n).snapshots.at(k + 1))[0] for n in range(10)]
+        files = [read_arrays(folder.agent_dir(n).snapshots.at(k + 1))[0] for n in range(10)]
         weights = metropolis(nx.Graph(folder.read_plan().rewiring.graphs[k // 2]))
         pull = sum(w * (files[m]["before"] - files[0]["before"]) for m, w in weights[0].items())
         np.testing.assert_allclose(files[0]["model"], files[0]["before"] + pull, atol=1e-6)

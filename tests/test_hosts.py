@@ -12,8 +12,8 @@ import pytest
 from harness import ENDLESS, LAUNCH, SECONDS, flags, journal, launch, sha, until
 
 from launcher import BadInput
-from launcher.addresses import reserved
 from launcher.deploy.hosts import Host, deal_hosts, read_hosts
+from launcher.planning.addresses import reserved
 
 
 def ip(*arguments):

@@ -5,20 +5,20 @@ from harness import blobs, run_blobs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.catalogue import PARTITIONS, SCHEDULES
-from agent.learning.dealing import Deck
-from agent.learning.learner import Learner
-from agent.learning.linear import SoftmaxGradient
-from agent.learning.schedules import Pace
-from launcher.bundles import Bundler
-from launcher.planning import draw_plan
+from byzmesh.core.plugins.registry import PARTITIONS, SCHEDULES
+from byzmesh.data.partitions.context import PartitionContext
+from byzmesh.learning.learner import Learner
+from byzmesh.learning.modules.linear import SoftmaxGradient
+from byzmesh.learning.schedules import ScheduleContext
+from launcher.engines.configs import ConfigBuilder
+from launcher.planning.draft import draw_plan
 
 LABELS = np.arange(20_000) % 10
 
 
 def deal(name, labels=LABELS, holders=10, total=None, seed=0, **options):
-    deck = Deck(labels, labels.max() + 1, holders, total or len(labels), np.random.default_rng(seed))
-    return PARTITIONS.function(name)(deck, **options)
+    ctx = PartitionContext(labels, labels.max() + 1, holders, total or len(labels), np.random.default_rng(seed))
+    return PARTITIONS.function(name)(ctx, **options)
 
 
 def counts(shards):
@@ -63,8 +63,8 @@ def test_label_deals_classes_in_turn_and_shares_them_when_they_run_out():
 
 
 def test_holders_honest_deals_attackers_nothing():
-    seats = draw_plan(blobs(byz_ids=[2], holders="honest", partition="iid"), None).plan.seats
-    assert [seat.samples for seat in seats] == [20, 20, 0, *[20] * 7]
+    agents = draw_plan(blobs(byz_ids=[2], holders="honest", partition="iid"), None).plan.agents
+    assert [agent.samples for agent in agents] == [20, 20, 0, *[20] * 7]
 
 
 def test_a_reshuffled_split_keeps_the_samples_and_the_sizes():
@@ -79,12 +79,12 @@ def test_a_reshuffled_split_keeps_the_samples_and_the_sizes():
 
 
 def test_schedules():
-    pace = Pace(lr=2, l2=0.1, rounds=200)
-    assert SCHEDULES.function("inverse")(100, pace, decay=0.01) == 1
-    assert SCHEDULES.function("inverse-sqrt")(3, pace) == 1
-    assert SCHEDULES.function("constant")(3, pace) == 2
-    assert [SCHEDULES.function("cosine")(k, pace, warmup=100) for k in (0, 100, 150)] == pytest.approx([0.02, 2, 1])
-    assert [SCHEDULES.function("step")(k, pace, every=50, factor=0.5) for k in (49, 50, 100)] == [2, 1, 0.5]
+    ctx = ScheduleContext(lr=2, l2=0.1, rounds=200)
+    assert SCHEDULES.function("inverse")(100, ctx, decay=0.01) == 1
+    assert SCHEDULES.function("inverse-sqrt")(3, ctx) == 1
+    assert SCHEDULES.function("constant")(3, ctx) == 2
+    assert [SCHEDULES.function("cosine")(k, ctx, warmup=100) for k in (0, 100, 150)] == pytest.approx([0.02, 2, 1])
+    assert [SCHEDULES.function("step")(k, ctx, every=50, factor=0.5) for k in (49, 50, 100)] == [2, 1, 0.5]
 
 
 @pytest.mark.parametrize("scale", [1, 300])
@@ -101,7 +101,7 @@ def test_the_closed_form_gradient_equals_autograd(scale):
 def test_a_step_equals_torch_sgd_with_weight_decay():
     draft = draw_plan(blobs(batch_size="full", l2=0.1, schedule="constant"), None)
     shard = draft.dataset.train[draft.shards[0]]
-    learner = Learner(Bundler(draft.plan, 0).bundle(0), shard)
+    learner = Learner(ConfigBuilder(draft.plan, 0).config(0), shard)
     linear = torch.nn.Linear(8, 6)
     linear.load_state_dict(learner.flat.module.state_dict())
     optimizer = torch.optim.SGD(linear.parameters(), lr=0.2, weight_decay=0.1)

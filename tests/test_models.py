@@ -7,16 +7,16 @@ import torch
 from harness import ENDLESS, blobs, flags, run_blobs, sha
 
 import launcher
-from agent.catalogue import ATTACKS, MODELS, RULES
-from agent.learning.batches import crop_and_flip
-from agent.learning.data import Task
-from agent.learning.flat import FlatModel
-from agent.learning.learner import Learner
-from agent.rules.context import RuleContext
-from agent.storage import read_arrays
-from launcher.bundles import Bundler
-from launcher.components import choose
-from launcher.planning import draw_plan
+from byzmesh.core.files import read_arrays
+from byzmesh.core.plugins.choosing import choose
+from byzmesh.core.plugins.registry import ATTACKS, MODELS, RULES
+from byzmesh.data.dataset import Task
+from byzmesh.learning.batches import crop_and_flip
+from byzmesh.learning.flat import FlatModel
+from byzmesh.learning.learner import Learner
+from byzmesh.rules.context import RuleContext
+from launcher.engines.configs import ConfigBuilder
+from launcher.planning.draft import draw_plan
 from launcher.planning.resources import model_size
 
 CIFAR = Task([3, 32, 32], 10, 1, 0)
@@ -55,7 +55,7 @@ def test_momentum_and_local_steps_equal_torch_sgd():
     settings = {"model": "mlp", "momentum": 0.9, "local_steps": 3, "batch_size": "full", "schedule": "constant"}
     draft = draw_plan(blobs(l2=0.1, **settings), None)
     shard = draft.dataset.train[draft.shards[0]]
-    learner, module = Learner(Bundler(draft.plan, 0).bundle(0), shard), MODELS.function("mlp")([8], 6)
+    learner, module = Learner(ConfigBuilder(draft.plan, 0).config(0), shard), MODELS.function("mlp")([8], 6)
     module.load_state_dict(learner.flat.module.state_dict())
     optimizer = torch.optim.SGD(module.parameters(), lr=0.2 * (1 - 0.9), momentum=0.9, weight_decay=0.1)
     for _ in range(6):

@@ -14,8 +14,8 @@ import pytest
 import torch
 from harness import CASES, SECONDS, flags, honest, launch, run_blobs, sha, wide_data
 
-from agent.catalogue import ATTACKS, RULES
-from agent.storage import read_arrays
+from byzmesh.core.files import read_arrays
+from byzmesh.core.plugins.registry import ATTACKS, RULES
 from launcher import Experiment, Traits, resume, run
 
 EIGHT = {"topology": str(CASES / "eight.edges"), "byz_ids": "2,5"}

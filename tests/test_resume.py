@@ -9,7 +9,7 @@ import torch
 from harness import ENDLESS, alive, flags, journal, launch, run_blobs, sha, until
 
 import launcher
-from agent.catalogue import ATTACKS, RULES
+from byzmesh.core.plugins.registry import ATTACKS, RULES
 from launcher import BadInput
 
 JOB = {

@@ -6,10 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.catalogue import RULES
-from agent.rules.context import CPU_CHUNK, RuleContext, split
-from agent.streams import stream
-from agent.tally import Tally
+from byzmesh.core.plugins.registry import RULES
+from byzmesh.core.streams import stream
+from byzmesh.rules.context import CPU_CHUNK, RuleContext, split
+from byzmesh.runlog.records.counters import Counters
 
 EVERY_RULE = [*RULES.functions, "nnm+tm", "arc+mean", "arc+nnm+geomed"]
 
@@ -177,9 +177,9 @@ def test_ios_tells_apart_models_that_are_close_and_far_from_the_origin():
 
 
 def test_a_neighbour_is_distrusted_below_half_of_the_best_kept():
-    tally = Tally()
-    tally.keep([1, 2, 3, 4, 5], [0.3, 0.1, 0.2, 0.2, 0.1], [0.3, 0.1, 0.05, 0, 0], [True] * 4 + [False])
-    assert (tally.distrusted, tally.weighed) == ({3: 1, 4: 1}, {1: 1, 2: 1, 3: 1, 4: 1})
+    counters = Counters()
+    counters.keep([1, 2, 3, 4, 5], [0.3, 0.1, 0.2, 0.2, 0.1], [0.3, 0.1, 0.05, 0, 0], [True] * 4 + [False])
+    assert (counters.distrusted, counters.weighed) == ({3: 1, 4: 1}, {1: 1, 2: 1, 3: 1, 4: 1})
 
 
 @pytest.mark.parametrize("name", EVERY_RULE)

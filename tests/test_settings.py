@@ -4,10 +4,10 @@ import sys
 import pytest
 from harness import CASES, blobs, flags, launch, run_blobs
 
-from agent.catalogue import CATALOGUES
+from byzmesh.core.plugins.registry import REGISTRIES
 from launcher import BadInput, Experiment, run
-from launcher.experiment import KEYS
-from launcher.linkspec import values_by_edge
+from launcher.config.experiment import KEYS
+from launcher.config.linkspec import values_by_edge
 
 
 def from_text(tmp_path, text, **overrides):
@@ -166,7 +166,7 @@ def test_help_and_list_show_everything():
     shown = launch("--help").stdout
     assert all(f"--{key.replace('_', '-')} " in shown for key in KEYS)
     listed = launch("list").stdout
-    assert all(name in listed for catalogue in CATALOGUES for name in catalogue.functions)
+    assert all(name in listed for registry in REGISTRIES for name in registry.functions)
     assert "scc:tau=0.1" in listed
 
 

@@ -9,10 +9,10 @@ import pytest
 from harness import BLOBS, blobs, flags, launch
 
 import launcher
-from launcher.lab.claims import CLAIMS, verdicts
-from launcher.lab.stability import lemma_bound
+from launcher.studies.claims import CLAIMS, verdicts
+from launcher.studies.stability import lemma_bound
 
-paper = import_module("launcher.lab.paper")
+paper = import_module("launcher.studies.paper")
 SMALL = {"dataset": "synthetic:test=500", "agents": 4, "p": 1, "partition": "iid", "rounds": 60, "eval_every": 30}
 
 
@@ -39,10 +39,10 @@ AS_CLAIMED = [
 
 @pytest.mark.parametrize("number", CLAIMS)
 def test_each_verdict_points_the_way_of_its_claim(number):
-    judged = list(verdicts(number, invented(number, AS_CLAIMED[(number - 1) % 5])))
-    assert {row["verdict"] for row in judged if row["measure"] == "gap"} == {"supported"}
-    assert {row["verdict"] for row in judged if row["measure"] == "generalization_error"} == {"not supported"}
-    assert any("dirichlet-equal" in row["comparison"] for row in judged) == (number in (1, 3, 6))
+    findings = list(verdicts(number, invented(number, AS_CLAIMED[(number - 1) % 5])))
+    assert {row["verdict"] for row in findings if row["measure"] == "gap"} == {"supported"}
+    assert {row["verdict"] for row in findings if row["measure"] == "generalization_error"} == {"not supported"}
+    assert any("dirichlet-equal" in row["comparison"] for row in findings) == (number in (1, 3, 6))
 
 
 def test_every_kind_of_figure_is_drawn_and_stamped(tmp_path, monkeypatch):

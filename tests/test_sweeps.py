@@ -11,12 +11,12 @@ import pytest
 from harness import BLOBS, alive, launch, run_blobs, until
 
 import launcher
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.results.stats import estimate, paired
 from launcher import BadInput, RunFailed
-from launcher.lab.bench import Bench, Purpose
-from launcher.lab.sweepfile import read_sweep
-from launcher.lab.sweeps import lay_out
-from runlog.folder import RunFolder
-from runlog.study.stats import estimate, paired
+from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.sweepfile import read_sweep
+from launcher.studies.sweeps import lay_out
 
 GRID = "grid:\n  rule: [mean, ios]\n  attack: [alie, sign-flip]\nseeds: 2\n"
 
@@ -173,7 +173,9 @@ def test_the_example_sweep_tunes_only_the_rule_that_has_a_radius():
 def test_every_setting_has_its_own_label_and_no_seed_counts_twice():
     grids = "grid:\n- {byz: [0, 1], attack: [gaussian, alie], rule: ios}\n"
     grids += "- {partition.beta: [0.1, 9], rule: scc, rule.tau: 2}\n"
-    labels = [trial.labels for trial in lay_out(read_sweep(Path(write(grids))), Bench("out", Purpose("sweep")))]
+    labels = [
+        trial.labels for trial in lay_out(read_sweep(Path(write(grids))), StudyRunner("out", StudyMarker("sweep")))
+    ]
     assert [(each["attack"], each["beta"], each["rule.tau"]) for each in labels] == [
         (None, 1, None),
         ("gaussian", 1, None),

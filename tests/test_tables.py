@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from harness import run_blobs
 
-from agent.catalogue import DATASETS
-from agent.learning.data import Source
-from agent.learning.loading import load_dataset
+from byzmesh.core.plugins.choosing import choose
+from byzmesh.core.plugins.registry import DATASETS
+from byzmesh.data.dataset import Source
+from byzmesh.data.datasets.loading import load_dataset
 from launcher import BadInput, Experiment
-from launcher.components import choose
 
 X = np.array([[n + 0.5, -n / 4] for n in range(10)])
 ROWS = [f"{a},{b},{'cat' if n % 2 else 'dog'}" for n, (a, b) in enumerate(X)]

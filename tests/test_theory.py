@@ -6,15 +6,15 @@ import torch
 from harness import blobs, run_blobs, sha
 
 import launcher
-from agent.catalogue import SCHEDULES, Choice
-from agent.learning.data import Source
-from agent.learning.loading import load_dataset
-from agent.learning.schedules import Pace
-from agent.storage import read_arrays
+from byzmesh.core.files import read_arrays
+from byzmesh.core.plugins.registry import SCHEDULES, Choice
+from byzmesh.data.dataset import Source
+from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.learning.schedules import ScheduleContext
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.theory.mixing import chi_squared, contraction, jensen_shannon, virtual_matrix
 from launcher import BadInput, Experiment, run
-from launcher.planning import draw_plan
-from runlog.folder import RunFolder
-from runlog.theory.mixing import chi_squared, contraction, jensen_shannon, virtual_matrix
+from launcher.planning.draft import draw_plan
 
 MEASURED = {"transport": "inproc", "diagnostics": True}
 
@@ -68,7 +68,7 @@ def test_a_run_within_the_theorems_conditions_refutes_none():
     terms = found["scaling_terms"]
     assert terms["theorem_3"]["noise"] == pytest.approx(found["sigma2"] / (0.01 * 180))
     assert terms["theorem_7"][0]["noise"] == pytest.approx(found["sigma2"] / (0.01 * 18))
-    assert SCHEDULES.function("theory")(10, Pace(7, 0.1, 99), k0=40, c=2) == pytest.approx(0.4)
+    assert SCHEDULES.function("theory")(10, ScheduleContext(7, 0.1, 99), k0=40, c=2) == pytest.approx(0.4)
 
 
 def test_heterogeneity_grows_as_beta_falls():

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from agent.catalogue import ATTACKS, RULES
-from agent.rules.context import RuleContext, split
 from attacks.context import AttackContext, Victim
+from byzmesh.core.plugins.registry import ATTACKS, RULES
+from byzmesh.rules.context import RuleContext, split
 
 
 class Elsewhere(torch.Tensor):

@@ -7,8 +7,8 @@ import torch
 from harness import ENDLESS, SECONDS, flags, sha
 
 import launcher
-from launcher.addresses import reserved
-from launcher.deploy import torchrun
+from launcher.engines import torchrun
+from launcher.planning.addresses import reserved
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 LOCAL = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

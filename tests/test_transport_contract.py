@@ -10,26 +10,26 @@ import torch
 import torch.distributed as dist
 from mesh import mesh
 
-from agent.transport.distributed import GlooLinks, NcclLinks
-from agent.transport.inproc import Board, InprocLinks
+from agent.transport.distributed import GlooTransport, NcclTransport
+from agent.transport.inproc import InprocHub, InprocTransport
 from agent.transport.wire import LARGE
-from agent.transport.zeromq.links import ZmqLinks
+from agent.transport.zeromq.transport import ZmqTransport
 
 FALLBACK = -7.0
 
 
-def lockstep(bundles, scripts, size):
-    board = Board(degree=9)
+def lockstep(configs, scripts, size):
+    board = InprocHub(degree=9)
     running = [
-        script(InprocLinks(bundle, torch.zeros(size), board))
-        for (bundle, _), script in zip(bundles, scripts, strict=True)
+        script(InprocTransport(config, torch.zeros(size), board))
+        for (config, _), script in zip(configs, scripts, strict=True)
     ]
     for _ in zip(*running, strict=True):
         pass
 
 
 def threaded(connect):
-    def drive(bundles, scripts, size):
+    def drive(configs, scripts, size):
         def agent(pair, script):
             links = connect(pair[0], torch.zeros(size), pair[1])
             try:
@@ -38,29 +38,29 @@ def threaded(connect):
             finally:
                 links.close()
 
-        with ThreadPoolExecutor(len(bundles)) as pool:
-            list(pool.map(agent, bundles, scripts, timeout=120))
+        with ThreadPoolExecutor(len(configs)) as pool:
+            list(pool.map(agent, configs, scripts, timeout=120))
 
     return drive
 
 
 def over_gloo(kind):
-    def connect(bundle, model, secrets):
-        store, ranks = dist.FileStore("rendezvous", -1), bundle.network.ranks
+    def connect(config, model, secrets):
+        store, ranks = dist.FileStore("rendezvous", -1), config.network.ranks
         return kind(
-            bundle, model, dist.ProcessGroupGloo(store, ranks.index(bundle.id), len(ranks), timedelta(seconds=60))
+            config, model, dist.ProcessGroupGloo(store, ranks.index(config.id), len(ranks), timedelta(seconds=60))
         )
 
     return threaded(connect)
 
 
 TRANSPORTS = {
-    "gloo": (over_gloo(GlooLinks), {"transport": "gloo"}),
+    "gloo": (over_gloo(GlooTransport), {"transport": "gloo"}),
     # Each gloo transfer here blocks until it is matched, so a wrong order of links would deadlock as on NCCL.
-    "nccl-order-over-gloo": (over_gloo(NcclLinks), {"transport": "gloo"}),
+    "nccl-order-over-gloo": (over_gloo(NcclTransport), {"transport": "gloo"}),
     "inproc": (lockstep, {"transport": "inproc"}),
-    "zmq": (threaded(ZmqLinks), {}),
-    "zmq-encrypted": (threaded(ZmqLinks), {"encrypt": True}),
+    "zmq": (threaded(ZmqTransport), {}),
+    "zmq-encrypted": (threaded(ZmqTransport), {"encrypt": True}),
 }
 
 
@@ -71,12 +71,12 @@ def exchange(request, monkeypatch):
     drive, settings = TRANSPORTS[request.param]
 
     def exchange(value, rounds=3, size=5, **more):
-        with mesh(**settings, **more) as bundles:
-            heard, tallies = [[] for _ in bundles], [None] * len(bundles)
+        with mesh(**settings, **more) as configs:
+            heard, counts_by_round = [[] for _ in configs], [None] * len(configs)
 
             def script(links):
-                n, model = links.bundle.id, torch.empty(size)
-                tallies[n] = links.tally
+                n, model = links.config.id, torch.empty(size)
+                counts_by_round[n] = links.counters
 
                 def receive(k):
                     with np.errstate(all="ignore"):  # as in an agent
@@ -85,48 +85,54 @@ def exchange(request, monkeypatch):
                     heard[n].append((inbox[:, 0].tolist(), list(valid)))
 
                 for k in range(rounds):
-                    if not links.bundle.brief:
+                    if not links.config.attacker:
                         links.send(k, model.fill_(value(n, k, None)))
                         model.fill_(99)  # the sender may reuse its buffer at once
                     yield
-                    if links.bundle.brief:
+                    if links.config.attacker:
                         receive(k)
                         for victim in links.receivers:
                             links.send(k, model.fill_(value(n, k, victim)), to=victim)
                     yield
-                    if not links.bundle.brief:
+                    if not links.config.attacker:
                         receive(k)
                     yield
 
             with np.errstate(all="ignore"):
-                drive(bundles, [script] * len(bundles), size)
-        return heard, tallies
+                drive(configs, [script] * len(configs), size)
+        return heard, counts_by_round
 
     return exchange
 
 
 @pytest.mark.parametrize("size", [5, 300_000, LARGE // 4 + 1])
 def test_an_inbox_holds_its_rounds_models_in_id_order(exchange, size):
-    heard, tallies = exchange(lambda n, k, to: 10 * k + n, rounds=6, size=size, agents=4)
+    heard, counts_by_round = exchange(lambda n, k, to: 10 * k + n, rounds=6, size=size, agents=4)
     assert heard[1] == [([10 * k, 10 * k + 2, 10 * k + 3], [True] * 3) for k in range(6)]
-    assert (tallies[1].bytes_sent, tallies[1].bytes_received) == (6 * 3 * 4 * size,) * 2
-    assert not any(tally.missed or tally.rejected for tally in tallies)
+    assert (counts_by_round[1].bytes_sent, counts_by_round[1].bytes_received) == (6 * 3 * 4 * size,) * 2
+    assert not any(counters.missed or counters.rejected for counters in counts_by_round)
 
 
 @pytest.mark.parametrize("bad", [float("nan"), float("-inf")])
 def test_what_is_not_finite_is_counted_and_replaced(exchange, bad):
-    heard, tallies = exchange(lambda n, k, to: bad if (n, k) == (2, 1) else 3e38)
+    heard, counts_by_round = exchange(lambda n, k, to: bad if (n, k) == (2, 1) else 3e38)
     assert [valid for _, valid in heard[0]] == [[True, True], [True, False], [True, True]]
     assert heard[0][1][0] == pytest.approx([3e38, FALLBACK])
-    assert (tallies[0].rejected, tallies[0].reasons, tallies[0].missed) == ({2: 1}, {2: {"non-finite": 1}}, {})
+    assert (counts_by_round[0].rejected, counts_by_round[0].reasons, counts_by_round[0].missed) == (
+        {2: 1},
+        {2: {"non-finite": 1}},
+        {},
+    )
 
 
 def test_an_attacker_hears_its_taps_and_tells_each_victim_something_else(exchange):
-    heard, tallies = exchange(lambda n, k, to: n if to is None else 100 + to, topology="ring", agents=6, byz_ids=[0])
+    heard, counts_by_round = exchange(
+        lambda n, k, to: n if to is None else 100 + to, topology="ring", agents=6, byz_ids=[0]
+    )
     assert heard[0][-1][0] == [1, 2, 4, 5]
     assert (heard[1][-1][0], heard[5][-1][0]) == ([101, 2], [105, 4])
-    assert [tally.tap_bytes_sent for tally in tallies] == [0, 0, 60, 0, 60, 0]
-    assert tallies[2].bytes_sent == 120
+    assert [counters.tap_bytes_sent for counters in counts_by_round] == [0, 0, 60, 0, 60, 0]
+    assert counts_by_round[2].bytes_sent == 120
 
 
 def test_a_dense_graph_with_several_attackers_does_not_deadlock(exchange):
@@ -135,7 +141,7 @@ def test_a_dense_graph_with_several_attackers_does_not_deadlock(exchange):
 
 
 def test_a_lost_message_is_not_a_missed_one(exchange):
-    heard, tallies = exchange(lambda n, k, to: n, link="0-2:loss=1")
+    heard, counts_by_round = exchange(lambda n, k, to: n, link="0-2:loss=1")
     assert heard[0] == [([1, FALLBACK], [True, False])] * 3
     assert heard[1] == [([0, 2], [True, True])] * 3
-    assert (tallies[0].lost, tallies[0].missed, tallies[0].rejected) == ({2: 3}, {}, {})
+    assert (counts_by_round[0].lost, counts_by_round[0].missed, counts_by_round[0].rejected) == ({2: 3}, {}, {})

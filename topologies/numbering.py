@@ -9,8 +9,8 @@ from numbers import Integral
 
 import networkx as nx
 
+from byzmesh.core.text import gist
 from topologies import GraphError
-from topologies.spelling import gist
 
 MOST_AGENTS = 10_000
 _ID = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?0?[0-9])?")  # numpy.savetxt writes 12 as 1.2e+01

@@ -12,16 +12,16 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from agent.bundle import Bundle
-from agent.transport.links import Links
+from agent.runtime.config import AgentConfig
+from agent.transport.base import Transport
 from agent.transport.shaping import ShapedLink
 
 ROUND_SECONDS = 600.0
 
 
-def join_group(bundle: Bundle, model: Tensor, store: Any = None) -> Links:
+def join_group(config: AgentConfig, model: Tensor, store: Any = None) -> Transport:
     """Meet the other ranks: through a file in the run folder, unless torchrun has a store."""
-    network = bundle.network
+    network = config.network
     if store is None:
         store = dist.FileStore(network.rendezvous, -1)
         store.set_timeout(timedelta(seconds=network.start_timeout))
@@ -34,25 +34,25 @@ def join_group(bundle: Bundle, model: Tensor, store: Any = None) -> Links:
         torch.cuda.set_device(model.device)
     dist.init_process_group(
         network.transport,
-        store=dist.PrefixStore(bundle.run, store),
-        rank=network.ranks.index(bundle.id),
+        store=dist.PrefixStore(config.run, store),
+        rank=network.ranks.index(config.id),
         world_size=len(network.ranks),
-        timeout=timedelta(seconds=max(network.start_timeout, _round_seconds(bundle))),
+        timeout=timedelta(seconds=max(network.start_timeout, _round_seconds(config))),
         device_id=model.device if nccl else None,
     )
-    return (NcclLinks if nccl else GlooLinks)(bundle, model, dist.group.WORLD)
+    return (NcclTransport if nccl else GlooTransport)(config, model, dist.group.WORLD)
 
 
-class GroupLinks(Links):
-    def __init__(self, bundle: Bundle, model: Tensor, group: Any) -> None:
-        super().__init__(bundle, model)
-        self._group, self._timeout = group, timedelta(seconds=_round_seconds(bundle))
-        self._ranks = {agent: rank for rank, agent in enumerate(bundle.network.ranks)}
+class GroupTransport(Transport):
+    def __init__(self, config: AgentConfig, model: Tensor, group: Any) -> None:
+        super().__init__(config, model)
+        self._group, self._timeout = group, timedelta(seconds=_round_seconds(config))
+        self._ranks = {agent: rank for rank, agent in enumerate(config.network.ranks)}
         self._entered()
         self._nothing = model.new_tensor(torch.nan).expand_as(model)
         # There are no headers to tell of a loss, so the receiver draws the sender's losses for itself.
         self._inbound = {
-            peer.id: ShapedLink(peer.inbound, bundle.seed, peer.id, bundle.id) for peer in bundle.peers if peer.inbound
+            peer.id: ShapedLink(peer.inbound, config.seed, peer.id, config.id) for peer in config.peers if peer.inbound
         }
 
     def skip(self, k: int, to: int) -> None:
@@ -75,15 +75,15 @@ class GroupLinks(Links):
         return {m for m, link in self._inbound.items() if m in self._slots and link.loses(k)}
 
 
-class GlooLinks(GroupLinks):
+class GlooTransport(GroupTransport):
     """Every transfer of a round runs at once. Sends may lag by one round, so a tap rarely holds an agent up."""
 
-    def __init__(self, bundle: Bundle, model: Tensor, group: Any) -> None:
-        super().__init__(bundle, model, group)
+    def __init__(self, config: AgentConfig, model: Tensor, group: Any) -> None:
+        super().__init__(config, model, group)
         self._sends: list[tuple[int, Any]] = []  # gloo drops a send whose Work is dropped
 
     def close(self) -> None:
-        self._finish_sends(self.bundle.rounds)
+        self._finish_sends(self.config.rounds)
         super().close()
 
     def _deliver(self, k: int, model: Any, receivers: Sequence[int]) -> None:
@@ -103,7 +103,7 @@ class GlooLinks(GroupLinks):
             self._sends.pop(0)[1].wait(self._timeout)
 
 
-class NcclLinks(GroupLinks):
+class NcclTransport(GroupTransport):
     """Straight from GPU to GPU, one transfer after another.
 
     NCCL has no tags, and an unmatched transfer blocks those behind it. So all agents follow one order
@@ -112,8 +112,8 @@ class NcclLinks(GroupLinks):
 
     through_host = False
 
-    def __init__(self, bundle: Bundle, model: Tensor, group: Any) -> None:
-        super().__init__(bundle, model, group)
+    def __init__(self, config: AgentConfig, model: Tensor, group: Any) -> None:
+        super().__init__(config, model, group)
         self._waiting: dict[int, Tensor] = {}
 
     def open(self, k: int, rejoins: bool = False) -> None:
@@ -124,20 +124,20 @@ class NcclLinks(GroupLinks):
 
     def _deliver(self, k: int, model: Any, receivers: Sequence[int]) -> None:
         for m in receivers if model is not None else ():
-            if self.bundle.brief:  # an attacker's receives all come before its sends
+            if self.config.attacker:  # an attacker's receives all come before its sends
                 self._group.send([model], self._ranks[m], 0).wait()
             else:
                 self._waiting[m] = model
 
     def _collect(self, k: int) -> tuple[set[int], set[int]]:
         lost = self._lost(k)
-        for sender, receiver in self.bundle.network.order:
-            if receiver == self.bundle.id and sender in self._slots and sender not in lost:
+        for sender, receiver in self.config.network.order:
+            if receiver == self.config.id and sender in self._slots and sender not in lost:
                 self._group.recv([self._slots[sender]], self._ranks[sender], 0).wait()
-            elif sender == self.bundle.id and receiver in self._waiting:
+            elif sender == self.config.id and receiver in self._waiting:
                 self._group.send([self._waiting.pop(receiver)], self._ranks[receiver], 0).wait()
         return set(), lost
 
 
-def _round_seconds(bundle: Bundle) -> float:
-    return bundle.network.round_timeout or ROUND_SECONDS
+def _round_seconds(config: AgentConfig) -> float:
+    return config.network.round_timeout or ROUND_SECONDS

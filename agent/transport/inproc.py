@@ -9,27 +9,27 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
-from agent.bundle import Bundle
-from agent.transport.links import Links, Vector
+from agent.runtime.config import AgentConfig
+from agent.transport.base import Transport, Vector
 
 
 @dataclass
-class Board:
+class InprocHub:
     """What the agents of one process share."""
 
-    links: dict[int, InprocLinks] = field(default_factory=dict)
+    links: dict[int, InprocTransport] = field(default_factory=dict)
     degree: int = 0
     """The most neighbours that an honest agent has."""
     inbox: Tensor | None = None
 
 
-class InprocLinks(Links):
+class InprocTransport(Transport):
     """A message stays with its sender until it is received. So honest agents can take turns with one inbox."""
 
-    def __init__(self, bundle: Bundle, model: Tensor, board: Board) -> None:
+    def __init__(self, config: AgentConfig, model: Tensor, board: InprocHub) -> None:
         self._board = board
-        super().__init__(bundle, model)
-        board.links[bundle.id] = self
+        super().__init__(config, model)
+        board.links[config.id] = self
         self._outgoing_copies: dict[tuple[int, int], Vector] = {}
         self._posted: dict[int, tuple[Vector, bool] | None] = {}
         """By sender: its message and whether that is finite, or None for one that was lost."""
@@ -37,7 +37,7 @@ class InprocLinks(Links):
 
     def _allocate(self, model: Tensor, rows: int, width: int) -> Tensor:
         board = self._board
-        if self.bundle.brief or rows > board.degree or not model.is_cpu:
+        if self.config.attacker or rows > board.degree or not model.is_cpu:
             return super()._allocate(model, rows, width)
         if board.inbox is None:
             board.inbox = super()._allocate(model, board.degree, width)
@@ -46,11 +46,11 @@ class InprocLinks(Links):
     def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
         message = None
         if model is not None and receivers:
-            if (key := (receivers[0] if self.bundle.brief else -1, len(model))) not in self._outgoing_copies:
+            if (key := (receivers[0] if self.config.attacker else -1, len(model))) not in self._outgoing_copies:
                 self._outgoing_copies[key] = np.empty_like(model)
             (copy := self._outgoing_copies[key])[:] = model
             message = copy, math.isfinite(copy.dot(copy))
-        sender, links = self.bundle.id, self._board.links
+        sender, links = self.config.id, self._board.links
         for receiver in receivers:
             links[receiver]._posted[sender] = message
 

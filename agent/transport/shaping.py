@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from agent.streams import Draws
+from byzmesh.core.streams import Draws
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 VERSION = 1
 MODEL, LOST, BUSY, WAITING = range(4)
 MAX_HEADER = 63
-SLACK = 1024
+EXCESS = 1024
 """A frame may be this much too long and still be read and counted. ZeroMQ drops the peer beyond it."""
 LARGE = 2**22
 packed: Callable[[int], bytes] = msgpack.Packer().pack

@@ -1,1 +1,1 @@
-"""Ways to run one plan elsewhere than under `launch`: on several hosts, under torchrun, in containers."""
+"""Ways to run one plan without a launcher: on several hosts, and in containers."""

@@ -12,19 +12,19 @@ from typing import Any
 
 import yaml
 
-from agent.catalogue import DATASETS, canonical
-from agent.errors import BadInput
-from agent.learning.data import Unavailable
-from agent.plugins import store
-from launcher.components import choose, with_option
+from byzmesh.core.errors import BadInput
+from byzmesh.core.packages import PACKAGES, ROOT
+from byzmesh.core.plugins import store
+from byzmesh.core.plugins.choosing import choose, with_option
+from byzmesh.core.plugins.registry import DATASETS, canonical
+from byzmesh.data.dataset import Unavailable
+from launcher.config.experiment import INVOCATION, Experiment
+from launcher.config.inputs import choices_of, plugins_of, test_file, with_absolute_paths, with_moved_files
+from launcher.config.linkspec import values_by_edge
+from launcher.config.spelling import COMPONENTS, REPEATED
 from launcher.deploy.hosts import require_zmq
-from launcher.experiment import INVOCATION, Experiment
-from launcher.inputs import choices_of, plugins_of, test_file, with_absolute_paths, with_moved_files
-from launcher.linkspec import values_by_edge
-from launcher.planning import draw_plan
-from launcher.planning.network import draw_network
-from launcher.settings import COMPONENTS, REPEATED
-from launcher.shadowing import PACKAGES, ROOT
+from launcher.planning.draft import draw_plan
+from launcher.planning.graph import draw_graph
 
 TEMPLATES = Path(__file__).with_name("templates")
 WORK, EXPORT = "/byzmesh/run", "/byzmesh/runs"
@@ -58,10 +58,10 @@ def write_project(experiment: Experiment) -> Path:
 
 def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, Path]]:
     """The file's text, and the user's files that have to be copied to `inputs`."""
-    network = draw_network(experiment)
-    values_by_edge(experiment.link, network.every_edge)
+    drawn = draw_graph(experiment)
+    values_by_edge(experiment.link, drawn.every_edge)
     settings, copies = _portable(experiment, inputs)
-    agents, cuda = sorted(network.seating.graph), experiment.device != "cpu"
+    agents, cuda = sorted(drawn.neighbourhoods.graph), experiment.device != "cpu"
     run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]
     data = f"${{BYZMESH_DATA:-{_escaped(experiment.data_dir or 'data')}}}:/byzmesh/data"
     common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"]}
@@ -164,7 +164,7 @@ def _write(out: Path, text: str, inputs: dict[Path, Path], required: list[str]) 
     """The project holds a copy of this very code, so that its containers give the same bits."""
     for name in ("runs", "wheels"):  # Docker would create a missing one, owned by root
         (out / name).mkdir(parents=True)
-    for package in ("launcher", *PACKAGES):
+    for package in PACKAGES:
         shutil.copytree(ROOT / package, out / package, ignore=shutil.ignore_patterns("__pycache__"))
     for source, target in inputs.items():
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -10,25 +10,25 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from agent.journal import Journal
-from launcher import staging
-from launcher.console import Display
+from agent.runtime.journal import Journal
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.stalls import StallDetector
+from byzmesh.runlog.results.outputs import write_outputs
+from launcher.api import staging
+from launcher.config.experiment import Experiment
 from launcher.deploy.compose import EXPORT, WORK
 from launcher.deploy.hosts import Host, draw_spread, hand_out
-from launcher.experiment import Experiment
-from launcher.planning.network import draw_network
+from launcher.planning.graph import draw_graph
 from launcher.planning.resources import refuse_what_cannot_fit
 from launcher.results import RunFailed
-from runlog.folder import RunFolder
-from runlog.outputs import write_outputs
-from runlog.vigil import Vigil
+from launcher.terminal.display import Display
 
 POLL_SECONDS = 0.5
 
 
 def setup(experiment: Experiment) -> None:
     """Draw the plan, and put each agent's bundle, secrets and shard into its own volume."""
-    hosts = [Host(f"agent-{n}") for n in range(draw_network(experiment).agents)]
+    hosts = [Host(f"agent-{n}") for n in range(draw_graph(experiment).agents)]
     draft, endpoints = draw_spread(experiment, hosts, Display(quiet=False, as_json=False))
     endpoints = {n: replace(each, slot=slot) for slot, (n, each) in enumerate(endpoints.items())}  # one machine's GPUs
     folder = RunFolder(WORK)
@@ -58,16 +58,16 @@ def gather() -> None:
 
 
 def _follow(folder: RunFolder, display: Display) -> None:
-    from runlog.gather import Gatherer
+    from byzmesh.runlog.evaluation.gather import Gatherer
 
     gatherer = Gatherer(folder)
-    journals, vigil = gatherer.journals, Vigil(gatherer.journals)
-    while open_agents := [n for n, story in journals.honest.items() if story.status() in ("running", "pending")]:
-        if vigil.overdue(open_agents):
+    journals, stalls = gatherer.journals, StallDetector(gatherer.journals)
+    while open_agents := [n for n, status in journals.honest.items() if status.state() in ("running", "pending")]:
+        if stalls.overdue(open_agents):
             _close_journals(folder, open_agents, status="killed", error="its journal went stale")
             break
         _close_journals(
-            folder, [n for n, s in journals.honest.items() if s.status() == "died" and not s.end], status="died"
+            folder, [n for n, s in journals.honest.items() if s.state() == "died" and not s.end], status="died"
         )
         if not gatherer.step():
             time.sleep(POLL_SECONDS)
@@ -77,7 +77,7 @@ def _follow(folder: RunFolder, display: Display) -> None:
 
 def _close_journals(folder: RunFolder, agents: list[int], **facts: str) -> None:
     for n in agents:
-        with closing(Journal(folder.home(n).journal, patience=None)) as journal:
+        with closing(Journal(folder.agent_dir(n).journal, patience=None)) as journal:
             journal.write("end", **facts)
 
 

@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.errors import BadInput
 from agent.transport.zeromq import tcp
-from launcher import staging
-from launcher.addresses import Endpoint, is_loopback
-from launcher.bundles import Bundler
-from launcher.console import Display
-from launcher.experiment import Experiment
-from launcher.planning import Draft, draw_plan
-from runlog.folder import RunFolder
-from runlog.summary import planned
+from byzmesh.core.errors import BadInput
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.results.summary import planned
+from launcher.api import staging
+from launcher.config.experiment import Experiment
+from launcher.engines.configs import ConfigBuilder
+from launcher.planning.addresses import Endpoint, is_loopback
+from launcher.planning.draft import Draft, draw_plan
+from launcher.terminal.display import Display
 
 FIRST_PORT = 5600
 _LINE = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9][A-Za-z0-9._-]{0,252}))(?::([0-9]{1,5}))?")
@@ -54,7 +54,7 @@ def draw_spread(experiment: Experiment, hosts: Sequence[Host], display: Display)
 def hand_out(draft: Draft, endpoints: dict[int, Endpoint], create: Callable[[Draft], RunFolder]) -> RunFolder:
     folder = create(draft)
     staging.stage(folder, draft.plan, draft.dataset)
-    Bundler(draft.plan, 0, endpoints).write(folder)
+    ConfigBuilder(draft.plan, 0, endpoints).write(folder)
     return folder
 
 

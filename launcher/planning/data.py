@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.catalogue import DATASETS, PARTITIONS, Choice
-from agent.errors import BadInput, user_path
-from agent.learning.data import Dataset, Indices, Progress, Source, Unavailable
-from agent.learning.dealing import Deck
-from agent.learning.loading import load_dataset
-from agent.streams import stream
-from launcher.components import choose, options, with_option
-from launcher.experiment import Experiment
-from runlog.plan import Data
+from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core.plugins.choosing import choose, options, with_option
+from byzmesh.core.plugins.registry import DATASETS, PARTITIONS, Choice
+from byzmesh.core.streams import stream
+from byzmesh.data.dataset import Dataset, Indices, Progress, Source, Unavailable
+from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.data.partitions.context import PartitionContext
+from byzmesh.runlog.records.plan import Data
+from launcher.config.experiment import Experiment
 
 
 def data_folder(given: str | Path | None) -> Path | None:
@@ -80,6 +80,8 @@ def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: l
     choice = choose(PARTITIONS, experiment.partition)
     if choice.name in PARTITIONS.functions and "beta" in options(PARTITIONS, choice):
         choice = with_option(choice, "beta", experiment.beta)
-    deck = Deck(dataset.train.y[pool], dataset.task.classes, len(holders), total, stream(experiment.seed, "partition"))
-    shards = dict(zip(holders, PARTITIONS.bind(choice)(deck), strict=True))
+    ctx = PartitionContext(
+        dataset.train.y[pool], dataset.task.classes, len(holders), total, stream(experiment.seed, "partition")
+    )
+    shards = dict(zip(holders, PARTITIONS.bind(choice)(ctx), strict=True))
     return [pool[shards[n]] if n in shards else pool[:0] for n in range(agents)]

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import psutil
 
-from agent.catalogue import MODELS, Choice
-from agent.errors import BadInput
-from agent.learning.data import Task
-from agent.learning.devices import gpus, pick_device
-from agent.learning.models import Size
-from launcher.components import options
-from runlog.plan import Plan, Seat
+from byzmesh.core.devices import gpus, pick_device
+from byzmesh.core.errors import BadInput
+from byzmesh.core.plugins.choosing import options
+from byzmesh.core.plugins.registry import MODELS, Choice
+from byzmesh.data.dataset import Task
+from byzmesh.learning.models import Size
+from byzmesh.runlog.records.plan import AgentPlan, Plan
 
 MOST_PAIRS = 10_000
 LIBRARIES, PROCESS, CUDA_CONTEXT = 450e6, 12e6, 500e6
@@ -37,7 +37,7 @@ class Needs:
 
 def model_size(model: Choice, task: Task) -> Size:
     if MODELS.is_plugin(model.name):
-        from agent.learning.probing import probe
+        from byzmesh.learning.probing import probe
 
         return probe(model, task)
     defaults = {name: parameter.default for name, parameter in options(MODELS, model).items()}
@@ -47,21 +47,23 @@ def model_size(model: Choice, task: Task) -> Size:
 
 def estimate(plan: Plan) -> Needs:
     settings, model = plan.settings, 4 * model_size(plan.model, plan.data.task).entries
-    seats, honest = [plan.seats[n] for n in plan.present], len(plan.honest)
+    agents, honest = [plan.agents[n] for n in plan.present], len(plan.honest)
     stored = math.prod(plan.data.task.shape) * plan.data.item_bytes
-    data = stored * (sum(seat.samples for seat in seats) + sum(plan.data.test_counts))
+    data = stored * (sum(agent.samples for agent in agents) + sum(plan.data.test_counts))
     if settings["transport"] == "inproc":
-        agents = sum(model * (_heard(seat) + 4) for seat in seats) + max(_activations(plan, seat) for seat in seats)
+        working = sum(model * (_heard(agent) + 4) for agent in agents) + max(
+            _activations(plan, agent) for agent in agents
+        )
     else:
-        agents = sum(PROCESS + _working_memory(plan, seat, on_host=True) for seat in seats)
+        working = sum(PROCESS + _working_memory(plan, agent, on_host=True) for agent in agents)
     evaluations = plan.rounds // settings["eval_every"] + 2
     keep, every = settings["keep_snapshots"], settings["checkpoint_every"]
     snapshots = (evaluations if keep == "all" else min(evaluations, keep + 2)) * (1 + settings["diagnostics"])
     checkpoints = (
-        min(plan.reach // every + 4, -(-plan.rounds // every)) * (1 + bool(settings["momentum"])) if every else 0
+        min(plan.max_drift // every + 4, -(-plan.rounds // every)) * (1 + bool(settings["momentum"])) if every else 0
     )
     return Needs(
-        LIBRARIES + 2 * data + agents + model * (honest + 5), data + model * honest * (snapshots + checkpoints)
+        LIBRARIES + 2 * data + working + model * (honest + 5), data + model * honest * (snapshots + checkpoints)
     )
 
 
@@ -119,7 +121,7 @@ def check_gpus(plan: Plan) -> None:
 
     load: Counter[str] = Counter()
     for slot, n in enumerate(plan.present):
-        own = _working_memory(plan, plan.seats[n], on_host=False) + CUDA_CONTEXT * (transport != "inproc")
+        own = _working_memory(plan, plan.agents[n], on_host=False) + CUDA_CONTEXT * (transport != "inproc")
         load[pick_device(device, slot)] += int(own)
     for name, needed in load.items():
         if needed > (total := torch.cuda.get_device_properties(name).total_memory):
@@ -129,18 +131,18 @@ def check_gpus(plan: Plan) -> None:
             )
 
 
-def _working_memory(plan: Plan, seat: Seat, on_host: bool) -> float:
+def _working_memory(plan: Plan, agent: AgentPlan, on_host: bool) -> float:
     """The inbox, as much again in transit, and a handful of vectors of the agent's own."""
     model = 4 * model_size(plan.model, plan.data.task).entries
     computes_here = not on_host or plan.settings["device"] == "cpu"
-    return model * ((1 + on_host) * _heard(seat) + 6) + _activations(plan, seat) * computes_here
+    return model * ((1 + on_host) * _heard(agent) + 6) + _activations(plan, agent) * computes_here
 
 
-def _heard(seat: Seat) -> int:
+def _heard(agent: AgentPlan) -> int:
     """An attacker also stacks what it hears, and forges a message per victim."""
-    return (len(seat.weights) + len(seat.tapped)) * (1 if seat.role == "honest" else 2)
+    return (len(agent.weights) + len(agent.tapped)) * (1 if agent.role == "honest" else 2)
 
 
-def _activations(plan: Plan, seat: Seat) -> float:
-    batch = seat.samples if plan.settings["batch_size"] == "full" else plan.settings["batch_size"]
-    return float(4 * model_size(plan.model, plan.data.task).activations * batch * (seat.role == "honest"))
+def _activations(plan: Plan, agent: AgentPlan) -> float:
+    batch = agent.samples if plan.settings["batch_size"] == "full" else plan.settings["batch_size"]
+    return float(4 * model_size(plan.model, plan.data.task).activations * batch * (agent.role == "honest"))

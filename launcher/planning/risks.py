@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from agent.catalogue import RULES, STEPS, Choice
-from agent.rules.context import Degree
-from launcher.planning.seating import Seating
+from byzmesh.core.plugins.registry import RULES, STEPS, Choice
+from byzmesh.rules.context import Degree
+from launcher.planning.neighbourhoods import Neighbourhoods
 
 
 class Risk(NamedTuple):
@@ -22,12 +22,12 @@ OVERRUN = Risk("more attackers than b", "Byzantine neighbours exceed the toleran
 THIN = Risk("d ≤ 2b", "The degree is at most 2b for AGENTS: too few neighbours for a rule's usual guarantee.")
 
 
-def risks(seating: Seating, rule: Choice) -> dict[Risk, list[int]]:
+def risks(neighbourhoods: Neighbourhoods, rule: Choice) -> dict[Risk, list[int]]:
     found: dict[Risk, list[int]] = {}
     steps, name = RULES.parts(rule.name)
     needs = {step: Degree.of(STEPS.function(step)) for step in steps} | {name: Degree.of(RULES.of(rule))}
-    for n in seating.honest if rule.name != "none" else ():
-        d, f, b = len(seating.weights[n]), len(seating.hostile[n]), seating.tolerances[n]
+    for n in neighbourhoods.honest if rule.name != "none" else ():
+        d, f, b = len(neighbourhoods.weights[n]), len(neighbourhoods.hostile[n]), neighbourhoods.tolerances[n]
         met = [OUTNUMBERED] * (2 * f >= d + 1)
         if rule.name != "mean":
             short = [_short(part, need) for part, need in needs.items() if b and d < need.times * b + need.plus]

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.catalogue import Choice
-from agent.errors import BadInput
-from agent.learning.data import Task
-from agent.streams import stream
+from byzmesh.core.errors import BadInput
+from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.streams import stream
+from byzmesh.data.dataset import Task
 from launcher.planning.resources import model_size
 
 
@@ -23,7 +23,7 @@ def starting_point(init: float | Path | None, model: Choice, task: Task, seed: i
         return np.float32(init) * stream(seed, "init").standard_normal(size.entries, dtype=np.float32)
     import torch
 
-    from agent.learning.flat import FlatModel
+    from byzmesh.learning.flat import FlatModel
 
     flat = FlatModel(model, task, seed)
     if isinstance(init, Path):

@@ -10,33 +10,33 @@ from dataclasses import dataclass
 import zmq
 from torch import Tensor
 
-from agent.bundle import Bundle, Secrets
+from agent.runtime.config import AgentConfig, Secrets
 from agent.transport import wire
-from agent.transport.zeromq import gate
-from agent.transport.zeromq.outbox import NOBLOCK, Outbox
+from agent.transport.zeromq import auth
+from agent.transport.zeromq.sender import NOBLOCK, Sender
 
 SEND_MILLISECONDS = 20
 
 
 class RawWire:
     def __init__(
-        self, bundle: Bundle, secrets: Secrets, context: gate.Context, outbox: Outbox, count: Callable[[int], None]
+        self, config: AgentConfig, secrets: Secrets, context: auth.Context, sender: Sender, count: Callable[[int], None]
     ) -> None:
-        self.bundle, self.outbox, self.count = bundle, outbox, count
+        self.config, self.sender, self.count = config, sender, count
         self._secrets, self._context = secrets, context
-        self._impostors: dict[int, gate.Socket] = {}
+        self._impostors: dict[int, auth.Socket] = {}
         self._stalled = 0.0
 
     def towards(self, victim: int) -> VictimWire:
         return VictimWire(self, victim)
 
-    def impostor(self, victim: int, name: int) -> gate.Socket:
+    def impostor(self, victim: int, name: int) -> auth.Socket:
         """A second connection, under another's name. The own secret would only log in as oneself."""
         if victim not in self._impostors:
-            peer = next(peer for peer in self.bundle.peers if peer.id == victim)
-            encrypt = self.bundle.network.encrypt
+            peer = next(peer for peer in self.config.peers if peer.id == victim)
+            encrypt = self.config.network.encrypt
             secret = zmq.curve_keypair()[1].decode() if encrypt else self._secrets.links[victim]
-            self._impostors[victim] = gate.dial(self._context, peer, name, secret, encrypt)
+            self._impostors[victim] = auth.dial(self._context, peer, name, secret, encrypt)
             self._impostors[victim].connect(peer.address)
         return self._impostors[victim]
 
@@ -63,15 +63,15 @@ class VictimWire:
     victim: int
 
     def frame(self, k: int, model: Tensor, sender: int | None = None) -> bytes:
-        bundle = self.raw.bundle
-        return wire.encode(bundle.run, bundle.id if sender is None else sender, k, wire.MODEL, model.cpu().numpy())
+        config = self.raw.config
+        return wire.encode(config.run, config.id if sender is None else sender, k, wire.MODEL, model.cpu().numpy())
 
     def send(self, *frames: bytes) -> bool:
-        line = self.raw.outbox.lines[self.victim]
-        with self.raw.outbox.lock:
-            line.socket.sndtimeo = SEND_MILLISECONDS
+        connection = self.raw.sender.connections[self.victim]
+        with self.raw.sender.lock:
+            connection.socket.sndtimeo = SEND_MILLISECONDS
             try:
-                line.socket.send_multipart(frames)
+                connection.socket.send_multipart(frames)
             except zmq.Again:
                 return False
         self.raw.count(sum(map(len, frames)))

@@ -1,1 +1,0 @@
-"""Data sets, partitions, models, step sizes and the local step."""

@@ -1,0 +1,1 @@
+"""An agent's configuration, its round loop, its checkpoints and its journal."""

@@ -1,0 +1,100 @@
+"""All that an agent needs to go on from a round. Random streams are keyed by round, so they need nothing."""
+
+from __future__ import annotations
+
+import os
+import threading
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from agent.runtime.config import AgentConfig, Series
+from byzmesh.core.errors import PluginFailed
+from byzmesh.core.files import read_arrays, write_arrays
+
+if TYPE_CHECKING:
+    import torch
+
+SYNC_SECONDS = 600
+
+
+class Saver:
+    """Keeps enough older rounds that all agents hold a common one.
+
+    Waiting for the disk would hold every neighbour up, so a thread does that. Nothing old goes until it is done.
+    """
+
+    def __init__(self, series: Series, config: AgentConfig) -> None:
+        self._series = series
+        # Beyond the drift: the newest, one that others may just be writing, and one in case that is torn.
+        self._keep = config.network.max_drift // max(1, config.checkpoint_every) + 3
+        self._written = SimpleQueue[int | None]()
+        self._synced = threading.Event()
+        self._synced.set()
+        self._held: set[int] | None = None
+
+    def save(self, k: int, state: dict[str, Any]) -> None:
+        """Tensors and JSON values."""
+        import torch
+
+        arrays = {key: each.detach().cpu().contiguous().numpy() for key, each in state.items() if torch.is_tensor(each)}
+        notes = {key: value for key, value in state.items() if key not in arrays}
+        if odd := [key for key, value in notes.items() if not _is_plain(value)]:
+            raise PluginFailed(
+                f"The state {odd[0]} cannot be checkpointed. In ctx.state, keep only tensors, numbers, text, "
+                "and lists of numbers and text, each under a key of its own."
+            )
+        self.settle()
+        self._series.path.mkdir(exist_ok=True)
+        if self._held is None:
+            self._held = set(self._series.rounds())
+            # Not an executor's thread: Python's exit would wait for that, however slow the disk.
+            threading.Thread(target=self._serve, args=(self._held,), daemon=True).start()
+        write_arrays(self._series.at(k), arrays, notes)
+        self._held.add(k)
+        self._synced.clear()
+        self._written.put(k)
+
+    def settle(self) -> None:
+        self._synced.wait(SYNC_SECONDS)
+
+    def close(self) -> None:
+        """Let the thread end, without waiting for it."""
+        self._written.put(None)
+
+    def _serve(self, held: set[int]) -> None:
+        while (k := self._written.get()) is not None:
+            self._sync(k, held)
+            self._synced.set()
+
+    def _sync(self, k: int, held: set[int]) -> None:
+        """In few system calls, since after each this thread takes the interpreter from the rounds."""
+        with suppress(OSError):  # if it did not reach the disk, its checksum will tell
+            descriptor = os.open(self._series.at(k), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+            for old in sorted(held)[: -self._keep]:
+                self._series.at(old).unlink(missing_ok=True)
+                held.discard(old)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it comes back from JSON as it went in. Otherwise a resumed run could differ from an unbroken one."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(each) for key, each in value.items())
+    return all(map(_is_plain, value)) if isinstance(value, list) else isinstance(value, str | int | float | None)
+
+
+def load(series: Series, k: int, device: torch.device) -> dict[str, Any] | None:
+    import torch
+
+    if (content := read_arrays(series.at(k))) is None:
+        return None
+    arrays, notes = content
+    return {**notes, **{key: torch.tensor(array, device=device) for key, array in arrays.items()}}
+
+
+def is_sound(series: Series, k: int) -> bool:
+    return read_arrays(series.at(k)) is not None

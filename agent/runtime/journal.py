@@ -1,0 +1,49 @@
+"""An agent's own record: one JSON object per line, only ever appended to."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from byzmesh.core.errors import BadInput
+from byzmesh.core.files import FORMAT, lock
+
+
+class Journal:
+    """Open while the agent lives. Its lock tells readers so, and keeps a second copy from starting."""
+
+    def __init__(self, path: Path, patience: float | None = 2.0) -> None:
+        """With no `patience` it takes no lock: for closing the journal of an agent that has gone stale."""
+        self._file = path.open("a+b", buffering=0)
+        if patience is not None and not lock(self._file.fileno(), patience):
+            self._file.close()
+            raise BadInput(f"The agent in {path.parent} is already running. Stop it first.")
+        size = os.fstat(self._file.fileno()).st_size
+        self._torn = size > 0 and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
+
+    def write(self, event: str, **facts: Any) -> None:
+        record = {"format": FORMAT, "event": event, "time": time.time(), **facts}
+        line = ("\n" * self._torn + json.dumps(record) + "\n").encode()
+        self._torn = True
+        while line:  # a full disk takes part of a line before it complains
+            line = line[self._file.write(line) :]
+        self._torn = False
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def parse(lines: bytes) -> list[dict[str, Any]]:
+    """The records in a stretch of journal, passing over torn lines."""
+    records = []
+    for line in lines.splitlines():
+        try:
+            record = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(record, dict) and "event" in record:
+            records.append(record)
+    return records

@@ -1,0 +1,172 @@
+"""Whom to wait for, and for how long. docs/faults.md gives the reasons."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+LEAST_SECONDS = 5.0
+OWN_ROUNDS = 10
+BYTES_PER_SECOND = 10e6
+BUSY_FACTOR = 4
+WAITING_FACTOR = 5
+TRUSTING_SECONDS = 3600.0
+
+
+def quorum(b: int, degree: int) -> int:
+    """How many neighbours must agree to be believed: more than b, and never one peer's word among many."""
+    return min(max(b, 1) + 1, degree)
+
+
+class TimeoutPolicy:
+    """How long a neighbour may be silent, be busy, or say that it waits for someone else."""
+
+    def __init__(
+        self, fixed: float | None, transit: float, bytes_per_round: int, trusting: bool = False, slowdown: float = 1.0
+    ) -> None:
+        """An attacker is `trusting`: it hears only honest agents, and has no step of its own to go by."""
+        self._fixed, self._trusting = fixed, trusting
+        self._least = LEAST_SECONDS * slowdown + 2 * transit + bytes_per_round / BYTES_PER_SECOND
+        self._own = 0.0
+
+    def computed(self, seconds: float) -> None:
+        """Learn from the agent's own work alone. No peer can stretch that, as it could a whole round."""
+        self._own = max(seconds, 0.9 * self._own)
+
+    @property
+    def silent(self) -> float:
+        return self._fixed or max(self._least, OWN_ROUNDS * self._own)
+
+    @property
+    def busy(self) -> float:
+        return TRUSTING_SECONDS if self._trusting else self._fixed or BUSY_FACTOR * self.silent
+
+    @property
+    def waiting(self) -> float:
+        return WAITING_FACTOR * self.busy
+
+
+class Stopwatch:
+    """Time spent listening. A gap in which this process did not run is not held against its peers."""
+
+    def __init__(self, longest_tick: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self.now = 0.0
+        self._longest, self._clock, self._last = longest_tick, clock, clock()
+
+    def resume(self) -> float:
+        self._last = self._clock()
+        return self.now
+
+    def ticked(self, least: float) -> bool:
+        """Tick, if at least that many seconds have gone by."""
+        if due := self._clock() - self._last >= least:
+            self.tick()
+        return due
+
+    def tick(self) -> float:
+        last, self._last = self._last, self._clock()
+        self.now += min(self._last - last, self._longest)
+        return self.now
+
+
+@dataclass
+class PeerState:
+    next_round: int = -1
+    """The first round that it has not sent yet, by its latest word; −1 before any."""
+    reported: int = -1
+    """The round that it last claimed to have sent, out of turn."""
+    heard_at: float = 0.0
+    waiting_at: float = -1.0
+    given_up: Literal["silent", "slow", None] = None
+    strikes: int = 0
+    barred_until: float = 0.0
+    trailing: int = -1
+    """The highest round that it has sent from behind, since it was last on time."""
+    gained_at: float = -math.inf
+
+    @property
+    def has_spoken(self) -> bool:
+        return max(self.next_round, self.reported) >= 0
+
+
+class FailureDetector:
+    """Times named `now` and `began` are a Stopwatch's."""
+
+    def __init__(
+        self, sources: Iterable[int], timeouts: TimeoutPolicy, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.peers = {source: PeerState() for source in sources}
+        self.timeouts = timeouts
+        self.highest = -1
+        """The highest round that any peer has claimed to have sent out of turn."""
+        self._clock = clock
+
+    def awaited(self, sources: Iterable[int], k: int) -> set[int]:
+        """Links keep their order, so a peer that has spoken of a later round will not send this one."""
+        return {m for m in sources if (peer := self.peers[m]).given_up is None and peer.next_round <= k}
+
+    def on_time(self, sources: Iterable[int], k: int, now: float) -> None:
+        for source in sources:
+            peer = self.peers[source]
+            peer.next_round, peer.trailing, peer.heard_at = k + 1, k, now
+            peer.given_up, peer.strikes = None, 0
+
+    def out_of_time(self, source: int, k: int, now: float, behind: bool = False) -> None:
+        """A model for another round shows that a peer is trying to rejoin. Only progress is a sign of life."""
+        peer = self.peers[source]
+        if k == peer.reported + 1:
+            peer.heard_at = peer.waiting_at = now
+        if behind and k > peer.trailing:
+            peer.trailing, peer.gained_at = k, now
+        self._report(peer, k)
+        self._readmit(peer, now)
+
+    def beat(self, source: int, next_round: int, waiting: bool, now: float) -> None:
+        peer = self.peers[source]
+        peer.next_round, peer.heard_at = next_round, now
+        self._report(peer, next_round - 1)
+        if waiting:
+            peer.waiting_at = now
+        if peer.given_up == "silent":
+            self._readmit(peer, now)
+
+    def expire(self, awaited: Iterable[int], began: float, now: float, grace: float = 0.0, quorum: int = 2) -> set[int]:
+        """Give up those who are out of time. `grace` is more time for those who wait for others.
+
+        While a `quorum` of peers gains on this agent from behind, it is the one that ran ahead, and it waits for them.
+        """
+        gone = set()
+        gaining = {m for m, peer in self.peers.items() if now - peer.gained_at <= self.timeouts.silent}
+        for source in set(awaited) - gaining if len(gaining) >= quorum else awaited:
+            peer = self.peers[source]
+            busy = now - max(began, peer.waiting_at)
+            if now - peer.heard_at > self.timeouts.silent:
+                self.give_up(source, "silent")
+            elif busy > self.timeouts.busy or now - began > self.timeouts.waiting + grace:
+                self.give_up(source, "slow")
+            else:
+                continue
+            gone.add(source)
+        return gone
+
+    def give_up(self, source: int, why: Literal["silent", "slow"]) -> None:
+        """Each time in a row, the peer stays out twice as long before anyone waits for it again."""
+        peer = self.peers[source]
+        peer.given_up = why
+        peer.barred_until = self._clock() + (2 ** min(peer.strikes, 20) - 1) * self.timeouts.silent
+        peer.strikes += 1
+
+    def reported_round(self, neighbours: Iterable[int], b: int) -> int:
+        """The highest round that a quorum of neighbours has sent."""
+        sent = sorted((self.peers[m].reported for m in neighbours), reverse=True)
+        return sent[quorum(b, len(sent)) - 1] if sent else -1
+
+    def _report(self, peer: PeerState, k: int) -> None:
+        peer.reported, self.highest = k, max(self.highest, k)
+
+    def _readmit(self, peer: PeerState, now: float) -> None:
+        if peer.given_up and self._clock() >= peer.barred_until:
+            peer.given_up, peer.heard_at = None, now

@@ -1,0 +1,161 @@
+"""Rounds over ZeroMQ, among peers that may lie, stall or die."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+
+import zmq
+from torch import Tensor
+
+from agent.runtime.config import AgentConfig, Secrets
+from agent.transport import wire
+from agent.transport.base import Transport, Vector
+from agent.transport.failures import FailureDetector, Stopwatch, TimeoutPolicy, quorum
+from agent.transport.zeromq import auth, names
+from agent.transport.zeromq.raw import RawWire
+from agent.transport.zeromq.receiver import Receiver
+from agent.transport.zeromq.sender import Connection, Sender
+from attacks.context import Traits, Wire
+from byzmesh.core.plugins.registry import ATTACKS
+
+BEAT_SECONDS = 1.0
+
+
+class ZmqTransport(Transport):
+    def __init__(self, config: AgentConfig, model: Tensor, secrets: Secrets) -> None:
+        super().__init__(config, model)
+        network = config.network
+        beat = min(BEAT_SECONDS * network.slowdown, (network.round_timeout or math.inf) / 5)
+        self._tick = beat / 5
+        self._watch = Stopwatch(longest_tick=2 * self._tick)
+        transit = max((shape.longest(self.size) for shape in network.shapes), default=0.0)
+        timeouts = TimeoutPolicy(
+            network.round_timeout, transit, self.size * len(self.sources), config.attacker is not None, network.slowdown
+        )
+        self._detector = FailureDetector(config.sources, timeouts)
+        self._headers = wire.Headers(config.run, config.id)
+        self._waiting = self._had_gap = self._deserted = False
+        self._first = config.first_round
+        self._computing_since = time.monotonic()
+        self._context: auth.Context = zmq.Context()
+        self._context.max_sockets = 1023 + 2 * len(config.peers)
+        self._context.linger = 0
+        largest = 1 + wire.MAX_HEADER + self.size + wire.EXCESS
+        self._socket = auth.listen(self._context, config, secrets, largest, self._count_refusal)
+        self._socket.rcvtimeo = max(1, int(1000 * self._tick))
+        self._receiver = Receiver(config, self._socket, self.size, self._detector, self._watch, self._reject)
+        self._entered()
+        beats = config.attacker is None or Traits.of(ATTACKS.of(config.attacker.attack)).beats
+        self._sender = Sender(self._connections(secrets), self._beat, beat if beats else None, network.slowdown)
+        self._raw = RawWire(config, secrets, self._context, self._sender, self._count_raw)
+
+    def open(self, k: int, rejoins: bool = False) -> None:
+        self._first, self._waiting, self._had_gap = k, True, rejoins
+        names.connect(self._sender, {peer.id: peer.address for peer in self.config.peers})
+        self._sender.start(k)
+        # Peers greet only once, so one that rejoins cannot wait for everybody's greeting.
+        limit = self._detector.timeouts.silent if rejoins else self.config.network.start_timeout
+        began, peers = self._watch.resume(), self._detector.peers
+        while not all(peer.has_spoken for peer in peers.values()) and self._watch.tick() - began < limit:
+            self._receiver.read(k - 1)
+        for source, peer in peers.items():
+            peer.heard_at = self._watch.now
+            if not peer.has_spoken:
+                self._detector.give_up(source, "silent")
+                self._had_gap = True
+        self._waiting, self._computing_since = False, time.monotonic()
+
+    def skip(self, k: int, to: int) -> None:
+        self._sender.skip(k, to)
+
+    def catch_up(self, k: int) -> int:
+        self.turn(k)
+        # Nobody goes on without an honest agent that never stalled, so it believes no one who says so.
+        if self._detector.highest <= k or not (self._had_gap or self.config.attacker):
+            return k
+        reported = max(k, self._detector.reported_round(self.phase.weights, self.phase.tolerance))
+        self._receiver.forget_before(reported)
+        self.counters.skipped += reported - k
+        return reported
+
+    def wire(self, to: int) -> Wire:
+        return self._raw.towards(to)
+
+    def longest_wait(self) -> float:
+        return self._detector.timeouts.waiting
+
+    def close(self) -> None:
+        peers = self._detector.peers
+        self._socket.close()
+        self._raw.close()
+        self._sender.close(lambda m: m not in peers or not peers[m].given_up, self._detector.timeouts.silent)
+        self._context.term()
+
+    def _entered(self) -> None:
+        self._receiver.deliver_to(self.rows)
+        self._idle = {peer.id for peer in self.config.peers}.difference(self.receivers)
+
+    def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
+        if model is None:
+            self._sender.post(k, wire.encode(self.config.run, self.config.id, k, wire.LOST), receivers)
+        else:
+            self._sender.post(k, wire.joined(self._headers.of(k), model), receivers)
+
+    def _collect(self, k: int) -> tuple[set[int], set[int]]:
+        receiver, timeouts = self._receiver, self._detector.timeouts
+        timeouts.computed(time.monotonic() - self._computing_since - self._raw.end_round())
+        self._waiting = True
+        if self._idle:
+            self._sender.pass_over(k, self._idle)
+        receiver.begin(k)
+        if self.config.attacker:
+            self._await_a_victim(k)
+        if len(receiver.awaited) < len(receiver.pending):
+            receiver.skim(k)
+        began = self._watch.resume()
+        while awaited := len(receiver.awaited):
+            receiver.read_round(k)
+            if len(receiver.awaited) >= awaited and self._watch.ticked(self._tick / 2):
+                believed = quorum(self.phase.tolerance, len(self.phase.weights))
+                receiver.awaited -= self._detector.expire(
+                    receiver.awaited, began, self._watch.now, self._grace(k), believed
+                )
+        self._had_gap |= (now := time.monotonic()) - self._computing_since > timeouts.silent / 2
+        self._waiting, self._computing_since = False, now
+        return receiver.end()
+
+    def _await_a_victim(self, k: int) -> None:
+        """With nobody to wait for, an attacker would use up its rounds while its victims are only paused."""
+        victims, began = [self._detector.peers[m] for m in self.phase.weights], self._watch.resume()
+        while victims and all(victim.given_up for victim in victims) and not self._deserted:
+            self._receiver.read(k)
+            self._deserted = self._watch.tick() - began > self.config.network.start_timeout
+
+    def _grace(self, k: int) -> float:
+        """The wait for an agent that starts late travels outwards, one neighbour per round."""
+        network = self.config.network
+        return network.start_timeout if k - self._first <= network.max_drift else 0.0
+
+    def _connections(self, secrets: Secrets) -> dict[int, Connection]:
+        config, lasting, connections = self.config, self.config.lasting, {}
+        for peer in config.peers:
+            socket = auth.dial(
+                self._context, peer, config.id, secrets.links[peer.id], config.network.encrypt, config.network.slowdown
+            )
+            shaped = self.shaped[peer.id] if peer.shape and peer.shape.takes_time else None
+            connections[peer.id] = Connection(socket, 2 if peer.id in lasting else config.network.max_drift + 1, shaped)
+        return connections
+
+    def _beat(self, next_round: int) -> bytes:
+        return wire.encode(self.config.run, self.config.id, next_round, wire.WAITING if self._waiting else wire.BUSY)
+
+    def _reject(self, sender: int, reason: str, k: int) -> None:
+        self.counters.reject(sender, reason, k)
+
+    def _count_raw(self, size: int) -> None:
+        self.counters.bytes_sent += size
+
+    def _count_refusal(self) -> None:
+        self.counters.refused_logins += 1

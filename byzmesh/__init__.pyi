@@ -1,0 +1,23 @@
+# The public API. Type checkers read this file, and so does __init__.py.
+
+from attacks.context import AttackContext as AttackContext
+from attacks.context import Traits as Traits
+from byzmesh.core.errors import BadInput as BadInput
+from byzmesh.data.partitions.context import PartitionContext as PartitionContext
+from byzmesh.learning.schedules import ScheduleContext as ScheduleContext
+from byzmesh.rules.context import Degree as Degree
+from byzmesh.rules.context import RuleContext as RuleContext
+from byzmesh.rules.context import virtual_weights as virtual_weights
+from launcher.api.comparing import compare as compare
+from launcher.api.runs import report as report
+from launcher.api.runs import resume as resume
+from launcher.api.runs import run as run
+from launcher.api.topology import topology as topology
+from launcher.config.experiment import Experiment as Experiment
+from launcher.results import Results as Results
+from launcher.results import RunFailed as RunFailed
+from launcher.studies.cooperation import cooperation as cooperation
+from launcher.studies.paper import paper as paper
+from launcher.studies.stability import stability as stability
+from launcher.studies.sweeps import Study as Study
+from launcher.studies.sweeps import sweep as sweep

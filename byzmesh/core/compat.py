@@ -1,0 +1,109 @@
+"""All that exists only so that programs, plug-ins and files from earlier releases keep working."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import re
+import sys
+from collections.abc import Callable
+from functools import cached_property, wraps
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, TypeVar
+
+from byzmesh.core.arrays import as_array, chunks, scratch
+
+MOVED_MODULES = {
+    "agent.errors": "byzmesh.core.errors",
+    "agent.learning": "byzmesh.learning",
+    "agent.learning.data": "byzmesh.data.dataset",
+    "agent.learning.datasets": "byzmesh.data.datasets",
+    "agent.learning.dealing": "byzmesh.data.partitions.context",
+    "agent.learning.layers": "byzmesh.learning.modules.layers",
+    "agent.learning.linear": "byzmesh.learning.modules.linear",
+    "agent.learning.partitions": "byzmesh.data.partitions",
+    "agent.rules": "byzmesh.rules",
+    "attacks.arrays": "byzmesh.core.arrays",
+    "launcher.experiment": "launcher.config.experiment",
+}
+"""Plug-ins import these, and their pickles name them. A package's modules moved with it."""
+RENAMED = {"PartitionContext": "Deck", "ScheduleContext": "Pace", "as_array": "lightest"}
+ARGUMENT_NAMES = {"partition": {"deck": "ctx"}, "schedule": {"pace": "ctx"}}
+STORED_KEYS = {"agents": "seats", "max_drift": "reach", "attacker": "brief", "slowdown": "slack"}
+STORED_KEYS |= {"hears_before": "paired"}
+"""By the name of a field of the plan or of an agent's configuration: its key in the file."""
+
+Class = TypeVar("Class", bound=type)
+
+
+def upgraded_plan(plan: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what an older plan.json lacks and no default can give. A newer setting simply takes its default."""
+    if not plan.get("rule"):  # from before there were plug-ins, so its options are numbers and single words
+        name, *given = re.split("[:,]", plan["settings"]["rule"])
+        pairs = (option.split("=") for option in given)
+        plan["rule"] = {
+            "name": name,
+            "options": {key: text if text.isalpha() else json.loads(text) for key, text in pairs},
+        }
+    return {"fault_tolerant": plan["settings"]["transport"] == "zmq"} | plan
+
+
+def upgraded_checkpoint(flat: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had keys such as `rule/centre` and `victim3#7`, where `#` marks a number, and only the field `model`."""
+    state: dict[str, Any] = {}
+    for name, value in flat.items():
+        if not (match := re.fullmatch(r"(rule|attack|heard|victim)(\d*)([/#])(.*)", name, re.DOTALL)):
+            state[name] = value
+            continue
+        owner, victim, mark, key = match.groups()
+        part = state.setdefault(owner, {})
+        part = part.setdefault(int(victim), {}) if victim else part
+        (part if owner == "heard" else part.setdefault("model", {}))[int(key) if mark == "#" else key] = value
+    return state
+
+
+class RuleContextAliases:
+    """The scratch space that rules once took from their context."""
+
+    out = cached_property(lambda self: self.like.new_empty(self.size))
+    stand_in = cached_property(lambda self: self.like.new_empty(self.size))
+    judged = property(lambda self: self.parameters)
+    chunks = property(lambda self: chunks(as_array(self.like), self.size))
+    judged_chunks = property(lambda self: chunks(as_array(self.like), self.parameters))
+    arrays = property(lambda self: (as_array(self.out), scratch(as_array(self.like), len(self.weights) + 2)))
+
+
+def with_released_keywords(context: Class) -> Class:
+    """Let a rule's context be made with `out=` and `judged=`."""
+    make: Callable[..., None] = context.__init__  # type: ignore[misc]
+
+    @wraps(make)
+    def __init__(*arguments: Any, **given: Any) -> None:
+        make(*arguments, **{{"out": "like", "judged": "parameters"}.get(key, key): given[key] for key in given})
+
+    context.__init__ = __init__  # type: ignore[misc]
+    return context
+
+
+def offer_moved_modules() -> None:
+    """From now on, importing a module under its old name gives what it held."""
+    sys.meta_path.append(_MovedModules())
+
+
+class _MovedModules:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        for old in sorted(MOVED_MODULES, reverse=True):  # a module comes before its package
+            if f"{name}.".startswith(f"{old}.") and importlib.util.find_spec(
+                new := MOVED_MODULES[old] + name[len(old) :]
+            ):
+                return ModuleSpec(name, self, loader_state=new, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        held = {key: value for key, value in vars(importlib.import_module(spec.loader_state)).items() if key[0] != "_"}
+        vars(module := ModuleType(spec.name)).update(held | {RENAMED[key]: held[key] for key in held.keys() & RENAMED})
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        """It is complete already."""

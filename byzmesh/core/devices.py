@@ -1,0 +1,42 @@
+"""`cpu`, `cuda` for all visible GPUs, or `cuda:0,2` for some. Only CUDA needs torch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.core.errors import BadInput
+
+if TYPE_CHECKING:
+    import torch
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""The environment in which the numerical libraries start no threads."""
+
+
+def gpus(spec: str) -> list[int]:
+    """The GPUs of this machine that `spec` names."""
+    if spec == "cpu":
+        return []
+    import torch
+
+    if not (visible := torch.cuda.device_count()):
+        why = "no GPU is visible" if torch.version.cuda else f"torch {torch.__version__} is built without CUDA"
+        raise BadInput(f"Cannot use {spec}: {why}. Use --device cpu and --eval-device cpu, or a machine with CUDA.")
+    named = [int(index) for index in spec.partition(":")[2].split(",") if index]
+    if named and max(named) >= visible:
+        raise BadInput(f"{spec} names GPU {max(named)}, but this machine shows {visible}. They count from 0.")
+    return named or list(range(visible))
+
+
+def pick_device(spec: str, slot: int = 0) -> str:
+    """The device of the agent that comes `slot`-th on this machine: GPUs are dealt in turn."""
+    return f"cuda:{usable[slot % len(usable)]}" if (usable := gpus(spec)) else "cpu"
+
+
+def generator_of(device: torch.device) -> torch.Generator:
+    import torch
+
+    generator: torch.Generator = (
+        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    )
+    return generator

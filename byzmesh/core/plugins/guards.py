@@ -1,0 +1,59 @@
+"""What surrounds a call of a user's code: its random state, and the blame if it raises."""
+
+from __future__ import annotations
+
+import random
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from byzmesh.core.errors import BadInput, PluginFailed
+from byzmesh.core.packages import PACKAGES, ROOT
+
+_OURS = tuple(f"{ROOT / package}/" for package in PACKAGES)
+
+
+@contextmanager
+def blamed(kind: str, name: str, refusing: bool = False, advice: str = "") -> Iterator[None]:
+    """Name the plug-in, and show its own traceback. `refusing`: nothing has started, so it is bad input."""
+    try:
+        yield
+    except (BadInput, PluginFailed):
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [
+            frame
+            for frame in frames
+            if not frame.filename.startswith(_OURS) and "/torch/nn/modules/module" not in frame.filename
+        ]
+        lines = "".join([*traceback.format_list(own), *traceback.format_exception_only(error)]).rstrip()
+        message = f"The {kind} {name} raised {type(error).__name__}. {advice}".rstrip() + f"\n{lines}"
+        raise (BadInput if refusing else PluginFailed)(message) from error
+
+
+def seed_globals(seed: int) -> None:
+    """So that a plug-in that draws from the global generators still repeats, on every transport."""
+    import numpy as np
+
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)
+
+
+@contextmanager
+def own_random_state() -> Iterator[None]:
+    """Give the caller's global generators back as they were."""
+    import numpy as np
+
+    before, torch = (random.getstate(), np.random.get_state()), sys.modules.get("torch")
+    try:
+        with torch.random.fork_rng([]) if torch else nullcontext():
+            yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])

@@ -1,0 +1,147 @@
+"""Plug-in code, named by its content, so that a run keeps the code that it started with wherever it goes.
+
+A file is stored as a zip, with the modules beside it that it imports. An object is stored as a pickle.
+Loading either runs it. Both come from the user's files or the launcher, and never from another agent.
+"""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core.folders import names_in
+
+FOLDER = "plugins"
+MAX_BYTES = 2**20
+NAME = re.compile(r"(?P<file>.+?\.py)(?::(?P<attribute>[^\W\d]\w*))?|(?P<object>.*-[0-9a-f]{12}\.pkl)")
+_STORED = re.compile(r".*-[0-9a-f]{12}\.(zip|pkl)")
+_codes: dict[str, bytes | Path] = {}
+_pins: dict[str, str] = {}
+
+
+def names_code(name: str) -> bool:
+    return NAME.fullmatch(name) is not None
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The file, and what to take from it: by default the function that has the file's name."""
+    match = NAME.fullmatch(name)
+    assert match
+    return (match["object"], "") if match["object"] else (match["file"], match["attribute"] or Path(match["file"]).stem)
+
+
+def pin(name: str) -> str:
+    """Store the code that a name means at this moment."""
+    file = split_name(name)[0]
+    if file in _pins:
+        return _pins[file]
+    path = user_path(file)
+    if path.suffix == ".py":
+        return _zipped(tuple(_with_imports(path).items()))
+    if path.name not in _codes:
+        _codes[path.name] = _read(path)
+    return path.name
+
+
+def keep(thing: object) -> str:
+    """Store an object. Returns its name, which is also its path inside a run folder."""
+    from byzmesh.core.plugins.pickling import pickled
+
+    label = re.sub(r"\W", "", getattr(thing, "__name__", type(thing).__name__), flags=re.ASCII)
+    try:
+        content = pickled(thing)
+    except Exception as error:
+        raise BadInput(
+            f"{label} cannot be sent to other processes ({error}). Let it open its files and locks itself."
+        ) from error
+    _codes[code := f"{label}-{hashlib.sha256(content).hexdigest()[:12]}.pkl"] = content
+    return f"{FOLDER}/{code}"
+
+
+def content(code: str) -> bytes:
+    if code not in _codes:
+        raise BadInput(f"The plug-in code {code} is missing. Restore the run's {FOLDER} folder from a copy.")
+    return found if isinstance(found := _codes[code], bytes) else _read(found)
+
+
+def sources(code: str) -> dict[str, bytes]:
+    """By file name. The plug-in's own file comes first."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content(code))) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+    except zipfile.BadZipFile:
+        raise BadInput(f"The plug-in code {code} is damaged. Restore it from a copy.") from None
+
+
+def save(codes: Iterable[str], folder: Path) -> None:
+    from byzmesh.core.files import replacing
+
+    for code in filter(None, codes):
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / code) as file:
+            file.write(content(code))
+
+
+def adopt(found: Path | Mapping[str, bytes]) -> None:
+    """Make the code in a folder available. None of it is run until a component is needed."""
+    if isinstance(found, Path):
+        paths = [found / name for name in names_in(found) if _STORED.fullmatch(name)]
+        _codes.update({path.name: path for path in paths if not isinstance(_codes.get(path.name), bytes)})
+    else:
+        _codes.update(found)
+
+
+@contextmanager
+def pinned(pins: Mapping[str, str]) -> Iterator[None]:
+    """Let these files mean this code, whatever is on the disk now."""
+    _pins.update(pins)
+    try:
+        yield
+    finally:
+        _pins.clear()
+
+
+def _with_imports(path: Path) -> dict[str, bytes]:
+    files, waiting = dict[str, bytes](), [path]
+    while waiting:
+        if (file := waiting.pop()).name not in files:
+            files[file.name] = source = _read(file, MAX_BYTES)
+            waiting += [beside for name in _imports(source) if (beside := file.with_name(f"{name}.py")).is_file()]
+    return files
+
+
+@lru_cache(maxsize=64)
+def _imports(source: bytes) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):  # running it will show the cause
+        return []
+    names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    return sorted(names | {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module})
+
+
+@lru_cache(maxsize=64)
+def _zipped(files: tuple[tuple[str, bytes], ...]) -> str:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, source in files:
+            archive.writestr(zipfile.ZipInfo(name), source)  # undated, so that equal code has equal bytes
+    code = f"{Path(files[0][0]).stem}-{hashlib.sha256(buffer.getvalue()).hexdigest()[:12]}.zip"
+    _codes[code] = buffer.getvalue()
+    return code
+
+
+def _read(path: Path, most: int | None = None) -> bytes:
+    try:
+        if most and path.stat().st_size > most:
+            raise BadInput(f"{path} is larger than 1 MB. Keep its data in a file of its own.")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"Cannot read the plug-in {path}: {error.strerror}. Check the path.") from error

@@ -1,0 +1,1 @@
+"""Data sets, the readers of users' files, and partitions."""

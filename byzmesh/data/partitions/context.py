@@ -1,0 +1,80 @@
+"""What the partitions share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byzmesh.data.dataset import Indices as Indices
+
+Floats = NDArray[np.float64]
+
+
+@dataclass
+class PartitionContext:
+    """The training labels, and how many of them to deal to how many holders."""
+
+    labels: Indices
+    classes: int
+    holders: int
+    total: int
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        # Drawn first, so that for one seed a smaller total takes a subset of a larger one.
+        self.order: Indices = self.rng.permutation(len(self.labels))
+
+    @property
+    def each(self) -> int:
+        return self.total // self.holders
+
+    @cached_property
+    def supply(self) -> Indices:
+        """Samples per class in all the data."""
+        return np.bincount(self.labels, minlength=self.classes)
+
+    @cached_property
+    def taken(self) -> Indices:
+        """Samples per class among the first `total` of the shuffled data."""
+        return np.bincount(self.labels[self.order[: self.total]], minlength=self.classes)
+
+    def deal(self, counts: Indices) -> list[Indices]:
+        """Give holder n counts[n, c] samples of class c."""
+        shuffled = self.labels[self.order]
+        piles = [np.split(self.order[shuffled == c], counts[:, c].cumsum()) for c in range(self.classes)]
+        return [np.sort(np.concatenate([pile[n] for pile in piles])) for n in range(self.holders)]
+
+    def log_gamma(self, beta: float) -> Floats:
+        """Logs of holders × classes Gamma(β) draws. Plain draws underflow to 0 for small β."""
+        beta = min(max(beta, 1e-9), 1e12)  # beyond these the split no longer changes
+        size = (self.holders, self.classes)
+        return np.log(self.rng.gamma(beta + 1, size=size)) - self.rng.standard_exponential(size) / beta
+
+
+def shares(logs: Floats) -> Floats:
+    weights: Floats = np.exp(logs - logs.max())
+    return weights / float(weights.sum())
+
+
+def apportion(total: int, fractions: Floats) -> Indices:
+    """Whole numbers that sum to `total`, by largest remainder."""
+    exact = fractions * total
+    counts = np.floor(exact).astype(np.int64)
+    counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
+    return counts
+
+
+def top_up(counts: Indices, least: int) -> Indices:
+    """Raise every shard to `least` samples, taking from the largest shard's largest class."""
+    sizes = counts.sum(axis=1)
+    for holder in np.flatnonzero(sizes < least):
+        while sizes[holder] < least:
+            donor = sizes.argmax()
+            label = counts[donor].argmax()
+            moved = min(least - sizes[holder], sizes[donor] - least, counts[donor, label])
+            counts[[donor, holder], label] += (-moved, moved)
+            sizes[[donor, holder]] += (-moved, moved)
+    return counts

@@ -1,0 +1,27 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Gt
+
+if TYPE_CHECKING:
+    from byzmesh.data.partitions.context import Indices, PartitionContext
+
+
+def dirichlet_mix(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
+    """Equal shards, each by its own Dir(beta) class mix. Whole classes may go unheld.
+
+    A holder whose class has run out moves on to the class that it weighs next highest.
+    """
+    import numpy as np
+
+    from byzmesh.data.partitions.context import apportion, shares
+
+    left = ctx.supply.copy()
+    counts = np.zeros((ctx.holders, ctx.classes), np.int64)
+    for row, logs in zip(counts, ctx.log_gamma(beta), strict=True):
+        row[:] = np.minimum(apportion(ctx.each, shares(logs)), left)
+        for c in np.argsort(-logs):
+            row[c] += min(ctx.each - row.sum(), left[c] - row[c])
+        left -= row
+    return ctx.deal(counts)

@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from byzmesh.data.partitions.context import Indices, PartitionContext
+
+
+def label(ctx: PartitionContext) -> list[Indices]:
+    """Class c goes to holder c mod M; with more holders than classes, they share classes equally."""
+    import numpy as np
+
+    from byzmesh.data.partitions.context import apportion, top_up
+
+    counts = np.zeros((ctx.holders, ctx.classes), np.int64)
+    for c in range(ctx.classes):
+        owners = np.arange(c % ctx.holders, ctx.holders, ctx.classes)
+        counts[owners, c] = apportion(ctx.taken[c], np.full(len(owners), 1 / len(owners)))
+    return ctx.deal(top_up(counts, 1))

@@ -1,0 +1,1 @@
+"""Readers of data files, and the download of public ones."""

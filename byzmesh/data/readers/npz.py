@@ -1,0 +1,42 @@
+"""A user's own data, as an .npz with x_train, y_train, x_test and y_test."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byzmesh.core.errors import BadInput
+from byzmesh.data.conversion import KEYS, from_arrays
+from byzmesh.data.dataset import Dataset
+
+MAX_BYTES = 16 * 2**30
+_SAVE = "Save it with numpy.savez(path, x_train=..., y_train=..., x_test=..., y_test=...)."
+
+
+def read_npz(path: Path) -> dict[str, NDArray[Any]]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            if archive.zip and sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+                raise MemoryError
+            names = {name.lower(): name for name in archive.files}
+            arrays = {key: np.asarray(archive[names[key]]) for key in KEYS if key in names}
+    except OSError as error:
+        raise BadInput(f"Cannot read the data file {path}: {error.strerror}. Check the path.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise BadInput(f"{path} is truncated, or is not an .npz file. {_SAVE}") from error
+    except ValueError as error:
+        raise BadInput(f"{path} holds an array that cannot be read ({error}). Use numeric arrays.") from error
+    except MemoryError:
+        raise BadInput(f"{path} unpacks to more than 16 GB, or than fits in memory. Save a part of it.") from None
+    if missing := [key for key in KEYS if key not in arrays]:
+        raise BadInput(f"{path} lacks {', '.join(missing)}; it holds {', '.join(names) or 'nothing'}. {_SAVE}")
+    return arrays
+
+
+def load_npz(path: Path) -> Dataset:
+    return from_arrays(read_npz(path), str(path))

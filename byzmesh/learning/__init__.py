@@ -1,0 +1,1 @@
+"""Models, tasks, step sizes and the local step."""

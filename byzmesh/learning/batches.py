@@ -1,0 +1,54 @@
+"""An agent's batches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from agent.runtime.config import AgentConfig
+from byzmesh.core.streams import Draws
+from byzmesh.data.dataset import Samples
+
+
+class Batches:
+    """Each step's batch, drawn uniformly with replacement into buffers that are used again."""
+
+    def __init__(self, shard: Samples, config: AgentConfig) -> None:
+        self._shard, self._task = shard, config.training.task
+        drawn = config.training.batch_size if len(shard) else None
+        size, keys = drawn or len(shard), (config.seed, config.id)
+        self._rows = _draws("batch", len(shard), (size,), *keys) if drawn else None
+        self._margin = max(1, min(shard.x.shape[-2:]) // 8)
+        self._moves = (
+            _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if config.training.augment else None
+        )
+        self._stored = shard[np.zeros(size, np.int64)] if drawn else shard
+        self.x = torch.empty(self._stored.x.shape).numpy()  # torch aligns its buffers the same everywhere
+        self.y = self._stored.y
+        self._task.features(self._stored.x, self.x)
+
+    def load(self, step: int) -> None:
+        if self._rows is not None:
+            rows = self._rows[step]
+            self._shard.x.take(rows, axis=0, out=self._stored.x, mode="clip")  # "raise" would buffer
+            self._shard.y.take(rows, out=self.y, mode="clip")
+        if self._moves is not None:
+            self._task.features(crop_and_flip(self._stored.x, self._moves[step], self._margin), self.x)
+        elif self._rows is not None:
+            self._task.features(self._stored.x, self.x)
+
+
+def crop_and_flip(images: NDArray[Any], moves: NDArray[np.int64], margin: int) -> NDArray[Any]:
+    """Shift each image by up to `margin` black pixels, and mirror half. A move numbers one such choice."""
+    padded = np.pad(images, ((0, 0), (0, 0), (margin, margin), (margin, margin)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, images.shape[2:], axis=(2, 3))
+    mirrored, top, left = np.unravel_index(moves, (2, 2 * margin + 1, 2 * margin + 1))
+    crops = windows[np.arange(len(images)), :, top, left]
+    return np.where(mirrored[:, None, None, None], crops[..., ::-1], crops)
+
+
+def _draws(purpose: str, below: int, shape: tuple[int, ...], seed: int, agent: int) -> Draws:
+    return Draws(lambda rng, steps: rng.integers(below, size=(steps, *shape)), seed, purpose, agent)

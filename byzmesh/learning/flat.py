@@ -1,0 +1,122 @@
+"""A module whose parameters and running statistics are views into one flat vector."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import numpy as np
+import threadpoolctl
+import torch
+from torch import Tensor, nn
+
+from byzmesh.core.devices import ONE_THREAD
+from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
+from byzmesh.core.plugins.registry import MODELS, Choice
+from byzmesh.core.streams import stream
+from byzmesh.data.dataset import Task
+
+_BORN_SINGLE = ONE_THREAD.items() <= os.environ.items() and all(
+    pool["num_threads"] == 1 for pool in threadpoolctl.threadpool_info()
+)
+
+
+class FlatModel:
+    """`vector` holds the trained parameters and then the running statistics. All else stays local."""
+
+    def __init__(self, model: Choice, task: Task, seed: int, device: str = "cpu") -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(stream(seed, "init").integers(2**63)))
+            self.module: nn.Module = MODELS.bind(model)(task.shape, task.classes).to(device)
+        self.is_plugin = MODELS.is_plugin(model.name)
+        self.blamed = partial(blamed, "model", model.name) if self.is_plugin else nullcontext
+        self.trained = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        with self.blamed():
+            changing = _changing(self.module, task, device) if self.is_plugin else {}
+        buffers = dict(self.module.named_buffers())
+        shared = {
+            name: b for name, b in buffers.items() if b.is_floating_point() and ("running_" in name or name in changing)
+        }
+        self.counters = {name: buffer for name, buffer in changing.items() if name not in shared}
+        """What else a user's model changes as it trains. It does not travel, but a checkpoint holds it."""
+        tensors = [*self.trained, *shared.values()]
+        self.parameters = sum(parameter.numel() for parameter in self.trained)
+        self.vector = torch.cat([tensor.detach().flatten() for tensor in tensors])
+        for tensor, view in zip(tensors, views(self.vector, tensors), strict=True):
+            tensor.data = view
+        variances = [b for name, b in self.module.named_buffers() if name.endswith("running_var")]
+        self._variances = None
+        if variances:
+            spans = [torch.arange(v.numel(), device=device) + v.storage_offset() for v in variances]
+            self._variances = torch.cat(spans)
+
+    def mend_variances(self, inbox: Tensor) -> None:
+        """A negative variance is forged, and would give NaN under any rule: use the own instead."""
+        if self._variances is not None:
+            received = inbox[:, self._variances]
+            inbox[:, self._variances] = received.where(received >= 0, self.vector[self._variances])
+
+    @contextmanager
+    def holding(self, candidate: Tensor) -> Iterator[nn.Module]:
+        """The module with another vector in it, for a moment."""
+        own, memory = self.vector.clone(), self.vector.data  # through .data, this does not pass for a rule's own write
+        try:
+            memory.copy_(candidate)
+            yield self.module
+        finally:
+            memory.copy_(own)
+
+
+def _changing(module: nn.Module, task: Task, device: str) -> dict[str, Tensor]:
+    """The buffers that a training batch changes. The others are constants, which no attacker should get to move."""
+    if not (before := {name: buffer.clone() for name, buffer in module.named_buffers()}):
+        return {}
+    with torch.no_grad(), own_random_state():
+        seed_globals(0)
+        module(torch.rand(2, *task.shape).to(device))
+        changed = {name: b for name, b in module.named_buffers() if name in before and not b.equal(before[name])}
+        return {name: buffer.copy_(before[name]) for name, buffer in changed.items()}
+
+
+def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tensor]:
+    parts = torch.split(vector, [tensor.numel() for tensor in like])
+    return [part.view(tensor.shape) for part, tensor in zip(parts, like, strict=True)]
+
+
+@contextmanager
+def numerics(threads: int, deterministic: bool = False, *, own_process: bool = False) -> Iterator[None]:
+    """Fix the threads of torch and of NumPy's BLAS, since their number changes the bits of a sum.
+
+    NumPy also stops warning of overflow: a model that diverges is a result. The caller's own settings
+    come back afterwards. So does its random state, unless the process is ours and has none worth keeping.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with (
+            # Finding the libraries takes as long as the rest of an agent's start.
+            nullcontext()
+            if threads == 1 and _BORN_SINGLE
+            else threadpoolctl.threadpool_limits(threads, user_api="blas"),
+            np.errstate(all="ignore"),
+            nullcontext() if own_process else own_random_state(),
+            _repeatable_kernels() if deterministic else nullcontext(),
+        ):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _repeatable_kernels() -> Iterator[None]:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    before = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
+    torch.set_deterministic_debug_mode("error")
+    torch.backends.cudnn.benchmark = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before[0])
+        torch.backends.cudnn.benchmark = before[1]

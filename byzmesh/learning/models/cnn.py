@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from byzmesh.learning.models import Size, image_shape
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def cnn(shape: Sequence[int], classes: int, *, norm: Literal["group", "batch"] = "group") -> nn.Module:
+    """Two 3×3 convolutions of 16 and 32 channels, each with a norm, ReLU and pooling; then one linear layer."""
+    from torch import nn
+
+    from byzmesh.learning.modules.layers import normed_convolution
+
+    channels, height, width = shape
+    stages = [
+        layer
+        for before, after in ((channels, 16), (16, 32))
+        for layer in (*normed_convolution(before, after, norm), nn.ReLU(), nn.MaxPool2d(2))
+    ]
+    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(32 * (height // 4) * (width // 4), classes))
+
+
+def size(shape: Sequence[int], classes: int, *, norm: str) -> Size:
+    channels, height, width = image_shape(shape, "--model cnn")
+    norms = (16 + 32) * (4 if norm == "batch" else 2)
+    head = (32 * (height // 4) * (width // 4) + 1) * classes
+    return Size(
+        9 * (channels * 16 + 16 * 32) + norms + head,
+        120 * height * width,
+        5000 * height * width,
+        statistics=2 * (16 + 32) * (norm == "batch"),
+    )

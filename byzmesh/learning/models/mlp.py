@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge, Lt
+
+from byzmesh.learning.models import Size
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def mlp(
+    shape: Sequence[int],
+    classes: int,
+    *,
+    hidden: Annotated[int, Ge(1)] = 128,
+    dropout: Annotated[float, Ge(0), Lt(1)] = 0.0,
+) -> nn.Module:
+    """One hidden layer with ReLU."""
+    from torch import nn
+
+    return nn.Sequential(
+        nn.Flatten(), nn.Linear(math.prod(shape), hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, classes)
+    )
+
+
+def size(shape: Sequence[int], classes: int, *, hidden: int, dropout: float) -> Size:
+    entries = (math.prod(shape) + 1) * hidden + (hidden + 1) * classes
+    return Size(entries, math.prod(shape) + 3 * hidden, entries)

@@ -1,0 +1,1 @@
+"""Tasks. A task is a loss and its metrics."""

@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge, Gt, Le
+
+from byzmesh.core.arrays import as_array
+from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
+from byzmesh.rules.geometry import distances, mix, tame_statistics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+def balance(
+    own: Tensor,
+    inbox: Tensor,
+    ctx: RuleContext,
+    *,
+    gamma: Annotated[float, Gt(0)] = 0.3,
+    kappa: Annotated[float, Ge(0)] = 1.0,
+    alpha: Annotated[float, Ge(0), Le(1)] = 0.5,
+) -> Aggregate:
+    """Accept the models within gamma·exp(−kappa·k/K)·‖x‖, and return alpha·x + (1 − alpha)·their mean.
+
+    Fang et al., 2024. If none is accepted, the own model stays.
+    """
+    tame_statistics(own, inbox, ctx)
+    x = as_array(own)[: ctx.parameters]
+    radius = gamma * math.exp(-kappa * ctx.round / ctx.rounds) * math.sqrt(x.dot(x))
+    return blend(own, inbox, [m for m, r in enumerate(distances(inbox, own, ctx)) if r <= radius], alpha, ctx)
+
+
+def blend(own: Tensor, inbox: Tensor, accepted: list[int], alpha: float, ctx: RuleContext) -> Aggregate:
+    weights = [(1 - alpha) / len(accepted) if m in accepted else 0.0 for m in range(len(ctx.weights))]
+    return mix(own, inbox, weights, ctx), weights

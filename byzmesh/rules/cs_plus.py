@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Degree(2, 0, "clips at the smallest distance, and with d ≤ b keeps its own model")
+def cs_plus(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """Clipped sum: scc with the 2b-th largest distance as its radius.
+
+    Gaucher, Dieuleveut and Hendrikx, 2025.
+    """
+    tame_statistics(own, inbox, ctx)
+    far = distances(inbox, own, ctx)
+    tau = 0.0 if len(far) <= ctx.b else min(sorted(far, reverse=True)[: 2 * ctx.b], default=math.inf)
+    weights = clipping(ctx.weights, far, tau)
+    return mix(own, inbox, weights, ctx), weights

@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.ios import scissor
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+@Degree(2, 1, "still keeps one neighbour, which may be an attacker")
+def faba(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """b times, distrust the neighbour farthest from the plain average: ios with equal weights.
+
+    Xia, Tao, Hao and Li, 2019.
+    """
+    d = len(ctx.weights)
+    return scissor(own, inbox, [1 / (d + 1)] * d, ctx)

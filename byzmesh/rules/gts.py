@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Degree(1, 1, "keeps its own model")
+def gts(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """Geometrically trimmed sum: x + Σ w_nm·(x_m − x), without the b farthest neighbours.
+
+    Gaucher, Dieuleveut and Hendrikx, 2025.
+    """
+    tame_statistics(own, inbox, ctx)
+    dropped = farthest_first(distances(inbox, own, ctx))[: ctx.b]
+    weights = [0.0 if m in dropped else w for m, w in enumerate(ctx.weights)]
+    return mix(own, inbox, weights, ctx), weights

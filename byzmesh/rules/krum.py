@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.multi_krum import multi_krum
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+@Degree.of(multi_krum)
+def krum(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """The one model with the least summed squared distance to the d − b − 1 nearest others.
+
+    Blanchard, El Mhamdi, Guerraoui and Stainer, 2017.
+    """
+    return multi_krum(own, inbox, ctx, m=1)

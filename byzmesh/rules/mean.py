@@ -1,0 +1,14 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, RuleContext
+from byzmesh.rules.geometry import mix
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def mean(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """The weighted mean of plain decentralized SGD, with no defence: w_nn·x + Σ w_nm·x_m."""
+    return mix(own, inbox, ctx.weights, ctx)

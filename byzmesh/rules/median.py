@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.trimming import trimmed_mean
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+@Degree(2, 0, "can be steered by the attackers")
+def median(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """The median of the own and the received values, per coordinate.
+
+    Yin, Chen, Ramchandran and Bartlett, 2018. Of an even count it is the mean of the middle two.
+    """
+    return trimmed_mean(own, inbox, len(ctx.weights) // 2, ctx, trim_own=True)

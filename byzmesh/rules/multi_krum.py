@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.geometry import mix, squared_distances, tame_statistics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+@Degree(2, 2, "scores by at least the one nearest model, and may choose an attacker's")
+def multi_krum(own: Tensor, inbox: Tensor, ctx: RuleContext, *, m: Annotated[int, Ge(1)] | None = None) -> Aggregate:
+    """The plain mean of the m models with the best Krum scores; by default d + 1 − b of them.
+
+    Blanchard, El Mhamdi, Guerraoui and Stainer, 2017. A score is the summed squared distance to the
+    d − b − 1 nearest other models. The own model competes too, and wins ties; then the lower id does.
+    """
+    tame_statistics(own, inbox, ctx)
+    apart = squared_distances(own, inbox, ctx)
+    apart.sort(axis=1)
+    n = len(apart)
+    scores = apart[:, 1 : 1 + max(1, n - ctx.b - 2)].sum(axis=1)
+    best = scores.argsort(kind="stable")[: m or max(1, n - ctx.b)].tolist()
+    weights = [(row in best) / len(best) for row in range(1, n)]
+    return mix(own, inbox, weights, ctx), weights

@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+@Degree(1, 1, "keeps its own model")
+def nna(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """Nearest-neighbour averaging: the plain mean of the own model and the d − b nearest to it.
+
+    Farhadkhani et al., 2023.
+    """
+    tame_statistics(own, inbox, ctx)
+    nearest = farthest_first(distances(inbox, own, ctx))[ctx.b :]
+    weights = [(m in nearest) / (len(nearest) + 1) for m in range(len(ctx.weights))]
+    return mix(own, inbox, weights, ctx), weights

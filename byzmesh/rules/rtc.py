@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
+from byzmesh.rules.scc import adaptive_radius
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Degree(1, 1, "keeps its own model")
+def rtc(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """Remove, then clip: drop the b farthest neighbours, and clip the rest at scc's adaptive radius.
+
+    Yang and Ghaderi, 2024. The weight of those dropped goes to the own model.
+    """
+    tame_statistics(own, inbox, ctx)
+    far = distances(inbox, own, ctx)
+    weights = clipping(ctx.weights, far, adaptive_radius(far, ctx))
+    for m in farthest_first(far)[: ctx.b]:
+        weights[m] = 0.0
+    return mix(own, inbox, weights, ctx), weights

@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from annotated_types import Gt
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@Degree(1, 1, "clips as usual, but with tau=adaptive keeps its own model")
+def scc(
+    own: Tensor, inbox: Tensor, ctx: RuleContext, *, tau: Annotated[float, Gt(0)] | Literal["adaptive"] = 0.1
+) -> Aggregate:
+    """Self-centred clipping: x + Σ w_nm·clip(x_m − x, tau). tau=adaptive sets the radius in each round.
+
+    He, Karimireddy and Jaggi, 2022.
+    """
+    tame_statistics(own, inbox, ctx)
+    far = distances(inbox, own, ctx)
+    weights = clipping(ctx.weights, far, adaptive_radius(far, ctx) if isinstance(tau, str) else tau)
+    return mix(own, inbox, weights, ctx), weights
+
+
+def adaptive_radius(far: list[float], ctx: RuleContext) -> float:
+    """τ² = Σ w·r²/B over all but the b farthest, where B is the weight of the b heaviest neighbours."""
+    heaviest = sum(sorted(ctx.weights, reverse=True)[: ctx.b])
+    spread = sum(ctx.weights[m] * far[m] * far[m] for m in farthest_first(far)[ctx.b :])
+    return math.sqrt(spread / heaviest) if heaviest else math.inf

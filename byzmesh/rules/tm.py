@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.median import median
+from byzmesh.rules.trimming import trimmed_mean
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+@Degree(2, 1, "takes the median")
+def tm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    """Trimmed mean: per coordinate, drop the b largest and b smallest received values.
+
+    The rest are averaged with the own value, unweighted (BRIDGE-T; Fang, Yang and Bajwa, 2022).
+    """
+    if len(ctx.weights) > 2 * ctx.b:
+        return trimmed_mean(own, inbox, ctx.b, ctx, trim_own=False)
+    return median(own, inbox, ctx)

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Ge, Gt, Le
+
+from byzmesh.core.arrays import as_array, as_tensor
+from byzmesh.rules.balance import blend
+from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
+from byzmesh.rules.geometry import distances, farthest_first, tame_statistics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@virtual_weights("uniform")
+def ubar(
+    own: Tensor,
+    inbox: Tensor,
+    ctx: RuleContext,
+    *,
+    rho: Annotated[float, Gt(0), Le(1)] = 0.4,
+    alpha: Annotated[float, Ge(0), Le(1)] = 0.5,
+) -> Aggregate:
+    """Of the ⌊rho·d⌋ nearest models, accept those no worse than x on the own batch, or else the best one.
+
+    Guo et al., 2021. Returns alpha·x + (1 − alpha)·their mean. The nearest model is always a candidate.
+    """
+    tame_statistics(own, inbox, ctx)
+    count = max(1, int(rho * len(ctx.weights) + 1e-9))  # 0.29·100 falls just short of 29
+    nearest = sorted(farthest_first(distances(inbox, own, ctx))[-count:])
+    bar, rows = ctx.loss(own), as_array(inbox)
+    losses = {m: loss for m in nearest if math.isfinite(loss := ctx.loss(as_tensor(rows[m])))}
+    accepted = [m for m in losses if losses[m] <= bar] or sorted(losses, key=losses.__getitem__)[:1]
+    return blend(own, inbox, accepted, alpha, ctx)

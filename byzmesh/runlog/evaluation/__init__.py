@@ -1,0 +1,1 @@
+"""From the agents' snapshots to metrics."""

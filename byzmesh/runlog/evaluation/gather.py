@@ -1,0 +1,167 @@
+"""Turn snapshots into cached figures. Any number of readers may do so at any time, or be killed at it."""
+
+from __future__ import annotations
+
+import io
+import os
+import random
+import time
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from byzmesh.core.devices import pick_device
+from byzmesh.core.files import Arrays, read_arrays, replacing, write_record, write_text
+from byzmesh.core.libc import schedule_as
+from byzmesh.learning.flat import FlatModel, numerics
+from byzmesh.runlog.evaluation.evaluator import Evaluator, average
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.journals import Journals
+from byzmesh.runlog.records.metrics import cached
+from byzmesh.runlog.records.samples import run_samples
+from byzmesh.runlog.results.mirror import append
+from byzmesh.runlog.theory.measure import Instruments
+
+POLL_SECONDS = 0.1
+LONGEST_REST_SECONDS = 10.0
+IDLE_FACTOR = 50
+"""However many journals there are, looking for news takes a fiftieth of a core at most."""
+
+
+class Gatherer:
+    def __init__(self, folder: RunFolder, data_dir: Path | None = None) -> None:
+        self.folder, self.plan, self._data_dir = folder, folder.read_plan(), data_dir
+        self.journals = Journals(folder, self.plan)
+        self._tried: dict[int, dict[int, int]] = {}
+        self._shown = -1
+        folder.gathered.path.mkdir(exist_ok=True)
+
+    def gather_newest(self) -> bool:
+        """Deal with the newest round that is new to this reader. False if there is none."""
+        self.journals.refresh()
+        for k, covers in reversed(self.journals.evaluable().items()):
+            if self._tried.get(k) != covers:
+                self._tried[k] = covers
+                self._gather(k, covers)
+                return True
+        return False
+
+    def step(self) -> bool:
+        """Gather one round and prune, if there is one."""
+        if found := self.gather_newest():
+            self.prune()
+            self._show_on_tensorboard()
+        return found
+
+    def gather_all(self) -> None:
+        """Bring the figures and model.pt up to date: the newest first, in case time runs out."""
+        self.gather_newest()
+        saved = self._save_model()
+        while self.gather_newest():
+            pass
+        if saved != self.folder.gathered.rounds()[-1:]:
+            self._save_model()
+        self.prune()
+
+    def gather_shuffled(self) -> None:
+        """In an order of its own, so that several readers seldom meet at one round."""
+        self.journals.refresh()
+        rounds = list(self.journals.evaluable().items())
+        random.Random().shuffle(rounds)
+        for k, covers in rounds:
+            self._gather(k, covers)
+
+    def prune(self) -> None:
+        """Delete the snapshots of cached rounds, except for the newest few."""
+        if (keep := self.plan.settings["keep_snapshots"]) == "all":
+            return
+        older = {k for k in self.folder.gathered.rounds()[: -int(keep)] if self.journals.is_final(k)}
+        stored = older & {k for n in self.plan.honest for k in self.folder.agent_dir(n).snapshots.rounds()}
+        wanted = self.journals.evaluable()
+        # A round that lacks a snapshot, perhaps in the middle of a copy, may still be evaluated again.
+        done = {k for k in stored if (metrics := cached(self.folder, k)) and metrics.covers == wanted.get(k)}
+        for snapshots in (self.folder.agent_dir(n).snapshots for n in self.plan.honest):
+            for k in done.intersection(snapshots.rounds()):
+                snapshots.at(k).unlink(missing_ok=True)
+
+    def _show_on_tensorboard(self) -> None:
+        """Only ever later rounds, since TensorBoard joins points as they come. The rest follow at the end."""
+        newest = max(self.folder.gathered.rounds(), default=-1) if self.plan.settings.get("tensorboard") else -1
+        if newest > self._shown and (evaluation := cached(self.folder, newest)):
+            self._shown = newest
+            append(self.folder.tensorboard, [{"round": newest, **evaluation.average}])
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        device = pick_device(self.plan.settings["eval_device"]) if torch.cuda.is_available() else "cpu"
+        samples = run_samples(self.folder, self.plan, self._data_dir)
+        instruments = (
+            Instruments(self.folder, self.plan, samples, device) if self.plan.settings["diagnostics"] else None
+        )
+        return Evaluator(self.plan, samples, device, instruments)
+
+    def _gather(self, k: int, covers: dict[int, int]) -> None:
+        if (before := cached(self.folder, k)) and before.covers == covers:
+            return
+        models = self._snapshots(k, list(covers))
+        # Read again: another reader may have cached this round, and pruned it, in the meantime.
+        if not models or ((before := cached(self.folder, k)) and not before.covers.keys() <= models.keys()):
+            return
+        covers = {n: covers[n] for n in models}
+        if not (before and before.covers == covers):
+            with numerics(1, self.plan.settings["deterministic"]):
+                write_record(self.folder.gathered.at(k), self._evaluator.evaluate(k, covers, models))
+
+    def _snapshots(self, k: int, agents: list[int]) -> dict[int, Arrays]:
+        files = {n: read_arrays(self.folder.agent_dir(n).snapshots.at(k)) for n in agents}
+        return {n: content[0] for n, content in files.items() if content}
+
+    def _save_model(self) -> list[int]:
+        newest = self.folder.gathered.rounds()[-1:]
+        if not newest or not (last := cached(self.folder, newest[0])):
+            return []
+        models = self._snapshots(last.round, list(last.covers))
+        if len(models) == len(last.covers):
+            flat = FlatModel(self.plan.model, self.plan.data.task, self.plan.seed)
+            flat.vector.copy_(average([torch.from_numpy(snapshot["model"]) for snapshot in models.values()]))
+            content = io.BytesIO()
+            torch.save({key: value.clone() for key, value in flat.module.state_dict().items()}, content)
+            with replacing(self.folder.model) as file:
+                file.write(content.getbuffer())
+        return newest
+
+
+def gather(path: Path, data_dir: Path | None = None) -> None:
+    Gatherer(RunFolder(path), data_dir).gather_all()
+
+
+def assist(path: Path) -> None:
+    Gatherer(RunFolder(path)).gather_shuffled()
+
+
+def follow(path: Path) -> None:
+    """Gather until this process is ended."""
+    gatherer = Gatherer(RunFolder(path))
+    light = gatherer.plan.evaluates_lightly
+    os.nice(10 * light)
+    write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
+    _await_step(gatherer)
+    if light:
+        # A core that runs such a process still counts as idle, so a waking agent is sent there at once.
+        schedule_as("SCHED_IDLE")
+    while True:
+        kept_waiting = _await_step(gatherer)
+        if light:  # even an idle-class process costs the agents: a core that runs it takes no work from another
+            time.sleep(min(kept_waiting, LONGEST_REST_SECONDS))
+
+
+def _await_step(gatherer: Gatherer) -> float:
+    """Gather one round, once there is one. Returns how long that had to wait for a core."""
+    while True:
+        began, used = time.monotonic(), time.process_time()
+        found = gatherer.step()
+        used = time.process_time() - used
+        if found:
+            return max(0.0, time.monotonic() - began - used)
+        time.sleep(max(POLL_SECONDS, IDLE_FACTOR * used))

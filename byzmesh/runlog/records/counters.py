@@ -1,0 +1,64 @@
+"""What an agent counts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import TypeVar
+
+Key = TypeVar("Key")
+
+
+@dataclass
+class Counters:
+    bytes_sent: int = 0
+    tap_bytes_sent: int = 0
+    bytes_received: int = 0
+    compute_seconds: float = 0.0
+    wait_seconds: float = 0.0
+    refused_logins: int = 0
+    skipped: int = 0
+    """Rounds that the agent jumped over, to catch up after an absence."""
+    missed: dict[int, int] = field(default_factory=dict)
+    """By neighbour: rounds for which nothing came in time."""
+    lost: dict[int, int] = field(default_factory=dict)
+    """By neighbour: rounds that a shaped link dropped."""
+    rejected: dict[int, int] = field(default_factory=dict)
+    """By neighbour: rounds in which a message of theirs was refused."""
+    reasons: dict[int, dict[str, int]] = field(default_factory=dict)
+    """By neighbour and reason: messages refused."""
+    kept: dict[int, float] = field(default_factory=dict)
+    """By neighbour: the weight that the rule left it, summed over rounds."""
+    weighed: dict[int, int] = field(default_factory=dict)
+    """By neighbour: the rounds in that sum, which are those with a sound message."""
+    distrusted: dict[int, int] = field(default_factory=dict)
+    """By neighbour: how many of those rounds left it no weight, or under half as much as the best kept neighbour."""
+
+    def __post_init__(self) -> None:
+        self._rejected_in: dict[int, int] = {}
+
+    def reject(self, sender: int, reason: str, k: int) -> None:
+        count(self.reasons.setdefault(sender, {}), reason)
+        if self._rejected_in.get(sender) != k:
+            self._rejected_in[sender] = k
+            count(self.rejected, sender)
+
+    def keep(
+        self, senders: Sequence[int], given: Sequence[float], kept: Sequence[float], valid: Sequence[bool]
+    ) -> None:
+        """Half counts both in weight and as a share of the `given` weight, since rules start from either."""
+        rows = list(compress(zip(senders, kept, given, strict=True), valid))
+        if not rows or not math.isfinite(sum(kept)):
+            return
+        half, half_share = max([row[1] for row in rows]) / 2, max([row[1] / row[2] for row in rows]) / 2
+        for sender, weight, offered in rows:
+            self.kept[sender] = self.kept.get(sender, 0.0) + weight
+            self.weighed[sender] = self.weighed.get(sender, 0) + 1
+            if weight <= 0 or (weight < half and weight < half_share * offered):
+                count(self.distrusted, sender)
+
+
+def count(counter: dict[Key, int], key: Key) -> None:
+    counter[key] = counter.get(key, 0) + 1

@@ -1,0 +1,89 @@
+"""Where things are in a run folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.runtime.config import AgentDir, Series
+from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core.files import Arrays, read_arrays, read_record, write_arrays
+from byzmesh.core.plugins import store
+from byzmesh.data.dataset import Indices
+from byzmesh.runlog.records.plan import Plan
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = path = user_path(path).absolute()
+        self.experiment = path / "experiment.yaml"
+        self.plan = path / "plan.json"
+        self.shards = path / "shards.safetensors"
+        self.agents = path / "agents"
+        self.test_set = path / "test-set"
+        self.validation_set = self.test_set / "validation"
+        self.start = path / "start.safetensors"
+        self.gathered = Series(path / "gathered", ".json")
+        self.gather_pid = self.gathered.path / "pid"
+        self.gather_log = self.gathered.path / "log"
+        self.metrics = path / "metrics.csv"
+        self.agent_metrics = path / "agents.csv"
+        self.trust = path / "trust.csv"
+        self.summary = path / "summary.json"
+        self.model = path / "model.pt"
+        self.report = path / "report.html"
+        self.plugins = path / store.FOLDER
+        self.tensorboard = path / "tensorboard"
+
+    @property
+    def outputs(self) -> list[Path]:
+        """What a reader derives, and can derive again."""
+        return [self.metrics, self.agent_metrics, self.trust, self.summary, self.model, self.report]
+
+    @property
+    def contents(self) -> list[Path]:
+        return [
+            self.experiment,
+            self.plan,
+            self.shards,
+            self.start,
+            self.agents,
+            self.test_set,
+            self.plugins,
+            self.tensorboard,
+            self.gathered.path,
+            *self.outputs,
+        ]
+
+    def agent_dir(self, agent: int) -> AgentDir:
+        return AgentDir(self.agents / str(agent))
+
+    def read_plan(self) -> Plan:
+        if not self.plan.is_file():
+            raise BadInput(f"{self.path} holds no run: it has no plan.json. Name the folder that a run wrote.")
+        store.adopt(self.plugins)
+        return read_record(self.plan, Plan)
+
+    def write_shards(self, shards: list[Indices], held_out: Indices) -> None:
+        named = {str(n): shard for n, shard in enumerate(shards)} | {"validation": held_out}
+        write_arrays(self.shards, {name: indices.astype(np.uint32) for name, indices in named.items()})
+
+    def read_shards(self) -> list[Indices]:
+        """Each agent's indices into the training set."""
+        arrays = _arrays(self.shards)
+        return [arrays[str(n)].astype(np.int64) for n in range(len(arrays) - 1)]
+
+    def read_held_out(self) -> Indices:
+        return _arrays(self.shards)["validation"].astype(np.int64)
+
+    def read_start(self) -> NDArray[np.float32] | None:
+        """The starting model, if `--init` gave one."""
+        return _arrays(self.start)["model"] if self.start.exists() else None
+
+
+def _arrays(path: Path) -> Arrays:
+    if (content := read_arrays(path)) is None:
+        raise BadInput(f"{path} is missing or damaged. Restore it from a copy, or start a new run.")
+    return content[0]

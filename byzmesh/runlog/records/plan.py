@@ -1,0 +1,134 @@
+"""The record of what was drawn for a run: plan.json."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import with_config
+
+from byzmesh.core.files import STORED
+from byzmesh.core.plugins.registry import Choice
+from byzmesh.data.dataset import Task
+
+Edges = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class AgentPlan:
+    """One agent's place in the run."""
+
+    id: int
+    role: Literal["honest", "byzantine"]
+    attack: Choice | None
+    present: bool
+    """False under the `absent` control."""
+    weights: dict[int, float]
+    """The weight on each neighbour, in id order. The rest is the agent's own."""
+    tolerance: int
+    tapped: list[int]
+    """Honest agents that send to this attacker without being its neighbours."""
+    class_counts: list[int]
+    on_wire: bool = False
+    """Its attack breaks the protocol on purpose."""
+    leaves_at: int | None = None
+    """The round from which it is absent."""
+
+    @property
+    def samples(self) -> int:
+        return sum(self.class_counts)
+
+
+@dataclass(frozen=True)
+class Data:
+    """Enough to find the same data again, and to know that it is the same."""
+
+    choice: Choice
+    name: str
+    folder: str | None
+    split: str
+    fingerprint: str
+    task: Task
+    class_names: list[str]
+    test_counts: list[int]
+    item_bytes: int
+    """Per stored feature."""
+    wanted: int
+    """How many training samples were asked for, which sets the size of synthetic data."""
+
+
+@dataclass(frozen=True)
+class Rewiring:
+    every: int
+    family: Choice | None
+    """None for a graph from a file."""
+    graphs: list[Edges]
+    """One for each `every` rounds, absent agents included."""
+
+    @property
+    def every_edge(self) -> Edges:
+        return sorted({edge for edges in self.graphs for edge in edges})
+
+
+@with_config(STORED)
+@dataclass(frozen=True)
+class Plan:
+    """Seats, edges and λ are those of the first graph."""
+
+    settings: dict[str, Any]
+    """Every setting of the experiment, with the derived ones filled in."""
+    data: Data
+    model: Choice
+    schedule: Choice
+    edges: Edges
+    agents: list[AgentPlan]
+    spectral_gap: float
+    max_drift: int
+    """The most rounds by which two agents can drift apart."""
+    warnings: list[str]
+    rule: Choice | None = None
+    """None in plans from before there were plug-ins."""
+    derived: list[str] = field(default_factory=list)
+    """The settings that were not given."""
+    rewiring: Rewiring | None = None
+    names: list[str] = field(default_factory=list)
+    """The agents' names in the graph file, where those are not their ids."""
+    codes: list[str] = field(default_factory=list)
+    """The code of every plug-in, as it is named in the run's plugins folder."""
+
+    def edges_at(self, k: int) -> Edges:
+        return self.rewiring.graphs[max(0, k) // self.rewiring.every] if self.rewiring else self.edges
+
+    @cached_property
+    def every_edge(self) -> Edges:
+        return self.rewiring.every_edge if self.rewiring else self.edges
+
+    @cached_property
+    def honest(self) -> list[int]:
+        return [agent.id for agent in self.agents if agent.role == "honest"]
+
+    @cached_property
+    def byzantine(self) -> list[int]:
+        return [agent.id for agent in self.agents if agent.role == "byzantine"]
+
+    @cached_property
+    def present(self) -> list[int]:
+        return [agent.id for agent in self.agents if agent.present]
+
+    @property
+    def rounds(self) -> int:
+        return int(self.settings["rounds"])
+
+    @property
+    def seed(self) -> int:
+        return int(self.settings["seed"])
+
+    @property
+    def evaluates_lightly(self) -> bool:
+        """Then evaluating can yield to the agents. Heavy evaluations would starve, and snapshots fill the disk."""
+        return self.model.name == "softmax" and self.settings["keep_snapshots"] == "all"
+
+    @property
+    def cooperates(self) -> bool:
+        return bool(self.settings["rule"] != "none")

@@ -1,0 +1,49 @@
+"""When to stop waiting for agents that have not closed their journals."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from agent.transport.failures import Stopwatch
+from byzmesh.runlog.records.journals import Journals
+
+STALE_SECONDS = 10.0
+
+
+class StallDetector:
+    """Agents touch their journals while they live, and write to them only as they complete rounds."""
+
+    def __init__(self, journals: Journals) -> None:
+        self._journals = journals
+        self._watch = Stopwatch(longest_tick=1.0)
+        self._touched, self._grown = _Change(), _Change()
+
+    def overdue(self, open_agents: list[int]) -> bool:
+        """Whether all of these agents have stopped for good. Call it every second or so."""
+        now, settings = self._watch.tick(), self._journals.plan.settings
+        statuses = [self._journals.statuses[n] for n in open_agents]
+        untouched = self._touched.since([_modified(status.path) for status in statuses], now)
+        unwritten = self._grown.since([status.offset for status in statuses], now)
+        if not (finished := self._journals.finished()):
+            return untouched > max(STALE_SECONDS, float(settings["start_timeout"]))
+        # Others have finished, so these are stragglers: stopped, or alive and stuck.
+        patience = max(float(status.end.get("patience", 0)) for status in finished)
+        stale = max(STALE_SECONDS, 2 * float(settings["round_timeout"] or 0))
+        return untouched > stale or unwritten > stale + 2 * patience
+
+
+class _Change:
+    value: object = None
+    at = 0.0
+
+    def since(self, value: object, now: float) -> float:
+        if value != self.value:
+            self.value, self.at = value, now
+        return now - self.at
+
+
+def _modified(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0

@@ -1,0 +1,1 @@
+"""Plots and pages, for one run and for studies of many."""

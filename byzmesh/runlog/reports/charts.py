@@ -1,0 +1,119 @@
+"""The report's pictures, as SVG. Colours are Okabe and Ito's, and never the only cue."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from byzmesh.runlog.records.plan import Plan
+
+BLUE, RED, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#9AA0A6"
+LINES = ((BLUE, "-"), (RED, "--"), (GREEN, ":"))
+STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "byzmesh",
+    "text.parse_math": False,  # a class name may hold a dollar sign
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+SYMBOLS = {"sigma2": "σ²", "delta2": "δ²", "rho": "contraction ρ"}
+Rows = Sequence[dict[str, Any]]
+
+
+@contextmanager
+def quiet_fonts() -> Iterator[None]:
+    """A glyph that matplotlib lacks does not matter: the browser draws the text, with its own fonts."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        yield
+
+
+@matplotlib.rc_context(STYLE)
+def class_mix(plan: Plan) -> str:
+    counts = np.array([agent.class_counts for agent in plan.agents])
+    figure = Figure(figsize=(5.2, 4.2))
+    axes = figure.add_axes((0.2, 0.19, 0.7, 0.78))
+    mixes = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    image = axes.imshow(mixes, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
+    figure.colorbar(image, format=FuncFormatter(percent), fraction=0.06)
+    axes.set(xlabel="class", ylabel="agent (samples)")
+    if len(plan.agents) <= 25:
+        names = [f"{'■ ' * (agent.role == 'byzantine')}{agent.id} ({agent.samples:,})" for agent in plan.agents]
+        axes.set_yticks(range(len(names)), names, size=9)
+        for n in plan.byzantine:
+            axes.get_yticklabels()[n].set_color(RED)
+    if len(names := [name[:10] for name in plan.data.class_names]) <= 25:
+        tilt: dict[str, Any] = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 2 else {}
+        axes.set_xticks(range(len(names)), names, size=9, **tilt)
+    return as_url(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def curves(rows: Rows, names: Sequence[str]) -> str:
+    figure, axes = _axes(names[0], [row[name] for row in rows for name in names])
+    for name, (colour, style) in zip(names, LINES, strict=False):
+        _line(axes, rows, name, color=colour, linestyle=style, label=SYMBOLS.get(name, name.replace("_", " ")))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=9, columnspacing=1)
+    return as_url(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def own_curves(rows: Rows, name: str) -> str:
+    """One thin line per honest agent."""
+    figure, axes = _axes(name, [row[name] for row in rows])
+    by_agent: dict[int, list[dict[str, Any]]] = {}
+    for row in rows:
+        by_agent.setdefault(row["agent"], []).append(row)
+    for own in by_agent.values():
+        _line(axes, own, name, color=BLUE, linewidth=1, alpha=0.6)
+    axes.set_title(f"each agent's own {name.replace('_', ' ')}", size=9)
+    return as_url(figure)
+
+
+def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5.2, 3.1))
+    axes = figure.add_axes((0.13, 0.16, 0.83, 0.72), xlabel="round")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.grid(alpha=0.25)
+    if name.endswith(("accuracy", "distrusted")):
+        axes.yaxis.set_major_formatter(percent)
+    elif name.endswith(("loss", "consensus_error", "optimization_error", "sigma2")):
+        widen(axes, values)
+    return figure, axes
+
+
+def widen(axes: Axes, values: Sequence[float | None]) -> None:
+    """Take a log scale if the values span more than two powers of ten."""
+    if (positive := [value for value in values if value and value > 0]) and max(positive) > 100 * min(positive):
+        axes.set_yscale("log", nonpositive="mask")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+
+
+def _line(axes: Axes, rows: Rows, name: str, **style: Any) -> None:
+    values = np.array([row[name] for row in rows], dtype=float)
+    axes.plot([row["round"] for row in rows], values, marker="o" if len(rows) < 4 else "", **style)
+
+
+def percent(value: float, position: float | None = None) -> str:
+    return f"{round(100 * value, 6):g}%"
+
+
+def as_url(figure: Figure) -> str:
+    """As a data URL: inside an <img>, nothing in a picture can run."""
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()

@@ -1,0 +1,96 @@
+"""Runs side by side."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from byzmesh.runlog.records.metrics import METRICS, show
+from byzmesh.runlog.reports import study_charts
+from byzmesh.runlog.reports.charts import STYLE, as_url, percent, quiet_fonts, widen
+from byzmesh.runlog.reports.study_page import Part, page
+from byzmesh.runlog.results.outputs import Outputs
+from byzmesh.runlog.results.stats import Row, plain
+
+MOST_IN_A_NAME = 3
+CURVES = [name for name in METRICS if name != "label_shift"]
+
+
+class Comparison:
+    def __init__(self, runs: Mapping[Path, Outputs]) -> None:
+        root = os.path.commonpath(list(runs))
+        self.runs = {os.path.relpath(path, root): outputs for path, outputs in runs.items()}
+        plans = [outputs.plan for outputs in runs.values()]
+        # A setting that an older run lacks did not exist yet, so it is no difference.
+        shared = [key for key in plans[0].settings if key != "data_dir" and all(key in plan.settings for plan in plans)]
+        self.differing = [key for key in shared if len({json.dumps(plan.settings[key]) for plan in plans}) > 1]
+        self._given = [
+            key
+            for key in self.differing
+            if key == "rule" or not all(key in plan.derived or not plan.settings[key] for plan in plans)
+        ]
+        self.notes = [
+            f"{name} is {status}." for name, run in self.runs.items() if (status := run.summary["status"]) != "finished"
+        ]
+        if len({plan.data.fingerprint for plan in plans}) > 1:
+            self.notes.append("These runs were not tested on the same data.")
+        if len({run.summary["round"] for run in runs.values()}) > 1:
+            self.notes.append("These runs end at different rounds.")
+
+    def table(self, names: Sequence[str]) -> list[Row]:
+        return [
+            {"run": self._label(name), "round": run.summary["round"]}
+            | {key: show(key, run.summary[key]) for key in names}
+            for name, run in self.runs.items()
+        ]
+
+    def page(self) -> str:
+        settings = [
+            {"setting": key} | {name: _text(run.plan.settings[key]) for name, run in self.runs.items()}
+            for key in self.differing
+        ]
+        with matplotlib.rc_context(STYLE), quiet_fonts():
+            picture = as_url(self._curves())
+        parts = [
+            Part(
+                "Curves", "The average honest model. Local accuracy is the mean over the agents' own models.", picture
+            ),
+            Part("Last evaluated round", "One seed each: for intervals, use a sweep.", rows=self.table(CURVES)),
+            Part("What differs", "All other settings are equal." if settings else "No setting does.", rows=settings),
+        ]
+        return page(f"{len(self.runs)} runs compared", [], parts, self.notes)
+
+    def _label(self, name: str) -> str:
+        settings = self.runs[name].plan.settings
+        told = ", ".join(f"{key} {_text(settings[key])}" for key in self._given)
+        return f"{name} ({told})" if 0 < len(self._given) <= MOST_IN_A_NAME else name
+
+    def _curves(self) -> Figure:
+        figure = Figure(figsize=(11, 5.6 + 0.1 * len(self.runs)), layout="constrained")
+        for key, axes in zip(CURVES, figure.subplots(2, len(CURVES) // 2).flat, strict=True):
+            for (name, run), style in zip(self.runs.items(), study_charts.styles(list(self.runs)), strict=True):
+                values = [float("nan") if row[key] is None else row[key] for row in run.metrics]
+                style["marker"] *= len(values) < 4
+                # matplotlib leaves a label that starts with _ out of the legend.
+                axes.plot([row["round"] for row in run.metrics], values, label=f" {self._label(name)}", **style)
+            axes.set(title=key.replace("_", " "), xlabel="round")
+            axes.title.set_size(10)
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+            axes.grid(alpha=0.25)
+            if key.endswith("accuracy"):
+                axes.yaxis.set_major_formatter(percent)
+            elif key.endswith(("loss", "consensus_error")):
+                widen(axes, [row[key] for run in self.runs.values() for row in run.metrics])
+        study_charts.finish(figure)
+        return figure
+
+
+def _text(value: Any) -> str:
+    return " ".join(map(str, value)) or "none" if isinstance(value, list) else plain(value) or "auto"

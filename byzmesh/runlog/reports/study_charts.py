@@ -1,0 +1,129 @@
+"""Charts of means over seeds. Call them inside `matplotlib.rc_context(runlog.charts.STYLE)`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from byzmesh.runlog.reports.charts import percent
+from byzmesh.runlog.results.stats import Estimate, Row, grouped, over_seeds, plain
+
+SHOWN = ("gap", "generalization_error", "test_loss", "test_accuracy")
+"""A gap never stands without its loss and accuracy: an attack can shrink it by stopping the learning."""
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES, MARKERS = ("-", "--", "-.", ":"), "osD^vP"
+Series = Mapping[str, Sequence[Row]]
+
+
+def panels(titles: Sequence[str], extra_height: float = 0.0) -> tuple[Figure, Any]:
+    """A row of the four figures for each title."""
+    figure = Figure(figsize=(11, 2.5 * len(titles) + 0.45 + extra_height), layout="constrained")
+    grid = figure.subplots(len(titles), len(SHOWN), squeeze=False)
+    for title, row in zip(titles, grid, strict=True):
+        row[0].set_ylabel(title, weight="bold", wrap=True)
+        for name, axes in zip(SHOWN, row, strict=True):
+            axes.set_title(name.replace("_", " "), size=10)
+            axes.grid(alpha=0.25)
+            if name.endswith("accuracy"):
+                axes.yaxis.set_major_formatter(percent)
+    return figure, grid
+
+
+def finish(figure: Figure) -> None:
+    """Add one legend for all panels, and cut off what wide intervals drew outside the possible values."""
+    for axes in figure.axes:
+        low, high = axes.get_ylim()
+        if axes.get_title().endswith(("accuracy", "loss")) and axes.get_yscale() == "linear":
+            axes.set_ylim(max(low, 0), min(high, 1) if axes.get_title().endswith("accuracy") else high)
+    entries = {
+        text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        columns = max(1, min(len(entries), 110 // (max(map(len, entries)) + 8)))
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
+def draw_curves(row: Sequence[Axes], series: Series, order: Sequence[str] = ()) -> None:
+    """Over rounds, with the interval as a band. `order` gives each series the same look in every row."""
+    for name, axes in zip(SHOWN, row, strict=True):
+        for (text, rows), style in zip(series.items(), styles(series, order), strict=True):
+            points = {k: over_seeds(some, name) for (k,), some in sorted(grouped(rows, ["round"]).items())}
+            band(axes, points, label=text, color=style["color"], linestyle=style["linestyle"])
+        axes.set_xlabel("round")
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+
+
+def band(axes: Axes, points: Mapping[int, Estimate], **style: Any) -> None:
+    axes.plot(list(points), [each.mean for each in points.values()], **style)
+    lows, highs = [each.low for each in points.values()], [each.high for each in points.values()]
+    axes.fill_between(list(points), lows, highs, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def draw_points(row: Sequence[Axes], series: Series, key: str, joined: bool, references: Series | None = None) -> None:
+    """Final figures against the values of `key`, with error bars. References are level lines with bands."""
+    values = list(dict.fromkeys(each[key] for rows in series.values() for each in rows))
+    for name, axes in zip(SHOWN, row, strict=True):
+        for position, ((text, rows), style) in enumerate(zip(series.items(), styles(series), strict=True)):
+            points = {values.index(value): over_seeds(some, name) for (value,), some in grouped(rows, [key]).items()}
+            x = np.array(list(points)) + (0.07 if joined else 0.18) * (position - (len(series) - 1) / 2)
+            style |= {"markersize": 4.5, "linewidth": 1.2} | ({} if joined else {"linestyle": ""})
+            axes.errorbar(
+                x, [p.mean for p in points.values()], [p.margin for p in points.values()], label=text, **style
+            )
+        for (text, rows), (colour, dash) in zip(
+            (references or {}).items(), (("0.1", "--"), ("0.45", ":")), strict=False
+        ):
+            if not math.isnan((level := over_seeds(rows, name)).mean):
+                axes.axhline(level.mean, color=colour, linestyle=dash, linewidth=1.3, label=text)
+                axes.axhspan(level.low, level.high, color=colour, alpha=0.1, linewidth=0)
+        axes.set_xticks(range(len(values)), list(map(plain, values)), rotation=0 if joined else 20)
+
+
+def heat_map(rows: Sequence[Row], name: str = "test_accuracy") -> Figure:
+    """Rules by attacks, and each rule's worst case. An attack under which a rule diverged is its worst."""
+    cells = {pair: over_seeds(some, name) for pair, some in grouped(rows, ["rule", "attack"]).items()}
+    rules, attacks = (list(dict.fromkeys(pair[axis] for pair in cells)) for axis in (0, 1))
+    table: list[list[Estimate | None]] = [[cells.get((rule, attack)) for attack in attacks] for rule in rules]
+    for line in table:
+        line.append(min(filter(None, line), key=lambda each: -math.inf if math.isnan(each.mean) else each.mean))
+    crowded = len(attacks) > 8
+    wide, high = (0.52, 0.36) if crowded else (1.25, 0.5)
+    figure = Figure(figsize=(2.2 + wide * (len(attacks) + 1), 1.0 + crowded + high * len(rules)), layout="constrained")
+    axes = figure.subplots()
+    means = np.array([[each.mean if each else math.nan for each in line] for line in table])
+    axes.imshow(means, cmap="cividis", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    for (i, j), mean in np.ndenumerate(means):
+        each = table[i][j]
+        text = "" if each is None else "diverged" if math.isnan(mean) else f"{mean:.1%}"
+        text += f"\n± {each.margin:.1%}" if each and not math.isnan(each.margin) else ""
+        text = text.replace("%", "").replace("diverged", "div.") if crowded else text
+        weight = "bold" if j == len(attacks) else "normal"
+        axes.text(
+            j,
+            i,
+            text,
+            ha="center",
+            va="center",
+            size=9 - 1.5 * crowded,
+            weight=weight,
+            color="white" if mean < 0.55 else "black",
+        )
+    axes.axvline(len(attacks) - 0.5, color="white", linewidth=5)
+    names = [*(attack or "no attack" for attack in attacks), "worst case"]
+    tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded or max(map(len, names)) > 14 else {}
+    axes.set_xticks(range(len(names)), names, rotation_mode="anchor", **tilt)
+    axes.set_yticks(range(len(rules)), rules)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+def styles(series: Collection[str], order: Sequence[str] = ()) -> list[dict[str, Any]]:
+    looks = dict(zip(order or series, zip(cycle(COLOURS), cycle(DASHES), cycle(MARKERS)), strict=False))
+    return [dict(zip(("color", "linestyle", "marker"), looks[text], strict=True)) for text in series]

@@ -1,0 +1,27 @@
+"""A study's report.html."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from byzmesh.core.files import write_text
+from byzmesh.runlog.reports.run_page import template
+from byzmesh.runlog.results.stats import Row
+
+
+@dataclass(frozen=True)
+class Part:
+    heading: str
+    caption: str
+    picture: str = ""
+    rows: Sequence[Row] = ()
+
+
+def page(title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequence[str] = ()) -> str:
+    return template("study.html").render(title=title, intro=intro, parts=parts, notes=notes)
+
+
+def write_page(path: Path, title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequence[str] = ()) -> None:
+    write_text(path, page(title, intro, parts, notes))

@@ -1,0 +1,68 @@
+"""What a sweep's report shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import matplotlib
+
+from byzmesh.runlog.reports import study_charts
+from byzmesh.runlog.reports.charts import STYLE, as_url
+from byzmesh.runlog.reports.study_page import Part
+from byzmesh.runlog.results.stats import Row, grouped, label, over_seeds, plain
+
+MOST_CHARTS = 24
+MOST_LINES = 7
+
+
+def final_table(results: Sequence[Row], axes: Sequence[str]) -> list[Row]:
+    return [
+        {
+            **dict(zip(axes, map(plain, point), strict=True)),
+            "seeds": len(rows),
+            **{name: over_seeds(rows, name).text(name) for name in study_charts.SHOWN},
+        }
+        for point, rows in grouped(results, axes).items()
+    ]
+
+
+def parts(results: Sequence[Row], curves: Sequence[Row], axes: Sequence[str], tuned: Sequence[str]) -> list[Part]:
+    caption = (
+        "The average honest model at the last round: the mean over seeds, and its 95% interval. Under the rule none, "
+        "the mean of the agents' own models. n/a marks a setting in which a seed diverged."
+    )
+    table = Part("Final figures", caption, rows=final_table(results, [*axes, *tuned]))
+    with matplotlib.rc_context(STYLE):
+        has_curves = len({row["round"] for row in curves}) > 2
+        return [*_heat_maps(results, axes), table, *(_curves(curves, axes) if has_curves else ())]
+
+
+def _heat_maps(results: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:
+    if {"rule", "attack"} <= set(axes):
+        others = [key for key in axes if key not in ("rule", "attack", "byz")]
+        others += ["byz"] * (len({row["byz"] for row in results} - {0}) > 1)
+        for point, rows in list(grouped(results, others).items())[:MOST_CHARTS]:
+            caption = "Test accuracy of each rule under each attack. A rule is only as good as its worst case."
+            heading = ": ".join(filter(None, ["Rules against attacks", label(others, point)]))
+            yield Part(heading, caption, as_url(study_charts.heat_map(rows)))
+            caption = "The same for the agents' own models. The average can look fine while every agent is isolated."
+            yield Part("", caption, as_url(study_charts.heat_map(rows, "local_test_accuracy")))
+
+
+def _curves(curves: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:
+    """The last axes tell lines apart, as many as stay legible. The others get a row each."""
+    split = next((i for i in range(len(axes)) if len(grouped(curves, axes[i:])) <= MOST_LINES), max(0, len(axes) - 1))
+    facets, lines = list(grouped(curves, axes[:split]).items()), axes[split:]
+    order = [label(lines, point) for point in grouped(curves, lines)]
+    figure, grid = study_charts.panels([label(axes[:split], point) for point, _ in facets[:MOST_CHARTS]])
+    for row, (_, rows) in zip(grid, facets, strict=False):
+        study_charts.draw_curves(
+            row, {label(lines, point): some for point, some in grouped(rows, lines).items()}, order
+        )
+    study_charts.finish(figure)
+    caption = (
+        "Means over seeds, with 95% intervals as bands. The gap is test loss minus train loss; the generalization "
+    )
+    caption += "error is the same, with the test classes weighted as the honest agents hold them."
+    caption += f" The first {MOST_CHARTS} of {len(facets)} rows: curves.csv has all." * (len(facets) > MOST_CHARTS)
+    yield Part("Curves", caption, as_url(figure))

@@ -1,0 +1,106 @@
+"""A run in words, the same for the terminal and for the report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from byzmesh.runlog.records.plan import Plan
+
+
+def listing(ids: Iterable[object], most: int = 12) -> str:
+    items = list(map(str, ids))
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def setup(plan: Plan) -> dict[str, str]:
+    settings, agents = plan.settings, plan.agents
+    honest = [agents[n] for n in plan.honest]
+    degrees = span([len(agent.weights) for agent in honest])
+    topology = settings["topology"] + (f" (p = {settings['p']})" if settings["topology"] == "er" else "")
+    partition = settings["partition"] + (f" (β = {settings['beta']:g})" if "dirichlet" in settings["partition"] else "")
+    named = plan.names and not all(name.isdigit() for name in plan.names)
+    return {
+        "graph": f"{topology}, {len(agents)} agents, {len(plan.edges)} edges, honest degree {degrees}, "
+        f"λ = {plan.spectral_gap:.3f}" + (f"; redrawn every {plan.rewiring.every:,} round(s)" if plan.rewiring else ""),
+        **({"names": listing(f"{n} is {name}" for n, name in enumerate(plan.names))} if named else {}),
+        "attackers": _attackers(plan),
+        "rule": f"{settings['rule']}, tolerance b = {span([agent.tolerance for agent in honest])}",
+        "data": f"{plan.data.name}, {settings['split']} split, {partition}, "
+        f"{span([agent.samples for agent in honest])} samples per honest agent",
+        "training": f"{settings['model']}, {plan.rounds:,} rounds, batch {settings['batch_size']}, "
+        f"lr {settings['lr']:g} ({settings['schedule']}), l2 {settings['l2']:g}, seed {plan.seed}" + _extras(settings),
+        "transport": ", ".join([settings["transport"], *["encrypted"] * settings["encrypt"], *settings["link"]]),
+    }
+
+
+def sentences(plan: Plan) -> list[str]:
+    return [" ".join(f"{name.capitalize()}: {text}." for name, text in setup(plan).items())]
+
+
+def faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """One row per sender that honest agents missed, lost or refused, with their counts summed."""
+    rows: dict[int, Counter[str]] = {}
+    reasons: dict[int, Counter[str]] = {}
+    for agent in summary["agents"]:
+        if agent["role"] == "honest":
+            for kind in ("missed", "lost", "rejected"):
+                for sender, rounds in agent[kind].items():
+                    rows.setdefault(int(sender), Counter())[kind] += rounds
+            for sender, counts in agent["reasons"].items():
+                reasons.setdefault(int(sender), Counter()).update(counts)
+    return [
+        {
+            "sender": sender,
+            "role": summary["agents"][sender]["role"],
+            **{kind: rows[sender][kind] for kind in ("missed", "lost", "rejected")},
+            "reasons": why(reasons.get(sender, {})),
+        }
+        for sender in sorted(rows)
+    ]
+
+
+def distrust(summary: dict[str, Any]) -> str:
+    """Empty if the rule reports no weights."""
+    if not (trust := summary["trust"]):
+        return ""
+    shares = [
+        f"{value:.1%} of the {whose} messages"
+        for whose, key in (("attackers'", "byzantine_distrusted"), ("honest", "honest_distrusted"))
+        if (value := trust[key]) is not None
+    ]
+    wrongly = "" if trust["wrongly"] is None else f" {trust['wrongly']:.1%} of its distrust fell on honest agents."
+    return f"The rule distrusted {' and '.join(shares)}.{wrongly}"
+
+
+def why(reasons: dict[str, int]) -> str:
+    return ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
+
+
+def _extras(settings: dict[str, Any]) -> str:
+    extras = {
+        f"momentum {settings['momentum']:g}": settings["momentum"],
+        f"{settings['local_steps']} local steps": settings["local_steps"] > 1,
+        f"starting from {settings['init']}": settings["init"] is not None,
+        f"validation {settings['validation']:g}": settings["validation"],
+        "crop and flip": settings["augment"],
+        f"on {settings['device']}": settings["device"] != "cpu",
+        f"evaluated on at most {settings['eval_samples']} samples per set": settings["eval_samples"],
+    }
+    return "".join(f", {text}" for text, shown in extras.items() if shown)
+
+
+def _attackers(plan: Plan) -> str:
+    by_attack: dict[str, list[int]] = {}
+    for n in plan.byzantine:
+        by_attack.setdefault(str(plan.agents[n].attack), []).append(n)
+    if not by_attack:
+        return "none"
+    taps = sum(len(agent.tapped) for agent in plan.agents)
+    attacks = "; ".join(f"{listing(ids)}: {attack}" for attack, ids in by_attack.items())
+    return f"{attacks} ({plan.settings['knowledge']}, {taps} tap{'s' * (taps != 1)})"
+
+
+def span(values: list[int]) -> str:
+    return f"{min(values):,}" if min(values) == max(values) else f"{min(values):,} to {max(values):,}"

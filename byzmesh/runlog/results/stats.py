@@ -1,0 +1,100 @@
+"""Means over seeds with their 95% intervals, and paired differences."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from byzmesh.runlog.records.metrics import show
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """NaN stands for what is unknown: the interval of one value, or the mean of a run that diverged."""
+
+    mean: float
+    margin: float
+    count: int
+
+    @property
+    def low(self) -> float:
+        return self.mean - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.mean + self.margin
+
+    @property
+    def verdict(self) -> str:
+        """On the claim that the true value is above 0."""
+        return "supported" if self.low > 0 else "not supported" if self.high < 0 else "inconclusive"
+
+    def text(self, name: str = "") -> str:
+        if math.isnan(self.mean):
+            return "n/a"
+        return show(name, self.mean) + ("" if math.isnan(self.margin) else f" ± {show(name, self.margin)}")
+
+
+def estimate(values: Iterable[float | None]) -> Estimate:
+    """Student's t. One missing value voids the mean: dropping the seeds that diverged would flatter it."""
+    numbers = [math.nan if value is None else value for value in values]
+    if not numbers or not all(map(math.isfinite, numbers)):
+        return Estimate(math.nan, math.nan, len(numbers))
+    if len(numbers) == 1:
+        return Estimate(numbers[0], math.nan, 1)
+    from scipy.special import stdtrit
+
+    error = statistics.stdev(numbers) / math.sqrt(len(numbers))
+    return Estimate(statistics.fmean(numbers), float(stdtrit(len(numbers) - 1, 0.975)) * error, len(numbers))
+
+
+def metric_of(row: Row, name: str) -> float | None:
+    """Without cooperation nobody holds the average model, so the agents' own figures stand in for it."""
+    value: float | None = row.get(f"local_{name}", row[name]) if row["rule"] == "none" else row[name]
+    return value
+
+
+def over_seeds(rows: Iterable[Row], name: str) -> Estimate:
+    return estimate(metric_of(row, name) for row in rows)
+
+
+def paired(contrasts: Sequence[tuple[Sequence[Row], Sequence[Row]]], name: str) -> Estimate:
+    """First minus second, seed by seed. Several contrasts are averaged within a seed, since they share its draws."""
+    sides = [[{row["seed"]: metric_of(row, name) for row in side} for side in contrast] for contrast in contrasts]
+    seeds = sorted(set.intersection(*(set(side) for pair in sides for side in pair))) if sides else []
+    return estimate(estimate(_minus(a[seed], b[seed]) for a, b in sides).mean for seed in seeds)
+
+
+def grouped(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
+    """In the order of first appearance."""
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return groups
+
+
+def having(rows: Iterable[Row], **values: Any) -> list[Row]:
+    return [row for row in rows if all(row[key] == value for key, value in values.items())]
+
+
+def label(keys: Sequence[str], values: Sequence[Any]) -> str:
+    symbols = {"beta": "β", "samples": "Z"}
+    parts = [
+        str(value) if key in ("rule", "attack", "partition") else f"{symbols.get(key, key)} = {plain(value)}"
+        for key, value in zip(keys, values, strict=True)
+        if value is not None
+    ]
+    return ", ".join(parts)
+
+
+def plain(value: Any) -> str:
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _minus(a: float | None, b: float | None) -> float | None:
+    return None if a is None or b is None else a - b

@@ -1,0 +1,142 @@
+"""The facts of a run and its status, from the journals and the cached figures alone."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from byzmesh.core.files import FORMAT
+from byzmesh.runlog.records.counters import Counters
+from byzmesh.runlog.records.journals import AgentStatus, Journals
+from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS, VALIDATION, Evaluation
+from byzmesh.runlog.records.plan import AgentPlan, Plan
+from byzmesh.runlog.results.describe import listing
+from byzmesh.runlog.results.trust import verdicts
+from byzmesh.runlog.theory.theorems import diagnose
+
+Facts = dict[str, Any]
+
+
+def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], trust: list[Facts]) -> Facts:
+    last = evaluations[-1] if evaluations else None
+    agents = [_agent(planned, journals.statuses.get(planned.id), last) for planned in plan.agents]
+    for agent, name in zip(agents, plan.names, strict=False):
+        agent["name"] = name
+    paces = [status.ms_per_round for status in journals.honest.values() if status.ms_per_round]
+    return {
+        "format": FORMAT,
+        "status": _status(plan, agents, last),
+        "dataset": plan.data.name,
+        "transport": plan.settings["transport"],
+        "rule": plan.settings["rule"],
+        "round": last.round if last else None,
+        **{name: last.average[name] if last else None for name in METRICS},
+        **{name: last.average[name] for name in VALIDATION if last and name in last.average},
+        "covers": list(last.covers) if last else [],
+        "model_sha256": last.model_sha256 if last else None,
+        "ms_per_round": statistics.median(paces) if paces else None,
+        "lambda": plan.spectral_gap,
+        "warnings": plan.warnings,
+        "notes": list(_notes(plan, agents, journals, evaluations)),
+        "trust": verdicts(trust),
+        "diagnostics": diagnose(plan, evaluations),
+        "agents": agents,
+    }
+
+
+def planned(plan: Plan) -> Facts:
+    """What a dry run has to say."""
+    return {
+        "format": FORMAT,
+        "status": "planned",
+        "dataset": plan.data.name,
+        "lambda": plan.spectral_gap,
+        "warnings": plan.warnings,
+        "settings": plan.settings,
+        "edges": [list(edge) for edge in plan.edges],
+        "agents": [{"id": planned.id, "role": planned.role, "samples": planned.samples} for planned in plan.agents],
+    }
+
+
+def _agent(planned: AgentPlan, status: AgentStatus | None, last: Evaluation | None) -> Facts:
+    own = last.own.get(planned.id, {}) if last else {}
+    state = status.state() if status else "absent"
+    return {
+        "id": planned.id,
+        "role": planned.role,
+        "attack": str(planned.attack) if planned.attack else None,
+        "pid": status.pid if status else None,
+        "status": state,
+        "error": status.end.get("error") if status else None,
+        "rounds": status.round if status else 0,
+        "samples": planned.samples,
+        **asdict(Counters()),
+        **(status.counters if status else {}),
+        **{name: own.get(name) for name in OWN_METRICS},
+    }
+
+
+def _status(plan: Plan, agents: list[Facts], last: Evaluation | None) -> str:
+    honest = {agents[n]["status"] for n in plan.honest}
+    if "running" in honest:
+        return "running"
+    if any(agents[n]["status"] == "failed" for n in plan.byzantine):
+        return "failed"  # the experiment did not have the attack that it names
+    if "finished" not in honest:
+        if plan.settings["transport"] != "zmq" and any(agent["status"] == "killed" for agent in agents):
+            return "failed"  # the launcher stopped the others, since they could not go on
+        return "failed" if "failed" in honest or honest == {"killed"} else "interrupted"
+    if last is None or last.round < plan.rounds:
+        return "interrupted"
+    if last.average["train_loss"] is None or last.average["test_loss"] is None:
+        return "diverged"
+    whole = honest == {"finished"} and len(last.covers) == len(plan.honest)
+    return "finished" if whole and not any(_lapses(plan, agents)) else "degraded"
+
+
+def _lapses(plan: Plan, agents: list[Facts]) -> Iterator[str]:
+    """Ways in which timing, and not the seed, shaped the result."""
+    if misses := _honest_misses(plan, agents):
+        senders = ", ".join(f"{count} from agent {sender}" for sender, count in misses.items())
+        yield f"Honest agents missed honest messages ({senders}), so this run cannot be repeated bit for bit."
+    for n in plan.honest:
+        if agents[n]["skipped"]:
+            yield f"Agent {n} (honest) skipped {agents[n]['skipped']} rounds to catch up."
+    for n in plan.byzantine:
+        missed = sum(agents[m]["missed"].get(str(n), 0) for m in plan.honest)
+        if not plan.agents[n].on_wire and (missed or agents[n]["missed"]):
+            yield f"Agent {n} (byzantine) was out of step or gone, so its attack did not run in every round."
+
+
+def _honest_misses(plan: Plan, agents: list[Facts]) -> dict[int, int]:
+    """By honest sender, how many of its messages honest agents missed."""
+    misses: dict[int, int] = {}
+    for n in plan.honest:
+        for sender, rounds in agents[n]["missed"].items():
+            if agents[int(sender)]["role"] == "honest":
+                misses[int(sender)] = misses.get(int(sender), 0) + rounds
+    return dict(sorted(misses.items()))
+
+
+def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
+    ends: dict[tuple[str, str, str], list[int]] = {}
+    for agent in sorted(agents, key=lambda agent: agent["status"] != "killed"):  # the likely cause first
+        if agent["status"] in ("failed", "killed") and agent["error"]:
+            ends.setdefault((agent["role"], agent["status"], agent["error"]), []).append(agent["id"])
+    for (role, status, error), ids in ends.items():
+        yield f"Agent{'s' * (len(ids) > 1)} {listing(ids)} ({role}) {status}: {error}"
+    told = {n for ids in ends.values() for n in ids}
+    for agent in (agents[n] for n in plan.honest if n not in told) if journals.finished() else ():
+        if agent["status"] not in ("finished", "running"):
+            yield f"Agent {agent['id']} (honest) did not finish: {agent['status']} after round {agent['rounds']}."
+    yield from _lapses(plan, agents)
+    if partial := [e for e in evaluations if len(e.covers) < len(plan.honest)]:
+        lacking = sorted({n for e in partial for n in plan.honest if n not in e.covers})
+        yield (
+            f"From round {partial[0].round} to {partial[-1].round} figures cover only the honest agents that "
+            f"survived with a sound snapshot. Left out: {', '.join(map(str, lacking))}."
+        )
+    if unread := journals.evaluable().keys() - {e.round for e in evaluations}:
+        yield f"{len(unread)} saved round(s) are not evaluated yet. `launch report` on this folder does that."

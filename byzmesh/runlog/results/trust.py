@@ -1,0 +1,64 @@
+"""Whom the honest agents' rule distrusted, and when. Only a reader knows whether it was right to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from agent.runtime.journal import parse
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.plan import Plan
+
+Row = dict[str, Any]
+COLUMNS = ("round", "agent", "neighbour", "role", "rounds", "kept", "distrusted")
+
+
+def trust_rows(folder: RunFolder, plan: Plan) -> list[Row]:
+    """A row per honest agent, neighbour and stretch of rounds up to an evaluated one."""
+    rows = [row for n in plan.honest for row in _stretches(n, _counts_by_round(folder, n), plan)]
+    return sorted(rows, key=lambda row: (row["round"], row["agent"], row["neighbour"]))
+
+
+def share(rows: Iterable[Row], key: str = "distrusted") -> float | None:
+    """Of the messages in these rows, how many were distrusted; or with `kept`, their mean weight."""
+    pairs = [(row["rounds"], row[key] * (row["rounds"] if key == "kept" else 1)) for row in rows]
+    return sum(part for _, part in pairs) / sum(rounds for rounds, _ in pairs) if pairs else None
+
+
+def verdicts(rows: list[Row]) -> dict[str, float | None] | None:
+    """None if the rule reports no weights."""
+    if not rows:
+        return None
+    honest, hostile = ([row for row in rows if row["role"] == role] for role in ("honest", "byzantine"))
+    distrusted = sum(row["distrusted"] for row in rows)
+    return {
+        "byzantine_distrusted": share(hostile),
+        "honest_distrusted": share(honest),
+        "wrongly": sum(row["distrusted"] for row in honest) / distrusted if distrusted else None,
+    }
+
+
+def _counts_by_round(folder: RunFolder, n: int) -> dict[int, Row]:
+    counts_by_round: dict[int, Row] = {}
+    path = folder.agent_dir(n).journal
+    for record in parse(path.read_bytes()) if path.exists() else ():
+        if "snapshot" in record:
+            while counts_by_round and next(reversed(counts_by_round)) >= record["round"]:  # rounds that were run again
+                counts_by_round.popitem()
+            counts_by_round[record["round"]] = record["tally"]
+    return counts_by_round
+
+
+def _stretches(n: int, counts_by_round: dict[int, Row], plan: Plan) -> Iterator[Row]:
+    before: Row = {}
+    for k, counters in counts_by_round.items():
+        for m in counters.get("weighed", ()):
+            rounds, kept, distrusted = (
+                counters[key].get(m, 0) - before.get(key, {}).get(m, 0) for key in ("weighed", "kept", "distrusted")
+            )
+            if rounds > 0:
+                attack = plan.agents[int(m)].attack
+                role = "byzantine" if attack and attack.options.get("start", 0) < k else "honest"
+                values = (k, n, int(m), role, rounds, kept / rounds, distrusted)
+                yield dict(zip(COLUMNS, values, strict=True))
+        before = counters

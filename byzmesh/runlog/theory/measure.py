@@ -1,0 +1,103 @@
+"""What a reader measures at each evaluated round under `--diagnostics`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from byzmesh.core.files import Arrays, read_arrays, write_arrays
+from byzmesh.data.dataset import Samples
+from byzmesh.learning.flat import FlatModel
+from byzmesh.learning.modules.linear import Softmax
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.metrics import Measurements, finite
+from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records.samples import RunSamples
+from byzmesh.runlog.theory.convex import Floats, Objective
+from byzmesh.runlog.theory.mixing import class_mixes, contraction, virtual_matrix
+
+
+class Instruments:
+    def __init__(self, folder: RunFolder, plan: Plan, samples: RunSamples, device: str) -> None:
+        self._folder, self._plan, self._shards = folder, plan, samples.shards
+        self._flat = FlatModel(plan.model, plan.data.task, plan.seed, device)
+        self._flat.module.eval()
+        start = folder.read_start()
+        self._start = self._flat.vector.cpu().numpy().copy() if start is None else start
+        self._objectives: dict[tuple[int, ...], tuple[Objective, Arrays]] = {}
+
+    def measure(self, k: int, centre: Tensor, snapshots: Mapping[int, Arrays], class_loss: Floats) -> Measurements:
+        agents, size = tuple(snapshots), self._flat.parameters
+        overall = dict.fromkeys(("rho", "optimization_error", "initial_distance", "smoothness"), math.nan)
+        distances = dict.fromkeys(agents, math.nan)
+        if isinstance(self._flat.module, Softmax):
+            (objective, best), model = self._objective(agents), centre.double().numpy()
+            moments: Iterable[tuple[Floats, float]] = objective.moments(model)
+            overall["smoothness"] = objective.smoothness()
+            if best:
+                overall["optimization_error"] = objective(model)[0] - objective(best["all"])[0]
+                overall["initial_distance"] = _squared(self._start - best["all"])
+                distances = {n: _squared(self._start - best[str(n)]) for n in agents}
+        else:
+            moments = self._autograd_moments(centre, [self._shards[n] for n in agents])
+        overall["sigma2"], overall["delta2"] = noise_and_heterogeneity(moments)
+        if all("before" in snapshot for snapshot in snapshots.values()):
+            before, after = ([snapshot[key][:size] for snapshot in snapshots.values()] for key in ("before", "model"))
+            overall["rho"] = contraction(virtual_matrix(self._plan, agents, k - 1), before, after)
+        mixes = class_mixes(self._plan)
+        average = np.mean([mixes[n] for n in agents], axis=0)
+        shifts = {n: abs(float((mixes[n] - average)[average > 0] @ class_loss[average > 0])) for n in agents}
+        own = {n: finite({"initial_distance": distances[n], "discrepancy": shifts[n]}) for n in agents}
+        return Measurements(finite(overall), own)
+
+    def _objective(self, agents: tuple[int, ...]) -> tuple[Objective, Arrays]:
+        """With its minimizers, overall and per agent. Without l2 there need not be any."""
+        if agents not in self._objectives:
+            l2 = self._plan.settings["l2"]
+            objective = Objective.on([self._shards[n] for n in agents], self._plan.data.task, l2)
+            path = self._folder.gathered.path / "minimizers.safetensors"
+            best, made_for = read_arrays(path) or ({}, None)
+            if l2 and made_for != list(agents):
+                best = {str(n): own.minimizer() for n, own in zip(agents, objective.each(), strict=True)}
+                write_arrays(path, best := best | {"all": objective.minimizer()}, agents)
+            self._objectives = {agents: (objective, best)}
+        return self._objectives[agents]
+
+    @torch.enable_grad()
+    def _autograd_moments(self, centre: Tensor, shards: Sequence[Samples]) -> Iterator[tuple[Floats, float]]:
+        """One backward pass per sample."""
+        vector, module = self._flat.vector, self._flat.module
+        vector.copy_(centre)
+        for shard in shards:
+            total, squares = vector.new_zeros(self._flat.parameters, dtype=torch.float64), 0.0
+            for x, y in zip(shard.x, shard.y, strict=True):
+                logits = module(torch.from_numpy(self._plan.data.task.features(x[None])).to(vector.device))
+                loss = cross_entropy(logits, torch.tensor([y], device=vector.device))
+                parts = torch.autograd.grad(loss, self._flat.trained, materialize_grads=True)
+                # In torch 2.6, the zeros of an unused parameter require a gradient themselves.
+                gradient = torch.cat([part.detach().flatten() for part in parts])
+                total += gradient
+                squares += float(gradient.double().square().sum())
+            yield total.cpu().numpy() / len(shard), squares / len(shard)
+
+
+def noise_and_heterogeneity(moments: Iterable[tuple[Floats, float]]) -> tuple[float, float]:
+    """σ² and δ², from each agent's mean gradient and mean squared gradient norm. The l2 term cancels in both."""
+    variances, norms, total = [], [], np.zeros(1)
+    for gradient, second in moments:
+        variances.append(second - _squared(gradient))
+        norms.append(_squared(gradient))
+        total = total + gradient
+    spread = np.mean(norms) - _squared(total / len(norms))
+    return float(np.maximum(np.max(variances), 0)), float(np.maximum(spread, 0))
+
+
+def _squared(vector: NDArray[Any]) -> float:
+    return float(vector @ vector)

@@ -1,0 +1,112 @@
+"""The theorems' conditions and scaling terms, from what was measured."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from byzmesh.core.mixing import gap_of
+from byzmesh.core.plugins.registry import SCHEDULES
+from byzmesh.learning.schedules import ScheduleContext
+from byzmesh.runlog.records.metrics import Evaluation
+from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.theory.mixing import chi_squared, class_mixes, jensen_shannon, virtual_matrix
+
+Facts = dict[str, Any]
+QUANTITIES = {
+    "sigma2": ("σ²", "the noise of one sample's gradient at the average model, for the noisiest agent"),
+    "delta2": ("δ²", "how much the agents' gradients differ there"),
+    "rho": ("ρ̂", "how far the rule strayed from its virtual weights, in the worst evaluated round; ρ is at least this"),
+    "chi2": ("χ²", "how far the virtual weights are from doubly stochastic"),
+    "lambda": ("λ", "how fast the virtual weights mix"),
+    "initial_distance": ("‖x⁰ − x*‖²", "from the start to the minimizer of the objective"),
+    "optimization_error": ("optimization error", "the objective at the average model, above its minimum"),
+    "mu": ("μ", "strong convexity: l2"),
+    "smoothness": ("L", "smoothness: l2 + max‖a‖²/2"),
+}
+TERMS = {
+    "initialization": "‖x⁰ − x*‖²/(μNZ)",
+    "noise": "σ²/(μNZ)",
+    "heterogeneity": "δ²/(μNZ)",
+    "byzantine": "(4ρ̂²N + χ²)(σ² + δ²)",
+}
+
+
+def diagnose(plan: Plan, evaluations: Sequence[Evaluation]) -> Facts | None:
+    """At the last evaluated round, except that ρ̂ is the largest of any."""
+    measured = [each.theory for each in evaluations if each.theory]
+    if not measured:
+        return None
+    last, agents = measured[-1], list(measured[-1].own)
+    matrix, sizes = virtual_matrix(plan, agents), {n: plan.agents[n].samples for n in agents}
+    convex = last.overall["smoothness"] is not None
+    values: Facts = {
+        **last.overall,
+        "rho": max((rho for each in measured if (rho := each.overall["rho"]) is not None), default=None),
+        "chi2": chi_squared(matrix),
+        "lambda": gap_of(matrix),
+        "mu": plan.settings["l2"] if convex else None,
+    }
+    mixes = class_mixes(plan)
+    average = np.mean([mixes[n] for n in agents], axis=0)
+    own = {n: {"id": n, "phi": jensen_shannon(mixes[n], average), **last.own[n]} for n in agents}
+    shared = _over_samples(
+        values["mu"], sum(sizes.values()), values["initial_distance"], values["sigma2"], values["delta2"]
+    )
+    alone = [
+        {
+            "id": n,
+            **_over_samples(values["mu"], sizes[n], own[n]["initial_distance"], values["sigma2"]),
+            "phi": own[n]["phi"],
+        }
+        for n in agents
+    ]
+    return {
+        **{name: values[name] for name in QUANTITIES},
+        "conditions": _conditions(plan, values, list(sizes.values())),
+        "scaling_terms": {
+            "theorem_3": shared,
+            "theorem_6": {**shared, "byzantine": _byzantine_term(values, len(agents))},
+            "theorem_7": alone,
+        },
+        "agents": list(own.values()),
+    }
+
+
+def _over_samples(mu: float | None, samples: int, *quantities: float | None) -> Facts:
+    return {
+        name: q / (mu * samples) if mu and q is not None else None for name, q in zip(TERMS, quantities, strict=False)
+    }
+
+
+def _byzantine_term(values: Facts, count: int) -> float | None:
+    if None in (values["rho"], values["sigma2"], values["delta2"]):
+        return None
+    return float((4 * values["rho"] ** 2 * count + values["chi2"]) * (values["sigma2"] + values["delta2"]))
+
+
+def _conditions(plan: Plan, values: Facts, sizes: list[int]) -> list[Facts]:
+    settings, rho, smoothness = plan.settings, values["rho"], values["smoothness"]
+    limit = values["lambda"] / (8 * math.sqrt(len(sizes)))
+    schedule, ctx = SCHEDULES.bind(plan.schedule), ScheduleContext(settings["lr"], settings["l2"], plan.rounds)
+    step = max(schedule(k, ctx) for k in range(min(plan.rounds, 100_000)))
+    checks = {
+        "ρ < λ/(8√N)": (
+            rho is not None and rho >= limit,
+            "ρ̂ was not measured" if rho is None else f"ρ̂ = {rho:.3g} against {max(limit, 0):.3g}",
+        ),
+        "α ≤ 1/(2L)": (
+            smoothness is not None and step > 1 / (2 * smoothness),
+            f"α reaches {step:.3g}" + (f" against {1 / (2 * smoothness):.3g}" if smoothness else ", and L is unknown"),
+        ),
+        "batch 1": (settings["batch_size"] != 1, f"batch {settings['batch_size']}"),
+        "equal Z": (min(sizes) != max(sizes), f"shards of {min(sizes):,} to {max(sizes):,} samples"),
+        "strongly convex": (not values["mu"], f"{plan.model.name} with l2 = {settings['l2']:g}"),
+    }
+    return [
+        {"condition": name, "verdict": "violated" if violated else "not refuted", "detail": detail}
+        for name, (violated, detail) in checks.items()
+    ]

@@ -1,0 +1,43 @@
+"""`launch compare`: several runs in one report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from byzmesh.core.errors import BadInput, user_path
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.results.outputs import read_outputs
+from launcher.api.staging import new_file
+from launcher.terminal.display import Display
+from launcher.terminal.tables import table_of
+
+MOST_RUNS = 28
+"""As many as have a colour and a dash of their own."""
+
+
+def compare(folders: Sequence[str | Path], out: str | Path | None = None, *, quiet: bool = False) -> Path:
+    """Overlay the curves of runs, and tabulate what differs between them. Returns the report's path."""
+    from byzmesh.runlog.reports.comparison import Comparison
+
+    runs = {
+        (folder := RunFolder(name)).path.resolve(): folder
+        for name in ([folders] if isinstance(folders, str | Path) else folders)
+    }
+    if not 2 <= len(runs) <= MOST_RUNS:
+        raise BadInput(f"Name from 2 to {MOST_RUNS} different run folders, not {len(runs)}. For more, use a sweep.")
+    outputs = {path: read_outputs(folder) for path, folder in runs.items()}
+    if empty := [path for path, each in outputs.items() if not each.metrics]:
+        raise BadInput(f"No round of {empty[0]} has been evaluated. Run `launch report` on it first.")
+    comparison, display = Comparison(outputs), Display(quiet, as_json=False)
+    with new_file(None if out is None else user_path(out), "compare", ".html") as (path, file):
+        file.write(comparison.page().encode(errors="backslashreplace"))
+    for note in comparison.notes:
+        display.warn(note)
+    rows: list[dict[str, Any]] = comparison.table(("test_loss", "test_accuracy", "local_test_accuracy"))
+    display.show(
+        [table_of("Last evaluated round", list(rows[0]), [list(row.values()) for row in rows], "the report")],
+        f"Report: {path}",
+    )
+    return path

@@ -1,0 +1,75 @@
+"""Run, resume and report: what both the command and the Python API do."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from byzmesh.core.errors import BadInput, user_path
+from byzmesh.runlog.records.folder import RunFolder
+from launcher.api import execution, staging
+from launcher.config.experiment import Experiment
+from launcher.engines import torchrun
+from launcher.planning.draft import Draft, draw_plan
+from launcher.results import Results
+from launcher.terminal.display import Display
+
+
+def run(experiment: Experiment) -> Results:
+    """Run an experiment to its end.
+
+    Raises `BadInput` before anything starts, and `RunFailed` if the run cannot finish. Ctrl-C leaves a
+    readable run, and is then raised as usual. A diverged or degraded run is a result: see its `status`.
+    """
+    if rank := torchrun.rank():
+        return Results(None, {"status": "planned"}, [], [], {}) if experiment.dry_run else torchrun.follow(rank)
+    if rank == 0:
+        experiment = torchrun.fitted(experiment)
+    display = Display(experiment.quiet, experiment.as_json, not experiment.no_report)
+    staging.check_out(experiment.out)
+    return execution.start(_drawn(experiment, display), display)
+
+
+def resume(
+    folder: str | Path,
+    rounds: int | None = None,
+    *,
+    rewind: bool = False,
+    data_dir: str | Path | None = None,
+    no_report: bool = False,
+    quiet: bool = False,
+    json: bool = False,
+) -> Results:
+    """Go on from the newest round that all agents hold, to the planned end or to `rounds` in all.
+
+    If that round lies far back, as it does once an agent has died, it takes `rewind` to discard what followed.
+    """
+    if rank := torchrun.rank():
+        return torchrun.follow(rank)
+    run_folder, display = RunFolder(folder), Display(quiet, json, not no_report)
+    plan = run_folder.read_plan()
+    if rounds is not None and Experiment(rounds=rounds).rounds < plan.rounds:
+        raise BadInput(f"--rounds is the new total, and this run already has {plan.rounds}. Give at least that.")
+    return execution.go_on(run_folder, display, rounds, rewind, _path(data_dir))
+
+
+def report(
+    folder: str | Path, *, data_dir: str | Path | None = None, quiet: bool = False, json: bool = False
+) -> Results:
+    """Gather a run folder, during its run or after it, and write its summary, tables and report."""
+    run_folder = RunFolder(folder)
+    plan = run_folder.read_plan()
+    results = execution.gather_and_conclude(run_folder, Display(quiet, json), _path(data_dir))
+    if all(agent["status"] in ("finished", "absent") for agent in results.summary["agents"]):
+        with suppress(BadInput), staging.exclusively(run_folder):  # folders from other hosts come with their secrets
+            staging.unstage(run_folder, plan)
+    return results
+
+
+def _drawn(experiment: Experiment, display: Display) -> Draft:
+    with display.downloads() as progress:
+        return draw_plan(experiment, progress)
+
+
+def _path(path: str | Path | None) -> Path | None:
+    return None if path is None else user_path(path)

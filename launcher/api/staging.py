@@ -1,0 +1,128 @@
+"""Create a run folder, and put there what agents need only while they run."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from byzmesh.core.errors import BadInput
+from byzmesh.core.files import lock, replacing, write_arrays, write_record, write_text
+from byzmesh.core.plugins import store
+from byzmesh.data.dataset import Dataset
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.plan import Plan
+from launcher.config.files import config_text
+from launcher.planning.draft import Draft
+
+
+def check_out(out: Path | None) -> None:
+    folder = RunFolder(out or "runs")
+    if out and (taken := next((path for path in folder.contents if os.path.lexists(path)), None)):
+        raise _taken(folder, taken)
+    nearest = next(path for path in (folder.path, *folder.path.parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadInput(f"{nearest} is not a folder that you can write to. Choose another --out.")
+
+
+def create_folder(draft: Draft) -> RunFolder:
+    try:
+        folder = claim(draft.given.out)
+    except OSError as error:
+        raise BadInput(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from error
+    return write_plan(folder, draft)
+
+
+def write_plan(folder: RunFolder, draft: Draft) -> RunFolder:
+    """plan.json comes last: with it, the folder holds a run."""
+    write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
+    folder.write_shards(draft.shards, draft.held_out)
+    store.save(draft.plan.codes, folder.plugins)
+    if draft.start is not None:
+        write_arrays(folder.start, {"model": draft.start})
+    write_record(folder.plan, draft.plan)
+    return folder
+
+
+def exclusively(folder: RunFolder) -> AbstractContextManager[None]:
+    """Be the only launcher of this run."""
+    folder.agents.mkdir(exist_ok=True)
+    return holding(folder.agents, f"The run in {folder.path} is still going. Wait for it, or stop it first.")
+
+
+@contextmanager
+def holding(path: Path, refusal: str) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if not lock(descriptor):
+            raise BadInput(refusal)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
+    shards = folder.read_shards()
+    # Only what agents run: the data set's code may hold everybody's samples.
+    codes = {
+        each.code for each in (plan.model, plan.schedule, plan.rule, *(agent.attack for agent in plan.agents)) if each
+    }
+    dataset.train[folder.read_held_out()].save(folder.validation_set)
+    dataset.test.save(folder.test_set)
+    for n in plan.present:
+        dataset.train[shards[n]].save(folder.agent_dir(n).shard)
+        store.save(codes, folder.agent_dir(n).shard)
+        if plan.settings["init"] is not None:
+            shutil.copyfile(folder.start, folder.agent_dir(n).start)
+
+
+def unstage(folder: RunFolder, plan: Plan) -> None:
+    """Remove the copies of the data, and the secrets: a finished folder is small and safe to share."""
+    shutil.rmtree(folder.test_set, ignore_errors=True)
+    for path in folder.agents.glob("rendezvous-*"):
+        path.unlink(missing_ok=True)
+    for agent_dir in map(folder.agent_dir, plan.present):
+        shutil.rmtree(agent_dir.shard, ignore_errors=True)
+        agent_dir.secrets.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(out: Path | None, stem: str, suffix: str) -> Iterator[tuple[Path, BinaryIO]]:
+    """A file that does not exist yet: `out`, or a new one under runs/. It is written only if all goes well."""
+    stamp = time.strftime(f"{stem}-%Y%m%d-%H%M%S")
+    names = (Path("runs", f"{stamp}{f'-{n}' * (n > 1)}{suffix}") for n in itertools.count(1))
+    path = (out or next(name for name in names if not os.path.lexists(name))).absolute()
+    if os.path.lexists(path):
+        raise BadInput(f"{path} exists, and is never overwritten. Choose another --out.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            yield path, file
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+
+
+def claim(out: Path | None, parent: Path = Path("runs")) -> RunFolder:
+    """Creating `agents` is atomic, so two launchers cannot both take one folder."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in itertools.count(1):
+        folder = RunFolder(out or parent / (stamp if attempt == 1 else f"{stamp}-{attempt}"))
+        folder.path.mkdir(parents=True, exist_ok=True)
+        try:
+            folder.agents.mkdir()
+            break
+        except FileExistsError:
+            if out:
+                raise _taken(folder, folder.agents) from None
+    return folder
+
+
+def _taken(folder: RunFolder, path: Path) -> BadInput:
+    if folder.plan.exists():
+        return BadInput(f"{folder.path} already holds a run. Choose another --out, or use `launch resume`.")
+    return BadInput(f"A run would overwrite {path}. Choose another --out.")

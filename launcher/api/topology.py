@@ -1,0 +1,101 @@
+"""`launch topology`: the graph that an experiment would run on. It needs no data."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from byzmesh.core.errors import BadInput
+from byzmesh.core.files import FORMAT
+from byzmesh.core.plugins.choosing import choose
+from byzmesh.core.plugins.registry import RULES
+from byzmesh.runlog.results.describe import listing, span
+from launcher.api.staging import new_file
+from launcher.config.experiment import Experiment
+from launcher.planning.draft import default_rule
+from launcher.planning.graph import DrawnGraph, draw_graph
+from launcher.planning.risks import risks
+from launcher.terminal.display import Display
+from launcher.terminal.tables import grid_of, table_of
+
+PICTURES = (".svg", ".png", ".pdf")
+
+
+def topology(experiment: Experiment) -> dict[str, Any]:
+    """Show degrees, λ and who is at risk, and draw the graph to `out`. Returns what `--json` prints."""
+    if experiment.out and experiment.out.suffix.lower() not in PICTURES:
+        raise BadInput(f"--out names the picture here. End it with {', '.join(PICTURES)}.")
+    drawn, display = draw_graph(experiment), Display(experiment.quiet, experiment.as_json)
+    facts = _facts(drawn, experiment)
+    if not experiment.dry_run:
+        facts["picture"] = os.fspath(_draw(drawn, facts, experiment.out))
+    for warning in facts["warnings"]:
+        display.warn(warning)
+    if experiment.as_json:
+        print(json.dumps(facts, indent=1))
+    else:
+        _show(facts, experiment, display)
+    return facts
+
+
+def _facts(drawn: DrawnGraph, experiment: Experiment) -> dict[str, Any]:
+    neighbourhoods = drawn.neighbourhoods
+    rule = choose(RULES, experiment.rule or default_rule(len(neighbourhoods.attacks)))
+    exposed = {risk.label: set(ids) for risk, ids in risks(neighbourhoods, rule).items()}
+    agents = [
+        {
+            "id": n,
+            "name": drawn.names[n] if drawn.names else None,
+            "role": "byzantine" if n in neighbourhoods.attacks else "honest",
+            "degree": len(neighbourhoods.weights.get(n, ())),
+            "byzantine_neighbours": len(neighbourhoods.hostile[n]) if n in neighbourhoods.hostile else None,
+            "tolerance": neighbourhoods.tolerances.get(n),
+            "risks": [label for label, ids in exposed.items() if n in ids],
+        }
+        for n in range(drawn.agents)
+    ]
+    return {
+        "format": FORMAT,
+        "lambda": neighbourhoods.spectral_gap,
+        "rule": str(rule),
+        "warnings": drawn.warnings + ["This is the first of the graphs that --rewire draws."] * bool(drawn.rewiring),
+        "picture": None,
+        "edges": [list(edge) for edge in neighbourhoods.edges],
+        "agents": agents,
+    }
+
+
+def _draw(drawn: DrawnGraph, facts: dict[str, Any], out: Path | None) -> Path:
+    import matplotlib
+
+    from byzmesh.runlog.reports.charts import STYLE
+    from byzmesh.runlog.reports.graph_charts import graph
+
+    at_risk = [agent["id"] for agent in facts["agents"] if agent["risks"]]
+    with new_file(out, "topology", ".png") as (path, file), matplotlib.rc_context(STYLE):
+        figure = graph(drawn.agents, drawn.neighbourhoods.edges, drawn.neighbourhoods.attacks, at_risk)
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
+    return path
+
+
+def _show(facts: dict[str, Any], experiment: Experiment, display: Display) -> None:
+    agents = facts["agents"]
+    at_risk = [agent for agent in agents if agent["risks"]]
+    lines = {
+        "graph": f"{experiment.topology}, {len(agents):,} agents, {len(facts['edges']):,} edges",
+        "degree": span([agent["degree"] for agent in agents]),
+        "λ": f"{facts['lambda']:.4g} (1 mixes at once, 0 never)",
+        "attackers": listing(agent["id"] for agent in agents if agent["role"] == "byzantine") or "none",
+        "at risk": f"{listing(agent['id'] for agent in at_risk) or 'nobody'}, under {facts['rule']}",
+    }
+    columns = [key for key in agents[0] if key != "name" or agents[0]["name"]]
+    rows = [
+        [", ".join(agent[key]) if key == "risks" else "" if agent[key] is None else agent[key] for key in columns]
+        for agent in (agents if len(agents) <= 20 else at_risk + [agent for agent in agents if not agent["risks"]])
+    ]
+    display.show(
+        [grid_of(lines.items()), table_of("Agents", columns, rows, "--json")],
+        f"Picture: {facts['picture']}" * bool(facts["picture"]),
+    )

@@ -1,0 +1,192 @@
+"""The `launch` command. Heavy imports wait until the flags have been checked."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from byzmesh.core.errors import BadInput, unknown
+from byzmesh.core.libc import keep_freed_memory
+from launcher.cli.flags import experiment_flags, experiment_from, stacked
+from launcher.cli.study_commands import COMMANDS
+from launcher.results import RunFailed
+
+
+class _Launch(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in self.commands:
+            raise unknown("command", cmd_name, self.commands)
+        return self.commands[cmd_name]
+
+
+@click.group(
+    cls=_Launch,
+    invoke_without_command=True,
+    subcommand_metavar="[COMMAND]",
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 110,
+        "token_normalize_func": lambda token: token.replace("_", "-"),
+    },
+)
+@experiment_flags
+@click.version_option(package_name="byzmesh")
+@click.pass_context
+def launch(ctx: click.Context, /, **flags: Any) -> None:
+    """Run decentralized learning under attack, with one process per agent.
+
+    A component takes options as name:key=value,key=value. `launch list` shows them all.
+    """
+    if ctx.invoked_subcommand is None:
+        experiment = experiment_from(flags)
+        if experiment.transport != "inproc" and not experiment.dry_run and "TORCHELASTIC_RUN_ID" not in os.environ:
+            from launcher.engines.children import warm_up
+
+            warm_up()
+        from launcher.api.runs import run
+
+        run(experiment)
+    elif any(value not in (None, ()) for value in flags.values()):
+        raise BadInput(f"Flags before `{ctx.invoked_subcommand}` would have no effect. Put its own flags after it.")
+
+
+_folder_flags = stacked(
+    click.argument("folder", metavar="DIR"),
+    click.option("--data-dir", metavar="DIR", help="Where the run's data is now, if it has moved."),
+    click.option("--quiet", is_flag=True, help="Show only warnings and one closing line."),
+    click.option("--json", is_flag=True, help="Print summary.json alone on stdout."),
+)
+for _command in COMMANDS:
+    launch.add_command(_command)
+
+
+@launch.command("list")
+@click.argument("kind", required=False)
+def list_command(kind: str | None) -> None:
+    """Show the rules, attacks, graphs and other components."""
+    from launcher.cli.listing import show_components
+
+    show_components(kind)
+
+
+@launch.command("report")
+@_folder_flags
+def report_command(**flags: Any) -> None:
+    """Gather a run folder, during its run or after it."""
+    from launcher.api.runs import report
+
+    report(**flags)
+
+
+@launch.command("resume")
+@_folder_flags
+@click.option("--rounds", type=int, metavar="N", help="Extend the run to this many rounds in all.")
+@click.option("--rewind", is_flag=True, help="Go back to that round even if it discards much of the run.")
+@click.option("--no-report", is_flag=True, help="Leave out report.html. `launch report` can make it later.")
+def resume_command(**flags: Any) -> None:
+    """Go on from the newest round that all agents hold."""
+    from launcher.api.runs import resume
+
+    resume(**flags)
+
+
+@launch.command("compare")
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option("--out", metavar="FILE", help="The report.  [default: a new file under runs/]")
+@click.option("--quiet", is_flag=True, help="Show only warnings and one closing line.")
+def compare_command(**flags: Any) -> None:
+    """Overlay several runs in one report."""
+    from launcher.api.comparing import compare
+
+    compare(**flags)
+
+
+@launch.command("topology")
+@experiment_flags
+def topology_command(**flags: Any) -> None:
+    """Show degrees, λ and who is at risk, and draw the graph.
+
+    Here --out names the picture: a .png, .svg or .pdf file.
+    """
+    experiment = experiment_from(flags)
+    from launcher.api.topology import topology
+
+    topology(experiment)
+
+
+@launch.command("agent")
+@click.argument("bundle", type=click.Path(path_type=Path))
+@click.option("--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for the bundle to appear.")
+def agent_command(config: Path, wait: float) -> None:
+    """Run one agent from its folder, such as DIR/agents/3."""
+    from launcher.deploy.standalone import run_standalone
+
+    run_standalone(config, wait)
+
+
+@launch.command("plan")
+@click.option("--hosts", required=True, type=click.Path(path_type=Path), help="A HOST or HOST:PORT per line.")
+@experiment_flags
+def plan_command(hosts: Path, **flags: Any) -> None:
+    """Write one bundle per agent, for several hosts."""
+    experiment = experiment_from(flags)
+    from launcher.deploy.hosts import plan_for_hosts
+
+    plan_for_hosts(experiment, hosts)
+
+
+@launch.command("compose")
+@experiment_flags
+def compose_command(**flags: Any) -> None:
+    """Write a Docker Compose project, to --out."""
+    experiment = experiment_from(flags)
+    from launcher.deploy.compose import write_project
+
+    out = write_project(experiment)
+    click.echo("Dry run: nothing was written." if experiment.dry_run else f"In {out}, run: docker compose up --build")
+
+
+@launch.group("container", hidden=True)
+def container_commands() -> None:
+    """What the services of a Compose project run."""
+
+
+@container_commands.command("setup")
+@experiment_flags
+def setup_command(**flags: Any) -> None:
+    from launcher.deploy.container import setup
+
+    setup(experiment_from(flags))
+
+
+@container_commands.command("gather")
+def gather_command() -> None:
+    from launcher.deploy.container import gather
+
+    gather()
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    keep_freed_memory()
+    try:
+        launch.main(prog_name="launch", standalone_mode=False)
+    except click.ClickException as error:
+        _exit(2, f"{error.format_message()} See `launch --help`.")
+    except BadInput as error:
+        _exit(2, str(error))
+    except RunFailed as error:
+        _exit(1, str(error))
+    except (KeyboardInterrupt, click.Abort):
+        sys.exit(130)
+
+
+def _exit(code: int, message: str) -> None:
+    click.echo(click.style("error: ", fg="red", bold=True) + message, err=True)
+    sys.exit(code)

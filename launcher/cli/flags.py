@@ -1,0 +1,56 @@
+"""One flag for each field of `Experiment`."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, Literal, TypeVar
+
+import click
+from pydantic.fields import FieldInfo
+
+from byzmesh.core.plugins.registry import canonical
+from launcher.config.experiment import Experiment
+from launcher.config.spelling import COMPONENTS, REPEATED
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def stacked(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several click decorators as one, in the order that --help shows."""
+    return lambda command: reduce(lambda decorated, flag: flag(decorated), reversed(flags), command)
+
+
+def experiment_flags(command: Command) -> Command:
+    config = click.option("--config", metavar="FILE", help="A YAML or JSON file with these settings. Flags win.")
+    return stacked(config, *(_option(field.alias or name, field) for name, field in Experiment.model_fields.items()))(
+        command
+    )
+
+
+def experiment_from(flags: dict[str, Any]) -> Experiment:
+    """Values arrive as text: `Experiment` alone types and checks them."""
+    given = {key: value for key, value in flags.items() if value not in (None, ())}
+    config = given.pop("config", None)
+    return Experiment(**given) if config is None else Experiment.from_file(config, **given)
+
+
+def _option(key: str, field: FieldInfo) -> Callable[[Any], Any]:
+    flag, extra = canonical(key), field.json_schema_extra
+    derived = extra.get("derived") if isinstance(extra, dict) else None
+    default = derived or (", ".join(field.default) if key in REPEATED else field.default)
+    text = f"{field.description}" + (f"  [default: {default}]" if default not in ("", False) or key == "seed" else "")
+    if bool in (field.annotation, *typing.get_args(field.annotation)):
+        spelling = f"--{flag}/--no-{flag}" if field.default is None else f"--{flag}"
+        return click.option(spelling, key, is_flag=True, default=None, help=text)
+    return click.option(f"--{flag}", key, multiple=key in REPEATED, metavar=_metavar(key, field), help=text)
+
+
+def _metavar(key: str, field: FieldInfo) -> str:
+    if typing.get_origin(field.annotation) is Literal:
+        return "|".join(typing.get_args(field.annotation))
+    if key in COMPONENTS or key == "init":
+        return "X|FILE" if key == "init" else "NAME"
+    kinds = {"Path": "DIR", "tuple[str": "SPEC", "tuple": "IDS", "float": "X", "int": "N"}
+    return next((name for kind, name in kinds.items() if kind in str(field.annotation)), "TEXT")

@@ -1,0 +1,58 @@
+"""`launch list`: every component, from its signature and its docstring."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from byzmesh.core.errors import BadInput, unknown
+from byzmesh.core.plugins.choosing import COMMON, keywords
+from byzmesh.core.plugins.registry import REGISTRIES, Registry, canonical
+from byzmesh.rules.context import Degree
+
+WIDTH = 28
+PLURALS = {registry.plural: registry for registry in REGISTRIES}
+
+
+def show_components(kind: str | None) -> None:
+    wanted = [p for p, each in PLURALS.items() if kind is None or canonical(kind) in (p, each.kind)]
+    if not wanted:
+        raise unknown("kind of component", str(kind), PLURALS)
+    console = Console(markup=False, highlight=False)
+    for plural in wanted:
+        console.print(f"{plural} (--{PLURALS[plural].kind})", style="bold")
+        console.print(_table(registry := PLURALS[plural]))
+        if registry in COMMON:
+            console.print(f"  {inspect.getdoc(COMMON[registry])}", style="dim")
+        console.print()
+
+
+def _table(registry: Registry) -> Table:
+    table = Table.grid(padding=(0, 2), pad_edge=True)
+    table.add_column(style="cyan", width=WIDTH, overflow="fold")
+    table.add_column()
+    for name in (*registry.functions, *registry.installed):
+        try:
+            table.add_row(*_row(name, registry.function(name)))
+        except BadInput as error:  # one broken package must not hide the rest
+            table.add_row(name, f"Cannot be loaded: {str(error).splitlines()[-1]}")
+    for name, step in registry.steps.functions.items() if registry.steps else ():
+        table.add_row(*_row(f"{name}+RULE", step))
+    return table
+
+
+def _row(name: str, function: Callable[..., Any]) -> tuple[str, str]:
+    shown = {None: "auto", inspect.Parameter.empty: "?"}
+    defaults = [
+        f"{key}={next((text for mark, text in shown.items() if p.default is mark), p.default)}"
+        for key, p in keywords(function).items()
+    ]
+    summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
+    if (degree := Degree.of(function)).below:
+        summary += f" Needs {degree}; below that it {degree.below}."
+    spec = f"{name}:{','.join(defaults)}" if defaults else name
+    return spec if len(spec) <= WIDTH - 2 else spec.replace(",", ",\n  "), summary

@@ -1,0 +1,143 @@
+"""Experiment files. Values stay text until `Experiment` types them, so `1e-3` is a number and `no` a word."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from byzmesh.core.errors import BadInput
+from byzmesh.core.files import FORMAT, check_format
+from byzmesh.core.plugins.choosing import as_text, moved
+from launcher.config.experiment import INVOCATION, Experiment
+from launcher.config.spelling import COMPONENTS, REPEATED, BadSetting, key_of
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 6
+MAX_VALUES = 50_000
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    values: dict[str, Any]
+    lines: dict[str, int]
+
+    @contextmanager
+    def locating(self, overridden: Collection[str]) -> Iterator[None]:
+        """Add the file and line to a complaint about one of its settings."""
+        try:
+            yield
+        except BadSetting as error:
+            if error.key in self.lines and error.key not in overridden:
+                raise BadInput(f"{self.path}, line {self.lines[error.key]}: {error}") from None
+            raise
+
+
+def read_config(path: Path) -> Config:
+    root = _compose(path)
+    if not isinstance(root, yaml.MappingNode):
+        raise BadInput(f"{path} holds no settings. Write one `key: value` per line, such as `byz: 2`.")
+    values = _plain(root, path, iter(range(MAX_VALUES)), 0)
+    check_format(values.pop("format", FORMAT), path)
+    return Config(path, {key: beside(path, key, value) for key, value in values.items()}, _lines(root))
+
+
+def config_text(given: Experiment, derived: dict[str, Any]) -> str:
+    """experiment.yaml. What was derived stays `auto`, so that it follows when other settings change."""
+    lines = ["# `launch --config` on this file repeats the run.", f"format: {FORMAT}"]
+    for key, value in given.model_dump(mode="json", exclude=INVOCATION).items():
+        comment = f"  # derived: {_flow(derived[key])}" if value is None and derived[key] is not None else ""
+        lines.append(f"{key}: {'auto' if value is None else _flow(value)}{comment}")
+    return "\n".join(lines) + "\n"
+
+
+def _flow(value: Any) -> str:
+    options: dict[str, Any] = {"default_flow_style": True, "allow_unicode": True, "width": 2**30}
+    text: str = yaml.safe_dump([value], **options).strip()[1:-1]
+    return text if text.isprintable() else yaml.safe_dump(value, default_style='"', width=2**30).strip()
+
+
+def _compose(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+        if len(raw) > MAX_BYTES:
+            raise BadInput(f"{path} is larger than 1 MB. Is it really an experiment file?")
+        if path.suffix.lower() == ".json":
+            raw = _as_yaml(raw, path)
+        return yaml.compose(raw, Loader=yaml.SafeLoader)
+    except BadInput:
+        raise
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadInput(f"{path}, line {line}: this is not valid YAML ({error.problem}). Fix that line.") from None
+    except (yaml.YAMLError, ValueError):
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise BadInput(f"{path} is nested too deeply. Write one `key: value` per line.") from None
+
+
+def _as_yaml(raw: bytes, path: Path) -> bytes:
+    """JSON is YAML, but for tabs and some escapes. Reading it as that keeps the lines, and finds repeated keys."""
+    text = raw.decode(json.detect_encoding(raw))
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). Fix that line.") from None
+    unescaped = re.sub(r'"(?:[^"\\]|\\.)*"', lambda string: json.dumps(json.loads(string[0]), ensure_ascii=False), text)
+    return unescaped.replace("\t", " ").encode()
+
+
+def _plain(node: Any, path: Path, budget: Iterator[int], depth: int) -> Any:
+    where = f"{path}, line {node.start_mark.line + 1}"
+    if depth > MAX_DEPTH or next(budget, None) is None:  # aliases can expand enormously
+        raise BadInput(f"{where}: this is nested too deeply, or expands too far. Write the values out plainly.")
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.tag.endswith(":null") else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, path, budget, depth + 1) for item in node.value]
+    mapping = {}
+    for key, value in node.value:
+        where = f"{path}, line {key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise BadInput(f"{where}: a key must be a plain name. Write `key: value`.")
+        if key_of(key.value) in mapping:
+            raise BadInput(f"{where}: {key.value!r} is given twice. Keep one.")
+        mapping[key_of(key.value)] = _plain(value, path, budget, depth + 1)
+    return mapping
+
+
+def beside(config: Path, key: str, value: Any) -> Any:
+    """A relative path is looked for beside the file first, and then in the current folder."""
+
+    def near(name: str) -> object:
+        with suppress(OSError, ValueError):
+            if name not in ("", "auto") and (candidate := config.absolute().parent / name).exists():
+                return candidate
+        return name
+
+    if key in REPEATED and isinstance(value, list):
+        return [beside(config, key, each) for each in value]
+    if key not in (*COMPONENTS, "data_dir", "init") or not isinstance(text := as_text(value), str):
+        return value
+    with suppress(BadInput):  # it is raised again when the setting is checked, with its line
+        return moved(COMPONENTS[key], text, near) if key in COMPONENTS else str(near(text))
+    return text
+
+
+def _lines(node: Any) -> dict[str, int]:
+    """The line of each key. A sweep file has them in sections, where the outermost and first counts."""
+    if isinstance(node, yaml.ScalarNode):
+        return {}
+    pairs = node.value if isinstance(node, yaml.MappingNode) else [(None, item) for item in node.value]
+    inner = {name: line for _, value in reversed(pairs) for name, line in _lines(value).items()}
+    return inner | {key_of(key.value): key.start_mark.line + 1 for key, _ in pairs if key}

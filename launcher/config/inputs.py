@@ -1,0 +1,62 @@
+"""The user's files and plug-ins that an experiment names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from byzmesh.core.errors import user_path
+from byzmesh.core.plugins.choosing import choose, file_of, is_path, moved
+from byzmesh.core.plugins.registry import DATASETS, Choice
+from launcher.config.experiment import Experiment
+from launcher.config.spelling import COMPONENTS
+
+
+def choices_of(experiment: Experiment) -> Iterator[tuple[str, Choice]]:
+    """Each component that was given, with its setting."""
+    for key, registry in COMPONENTS.items():
+        value = getattr(experiment, key)
+        for text in filter(None, value if isinstance(value, tuple) else [value]):
+            yield key, choose(registry, text)
+
+
+def plugins_of(experiment: Experiment) -> dict[str, str]:
+    """Each plug-in's file, and its code in the store."""
+    return {
+        str(file_of(COMPONENTS[key], choice.name)): choice.code for key, choice in choices_of(experiment) if choice.code
+    }
+
+
+def data_files(experiment: Experiment) -> list[Path]:
+    files = [Path(choice.name) for key, choice in choices_of(experiment) if is_path(COMPONENTS[key], choice.name)]
+    others = (experiment.init, experiment.dataset and test_file(experiment.dataset))
+    return [*files, *(path for path in others if isinstance(path, Path))]
+
+
+def test_file(dataset: str) -> Path | None:
+    """A table's `test=`, which is relative to that table."""
+    choice = choose(DATASETS, dataset)
+    named = is_path(DATASETS, choice.name) and choice.options.get("test")
+    return Path(choice.name).parent / user_path(named) if named else None
+
+
+def with_moved_files(experiment: Experiment, move: Callable[[str, str], object]) -> Experiment:
+    """`move` is given a component's setting and its file."""
+    changes: dict[str, object] = {}
+    for key, registry in COMPONENTS.items():
+        if value := getattr(experiment, key):
+            texts = tuple(
+                moved(registry, text, partial(move, key)) for text in (value if isinstance(value, tuple) else [value])
+            )
+            changes[key] = texts if isinstance(value, tuple) else texts[0]
+    return experiment.model_copy(update={key: new for key, new in changes.items() if new != getattr(experiment, key)})
+
+
+def with_absolute_paths(experiment: Experiment) -> Experiment:
+    def absolute(key: str, file: str) -> object:
+        # An object's name is already its path in the run folder.
+        return file if file.endswith(".pkl") and not Path(file).exists() else user_path(file).resolve()
+
+    paths = {key: path.resolve() for key in ("data_dir", "init") if isinstance(path := getattr(experiment, key), Path)}
+    return with_moved_files(experiment, absolute).model_copy(update=paths)

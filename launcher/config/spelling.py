@@ -1,0 +1,146 @@
+"""From what people type to what `Experiment` checks, and from its complaints to a sentence."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from byzmesh.core.errors import BadInput, unknown, user_path
+from byzmesh.core.packages import is_ours
+from byzmesh.core.plugins import store
+from byzmesh.core.plugins.choosing import as_text, choose, expectation, number
+from byzmesh.core.plugins.registry import (
+    ATTACKS,
+    DATASETS,
+    MODELS,
+    PARTITIONS,
+    RULES,
+    SCHEDULES,
+    TOPOLOGIES,
+    Choice,
+    canonical,
+)
+from launcher.config.linkspec import link_text, parse_link
+
+COMPONENTS = {
+    "topology": TOPOLOGIES,
+    "attack": ATTACKS,
+    "rule": RULES,
+    "dataset": DATASETS,
+    "partition": PARTITIONS,
+    "model": MODELS,
+    "schedule": SCHEDULES,
+}
+SHORTHANDS = {"topology": "p", "partition": "beta"}
+"""Options of built-in components that are settings in their own right."""
+REPEATED = ("attack", "link")
+PATHS = ("out", "data_dir")
+Settings = dict[str, Any]
+
+
+class BadSetting(BadInput):
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def key_of(name: str) -> str:
+    return canonical(name).lstrip("-").replace("-", "_")
+
+
+def tidy(given: Mapping[str, Any], keys: Sequence[str], keep_auto: bool = False) -> Settings:
+    """One spelling for every key and value. None and `auto` ask for the default."""
+    tidied: Settings = {}
+    for name, value in given.items():
+        key = key_of(name)
+        try:
+            if key not in keys:
+                raise unknown("setting", name, keys)
+            automatic = value is None or (isinstance(value, str) and canonical(value) == "auto")
+            tidied[key] = None if automatic else _value(key, value)
+        except BadInput as error:
+            raise BadSetting(str(error), key) from None
+    for component, option in SHORTHANDS.items():
+        if isinstance(tidied.get(component), str):
+            _lift(tidied, component, option)
+    return tidied if keep_auto else {key: value for key, value in tidied.items() if value is not None}
+
+
+def overlay(base: Mapping[str, Any], top: Mapping[str, Any], keys: Sequence[str]) -> Settings:
+    """`top` wins, and also unseats what in `base` would contradict it."""
+    upper = tidy(top, keys, keep_auto=True)
+    unseated = {*upper, *(("byz", "byz_ids") if upper.keys() & {"byz", "byz_ids"} else ())}
+    if "byz_ids" not in upper and str(upper.get("byz")) == str(len(_ids(base.get("byz_ids") or ()))) != "0":
+        unseated.remove("byz_ids")
+    return tidy({key: value for key, value in base.items() if key_of(key) not in unseated}, keys) | upper
+
+
+def explain(error: ValidationError) -> BadInput:
+    first = error.errors()[0]
+    if isinstance(cause := first.get("ctx", {}).get("error"), BadInput):
+        return cause
+    key = str(first["loc"][0])
+    complaints = [each for each in error.errors() if each["loc"][0] == key]
+    message = f"--{canonical(key)} cannot be {str(first['input'])[:60]!r}: {expectation(complaints)}"
+    if choices := re.findall(r"'([a-z]+)'", first.get("ctx", {}).get("expected", "")):
+        message = str(unknown(f"--{canonical(key)}", str(first["input"]), choices))
+    return BadSetting(message, key)
+
+
+def _value(key: str, value: Any) -> Any:
+    if key in REPEATED:
+        return tuple(_single(key, each) for each in (value if isinstance(value, list | tuple) else [value]))
+    return _ids(value) if key == "byz_ids" else _single(key, value)
+
+
+def _single(key: str, value: Any) -> Any:
+    if key == "link" and isinstance(value := link_text(value), str):
+        parse_link(value)
+    elif key in COMPONENTS and isinstance(value := _named(key, as_text(value)), str):
+        return str(choose(COMPONENTS[key], value))
+    elif (key in PATHS or (key == "init" and not _is_number(value))) and isinstance(value, str | Path):
+        return user_path(value)
+    elif isinstance(value, str):
+        return float(value) if key == "init" else number(value.strip().lower())
+    return value
+
+
+def _named(key: str, value: Any) -> Any:
+    """An object from a script becomes a plug-in, so that other processes can have it too."""
+    is_data = key == "dataset" and isinstance(value, tuple | list | Mapping) and not _is_plain(value)
+    if is_data or callable(value) or (module := type(value).__module__).startswith("networkx") or is_ours(module):
+        built_in = [name for name, function in COMPONENTS[key].functions.items() if function is value]
+        return built_in[0] if built_in else store.keep(value)
+    return value
+
+
+def _is_plain(values: Any) -> bool:
+    """As a mistake in a YAML file would be."""
+    return all(isinstance(each, str | None) for each in (values.values() if isinstance(values, Mapping) else values))
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _ids(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return list(value) if hasattr(value, "__iter__") and not isinstance(value, Mapping) else [value]
+
+
+def _lift(tidied: Settings, component: str, option: str) -> None:
+    choice = choose(COMPONENTS[component], tidied[component])
+    if option in choice.options and choice.name in COMPONENTS[component].functions:
+        if tidied.get(option) is not None and str(tidied[option]) != str(choice.options[option]):
+            raise BadSetting(f"{option} is given both in {str(choice)!r} and by itself. Keep one.", component)
+        tidied[option] = choice.options[option]
+        tidied[component] = str(Choice(choice.name, {k: v for k, v in choice.options.items() if k != option}))

@@ -1,0 +1,40 @@
+"""`launch agent`: one agent in this process, tied to no launcher."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from agent.runtime.config import AgentConfig, AgentDir
+from byzmesh.core.errors import BadInput, described
+from byzmesh.core.files import read_record
+from launcher.results import RunFailed
+
+
+def run_standalone(path: Path, wait: float = 0) -> None:
+    agent_dir = AgentDir(path.parent if path.is_file() else path)
+    deadline = time.monotonic() + wait
+    while not agent_dir.config.is_file() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    if not agent_dir.config.is_file():
+        raise BadInput(f"{agent_dir.path} holds no bundle.json. Name an agent's folder, such as DIR/agents/3.")
+    config = read_record(agent_dir.config, AgentConfig)
+    if config.network.transport != "zmq":
+        raise BadInput(f"One agent of a {config.network.transport} run cannot start alone. Use `launch resume`.")
+    if not (agent_dir.secrets.is_file() and agent_dir.shard.is_dir()):
+        raise BadInput(
+            f"{agent_dir.path} lacks its secrets or its shard. If its run is over, use `launch resume`; "
+            "otherwise copy the agent's whole folder."
+        )
+    from agent.runtime.process import run_agent
+
+    try:
+        run_agent(agent_dir.path)
+    except BadInput:
+        raise
+    except Exception as error:
+        with suppress(OSError), agent_dir.log.open("a", encoding="utf-8") as log:
+            traceback.print_exc(file=log)
+        raise RunFailed(f"Agent {config.id} failed: {described(error)}. See {agent_dir.log}.") from error

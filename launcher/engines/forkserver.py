@@ -1,0 +1,156 @@
+"""The fork server's own process: it imports torch once, and forks every agent and reader from that.
+
+A forked child costs about 10 MB, a spawned one 150. Unlike multiprocessing's fork server, this one
+never imports the user's script, so no `if __name__ == "__main__"` guard is needed.
+"""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import resource
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn
+
+from byzmesh.core.libc import die_with, keep_freed_memory, release_freed_memory
+
+POLL_SECONDS = 0.02
+_INHERITED = dict(os.environ)
+
+
+def main(descriptor: int, launcher: int) -> NoReturn:
+    die_with(launcher)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
+    gc.disable()  # collecting would write to the pages that the children share
+    jobs = _preload()
+    gc.freeze()
+    release_freed_memory()
+    keep_freed_memory()
+    connection, children = Connection(descriptor), dict[int, str]()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            if connection.poll(POLL_SECONDS if children else None):
+                _obey_all(jobs, children, connection)
+            while children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                news = {"name": children.pop(ended[0]), "exit": os.waitstatus_to_exitcode(ended[1])}
+                connection.send_bytes(json.dumps(news).encode())
+    for pid in children:
+        os.kill(pid, signal.SIGKILL)
+    for pid in children:
+        os.waitpid(pid, 0)
+    os._exit(0)
+
+
+def _preload() -> dict[str, Callable[[Path], None]]:
+    import torch
+
+    from agent.runtime.config import AgentConfig, Secrets
+    from agent.runtime.process import run_agent
+    from byzmesh.core.files import adapter
+    from byzmesh.core.plugins.registry import ATTACKS, MODELS, RULES, SCHEDULES
+    from byzmesh.runlog.evaluation.gather import assist, follow, gather
+    from byzmesh.runlog.records.counters import Counters
+
+    torch.set_num_threads(1)  # a child forked after a parallel operation would hang
+    # A child that evicts one of the imports' leftovers from the attribute cache writes to the page that holds its name.
+    getattr(sys, "_clear_internal_caches" if sys.version_info >= (3, 13) else "_clear_type_cache")()
+    _rehearse()
+    for kind in (AgentConfig, Secrets, Counters):
+        adapter(kind)
+    for registry in (ATTACKS, MODELS, RULES, SCHEDULES):
+        assert registry.functions
+    return {"agent": run_agent, "follow": follow, "gather": gather, "assist": assist}
+
+
+def _rehearse() -> None:
+    """What libraries set up on first use is shared if that happens before the fork. Nothing here may touch CUDA."""
+    import torch
+    import zmq
+
+    from byzmesh.core.streams import stream
+    from byzmesh.learning.flat import views
+    from byzmesh.learning.modules.linear import Softmax
+
+    parameters = list(Softmax(2, 2).to("cpu").parameters())
+    vector = torch.cat([parameter.detach().flatten() for parameter in parameters])
+    views(torch.zeros_like(vector).copy_(vector.new_zeros(2, 6)[0].clone()), parameters)[0].numpy()
+    stream(0, "rehearsal").integers(2, size=2)
+    # The first option that pyzmq sets makes Python write to every generic class. Without a socket, no thread starts.
+    with zmq.Context() as context:
+        context.linger = 0
+
+
+def _obey_all(jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:
+    """New agents dial once no order is left: hundreds that kept redialling would starve this server."""
+    latch = os.pipe()
+    try:
+        while connection.poll():
+            _obey(json.loads(connection.recv_bytes()), jobs, children, connection, latch)
+    finally:
+        for end in latch:
+            os.close(end)
+
+
+def _obey(
+    order: dict[str, Any],
+    jobs: dict[str, Any],
+    children: dict[int, str],
+    connection: Connection,
+    latch: tuple[int, int],
+) -> None:
+    if "signal" in order:
+        for pid in [pid for pid, name in children.items() if name in order["names"]]:
+            os.kill(pid, order["signal"])
+        return
+    if order["job"] == "cell":
+        from launcher.studies import cells
+
+        jobs["cell"] = cells.work_here
+        cells.prepare(Path(order["path"]))
+    server = os.getpid()
+    if pid := os.fork():
+        children[pid] = order["name"]
+        return
+    try:
+        connection.close()
+        die_with(server)
+        os.close(latch[1])
+        jobs["agent"] = partial(jobs["agent"], cue=partial(os.read, latch[0], 1))
+        os.chdir(order["folder"])
+        resource.setrlimit(resource.RLIMIT_NOFILE, tuple(order["files"]))
+        if order["environment"] != _INHERITED:
+            os.environ.clear()
+            os.environ.update(order["environment"])
+        _work(jobs[order["job"]], Path(order["path"]), Path(order["log"]))
+    finally:
+        os._exit(1)
+
+
+def _work(job: Callable[[Path], None], path: Path, log: Path) -> NoReturn:
+    from byzmesh.core.files import DISK_FULL, is_disk_full
+
+    code = 0
+    try:
+        gc.enable()
+        log.parent.mkdir(exist_ok=True)
+        descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.dup2(descriptor, 1)
+        os.dup2(descriptor, 2)
+        job(path)
+    except BaseException as error:
+        code = 130 if isinstance(error, KeyboardInterrupt) else DISK_FULL if is_disk_full(error) else 1
+        if isinstance(error, Exception):
+            with suppress(OSError):
+                traceback.print_exc()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)

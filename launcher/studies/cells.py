@@ -1,0 +1,165 @@
+"""One run of a study: what identifies it, how it is carried out, and what is kept of it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import tempfile
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from byzmesh.core.files import adapter, read_record, write_record
+from byzmesh.core.packages import is_ours
+from byzmesh.core.plugins import store
+from byzmesh.core.plugins.choosing import choose, split_spec
+from byzmesh.core.plugins.registry import DATASETS
+from byzmesh.data.dataset import Source
+from byzmesh.data.datasets.loading import keep_loaded
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.metrics import Evaluation
+from byzmesh.runlog.records.plan import Plan
+from launcher.api import execution
+from launcher.config.experiment import INVOCATION, Experiment
+from launcher.config.inputs import data_files, plugins_of
+from launcher.planning.data import data_folder
+from launcher.planning.draft import draw_plan
+from launcher.results import Results
+from launcher.terminal.display import Display
+
+Row = dict[str, Any]
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Swap:
+    """For a twin run: the sample at this place in this agent's shard becomes another of the training set."""
+
+    agent: int
+    place: int
+    sample: int
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: dict[str, Any]
+    """Those that are not at their defaults."""
+    swap: Swap | None = None
+    plugins: dict[str, str] = field(default_factory=dict)
+    """Each plug-in's file, and its code as it was when the study began."""
+    inputs: list[str] = field(default_factory=list)
+    """The other files that it reads."""
+
+    @classmethod
+    def of(cls, experiment: Experiment, swap: Swap | None = None) -> Cell:
+        settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION)
+        return cls(settings, swap, plugins_of(experiment), list(map(str, data_files(experiment))))
+
+    @cached_property
+    def key(self) -> str:
+        """The same for the same work, so that a rerun can skip it; another once an input file has changed."""
+        settings = {name: value for name, value in self.settings.items() if name != "data_dir"}
+        swap = self.swap and (self.swap.agent, self.swap.place, self.swap.sample)
+        contents = [*(_digest(Path(name)) for name in self.inputs), *self.plugins.values()]
+        described = json.dumps([settings, swap, contents], sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    error: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    dataset: str = ""
+    model_sha256: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    metrics: list[Row] = field(default_factory=list)
+    own: list[Row] = field(default_factory=list)
+    """Each honest agent's own figures at the last round."""
+
+
+def carry_out(cell: Cell, folder: Path) -> Outcome:
+    """Run a cell in `folder`, going on from a checkpoint if it was cut short there. A failure is an outcome."""
+    try:
+        with (
+            _ONE_AT_A_TIME,
+            store.pinned(cell.plugins),
+        ):  # torch's thread count and random state belong to the whole process
+            results = _run(cell, RunFolder(folder))
+    except Exception as error:
+        return Outcome("failed", f"{error}" if is_ours(type(error).__module__) else repr(error))
+    for checkpoints in folder.glob("agents/*/checkpoints"):
+        shutil.rmtree(checkpoints)
+    summary, last = results.summary, results.summary["round"]
+    return Outcome(
+        status=results.status,
+        settings=results.settings,
+        dataset=summary["dataset"],
+        model_sha256=summary["model_sha256"],
+        warnings=[*summary["warnings"], *summary["notes"]],
+        metrics=[row | _own_means(results, row["round"]) for row in results.metrics],
+        own=[row for row in results.agent_metrics if row["round"] == last],
+    )
+
+
+def prepare(task: Path) -> None:
+    """In the fork server: read the cell's data, so that later cells need not. Errors are the cell's to report."""
+    for kind in (Plan, Evaluation, Outcome):
+        adapter(kind)
+    with suppress(Exception):
+        settings = read_record(task, Cell).settings
+        if not DATASETS.is_plugin(split_spec(settings["dataset"])[0]):  # a user's code must not run before a fork
+            keep_loaded(choose(DATASETS, settings["dataset"]), Source(data_folder(settings.get("data_dir"))))
+
+
+def work_here(task: Path) -> None:
+    """A job of the fork server."""
+    store.adopt(task.parent.parent / store.FOLDER)
+    write_record(task.with_name("outcome.json"), carry_out(read_record(task, Cell), task.parent))
+
+
+def work_elsewhere(cell: Cell, codes: dict[str, bytes]) -> Outcome:
+    """A Dask task. Its worker need not share a disk with anyone."""
+    store.adopt(codes)
+    with tempfile.TemporaryDirectory(prefix="byzmesh-") as folder:
+        return carry_out(cell, Path(folder))
+
+
+def _run(cell: Cell, folder: RunFolder) -> Results:
+    display = Display(quiet=True, as_json=False, report=False, mute=True)
+    if folder.plan.exists():
+        if device := cell.settings.get("device"):  # this time it may have been dealt another GPU
+            plan, moved = (
+                folder.read_plan(),
+                {"device": device, "eval_device": cell.settings.get("eval_device", device)},
+            )
+            write_record(folder.plan, replace(plan, settings=plan.settings | moved))
+        return execution.go_on(folder, display, rewind=True)
+    for path in folder.contents:  # left by a start that was killed before it had a plan
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    draft = draw_plan(Experiment(**cell.settings, out=folder.path), lambda name, done, total: None)
+    if swap := cell.swap:
+        shards = [shard.copy() for shard in draft.shards]
+        shards[swap.agent][swap.place] = swap.sample
+        draft = replace(draft, shards=shards)
+    return execution.start(draft, display)
+
+
+def _own_means(results: Results, k: int) -> Row:
+    rows = [row for row in results.agent_metrics if row["round"] == k]
+    columns = {name: [row[name] for row in rows] for name in ("train_loss", "test_loss", "gap", "generalization_error")}
+    return {f"local_{name}": None if None in values else sum(values) / len(values) for name, values in columns.items()}
+
+
+def _digest(path: Path) -> str:
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return "".join(_file_digest(file, file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.is_file())
+
+
+@lru_cache(maxsize=64)
+def _file_digest(path: Path, modified: int, size: int) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -1,0 +1,97 @@
+"""The claim behind each of the paper's figures, as contrasts in which the first side should have the larger error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from byzmesh.runlog.results.stats import Row, grouped, having, label, paired
+
+MEASURES = ("gap", "generalization_error")
+BESIDE = ("test_loss", "test_accuracy")
+Contrasts = dict[str, tuple[list[Row], list[Row]]]
+Comparisons = dict[str, Contrasts]
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    comparisons: Callable[[Sequence[Row]], Comparisons]
+    layout: str
+    """`beta` or `samples` for curves over rounds; `attacks-by-beta` or `attacks` for final figures."""
+
+
+def _ends(rows: Sequence[Row], key: str) -> tuple[str, Contrasts]:
+    """The smallest value against the largest, within each rule and attack."""
+    low, high = min(row[key] for row in rows), max(row[key] for row in rows)
+    contrasts = {
+        label(["rule", "attack"], pair): (having(some, **{key: low}), having(some, **{key: high}))
+        for pair, some in grouped(rows, ["rule", "attack"]).items()
+    }
+    return f"{label([key], [low])} minus {label([key], [high])}", contrasts
+
+
+def _heterogeneity(rows: Sequence[Row]) -> Comparisons:
+    ends = {partition: _ends(some, "beta") for (partition,), some in grouped(rows, ["partition"]).items()}
+    return {f"{text}, {partition}": contrasts for partition, (text, contrasts) in ends.items()}
+
+
+def _sample_size(rows: Sequence[Row]) -> Comparisons:
+    return dict([_ends(rows, "samples")])
+
+
+def attacked(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row["attack"] not in (None, "absent")]
+
+
+def references(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    sides = {
+        "attack-free": having(rows, attack=None),
+        "attackers absent": having(rows, attack="absent", rule="mean"),
+        "alone": having(rows, rule="none"),
+    }
+    return {name: side for name, side in sides.items() if side}
+
+
+def _against_references(rows: Sequence[Row]) -> Comparisons:
+    cases = {
+        label(["rule", "attack"], pair): some for pair, some in grouped(attacked(rows), ["rule", "attack"]).items()
+    }
+    comparisons = {}
+    for name, side in references(rows).items():
+        if name == "alone":
+            comparisons["alone minus cooperating under attack"] = {case: (side, some) for case, some in cases.items()}
+        else:
+            comparisons[f"attacked minus {name}"] = {case: (some, side) for case, some in cases.items()}
+    return comparisons
+
+
+_FIVE = (
+    Claim("More heterogeneity gives a larger error", _heterogeneity, "beta"),
+    Claim("More samples give a smaller error", _sample_size, "samples"),
+    Claim("Under attack too, more heterogeneity gives a larger error", _heterogeneity, "attacks-by-beta"),
+    Claim("Byzantine agents enlarge the error", _against_references, "attacks"),
+    Claim("Cooperating under attack gives a smaller error than training alone", _against_references, "attacks"),
+)
+CLAIMS = dict(enumerate(_FIVE * 2, 1))
+
+
+def verdicts(number: int, rows: Sequence[Row]) -> Iterator[Row]:
+    """Per comparison and figure: over all its cases together, and then for each case, if there are several."""
+    for comparison, contrasts in CLAIMS[number].comparisons(rows).items():
+        cases = {"all": list(contrasts.values())} | {
+            case: [pair] for case, pair in contrasts.items() if len(contrasts) > 1
+        }
+        for case, pairs in cases.items():
+            for name in (*MEASURES, *BESIDE):
+                difference = paired(pairs, name)
+                yield {
+                    "figure": number,
+                    "comparison": comparison,
+                    "case": case,
+                    "measure": name,
+                    "difference": difference.mean if difference.mean == difference.mean else None,
+                    "margin": difference.margin if difference.margin == difference.margin else None,
+                    "seeds": difference.count,
+                    "verdict": difference.verdict if name in MEASURES else None,
+                }

@@ -1,0 +1,91 @@
+"""`launch cooperation`: should each honest agent join, attackers and all, or train alone?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from byzmesh.core.errors import BadInput
+from byzmesh.runlog.records.metrics import show
+from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.results.describe import sentences
+from launcher.config.experiment import Experiment
+from launcher.planning.draft import draw_plan
+from launcher.studies.cells import Cell, Outcome, Row
+from launcher.studies.runner import StudyRunner
+from launcher.studies.sweepfile import lightest_transport
+from launcher.studies.sweeps import Study, raise_failures, write_rows
+
+
+def cooperation(experiment: Experiment, *, jobs: int | None = None) -> Study:
+    """Each honest agent alone against the average model of the cooperating run, on the same shards and batches."""
+    if experiment.rule == "none":
+        raise BadInput("--rule none is the training alone that this compares with. Name the rule to cooperate by.")
+    runner = StudyRunner.for_experiment(experiment, "cooperation", jobs)
+    experiment = runner.settle(lightest_transport(experiment))
+    plan = draw_plan(experiment, None).plan
+    runner.display.setup(plan)
+    alone = experiment.replace(rule="none", attack="absent" if plan.byzantine else None, transport="inproc", link=())
+    cells = [Cell.of(experiment), Cell.of(alone.replace(encrypt=None, diagnostics=False))]
+    if experiment.dry_run:
+        runner.announce(cells)
+        return Study(runner.out, [])
+    raise_failures(outcomes := runner.run(cells))
+    rows = compare(plan, *(outcomes[cell.key] for cell in cells))
+    write_rows(runner.out / "cooperation.csv", rows)
+    _report(runner, plan, rows)
+    return Study(runner.out, rows)
+
+
+def compare(plan: Plan, together: Outcome, alone: Outcome) -> list[Row]:
+    """The loss decides, not the generalization error: a model that learns nothing has none."""
+    joint, own, rows = together.metrics[-1], {row["agent"]: row for row in together.own}, []
+    for single in alone.own:
+        losses = _population_loss(single), _population_loss(joint)
+        gain = None if losses[0] is None or losses[1] is None else losses[0] - losses[1]
+        rows.append(
+            {
+                "agent": (n := single["agent"]),
+                "samples": plan.agents[n].samples,
+                "alone_loss": losses[0],
+                "cooperating_loss": losses[1],
+                "gain": gain,
+                "should_join": gain > 0 if gain is not None else None if losses == (None, None) else losses[0] is None,
+                "own_cooperating_loss": _population_loss(own[n]) if n in own else None,
+                **{f"alone_{name}": single[name] for name in ("generalization_error", "test_accuracy")},
+                **{f"cooperating_{name}": joint[name] for name in ("generalization_error", "test_accuracy")},
+                "dataset": together.dataset,
+            }
+        )
+    return rows
+
+
+def _population_loss(metrics: Row) -> float | None:
+    """F: the test loss under the honest agents' average class mix."""
+    parts = metrics["train_loss"], metrics["generalization_error"]
+    return None if None in parts else float(sum(parts))
+
+
+def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
+    from byzmesh.runlog.reports.question_charts import cooperation_chart
+    from byzmesh.runlog.reports.study_page import Part, write_page
+
+    def table(names: Sequence[str]) -> list[Row]:
+        words = {True: "yes", False: "no", None: "unknown"}
+        return [
+            {"agent": row["agent"], **{n: show(n, row[n]) for n in names}, "should_join": words[row["should_join"]]}
+            for row in rows
+        ]
+
+    caption = (
+        "Test loss under the honest agents' average class mix. An agent should join if the average model of the "
+        "cooperating run does better than its own model trained alone. This is one seed: sweep to get intervals."
+    )
+    brief = ["alone_loss", "cooperating_loss", "gain", "alone_test_accuracy", "cooperating_test_accuracy"]
+    more = [*brief, "own_cooperating_loss", "alone_generalization_error", "cooperating_generalization_error"]
+    parts = [
+        Part("Alone against cooperating", caption, cooperation_chart(rows)),
+        Part("", "The same as numbers.", rows=table(more)),
+    ]
+    title = f"Who should cooperate on {plan.data.name}"
+    write_page(runner.out / "report.html", title, sentences(plan), parts, plan.warnings)
+    runner.display.study(title, table(brief[:3]), runner.out, rows)

@@ -1,0 +1,60 @@
+"""A rough price of a study, before it starts. The rates are those of one server core."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from byzmesh.core.plugins.choosing import choose
+from byzmesh.core.plugins.registry import MODELS
+from byzmesh.runlog.records.plan import Data
+from launcher.config.experiment import Experiment
+from launcher.planning.graph import DEFAULT_AGENTS
+from launcher.planning.resources import amount, model_size
+
+CELL_SECONDS = 0.4
+STEP_SECONDS = 2e-4
+PRODUCTS_PER_SECOND = 15e9
+ENTRIES_PER_SECOND = 1e8
+
+
+@dataclass
+class Cost:
+    steps: int = 0
+    seconds: float = 0.0
+    disk: float = 0.0
+    gpu: bool = False
+
+    def add(self, experiment: Experiment, data: Data, available: int) -> None:
+        agents, size = experiment.agents or DEFAULT_AGENTS, model_size(choose(MODELS, experiment.model), data.task)
+        shard, most = experiment.samples or available // agents, experiment.eval_samples or 10**9
+        batch = shard if experiment.batch_size == "full" else experiment.batch_size
+        steps = experiment.rounds * agents * experiment.local_steps
+        evaluations = experiment.rounds // experiment.eval_every + 1
+        evaluated = evaluations * ((agents + 1) * min(most, sum(data.test_counts)) + 2 * agents * min(most, shard))
+        self.steps += steps
+        self.seconds += CELL_SECONDS + steps * (STEP_SECONDS + size.entries / ENTRIES_PER_SECOND)
+        # Attackers forge a message per victim, and a search runs the victim's rule several times for each.
+        victims = (experiment.byz or len(experiment.byz_ids or ())) * min(agents, 6)
+        forgeries = experiment.rounds * victims * (5 if "=search" in str(experiment.attack) else 0.7)
+        self.seconds += forgeries * (STEP_SECONDS + size.entries / ENTRIES_PER_SECOND)
+        self.seconds += (3 * batch * steps + evaluated) * size.products / PRODUCTS_PER_SECOND
+        kept = evaluations if experiment.keep_snapshots == "all" else 1
+        self.disk += 4 * size.entries * (agents * kept + 1) + 30e3 * agents
+        self.gpu |= experiment.device != "cpu"
+
+    def text(self, jobs: int | None) -> str:
+        pace = (
+            f", or {duration(self.seconds / jobs)} with {jobs} at a time" if jobs and jobs > 1 and not self.gpu else ""
+        )
+        faster = " (a GPU is much faster)" if self.gpu else ""
+        return (
+            f"The rest take {self.steps:,} gradient steps and {amount(self.disk)} of disk: "
+            f"roughly {duration(self.seconds)} on one CPU core{faster}{pace}."
+        )
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"

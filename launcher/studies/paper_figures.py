@@ -1,0 +1,61 @@
+"""Draw one of the paper's figures, with its verdicts."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from byzmesh.core.files import replacing
+from byzmesh.runlog.reports import study_charts
+from byzmesh.runlog.reports.charts import STYLE, as_url
+from byzmesh.runlog.results.stats import Row, grouped, having, label
+from launcher.studies.claims import CLAIMS, MEASURES, attacked, references
+
+
+@matplotlib.rc_context(STYLE | {"pdf.fonttype": 42})
+def draw(number: int, results: list[Row], curves: list[Row], verdicts: Sequence[Row], stamp: str, stem: Path) -> str:
+    """Writes the PDF and the PNG, and returns the picture for the report."""
+    lines = [f"Figure {number}. Claim: {CLAIMS[number].text}.", stamp]
+    for (comparison,), rows in grouped(having(verdicts, case="all"), ["comparison"]).items():
+        said = [f"{row['measure'].replace('_', ' ')} {row['verdict']}" for row in rows if row["measure"] in MEASURES]
+        lines.append(f"{comparison}: {'; '.join(said)}")
+    figure = _panels(CLAIMS[number].layout, results, curves, 0.17 * len(lines))
+    figure.suptitle("\n".join(lines), x=0.01, ha="left", size=10)
+    if stamp.startswith("QUICK"):
+        figure.text(0.99, 0.98, "QUICK", ha="right", va="top", size=22, weight="bold", color="#D55E00")
+    study_charts.finish(figure)
+    for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+        figure.savefig(content := io.BytesIO(), format=kind, dpi=200 if kind == "png" else None, metadata=metadata)
+        with replacing(stem.with_suffix(f".{kind}")) as file:
+            file.write(content.getbuffer())
+    return as_url(figure)
+
+
+def _panels(layout: str, results: list[Row], curves: list[Row], headroom: float) -> Figure:
+    if layout in ("beta", "samples"):
+        partitions = grouped([{"partition": "dirichlet", **row} for row in curves], ["partition"])
+        figure, grid = study_charts.panels([partition for (partition,) in partitions], headroom)
+        for row, rows in zip(grid, partitions.values(), strict=True):
+            # Round 0 is the same untrained model everywhere, and would squeeze the axes.
+            trained = [each for each in rows if each["round"]]
+            study_charts.draw_curves(
+                row, {label([layout], value): some for value, some in grouped(trained, [layout]).items()}
+            )
+    elif layout == "attacks-by-beta":
+        rules = grouped(having(results, partition="dirichlet"), ["rule"])
+        figure, grid = study_charts.panels([rule for (rule,) in rules], headroom)
+        for row, rows in zip(grid, rules.values(), strict=True):
+            study_charts.draw_points(
+                row, {name: some for (name,), some in grouped(rows, ["attack"]).items()}, "beta", True
+            )
+        for axes in grid[-1]:
+            axes.set_xlabel("β")
+    else:
+        figure, grid = study_charts.panels([""], headroom + 0.4)
+        series = {rule: some for (rule,), some in grouped(attacked(results), ["rule"]).items()}
+        study_charts.draw_points(grid[0], series, "attack", False, references(results))
+    return figure

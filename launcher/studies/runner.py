@@ -1,0 +1,165 @@
+"""A study's folder, and the running of its cells: what it will cost, its progress, and skipping what is done."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from byzmesh.core.devices import gpus
+from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core.files import read_record, write_record
+from byzmesh.runlog.records.plan import Data
+from launcher.api.staging import holding
+from launcher.config.experiment import Experiment
+from launcher.config.inputs import with_absolute_paths
+from launcher.planning.data import find_data
+from launcher.planning.draft import draw_plan
+from launcher.studies import workers
+from launcher.studies.cells import Cell, Outcome
+from launcher.studies.cost import Cost, duration
+from launcher.terminal.display import Display
+
+DONE = ("finished", "diverged", "degraded")
+MOST_CHECKED = 200
+
+
+@dataclass(frozen=True)
+class StudyMarker:
+    """study.json: which study a folder belongs to."""
+
+    command: str
+    source: str = ""
+
+    def admits(self, other: StudyMarker) -> bool:
+        """A sweep file may have moved."""
+        return self.command == other.command and (self.source == other.source or not Path(self.source).exists())
+
+
+class StudyRunner:
+    def __init__(
+        self,
+        out: str | Path,
+        purpose: StudyMarker,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        quiet: bool = False,
+        as_json: bool = False,
+    ) -> None:
+        if jobs is not None and jobs < 1:
+            raise BadInput(f"--jobs cannot be {jobs}: make it 1 or more.")
+        self.out, self.display = user_path(out).absolute(), Display(quiet, as_json)
+        self.store = self.out / "cells"
+        self._jobs, self._scheduler = jobs, scheduler
+        self._data: dict[str | None, Data] = {}
+        self._sizes: dict[str, int] = {}
+        self._purpose = purpose
+        self._check_folder()
+
+    @classmethod
+    def for_experiment(cls, experiment: Experiment, name: str, jobs: int | None) -> StudyRunner:
+        """By default in a folder of the experiment's own, so that the same command finds its cells again."""
+        out = experiment.out or Path("runs", f"{name}-{Cell.of(with_absolute_paths(experiment)).key[:8]}")
+        return cls(out, StudyMarker(name), jobs, quiet=experiment.quiet, as_json=experiment.as_json)
+
+    def settle(self, experiment: Experiment) -> Experiment:
+        """Find the data once, and name it in every cell: none may fall back on another set by itself."""
+        experiment = with_absolute_paths(experiment)
+        if experiment.dataset not in self._data:
+            with self.display.downloads() as progress:
+                data, dataset, warnings = find_data(experiment, 1, progress)
+            for warning in warnings:
+                self.display.warn(warning)
+            self._data[experiment.dataset] = self._data[str(data.choice)] = data
+            self._sizes[str(data.choice)] = len(dataset.train)
+        return experiment.model_copy(update={"dataset": str(self._data[experiment.dataset].choice)})
+
+    def announce(self, cells: Iterable[Cell]) -> list[Cell]:
+        """Say what is left to do, and what it will cost. Returns those cells."""
+        unique = {cell.key: cell for cell in cells}
+        todo = [cell for cell in unique.values() if not self._done(cell)]
+        self._check(todo, nothing_done=len(todo) == len(unique))
+        cost = Cost()
+        for cell in todo:
+            cost.add(
+                Experiment(**cell.settings), self._data[cell.settings["dataset"]], self._sizes[cell.settings["dataset"]]
+            )
+        jobs = min(len(todo), self._jobs or workers.default_jobs(todo)) if not self._scheduler else None
+        self.display.say(
+            f"{len(unique):,} cells, {len(unique) - len(todo):,} already done. {cost.text(jobs) if todo else ''}"
+        )
+        return todo
+
+    def run(self, cells: Sequence[Cell]) -> dict[str, Outcome]:
+        """Every cell's outcome, by key. A cell that fails is reported, and tried again by the next run."""
+        todo, failed = self.announce(cells), {}
+        with self._claimed():
+            for cell, outcome in self._carry_out(todo):
+                if outcome.status in DONE:
+                    write_record(self.store / f"{cell.key}.json", outcome)
+                else:
+                    failed[cell.key] = outcome
+                    self.display.warn(f"Cell {cell.key} failed: {outcome.error}")
+        return {
+            cell.key: failed.get(cell.key) or read_record(self.store / f"{cell.key}.json", Outcome) for cell in cells
+        }
+
+    def _check_folder(self) -> None:
+        if (marker := self.out / "study.json").is_file():
+            if not (owner := read_record(marker, StudyMarker)).admits(self._purpose):
+                command = f"launch {owner.command} {owner.source}".strip()
+                raise BadInput(f"{self.out} holds the results of `{command}`. Choose another --out.")
+        elif os.path.lexists(self.out) and not (self.out.is_dir() and not any(self.out.iterdir())):
+            raise BadInput(f"{self.out} holds something other than a study. Choose another --out.")
+
+    def _check(self, cells: Sequence[Cell], nothing_done: bool) -> None:
+        """Single cells may fail later. A study of which no cell can run is bad input."""
+        if any(cell.settings.get("transport") == "nccl" for cell in cells):
+            raise BadInput("A study gives each cell one GPU, and nccl needs one per agent. Leave the transport out.")
+        for device in {cell.settings.get(key, "cpu") for cell in cells for key in ("device", "eval_device")}:
+            gpus("cpu" if self._scheduler else device)
+        refusals = []
+        for cell in cells[:MOST_CHECKED] if nothing_done else ():
+            try:
+                draw_plan(Experiment(**cell.settings), None)
+                return
+            except BadInput as error:
+                refusals.append(error)
+        if refusals and len(refusals) == len(cells):
+            raise refusals[0]
+
+    def _carry_out(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Outcome]]:
+        if not cells:
+            return
+        if self._scheduler:
+            outcomes = workers.on_dask(cells, self._scheduler)
+        else:
+            outcomes = workers.locally(cells, self.store, self._jobs)
+        began, done = time.monotonic(), 0
+        with closing(outcomes), self.display.counting("cell", len(cells)) as show:
+            for ended in outcomes:
+                if ended:
+                    done += 1
+                    yield ended
+                left = (time.monotonic() - began) / done * (len(cells) - done) if done else None
+                show(done, f"about {duration(left)} left" if left else "")
+
+    def _done(self, cell: Cell) -> bool:
+        try:
+            return read_record(self.store / f"{cell.key}.json", Outcome).status in DONE
+        except BadInput:
+            return False
+
+    @contextmanager
+    def _claimed(self) -> Iterator[None]:
+        try:
+            self.out.mkdir(parents=True, exist_ok=True)
+            write_record(self.out / "study.json", self._purpose)
+            self.store.mkdir(exist_ok=True)
+        except OSError as error:
+            raise BadInput(f"Cannot create {self.store}: {error.strerror}. Choose another --out.") from error
+        with holding(self.store, f"The study in {self.out} is still going. Wait for it, or stop it first."):
+            yield

@@ -1,0 +1,131 @@
+"""`launch stability`: how far the average model moves when one training sample is replaced."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from byzmesh.core.errors import BadInput
+from byzmesh.core.files import read_arrays
+from byzmesh.core.streams import stream
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.metrics import finite, show
+from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.results.describe import sentences
+from byzmesh.runlog.results.stats import estimate
+from byzmesh.runlog.theory.convex import Floats, Objective
+from launcher.config.experiment import Experiment
+from launcher.planning.draft import Draft, draw_plan
+from launcher.planning.resources import model_size
+from launcher.results import RunFailed
+from launcher.studies.cells import Cell, Outcome, Row, Swap
+from launcher.studies.runner import StudyRunner
+from launcher.studies.sweepfile import lightest_transport
+from launcher.studies.sweeps import Study, raise_failures, write_rows
+
+RESERVE = 0.1
+
+
+def stability(experiment: Experiment, pairs: int = 10, *, control: bool = False, jobs: int | None = None) -> Study:
+    """On-average stability from `pairs` twin runs. Under `control`, each sample replaces itself."""
+    if pairs < 1:
+        raise BadInput(f"--pairs cannot be {pairs}: make it 1 or more.")
+    runner = StudyRunner.for_experiment(experiment, "stability-control" if control else "stability", jobs)
+    experiment = runner.settle(lightest_transport(experiment)).replace(
+        validation=experiment.validation or RESERVE, keep_snapshots="all"
+    )
+    draft = draw_plan(experiment, None)
+    runner.display.setup(draft.plan)
+    # A twin's losses are never read, so it evaluates next to nothing.
+    twin = experiment.replace(eval_samples=1, diagnostics=False)
+    base, *twins = [Cell.of(experiment), *(Cell.of(twin, draw_swap(draft, pair, control)) for pair in range(pairs))]
+    if experiment.dry_run:
+        runner.announce([base, *twins])
+        return Study(runner.out, [])
+    raise_failures(outcomes := runner.run([base, *twins]))
+    rows = [row | {"control": control} for row in _measure(draft, runner.store, base, twins, outcomes[base.key])]
+    write_rows(runner.out / "stability.csv", rows)
+    _report(runner, draft.plan, rows)
+    return Study(runner.out, rows)
+
+
+def draw_swap(draft: Draft, pair: int, control: bool) -> Swap:
+    """An honest agent, a place in its shard, and a reserved sample whose class follows that agent's mix."""
+    rng, labels = stream(draft.plan.seed, "stability", pair), draft.dataset.train.y
+    agent = int(rng.choice(draft.plan.honest))
+    shard = draft.shards[agent]
+    place, label = int(rng.integers(len(shard))), labels[rng.choice(shard)]
+    if not len(reserve := draft.held_out[labels[draft.held_out] == label]):
+        raise BadInput(f"The reserve holds no sample of class {draft.dataset.class_names[label]}. Raise --validation.")
+    return Swap(agent, place, int(shard[place] if control else rng.choice(reserve)))
+
+
+def lemma_bound(epsilon: float, smoothness: float, objective: float) -> float:
+    """Lemma 1's (v + L)·ε/2 + L·F_S/v at its best v = √(2·L·F_S/ε)."""
+    return smoothness * epsilon / 2 + math.sqrt(2 * smoothness * epsilon * objective)
+
+
+def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outcome: Outcome) -> list[Row]:
+    plan, rows, objective = draft.plan, [], None
+    if model_size(plan.model, plan.data.task).convex:
+        shards = [draft.dataset.train[draft.shards[n]] for n in plan.honest]
+        objective = Objective.on(shards, plan.data.task, plan.settings["l2"])
+    smoothness = objective.smoothness() if objective else math.nan
+    for metrics in outcome.metrics:
+        centre = _average(store / base.key, plan, k := metrics["round"])
+        with np.errstate(all="ignore"):
+            moved = estimate(float(np.sum((_average(store / twin.key, plan, k) - centre) ** 2)) for twin in twins)
+            bound = lemma_bound(moved.mean, smoothness, objective(centre)[0]) if objective else math.nan
+        values = {
+            "stability": moved.mean,
+            "stability_low": max(moved.low, 0),
+            "stability_high": moved.high,
+            "lemma_1_bound": bound,
+        }
+        measured = {
+            name: metrics[name] for name in ("generalization_error", "gap", "train_loss", "test_loss", "test_accuracy")
+        }
+        rows.append({"round": k, **finite(values), **measured, "pairs": len(twins), "dataset": outcome.dataset})
+    return rows
+
+
+def _average(folder: Path, plan: Plan, k: int) -> Floats:
+    """The parameters alone: BatchNorm's statistics are not learned."""
+    total, size = np.zeros(1), model_size(plan.model, plan.data.task)
+    for n in plan.honest:
+        if (content := read_arrays(path := RunFolder(folder).agent_dir(n).snapshots.at(k))) is None:
+            raise RunFailed(f"{path} is missing or torn. Run the study again with another --out.")
+        total = total + content[0]["model"][: size.entries - size.statistics]
+    return total / len(plan.honest)
+
+
+def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
+    from byzmesh.runlog.reports.question_charts import stability_chart
+    from byzmesh.runlog.reports.study_page import Part, write_page
+
+    names = (
+        "stability",
+        "stability_low",
+        "stability_high",
+        "lemma_1_bound",
+        "generalization_error",
+        "test_loss",
+        "test_accuracy",
+    )
+    table = [{"round": row["round"], **{name: show(name, row[name]) for name in names}} for row in rows]
+    title = f"On-average stability on {plan.data.name}" + " (control: each sample replaces itself)" * rows[0]["control"]
+    caption = (
+        f"Left: the mean squared distance of the average models in {rows[0]['pairs']} pairs of twin runs, with its "
+        "95% interval. Right: the bound that Lemma 1 derives from it (convex models only), and the measured error. "
+        "The lemma bounds an expectation over training sets, and this is one training set."
+    )
+    parts = [
+        Part("Stability over rounds", caption, stability_chart(rows)),
+        Part("", "The same as numbers.", rows=table),
+    ]
+    write_page(runner.out / "report.html", title, sentences(plan), parts, plan.warnings)
+    brief = [{name: row[name] for name in ("round", "stability", *names[3:6])} for row in table]
+    runner.display.study(title, brief[:: -max(1, len(table) // 10)][::-1], runner.out, rows)

@@ -1,0 +1,187 @@
+"""Sweep files: a base experiment, a grid over any settings, seeds, and what to tune."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from byzmesh.core.errors import unknown
+from byzmesh.core.plugins.choosing import choose, options, with_option
+from byzmesh.core.plugins.registry import ATTACKS
+from launcher.config.experiment import INVOCATION, Experiment
+from launcher.config.files import beside, read_config
+from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, key_of
+from launcher.planning.neighbourhoods import traits
+
+STUDIES = Path(__file__).with_name("shipped")
+MOST_CELLS = 100_000
+SECTIONS = ("base", "grid", "seeds", "tune")
+CRITERIA = ("validation_loss", "validation_accuracy")
+Settings = dict[str, Any]
+Grid = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    base: Settings
+    grids: list[Grid]
+    """The sweep is the union of these products."""
+    seeds: list[int]
+    tune: Grid = field(default_factory=dict)
+    by: str = CRITERIA[0]
+    across: list[str] = field(default_factory=list)
+    """Axes over which one tuned value must serve, judged by its worst case."""
+
+    @property
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys(key for grid in self.grids for key in grid))
+
+    def points(self) -> list[Settings]:
+        return [point for grid in self.grids for point in _product(grid)]
+
+    def candidates(self, point: Settings) -> list[Settings]:
+        """A component's option is tuned only where the component has it."""
+        experiment = self.experiment(point)
+        wanted = [key for key in self.tune if _applies(experiment, key) and not _is_adaptive(experiment, key)]
+        return _product({key: self.tune[key] for key in wanted})
+
+    def experiment(self, point: Settings, seed: int = 0) -> Experiment:
+        base = ({"validation": 0.1} if self.tune else {}) | {"keep_snapshots": 1} | self.base
+        experiment = Experiment.layered(
+            base, {key: value for key, value in point.items() if "." not in key}, {"seed": seed}
+        )
+        experiment = lightest_transport(experiment)
+        for key, value in point.items():
+            if "." in key:
+                experiment = _with_option(experiment, key, value)
+        # Without attackers, all attacks are one and the same run.
+        return experiment if experiment.byz or experiment.byz_ids else experiment.replace(attack=None)
+
+
+def lightest_transport(experiment: Experiment) -> Experiment:
+    """`inproc` gives the same bits sooner. It is taken unless the experiment names another, or needs a wire."""
+    on_wire = any(traits(choose(ATTACKS, attack)).on_wire for attack in experiment.attack)
+    return (
+        experiment if on_wire or "transport" in experiment.model_fields_set else experiment.replace(transport="inproc")
+    )
+
+
+def read_sweep(path: Path) -> Sweep:
+    config = read_config(path)
+    with config.locating(()):
+        for key in config.values.keys() - SECTIONS:
+            error = unknown("section", key, SECTIONS)
+            raise BadSetting(f"{error} An experiment's settings go under `base:`.", key)
+        raw = config.values.get("grid") or {}
+        tune = _mapping(config.values.get("tune"), "tune")
+        by, across = key_of(str(tune.pop("by", CRITERIA[0]))), tune.pop("across", None) or []
+        sweep = Sweep(
+            name=path.stem,
+            base={key: beside(path, key, value) for key, value in _mapping(config.values.get("base"), "base").items()},
+            grids=[_grid(_mapping(grid, "grid"), path, "grid") for grid in (raw if isinstance(raw, list) else [raw])],
+            seeds=_seeds(config.values.get("seeds")),
+            tune=_grid(tune, path, "tune"),
+            by=by,
+            across=[key_of(str(key)) for key in (across if isinstance(across, list) else [across])],
+        )
+        if "seed" in sweep.base and "seeds" not in config.values:
+            sweep = replace(sweep, seeds=_seeds([sweep.base["seed"]]))
+        _check(sweep)
+    return sweep
+
+
+def _check(sweep: Sweep) -> None:
+    count = sum(math.prod(map(len, grid.values())) for grid in sweep.grids) * len(sweep.seeds)
+    if count * math.prod(map(len, sweep.tune.values())) > MOST_CELLS:
+        raise BadSetting(f"This sweep has more than {MOST_CELLS:,} cells. Split it, or thin its grid.", "grid")
+    if sweep.by not in CRITERIA:
+        raise BadSetting(f"Tuning goes by {' or '.join(CRITERIA)}, never by the test set. Change `by:`.", "tune")
+    if strays := [key for key in sweep.across if key not in sweep.axes] + [k for k in sweep.tune if k in sweep.axes]:
+        raise BadSetting(
+            f"{strays[0]}: `across` must name axes of the grid, and a tuned setting must not be one.", "tune"
+        )
+    for key in {*sweep.base, *sweep.axes, *sweep.tune} & {*INVOCATION, "json"} | {*sweep.axes, *sweep.tune} & {"seed"}:
+        raise BadSetting(f"{key} cannot be set here. Use `seeds:`, or the flags of `launch sweep`.", key)
+    experiments = [sweep.experiment(point) for point in sweep.points()]
+    if len({(each.byz or len(each.byz_ids or ())) for each in experiments}) > 1 and not all(
+        e.rule for e in experiments
+    ):
+        raise BadSetting(
+            "This sweep varies byz, and the default rule would change with it from mean to ios. Name the `rule`.",
+            "grid",
+        )
+    for key in sweep.tune:
+        if not any(_applies(experiment, key) for experiment in experiments):
+            raise BadSetting(f"No cell has {key} to tune. Check the spelling, and name the component.", "tune")
+    if sweep.tune and not all(experiment.validation for experiment in experiments):
+        raise BadSetting("Tuning needs held-out data. Leave `validation` out, or set it above 0.", "tune")
+    for point in sweep.points():
+        for candidate in sweep.candidates(point):
+            sweep.experiment(point | candidate)
+
+
+def _mapping(value: Any, section: str) -> Settings:
+    if not isinstance(value or {}, Mapping):
+        raise BadSetting(f"`{section}:` needs indented `key: value` lines below it.", section)
+    plain = {f"{component}.{option}": option for component, option in SHORTHANDS.items()}
+    return {plain.get(key, key): each for key, each in (value or {}).items()}
+
+
+def _grid(raw: Settings, path: Path, section: str) -> Grid:
+    grid = {
+        key: [beside(path, key, v) for v in (each if isinstance(each, list) else [each])] for key, each in raw.items()
+    }
+    for key, values in grid.items():
+        if not values:
+            raise BadSetting(f"{key} has no values in `{section}:`. List some, or remove it.", key)
+    return grid
+
+
+def _seeds(raw: Any) -> list[int]:
+    try:
+        seeds = (
+            [int(seed) for seed in raw] if isinstance(raw, list) else list(range(min(int(raw or 1), MOST_CELLS + 1)))
+        )
+    except (TypeError, ValueError):
+        seeds = []
+    if not seeds or min(seeds) < 0 or len(set(seeds)) < len(seeds):
+        raise BadSetting("`seeds:` takes a count, such as 5, or a list of different seeds, such as [1, 7].", "seeds")
+    return seeds
+
+
+def _product(grid: Grid) -> list[Settings]:
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+
+
+def _specs(experiment: Experiment, component: str) -> Iterator[str]:
+    value = getattr(experiment, component) if component in COMPONENTS else None
+    return filter(None, value if isinstance(value, tuple) else [value])
+
+
+def _applies(experiment: Experiment, key: str) -> bool:
+    component, _, option = key.partition(".")
+    specs = _specs(experiment, component)
+    return not option or any(
+        option in options(COMPONENTS[component], choose(COMPONENTS[component], spec)) for spec in specs
+    )
+
+
+def _is_adaptive(experiment: Experiment, key: str) -> bool:
+    """A word such as tau=adaptive or scale=search leaves no number to tune."""
+    component, _, option = key.partition(".")
+    specs = _specs(experiment, component)
+    return any(choose(COMPONENTS[component], spec).options.get(option) in ("adaptive", "search") for spec in specs)
+
+
+def _with_option(experiment: Experiment, key: str, value: Any) -> Experiment:
+    """`rule.tau: 0.3` sets one option of a component."""
+    component, _, option = key.partition(".")
+    if not (choices := [choose(COMPONENTS[component], spec) for spec in _specs(experiment, component)]):
+        raise BadSetting(f"{key} needs a component that is named, such as rule.tau with `rule: scc`.", key)
+    specs = [str(with_option(choice, option, value)) for choice in choices]
+    return experiment.replace(**{component: specs if component in REPEATED else specs[0]})

@@ -1,0 +1,196 @@
+"""`launch sweep`: run every cell, pick the tuned values, and write the tables and the report."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from byzmesh.core.errors import unknown, user_path
+from byzmesh.core.files import FORMAT
+from byzmesh.core.plugins.choosing import choose, options
+from byzmesh.core.plugins.registry import canonical
+from byzmesh.runlog.records.metrics import METRICS
+from byzmesh.runlog.results.outputs import write_csv
+from byzmesh.runlog.results.stats import estimate, grouped
+from launcher.config.experiment import Experiment
+from launcher.config.spelling import COMPONENTS
+from launcher.planning.draft import default_rule
+from launcher.results import RunFailed
+from launcher.studies.cells import Cell, Outcome, Row
+from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.sweepfile import CRITERIA, STUDIES, Sweep, read_sweep
+
+ALWAYS = ("rule", "attack", "byz")
+
+
+@dataclass(frozen=True)
+class Study:
+    """What a study returns. `pandas.DataFrame` takes either table as it is."""
+
+    folder: Path
+    results: list[Row] = field(repr=False)
+    """As in the study's main CSV file."""
+    curves: list[Row] = field(default_factory=list, repr=False)
+    """For a sweep, the same at every evaluated round."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A cell in its place in a sweep."""
+
+    labels: Row
+    cell: Cell
+
+
+def sweep(
+    path: str | Path,
+    out: str | Path | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Study:
+    """Run a sweep file, or a shipped one by its name.
+
+    A rerun skips finished cells. If cells fail, the rest is written and `RunFailed` raised.
+    """
+    path = _located(user_path(path))
+    plan = read_sweep(path)
+    runner = StudyRunner(
+        Path("runs", plan.name) if out is None else out,
+        StudyMarker("sweep", str(path.resolve())),
+        jobs,
+        scheduler,
+        quiet,
+    )
+    trials = lay_out(plan, runner)
+    if dry_run:
+        runner.announce(trial.cell for trial in trials)
+        return Study(runner.out, [])
+    outcomes = runner.run([trial.cell for trial in trials])
+    chosen, tuning = pick(plan, trials, outcomes)
+    results, curves = tabulate(chosen, outcomes)
+    for name, rows in (("results", results), ("curves", curves), ("tuning", tuning)):
+        write_rows(runner.out / f"{name}.csv", rows)
+    _report(plan, runner, results, curves, notes(outcomes))
+    raise_failures(outcomes)
+    return Study(runner.out, results, curves)
+
+
+def lay_out(plan: Sweep, runner: StudyRunner) -> list[Trial]:
+    trials = {}
+    for point in plan.points():
+        untuned = plan.experiment({key: value for key, value in point.items() if "." not in key})
+        for candidate in plan.candidates(point):
+            experiment = runner.settle(plan.experiment(point | candidate))
+            labels = {key: _label(experiment if "." in key else untuned, key) for key in (*plan.axes, *ALWAYS)}
+            labels |= {f"tuned_{key}": _label(experiment, key) if key in candidate else None for key in plan.tune}
+            for seed in plan.seeds:
+                cell = Cell.of(experiment.model_copy(update={"seed": seed}))
+                trials[(*labels.values(), seed)] = Trial(labels | {"seed": seed}, cell)  # no seed may count twice
+    return list(trials.values())
+
+
+def pick(plan: Sweep, trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> tuple[list[Trial], list[Row]]:
+    """The trials with the best tuned values, and a row per candidate. Only validation figures are read."""
+    if not plan.tune:
+        return list(trials), []
+    fixed, tuned = [key for key in plan.axes if key not in plan.across], [f"tuned_{key}" for key in plan.tune]
+    rows = [trial.labels | {"trial": trial, "score": _score(outcomes[trial.cell.key], plan.by)} for trial in trials]
+    sign, chosen, table = 1 if plan.by == CRITERIA[0] else -1, [], []
+    for point, rivals in grouped(rows, fixed).items():
+        candidates, costs = grouped(rivals, tuned), {}
+        for values, runs in candidates.items():
+            means = [sign * estimate(run["score"] for run in some).mean for some in grouped(runs, plan.across).values()]
+            costs[values] = max(math.inf if math.isnan(mean) else mean for mean in means)
+        best = min(costs, key=costs.__getitem__)
+        chosen += [run["trial"] for run in candidates[best]]
+        for values, cost in costs.items():
+            score = {plan.by: sign * cost if math.isfinite(cost) else None, "chosen": values == best}
+            table.append(dict(zip([*fixed, *tuned], [*point, *values], strict=True)) | score)
+    return chosen, table
+
+
+def tabulate(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> tuple[list[Row], list[Row]]:
+    """A row per cell, and a row per cell and evaluated round."""
+    results, curves = [], []
+    for trial in trials:
+        outcome = outcomes[trial.cell.key]
+        labels = trial.labels
+        last = outcome.metrics[-1] if outcome.metrics else dict.fromkeys(["round", *METRICS])
+        facts = {"dataset": labels.get("dataset", outcome.dataset), "cell": trial.cell.key}
+        results.append({**labels, "status": outcome.status, **last, "model_sha256": outcome.model_sha256, **facts})
+        curves += [{**labels, **row, **facts} for row in outcome.metrics]
+    return results, curves
+
+
+def write_rows(path: Path, rows: Sequence[Row]) -> None:
+    if rows:
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+        write_csv(path, columns, [dict.fromkeys(columns) | row for row in rows], {"format": FORMAT})
+    else:
+        path.unlink(missing_ok=True)
+
+
+def notes(outcomes: Mapping[str, Outcome], most: int = 6) -> list[str]:
+    said = Counter(f"Failed: {each.error}" for each in outcomes.values() if each.error)
+    said.update(warning for each in outcomes.values() for warning in each.warnings)
+    lines = [f"{text} ({count} of {len(outcomes)} cells)" for text, count in said.items()]
+    return lines[:most] + [f"{len(lines) - most} more such notes are in the files under cells/."] * (len(lines) > most)
+
+
+def raise_failures(outcomes: Mapping[str, Outcome]) -> None:
+    if failed := [each.error for each in outcomes.values() if each.status == "failed"]:
+        raise RunFailed(f"{len(failed)} of {len(outcomes)} cells failed; a rerun tries only those. First: {failed[0]}")
+
+
+def _located(path: Path) -> Path:
+    if path.is_file() or path.suffix or len(path.parts) > 1:
+        return path
+    if (name := canonical(path.name)) not in (shipped := {file.stem: file for file in STUDIES.glob("*.yaml")}):
+        raise unknown("sweep", path.name, shipped, ", and no such file")
+    return shipped[name]
+
+
+def _report(plan: Sweep, runner: StudyRunner, results: list[Row], curves: list[Row], remarks: list[str]) -> None:
+    from byzmesh.runlog.reports.study_page import write_page
+    from byzmesh.runlog.reports.sweep_page import final_table, parts
+
+    done, tuned = [row for row in results if row["status"] != "failed"], [f"tuned_{key}" for key in plan.tune]
+    datasets = ", ".join(dict.fromkeys(row["dataset"] for row in done))
+    intro = [f"{len(results)} cells on {datasets}, with seeds {', '.join(map(str, plan.seeds))}."]
+    intro += ["Base: " + ", ".join(f"{key} {value}" for key, value in plan.base.items()) + "."] * bool(plan.base)
+    intro += [f"Tuned values were picked by {plan.by}, on held-out training data: see tuning.csv."] * bool(tuned)
+    write_page(
+        runner.out / "report.html", plan.name, intro, parts(done, curves, plan.axes, tuned) if done else [], remarks
+    )
+    for remark in remarks:
+        runner.display.warn(remark)
+    runner.display.study(f"{plan.name} on {datasets}", final_table(done, [*plan.axes, *tuned]), runner.out)
+
+
+def _label(experiment: Experiment, key: str) -> Any:
+    name, _, option = key.partition(".")
+    value = experiment.model_dump(mode="json", include={name})[name]
+    byz = experiment.byz or len(experiment.byz_ids or ())
+    if key == "rule":
+        return value or default_rule(byz)
+    if name in ("byz", "attack") and (name == "byz" or not byz):
+        return byz if name == "byz" else None
+    if option and value:
+        choice = choose(COMPONENTS[name], value[0] if isinstance(value, list) else value)
+        declared = options(COMPONENTS[name], choice)
+        return choice.options.get(option, declared[option].default if option in declared else None)
+    return "+".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _score(outcome: Outcome, name: str) -> float | None:
+    if not outcome.metrics:
+        return None
+    score: float | None = outcome.metrics[-1][f"local_{name}" if outcome.settings["rule"] == "none" else name]
+    return score

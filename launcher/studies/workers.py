@@ -1,0 +1,103 @@
+"""Where cells run: in forks on this machine, or on a Dask cluster. Both yield outcomes as they come."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from byzmesh.core.devices import gpus, pick_device
+from byzmesh.core.errors import BadInput
+from byzmesh.core.files import read_record, write_record
+from byzmesh.core.plugins import store as plugins
+from launcher.engines.children import Children, ServerLost
+from launcher.planning.resources import cores
+from launcher.results import RunFailed
+from launcher.studies.cells import Cell, Outcome, work_elsewhere
+
+CONNECT_SECONDS = 15
+WORKER_SECONDS = 600
+Outcomes = Generator[tuple[Cell, Outcome] | None, None, None]
+"""None is yielded about once a second while nothing ends, so that the caller can redraw."""
+
+
+def default_jobs(cells: Sequence[Cell]) -> int:
+    """One per GPU if the cells use GPUs, and otherwise one per core."""
+    return (
+        max((len(gpus(device)) for device in {cell.settings.get("device", "cpu") for cell in cells}), default=0)
+        or cores()
+    )
+
+
+def locally(cells: Sequence[Cell], store: Path, jobs: int | None) -> Outcomes:
+    """The cells for the CPU first, and then those for GPUs, each with their own number at a time."""
+    plugins.save({code for cell in cells for code in cell.plugins.values()}, store / plugins.FOLDER)
+    for on_gpu in (False, True):
+        if some := [cell for cell in cells if ("device" in cell.settings) == on_gpu]:
+            yield from _forked(some, store, jobs or default_jobs(some))
+
+
+def _forked(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
+    """A fork per cell: one that crashes takes no other with it, and none outlives this process."""
+    waiting, free, running = deque(cells), list(range(jobs)), dict[str, tuple[Cell, int]]()
+    with closing(Children()) as children:
+        try:
+            while waiting or running:
+                while waiting and free:
+                    cell, slot = waiting.popleft(), free.pop(0)
+                    running[cell.key] = cell, slot
+                    (folder := store / cell.key).mkdir(exist_ok=True)
+                    write_record(folder / "task.json", _on_gpu(cell, slot))
+                    children.start(cell.key, "cell", folder / "task.json", folder / "log")
+                yield None
+                for key, code in children.poll(1.0).items():
+                    cell, slot = running.pop(key)
+                    free.append(slot)
+                    yield cell, _outcome(store / key, code)
+        except ServerLost:
+            raise RunFailed("The study's fork server died. Run the same command again to go on.") from None
+
+
+def on_dask(cells: Sequence[Cell], scheduler: str) -> Outcomes:
+    """Dask gives the cell of a worker that dies to another."""
+    try:
+        import distributed
+    except ImportError:
+        raise BadInput('--scheduler needs Dask. In the byzmesh folder, run: pip install ".[dask]"') from None
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise BadInput(f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`.") from error
+    with client:
+        futures = {client.submit(work_elsewhere, cell, _codes(cell), pure=False): cell for cell in cells}
+        idle = 0
+        while futures:
+            try:
+                distributed.wait(list(futures), timeout=1, return_when="FIRST_COMPLETED")
+            except distributed.TimeoutError:
+                idle = 0 if client.status == "running" and client.nthreads() else idle + 1
+                if idle > WORKER_SECONDS:
+                    raise RunFailed(f"{scheduler} has no workers. Add some, and run the same command again.") from None
+                yield None
+            for future in [future for future in futures if future.done()]:
+                failed = future.status != "finished"
+                cause = "the scheduler cancelled it" if future.cancelled() else repr(future.exception())
+                yield futures.pop(future), Outcome("failed", cause) if failed else future.result()
+
+
+def _codes(cell: Cell) -> dict[str, bytes]:
+    return {code: plugins.content(code) for code in cell.plugins.values()}
+
+
+def _on_gpu(cell: Cell, slot: int) -> Cell:
+    if (device := cell.settings.get("device", "cpu")) == "cpu":
+        return cell
+    return replace(cell, settings=cell.settings | {"device": pick_device(device, slot)})
+
+
+def _outcome(folder: Path, code: int) -> Outcome:
+    if code:
+        return Outcome("failed", f"its process ended with code {code}; see {folder / 'log'}")
+    return read_record(folder / "outcome.json", Outcome)

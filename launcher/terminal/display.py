@@ -1,0 +1,170 @@
+"""What the terminal shows. Results go to stdout; the set-up, progress and warnings go to stderr."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from byzmesh.data.dataset import Progress as DownloadProgress
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.journals import Journals
+from byzmesh.runlog.records.metrics import cached, show
+from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.results import describe
+from byzmesh.runlog.results.outputs import Outputs
+from launcher.planning.resources import estimate
+from launcher.terminal.tables import grid_of, result_tables, table_of
+
+
+class Display:
+    def __init__(self, quiet: bool, as_json: bool, report: bool = True, mute: bool = False) -> None:
+        """`report` is whether the user also gets report.html. `mute` shows nothing: a study speaks for its cells."""
+        self.report = report
+        self._quiet, self._json = quiet, as_json
+        # Markup is off, so that a user's text stays text.
+        self._out = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
+        self._err = Console(markup=False, highlight=False, emoji=False, force_jupyter=False, stderr=True)
+        self._out.quiet = self._err.quiet = mute
+        self._live = self._err.is_terminal and sys.stderr.isatty()  # a notebook takes colours, but has no cursor
+        self._bar: Progress | None = None
+        self._shown = -1
+
+    def warn(self, message: str) -> None:
+        self._err.print(Text.assemble(("warning: ", "bold yellow"), message), soft_wrap=True)
+
+    def say(self, message: str) -> None:
+        if not self._quiet:
+            self._err.print(message, soft_wrap=True)
+
+    def show(self, tables: Iterable[Table], closing: str) -> None:
+        for table in () if self._quiet else tables:
+            self._out.print(table)
+        if closing:
+            self._out.print(closing, soft_wrap=True)
+
+    @contextmanager
+    def counting(self, unit: str, total: int) -> Iterator[Callable[[int, str], None]]:
+        """A bar on a terminal; elsewhere a line for every twentieth."""
+        bar = self._progress(
+            TextColumn(unit),
+            MofNCompleteColumn(),
+            BarColumn(),
+            TextColumn("{task.description}"),
+            transient=True,
+            auto_refresh=False,
+        )
+        task, said = bar.add_task("", total=total), {0}
+
+        def advance(done: int, remark: str) -> None:
+            if self._live:
+                bar.update(task, completed=done, description=remark, refresh=True)
+            elif 20 * done // total not in said:
+                said.add(20 * done // total)
+                self.say(f"{unit} {done}/{total}  {remark}")
+
+        with bar if self._live else nullcontext():
+            yield advance
+
+    def study(self, title: str, table: Sequence[dict[str, Any]], folder: Path, facts: object = None) -> None:
+        if self._json:
+            print(json.dumps(facts, indent=1))
+            return
+        rows = [list(row.values()) for row in table]
+        self.show(
+            [table_of(title, list(table[0]), rows, "report.html")] if rows else [], f"Report: {folder / 'report.html'}"
+        )
+
+    @contextmanager
+    def downloads(self) -> Iterator[DownloadProgress]:
+        bar = self._progress(TextColumn("downloading {task.description}"), BarColumn(), DownloadColumn())
+        tasks: dict[str, Any] = {}
+
+        def advance(name: str, done: int, total: int | None) -> None:
+            if name not in tasks:
+                bar.start()
+                tasks[name] = bar.add_task(name)
+            bar.update(tasks[name], completed=done, total=total)
+
+        try:
+            yield advance
+        finally:
+            if tasks:
+                bar.stop()
+
+    def setup(self, plan: Plan, first_round: int | None = None) -> None:
+        if not self._quiet:
+            resumed = {} if first_round is None else {"resuming": f"from round {first_round:,}"}
+            self._err.print(grid_of((describe.setup(plan) | {"needs": str(estimate(plan))} | resumed).items()))
+        for warning in plan.warnings:
+            self.warn(warning)
+
+    def planned(self, summary: dict[str, Any]) -> None:
+        print(json.dumps(summary, indent=1) if self._json else "Dry run: nothing was started or written.")
+
+    @contextmanager
+    def training(self, plan: Plan, first_round: int) -> Iterator[None]:
+        if self._quiet or not self._live:
+            yield
+            return
+        columns = (TextColumn("round"), MofNCompleteColumn(), BarColumn(), TimeRemainingColumn())
+        self._bar = self._progress(*columns, transient=True, auto_refresh=False)
+        self._task = self._bar.add_task("", total=plan.rounds, completed=first_round)
+        with self._bar:
+            yield
+
+    def advance(self, folder: RunFolder, journals: Journals) -> None:
+        """Show how far the agents are, and the newest figures that a reader has cached."""
+        if self._quiet:
+            return
+        newest = max(folder.gathered.rounds(), default=-1)
+        if newest > self._shown and (evaluation := cached(folder, newest)):
+            self._shown = newest
+            accuracy = "test_accuracy" if journals.plan.cooperates else "local_test_accuracy"
+            names = ("train_loss", "test_loss", accuracy)
+            metrics = "  ".join(f"{n.replace('_', ' ')} {show(n, evaluation.average[n])}" for n in names)
+            self._err.print(f"round {newest:>{len(str(journals.plan.rounds))}}  {metrics}", soft_wrap=True)
+        if self._bar:
+            self._bar.update(self._task, completed=journals.front(), refresh=True)
+
+    def handed_out(self, folder: RunFolder, summary: dict[str, Any], addresses: dict[int, str]) -> None:
+        if self._json:
+            print(json.dumps(summary | {"folder": str(folder.path), "addresses": addresses}, indent=1))
+            return
+        rows = [(f"agents/{n}", address) for n, address in addresses.items()]
+        self._out.print(grid_of(rows))
+        self._out.print(
+            f"Copy each of these folders from {folder.path} to its host, and run `launch agent FOLDER` there.\n"
+            f"Then copy them back, and run `launch report {folder.path}`.",
+            soft_wrap=True,
+        )
+
+    def result(self, folder: Path, outputs: Outputs) -> None:
+        summary = outputs.summary
+        for note in summary["notes"]:
+            self.warn(note)
+        if self._json:
+            sys.stdout.write(json.dumps(summary, indent=1) + "\n")
+            return
+        if not self._quiet:
+            for table in result_tables(outputs):
+                self._out.print(table)
+            if distrust := describe.distrust(summary):
+                self._out.print(distrust, soft_wrap=True)
+        pace = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
+        colour = "bold green" if summary["status"] == "finished" else "bold yellow"
+        facts = f" on {summary['dataset']}{pace}. Run folder: {folder}"
+        self._out.print(Text.assemble((summary["status"], colour), facts), soft_wrap=True)
+        if summary["status"] == "interrupted":
+            self._out.print(f"To go on: launch resume {folder}", soft_wrap=True)
+
+    def _progress(self, *columns: Any, **options: Any) -> Progress:
+        return Progress(*columns, console=self._err, disable=self._quiet, redirect_stdout=False, **options)

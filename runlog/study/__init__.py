@@ -1,1 +1,0 @@
-"""Statistics, charts and pages for studies of many runs."""

@@ -1,15 +1,9 @@
-from __future__ import annotations
-
 from functools import cache
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
-from byzmesh.core.arrays import as_array, as_tensor, namespace, weighted_sum
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core.arrays import Tensor, as_array, as_tensor, namespace, weighted_sum
 
 
 def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Tensor:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
 
 from annotated_types import Ge
 
-from byzmesh.core.arrays import as_array, as_tensor, stacked, weighted_sum
+from byzmesh.core.arrays import Tensor, as_array, as_tensor, stacked, weighted_sum
+from byzmesh.core.logbook import Logbook
 
 if TYPE_CHECKING:
     from numpy.random import Generator
-    from torch import Tensor
 
 Attack = TypeVar("Attack", bound=Callable[..., Any])
 
@@ -87,7 +87,7 @@ class Crash(BaseException):
 
 @dataclass
 class AttackContext:
-    """One victim in one round. The tensors are shared between victims: do not write to them."""
+    """One victim, field and round. The tensors are shared between victims: do not write to them."""
 
     round: int
     rounds: int
@@ -96,8 +96,8 @@ class AttackContext:
     """The victim's model after its step (the common starting model, if that did not arrive)."""
     seen: Mapping[int, Tensor]
     """Every honest model that reached this attacker in this round, by agent id."""
-    state: dict[str, Any]
-    """Tensors and JSON values that last from round to round, and are checkpointed."""
+    state: dict[Any, Any]
+    """What lasts from round to round, and is checkpointed. Each field has its own."""
     rule: Callable[[Tensor], Tensor]
     """What the victim's rule would give if all of its Byzantine neighbours sent this message."""
     train: Callable[..., Tensor]
@@ -108,6 +108,10 @@ class AttackContext:
     """With `Traits(before=True)`, the models from before the step. Without taps, the previous round's messages."""
     fiedler: Mapping[int, float] = field(default_factory=dict)
     """With `Traits(sees="all")`, the unit Fiedler vector of the honest graph, by agent id."""
+    log: Logbook = field(default_factory=Logbook)
+    """`ctx.log(name, number)` adds a column to the metrics, and a curve to the report."""
+    field: str = "model"
+    """Which field of the algorithm's messages is being forged. Every model above is then that field's value."""
 
     @property
     def heard(self) -> list[int]:

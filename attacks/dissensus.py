@@ -1,12 +1,6 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core.arrays import Tensor
 
 
 def dissensus(ctx: AttackContext, *, eps: float = 1.5, scale: Scale | None = None) -> Tensor:

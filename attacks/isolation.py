@@ -1,12 +1,6 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from attacks.context import AttackContext
 from attacks.dissensus import dissensus
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core.arrays import Tensor
 
 
 def isolation(ctx: AttackContext) -> Tensor:

@@ -1,16 +1,11 @@
 """`scale=search`: the attacker tries several strengths against its victim's rule, and sends the worst."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from attacks.context import AttackContext
-from byzmesh.core.arrays import as_array, as_tensor, namespace
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core.arrays import Tensor, as_array, as_tensor, namespace
 
 Scale: TypeAlias = float | Literal["search"]
 STEPS = 4

@@ -1,13 +1,6 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from attacks.context import AttackContext
 from attacks.search import Scale, scaled
-from byzmesh.core.arrays import as_array, as_tensor
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core.arrays import Tensor, as_array, as_tensor
 
 
 def sign_flip(ctx: AttackContext, *, scale: Scale = 1.0) -> Tensor:

@@ -1,13 +1,9 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge, Le
 
 from attacks.context import AttackContext, Traits
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core.arrays import Tensor
 
 
 @Traits(sees="victim", on_wire=True)

@@ -1,12 +1,6 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from attacks.context import AttackContext, Traits
 from attacks.search import Scale, line, scaled
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core.arrays import Tensor
 
 
 @Traits(sees="all")

@@ -16,9 +16,10 @@ from statistics import median
 import torch
 import zmq
 
-from agent.runtime.config import AgentConfig, Secrets
+from agent.runtime.config import AgentConfig
+from agent.transport.config import Secrets
 from agent.transport.zeromq.transport import ZmqTransport
-from byzmesh.learning.flat import numerics
+from byzmesh.learning.numerics import numerics
 from launcher import Experiment
 from launcher.engines.configs import ConfigBuilder
 from launcher.planning.addresses import reserved

@@ -37,7 +37,7 @@ def outcome(frame: bytes) -> str:
     except wire.Refused as refusal:
         return refusal.args[0]
     assert msgpack.unpackb(frame[1 : 1 + frame[0]]) == [wire.VERSION, RUN, SENDER, kind, k]
-    assert k >= 0 and payload == frame[1 + frame[0] :] and len(payload) == SIZE * (kind == wire.MODEL)
+    assert k >= 0 and payload == frame[1 + frame[0] :] and len(payload) == SIZE * (kind == wire.MESSAGE)
     return "accepted"
 
 

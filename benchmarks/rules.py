@@ -15,9 +15,9 @@ from statistics import median
 import torch
 from torch import Tensor
 
-from byzmesh.core.plugins.registry import RULES
-from byzmesh.learning.flat import numerics
+from byzmesh.learning.numerics import numerics
 from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.registry import RULES
 
 SIZE, DEGREE, B = 11_000_000, 7, 2
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from agent.runtime.journal import parse
+from byzmesh.runlog.records.journals import parse
 
 LAUNCH = str(Path(sys.executable).with_name("launch"))
 JOB = ["--dataset", "digits", "--agents", "6", "--byz", "1", "--attack", "alie", "--link", "loss=0.02", "--no-report"]

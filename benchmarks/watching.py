@@ -13,7 +13,7 @@ from statistics import median
 
 import psutil
 
-from agent.runtime.journal import parse
+from byzmesh.runlog.records.journals import parse
 
 LAUNCH = str(Path(sys.executable).with_name("launch"))
 SECONDS = 1200

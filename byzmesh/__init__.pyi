@@ -2,12 +2,15 @@
 
 from attacks.context import AttackContext as AttackContext
 from attacks.context import Traits as Traits
+from byzmesh.algorithms.agent import Agent as Agent
+from byzmesh.algorithms.inbox import Inbox as Inbox
 from byzmesh.core.errors import BadInput as BadInput
 from byzmesh.data.partitions.context import PartitionContext as PartitionContext
 from byzmesh.learning.schedules import ScheduleContext as ScheduleContext
 from byzmesh.rules.context import Degree as Degree
 from byzmesh.rules.context import RuleContext as RuleContext
 from byzmesh.rules.context import virtual_weights as virtual_weights
+from byzmesh.rules.standalone import aggregate as aggregate
 from launcher.api.comparing import compare as compare
 from launcher.api.runs import report as report
 from launcher.api.runs import resume as resume

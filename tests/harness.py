@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from agent.runtime.journal import parse
+from byzmesh.runlog.records.journals import parse
 from launcher import Experiment, run
 
 CASES = Path(__file__).parent / "cases"

@@ -9,8 +9,8 @@ from harness import CASES, run_blobs, sha
 
 from attacks.alie import hidden_scale
 from attacks.context import AttackContext, Victim
+from attacks.registry import ATTACKS
 from byzmesh.core.files import read_arrays
-from byzmesh.core.plugins.registry import ATTACKS
 from byzmesh.core.streams import stream
 from byzmesh.runlog.records.folder import RunFolder
 from launcher import BadInput

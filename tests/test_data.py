@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from harness import CASES
 
-from byzmesh.core.plugins.registry import DATASETS, Choice
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.data.dataset import Samples, Source
 from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.readers import download
 from byzmesh.data.readers.idx import FILES, MNIST
 from byzmesh.data.readers.npz import KEYS, load_npz

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from byzmesh.core.plugins.registry import ATTACKS, RULES
+from attacks.registry import ATTACKS
+from byzmesh.rules.registry import RULES
 from launcher import BadInput, Experiment, Traits, sweep
 from launcher.studies.sweepfile import STUDIES, read_sweep
 

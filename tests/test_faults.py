@@ -10,7 +10,7 @@ import psutil
 import pytest
 from harness import ENDLESS, alive, flags, honest, journal, launch, run_blobs, sha, until, wide_data
 
-from byzmesh.core.plugins.registry import RULES
+from byzmesh.rules.registry import RULES
 from launcher import Experiment, RunFailed, run
 from launcher.engines import children
 

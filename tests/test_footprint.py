@@ -17,8 +17,9 @@ from mesh import mesh
 
 from agent.runtime import recorder
 from agent.runtime.checkpoints import Saver
-from agent.runtime.config import AgentDir
-from agent.runtime.journal import Journal, parse
+from agent.runtime.journal import Journal
+from byzmesh.runlog.records.agent_dir import AgentDir
+from byzmesh.runlog.records.journals import parse
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="scheduling classes are Linux's")
 
@@ -39,8 +40,8 @@ def policies(process):
 @pytest.mark.parametrize(("chosen", "of_agents"), [("SCHED_OTHER", "SCHED_BATCH"), ("SCHED_IDLE", "SCHED_IDLE")])
 def test_agents_wait_their_turn_unless_the_user_chose_a_policy(chosen, of_agents):
     program = (
-        f"import os; os.sched_setscheduler(0, os.{chosen}, os.sched_param(0)); from byzmesh.core.libc import schedule_as; "
-        "schedule_as('SCHED_BATCH'); print(os.sched_getscheduler(0))"
+        f"import os; os.sched_setscheduler(0, os.{chosen}, os.sched_param(0)); "
+        "from byzmesh.core.libc import schedule_as; schedule_as('SCHED_BATCH'); print(os.sched_getscheduler(0))"
     )
     assert int(subprocess.check_output([sys.executable, "-c", program], timeout=SECONDS)) == getattr(os, of_agents)
 

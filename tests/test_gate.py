@@ -40,7 +40,7 @@ class Scene:
         return self.sockets[-1]
 
     def frame(self, k, value, sender=1, run=None):
-        return wire.encode(run or self.run, sender, k, wire.MODEL, np.full(4, value, np.float32))
+        return wire.encode(run or self.run, sender, k, wire.MESSAGE, np.full(4, value, np.float32))
 
     def receive(self, k):
         return self.links.receive(k, OWN)[0].tolist()

@@ -5,11 +5,12 @@ from harness import blobs, run_blobs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from byzmesh.core.plugins.registry import PARTITIONS, SCHEDULES
 from byzmesh.data.partitions.context import PartitionContext
+from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.learning.learner import Learner
 from byzmesh.learning.modules.linear import SoftmaxGradient
 from byzmesh.learning.schedules import ScheduleContext
+from byzmesh.learning.schedules.registry import SCHEDULES
 from launcher.engines.configs import ConfigBuilder
 from launcher.planning.draft import draw_plan
 

@@ -7,14 +7,16 @@ import torch
 from harness import ENDLESS, blobs, flags, run_blobs, sha
 
 import launcher
+from attacks.registry import ATTACKS
 from byzmesh.core.files import read_arrays
 from byzmesh.core.plugins.choosing import choose
-from byzmesh.core.plugins.registry import ATTACKS, MODELS, RULES
 from byzmesh.data.dataset import Task
 from byzmesh.learning.batches import crop_and_flip
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.learner import Learner
+from byzmesh.learning.models.registry import MODELS
 from byzmesh.rules.context import RuleContext
+from byzmesh.rules.registry import RULES
 from launcher.engines.configs import ConfigBuilder
 from launcher.planning.draft import draw_plan
 from launcher.planning.resources import model_size

@@ -14,8 +14,9 @@ import pytest
 import torch
 from harness import CASES, SECONDS, flags, honest, launch, run_blobs, sha, wide_data
 
+from attacks.registry import ATTACKS
 from byzmesh.core.files import read_arrays
-from byzmesh.core.plugins.registry import ATTACKS, RULES
+from byzmesh.rules.registry import RULES
 from launcher import Experiment, Traits, resume, run
 
 EIGHT = {"topology": str(CASES / "eight.edges"), "byz_ids": "2,5"}

@@ -9,7 +9,8 @@ import torch
 from harness import ENDLESS, alive, flags, journal, launch, run_blobs, sha, until
 
 import launcher
-from byzmesh.core.plugins.registry import ATTACKS, RULES
+from attacks.registry import ATTACKS
+from byzmesh.rules.registry import RULES
 from launcher import BadInput
 
 JOB = {

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agent.transport.failures import FailureDetector, Stopwatch, TimeoutPolicy
+from agent.transport.failures import FailureDetector, TimeoutPolicy
+from byzmesh.core.stopwatch import Stopwatch
 
 
 class Clock:

@@ -6,9 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from byzmesh.core.plugins.registry import RULES
+from byzmesh.core.arrays import CPU_CHUNK
 from byzmesh.core.streams import stream
-from byzmesh.rules.context import CPU_CHUNK, RuleContext, split
+from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records.counters import Counters
 
 EVERY_RULE = [*RULES.functions, "nnm+tm", "arc+mean", "arc+nnm+geomed"]

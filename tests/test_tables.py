@@ -9,9 +9,9 @@ import pytest
 from harness import run_blobs
 
 from byzmesh.core.plugins.choosing import choose
-from byzmesh.core.plugins.registry import DATASETS
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.data.datasets.registry import DATASETS
 from launcher import BadInput, Experiment
 
 X = np.array([[n + 0.5, -n / 4] for n in range(10)])

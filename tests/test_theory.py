@@ -7,10 +7,11 @@ from harness import blobs, run_blobs, sha
 
 import launcher
 from byzmesh.core.files import read_arrays
-from byzmesh.core.plugins.registry import SCHEDULES, Choice
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
 from byzmesh.learning.schedules import ScheduleContext
+from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.theory.mixing import chi_squared, contraction, jensen_shannon, virtual_matrix
 from launcher import BadInput, Experiment, run

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from attacks.context import AttackContext, Victim
-from byzmesh.core.plugins.registry import ATTACKS, RULES
+from attacks.registry import ATTACKS
 from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.registry import RULES
 
 
 class Elsewhere(torch.Tensor):

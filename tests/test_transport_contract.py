@@ -19,9 +19,9 @@ FALLBACK = -7.0
 
 
 def lockstep(configs, scripts, size):
-    board = InprocHub(degree=9)
+    hub = InprocHub(degree=9)
     running = [
-        script(InprocTransport(config, torch.zeros(size), board))
+        script(InprocTransport(config, torch.zeros(size), hub))
         for (config, _), script in zip(configs, scripts, strict=True)
     ]
     for _ in zip(*running, strict=True):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from agent.transport import wire
 
 MODEL = np.array([1.5, -2], np.float32)
-GOOD = wire.encode("run", 3, 7, wire.MODEL, MODEL)
+GOOD = wire.encode("run", 3, 7, wire.MESSAGE, MODEL)
 
 
 def decode(frame):
@@ -28,9 +28,9 @@ def test_version_1_byte_for_byte():
 
 @given(st.integers(0, 2**63), st.integers(0, 10_000))
 def test_round_trip_and_the_fast_headers(k, sender):
-    frame = wire.encode("0123456789abcdef", sender, k, wire.MODEL, MODEL)
+    frame = wire.encode("0123456789abcdef", sender, k, wire.MESSAGE, MODEL)
     assert frame == wire.Headers("0123456789abcdef", sender).of(k) + MODEL.tobytes()
-    assert wire.decode(memoryview(frame), "0123456789abcdef", sender, 8)[:2] == (k, wire.MODEL)
+    assert wire.decode(memoryview(frame), "0123456789abcdef", sender, 8)[:2] == (k, wire.MESSAGE)
 
 
 @pytest.mark.parametrize(
@@ -76,4 +76,4 @@ def test_any_bytes_are_refused_or_understood(at, cut, inserted):
     except wire.Refused:
         return
     assert msgpack.unpackb(frame[1 : 1 + frame[0]]) == [1, "run", 3, kind, k]
-    assert len(payload) == (8 if kind == wire.MODEL else 0)
+    assert len(payload) == (8 if kind == wire.MESSAGE else 0)

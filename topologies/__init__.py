@@ -1,5 +1,7 @@
-"""Who talks to whom: graph families, graph files, Byzantine placement and mixing weights."""
+"""Who talks to whom: graph families, graph files and Byzantine placement."""
+
+from byzmesh.core.errors import BadInput
 
 
-class GraphError(ValueError):
+class GraphError(BadInput):
     """A graph cannot be read or used. The message names the cause and the fix."""

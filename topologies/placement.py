@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 import networkx as nx
 from numpy.random import Generator
 
+from byzmesh.core.graphs import without
 from topologies import GraphError
 
 DRAWS = 200
@@ -57,12 +58,6 @@ def place(graph: nx.Graph, count: int, order: list[int]) -> list[int]:
         cuts = set(nx.articulation_points(rest))
         rest.remove_node(next(node for node in order if node in rest and node not in cuts))
     return sorted(set(graph) - set(rest))
-
-
-def without(graph: nx.Graph, agents: Collection[int]) -> nx.Graph:
-    rest = graph.copy()
-    rest.remove_nodes_from(agents)
-    return rest
 
 
 def _cut(graph: nx.Graph) -> str:

@@ -1,8 +1,8 @@
-"""The Byzantine round: hear the honest, then forge one message per victim."""
+"""A Byzantine agent: it hears the honest, and then forges every field of one message per victim."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,98 +10,144 @@ import torch
 from torch import Tensor
 
 from agent.runtime.config import AgentConfig
-from agent.runtime.honest import prefixed, unprefixed
+from agent.runtime.exchange import BEFORE, Exchange
+from agent.runtime.honest import round_driver
 from agent.runtime.recorder import Recorder
 from agent.runtime.victims import VictimSimulator
-from agent.transport.base import Transport
 from attacks.context import AttackContext, Traits, Victim
-from byzmesh.core.plugins.registry import ATTACKS
-from byzmesh.core.streams import stream
+from attacks.registry import ATTACKS
+from byzmesh.algorithms.inbox import Inbox
+from byzmesh.algorithms.messages import Message
+from byzmesh.core.arrays import computable
+from byzmesh.core.logbook import Logbook
+from byzmesh.core.streams import field_stream
 from byzmesh.learning.learner import Learner
 
 
 class ByzantineAgent:
-    def __init__(self, config: AgentConfig, learner: Learner, links: Transport, recorder: Recorder) -> None:
+    """Before its attack starts, and in rounds where that trains, it also plays the algorithm, under the mean."""
+
+    def __init__(self, config: AgentConfig, learner: Learner, exchange: Exchange, recorder: Recorder) -> None:
         assert config.attacker is not None
-        self.config, self.learner, self.links, self.recorder = config, learner, links, recorder
-        self.attack, self._first = ATTACKS.bind(config.attacker.attack), config.attacker.start
-        self.model = learner.model
-        self._start = learner.model.clone()
-        self._foresight = VictimSimulator(config, learner)
-        self._remembers = Traits.of(ATTACKS.of(config.attacker.attack)).before and not config.attacker.paired
-        self._state: dict[str, Any] = {}
+        self._config, self._learner, self._exchange, self._recorder = config, learner, exchange, recorder
+        self._attack, self._start = ATTACKS.bind(config.attacker.attack), config.attacker.start
+        self._driver, self._victims = round_driver(config, learner, Logbook()), VictimSimulator(config, learner)
+        self._initial = {name: torch.zeros_like(value) for name, value in exchange.sent.items() if name != "model"}
+        """What stands in for a value that was not heard: the starting model, or 0."""
+        self._initial |= {name: learner.model.clone() for name in exchange.sent.keys() & {"model"}}
+        self._hears_before, traits = config.attacker.hears_before, Traits.of(ATTACKS.of(config.attacker.attack))
+        self._remembers = traits.before and not self._hears_before and "model" in self._initial
+        self._states: dict[str, dict[Any, Any]] = {}
         self._before: dict[int, Tensor] = {}
-        self._inbox: Tensor | None = None
         self._trained = -1
 
     def publish(self, k: int) -> None:
-        self.links.turn(k)
+        """Wait for the honest agents' round k, and answer each victim."""
+        phase = self._exchange.turn(k)
         self._hear(k)
-        for victim in self.links.phase.victims:
-            if victim.id in self.links.missed:
+        for victim in phase.victims:
+            if victim.id in self._exchange.transport.missed:
                 message = None
             else:
-                message = self.attack(self._context(k, victim)) if k >= self._first else self._train(k)
-            if message is None:
-                self.links.skip(k, victim.id)
-            else:
-                self.links.send(k, message, to=victim.id)
-            self._foresight.follow(k, victim, self._seen, self._seen.get(victim.id, self._start), message)
+                message = self._forge(k, victim) if k >= self._start else self._train(k)
+            self._exchange.send(k, message, victim.id)
+            for field in self._initial if self._victims.states else ():
+                own = self._value(field, victim.id)
+                self._victims.follow(
+                    k, victim, field, self._seen[field], own, computable(message[field]) if message else own
+                )
 
     def absorb(self, k: int) -> None:
+        """Play the algorithm's round to its end, if it was begun."""
         if self._trained == k:
-            pull = torch.zeros_like(self.model)
-            for m, weight in self.links.phase.weights.items():
-                pull.add_(self._seen.get(m, self.model) - self.model, alpha=weight)
-            self.model.add_(pull)
+            weights = self._exchange.phase.weights
+            valid = [m in self._heard for m in weights]
+            self._driver.finish(Inbox(self._own, self._neighbours, weights, valid, self._gossip))
         if self._remembers:
-            self._before = {m: model.clone() for m, model in self._seen.items()}
-        self.recorder.record(k, {}, self.state)
+            self._before = {m: model.clone() for m, model in self._seen["model"].items()}
+        self._recorder.record(k, {}, self.state)
 
     def state(self) -> dict[str, Any]:
-        trained = self.learner.state() if self._trained >= 0 else {}
-        remembered = prefixed("heard", self._before) if self._remembers else {}
-        return trained | remembered | self._foresight.state() | prefixed("attack", self._state)
+        """What a checkpoint holds. Most attackers keep nothing, and then need none."""
+        parts = {
+            "algorithm": self._driver.agent.state,
+            "heard": self._remembers and self._before,
+            "victim": self._victims.states,
+            "attack": {field: state for field, state in self._states.items() if state},
+        }
+        return (self._learner.state() if self._trained >= 0 else {}) | {
+            key: part for key, part in parts.items() if part
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.learner.restore(state)
-        self._trained = self.recorder.round - 1 if "model" in state else -1
-        self._state = unprefixed("attack", state)
-        self._before = unprefixed("heard", state)
-        self._foresight.restore(state)
+        """Go on from a checkpoint, or from nothing."""
+        self._learner.restore(state)
+        self._trained = self._recorder.round - 1 if "model" in state else -1
+        self._driver.agent.state, self._before = state.get("algorithm", {}), state.get("heard", {})
+        self._victims.states, self._states = state.get("victim", {}), state.get("attack", {})
 
     def _hear(self, k: int) -> None:
-        inbox, valid = self.links.receive(k, self._start)
-        size = len(self._start)
-        if inbox is not self._inbox:
-            self._inbox, self._rows = inbox, [row.split(size) for row in inbox]
-        sound = {m: row for m, row, good in zip(self.links.sources, self._rows, valid, strict=True) if good}
-        self._seen = {m: row[0] for m, row in sound.items()}
-        if inbox.shape[1] > size:
-            self._before = {m: row[1] for m, row in sound.items()}
+        stand_in = self._initial | ({BEFORE: self._initial["model"]} if self._hears_before else {})
+        delivery, sources = self._exchange.receive(k, stand_in), self._exchange.transport.sources
+        self._heard = {m: i for i, m in enumerate(sources) if delivery.valid[i]}
+        self._rows = {field: delivery.rows(field).unbind() for field in stand_in}
+        self._seen = {
+            field: {m: computable(rows[i]) for m, i in self._heard.items()} for field, rows in self._rows.items()
+        }
+        if self._hears_before:
+            self._before = self._seen[BEFORE]
         elif self._remembers and k == 0:
-            self._before = dict.fromkeys(sound, self._start)
+            self._before = dict.fromkeys(self._heard, self._initial["model"])
 
-    def _context(self, k: int, victim: Victim) -> AttackContext:
-        model = self._seen.get(victim.id, self._start)
+    def _value(self, field: str, sender: int) -> Tensor:
+        return self._seen[field][sender] if sender in self._heard else computable(self._initial[field])
+
+    def _forge(self, k: int, victim: Victim) -> Message | None:
+        """None as soon as the attack gives that for any field."""
+        message = {}
+        for field, like in self._exchange.sent.items():
+            if (forged := self._attack(self._context(k, victim, field))) is None:
+                return None
+            fits = forged.dtype == like.dtype and like.dim() == 1
+            message[field] = forged if fits else forged.view(like.shape).to(like.dtype)
+        return message
+
+    def _context(self, k: int, victim: Victim, field: str) -> AttackContext:
+        config, seen, own = self._config, self._seen[field], self._value(field, victim.id)
         return AttackContext(
             round=k,
-            rounds=self.config.rounds,
+            rounds=config.rounds,
             victim=victim,
-            model=model,
-            seen=self._seen,
-            state=self._state,
-            rule=partial(self._foresight.result, k, victim, self._seen, model),
-            train=partial(self._train, k),
-            make_rng=partial(stream, self.config.seed, "attack", self.config.id, victim.id, k),
-            make_wire=partial(self.links.wire, victim.id),
-            before=self._before,
-            fiedler=self.links.phase.fiedler,
+            model=own,
+            seen=seen,
+            state=self._states.setdefault(field, {}),
+            rule=partial(self._victims.result, k, victim, field, seen, own),
+            train=lambda relabel=None: computable(self._train(k, relabel)[field]).clone(),
+            make_rng=partial(field_stream, config.seed, "attack", field, config.id, victim.id, k),
+            make_wire=lambda: self._exchange.wire(
+                victim.id, field, {f: self._value(f, victim.id) for f in self._initial}
+            ),
+            before=self._before if field == "model" else dict.fromkeys(seen, computable(self._initial[field])),
+            fiedler=self._exchange.phase.fiedler,
+            log=self._recorder.log,
+            field=field,
         )
 
-    def _train(self, k: int, relabel: Callable[[Any, int], Any] | None = None) -> Tensor:
+    def _train(self, k: int, relabel: Callable[[Any, int], Any] | None = None) -> Message:
         if self._trained != k:
-            self._trained = k
-            if self.learner.has_data:
-                self.learner.step(k, relabel)
-        return self.model
+            self._trained, self._learner.relabel = k, relabel
+            self._own = {field: value.clone() for field, value in self._driver.begin(k).items()}
+        return self._own
+
+    def _neighbours(self, field: str) -> Tensor:
+        own, rows = self._own[field], self._rows[field]
+        return torch.stack(
+            [own, *(rows[self._heard[m]] if m in self._heard else own for m in self._exchange.phase.weights)]
+        )[1:]
+
+    def _gossip(self, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]) -> Tensor:
+        own = computable(own).view(own.shape)
+        pull = torch.zeros_like(own)
+        for row, weight in zip(rows, self._exchange.phase.weights.values(), strict=True):
+            pull.add_(row - own, alpha=weight)
+        return own + pull

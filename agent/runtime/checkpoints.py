@@ -6,15 +6,15 @@ import os
 import threading
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agent.runtime.config import AgentConfig, Series
-from byzmesh.core.errors import PluginFailed
+from agent.runtime.config import AgentConfig
+from byzmesh.core.compat import upgraded_checkpoint
 from byzmesh.core.files import read_arrays, write_arrays
+from byzmesh.core.state import flattened, rebuilt
+from byzmesh.runlog.records.agent_dir import Series
 
-if TYPE_CHECKING:
-    import torch
-
+FORMAT = 2
 SYNC_SECONDS = 600
 
 
@@ -34,23 +34,15 @@ class Saver:
         self._held: set[int] | None = None
 
     def save(self, k: int, state: dict[str, Any]) -> None:
-        """Tensors and JSON values."""
-        import torch
-
-        arrays = {key: each.detach().cpu().contiguous().numpy() for key, each in state.items() if torch.is_tensor(each)}
-        notes = {key: value for key, value in state.items() if key not in arrays}
-        if odd := [key for key, value in notes.items() if not _is_plain(value)]:
-            raise PluginFailed(
-                f"The state {odd[0]} cannot be checkpointed. In ctx.state, keep only tensors, numbers, text, "
-                "and lists of numbers and text, each under a key of its own."
-            )
+        """Write the state after k rounds."""
+        notes = flattened(state, arrays := dict[str, Any]())
         self.settle()
         self._series.path.mkdir(exist_ok=True)
         if self._held is None:
             self._held = set(self._series.rounds())
             # Not an executor's thread: Python's exit would wait for that, however slow the disk.
             threading.Thread(target=self._serve, args=(self._held,), daemon=True).start()
-        write_arrays(self._series.at(k), arrays, notes)
+        write_arrays(self._series.at(k), arrays, notes, FORMAT)
         self._held.add(k)
         self._synced.clear()
         self._written.put(k)
@@ -80,21 +72,16 @@ class Saver:
                 held.discard(old)
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether it comes back from JSON as it went in. Otherwise a resumed run could differ from an unbroken one."""
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_plain(each) for key, each in value.items())
-    return all(map(_is_plain, value)) if isinstance(value, list) else isinstance(value, str | int | float | None)
-
-
-def load(series: Series, k: int, device: torch.device) -> dict[str, Any] | None:
-    import torch
-
-    if (content := read_arrays(series.at(k))) is None:
+def load(series: Series, k: int, device: Any) -> dict[str, Any] | None:
+    """The state after k rounds, or None if its file is missing or torn."""
+    if (content := read_arrays(series.at(k), FORMAT)) is None:
         return None
     arrays, notes = content
-    return {**notes, **{key: torch.tensor(array, device=device) for key, array in arrays.items()}}
+    if "dict" in notes:
+        return dict(rebuilt(notes, arrays, device))
+    return upgraded_checkpoint(notes | {key: rebuilt({"tensor": key}, arrays, device) for key in arrays})
 
 
 def is_sound(series: Series, k: int) -> bool:
-    return read_arrays(series.at(k)) is not None
+    """Whether the checkpoint of round k is there and whole."""
+    return read_arrays(series.at(k), FORMAT) is not None

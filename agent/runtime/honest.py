@@ -1,84 +1,88 @@
-"""The honest round, written once for every transport."""
+"""An honest agent: it plays the algorithm, sends what that yields, and hands it what comes."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from agent.runtime.config import AgentConfig
+from agent.runtime.exchange import Delivery, Exchange
 from agent.runtime.recorder import Recorder
-from agent.transport.base import Transport
-from byzmesh.core.arrays import as_array
-from byzmesh.core.plugins.registry import RULES
+from byzmesh.algorithms.agent import Agent, RoundDriver
+from byzmesh.algorithms.inbox import Aggregator, Inbox
+from byzmesh.algorithms.registry import ALGORITHMS
+from byzmesh.core.logbook import Logbook
 from byzmesh.core.streams import stream
 from byzmesh.learning.learner import Learner
-from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.registry import RULES
+
+
+def round_driver(config: AgentConfig, learner: Learner, log: Logbook) -> RoundDriver:
+    """The run's algorithm, on this agent's learner."""
+    agent = Agent(learner, config.id, config.rounds, partial(stream, config.seed, "algorithm", config.id), log)
+    return RoundDriver(ALGORITHMS.bind(config.algorithm), agent)
 
 
 class HonestAgent:
-    def __init__(self, config: AgentConfig, learner: Learner, links: Transport, recorder: Recorder) -> None:
-        self.learner, self.links, self.recorder = learner, links, recorder
-        self.model = learner.model
-        self._array = as_array(self.model)
-        self.saved = {"model": self.model}
-        """What a snapshot holds."""
-        self.diagnostics = config.diagnostics
-        self.rule = RULES.bind(config.rule)
-        self._bundle = config
-        self._take_seat({})
+    """An engine calls `publish` and then `absorb` for each round."""
+
+    def __init__(self, config: AgentConfig, learner: Learner, exchange: Exchange, recorder: Recorder) -> None:
+        self._config, self._learner, self._exchange, self._recorder = config, learner, exchange, recorder
+        self._driver = round_driver(config, learner, recorder.log)
+        self._rule = Aggregator(RULES.bind(config.rule), learner, config.id, config.seed, config.rounds, recorder.log)
+        self._has_statistics = learner.parameters < len(learner.model)
+        self._snapshot = {"model": learner.model}
+        self._kept: Sequence[float] | None = None
 
     def publish(self, k: int) -> None:
-        if self.links.turn(k) is not self._phase:
-            self._take_seat(self.context.state)
-        self.links.remember()
-        self.learner.step(k)
-        self.links.send(k, self.model)
+        """Play round k up to its exchange, and send."""
+        if (phase := self._exchange.turn(k)).weights is not self._rule.weights:
+            self._rule.place(phase.weights, phase.tolerance)
+        self._exchange.remember(self._learner.model)
+        self._exchange.broadcast(k, self._driver.begin(k))
 
     def absorb(self, k: int) -> None:
-        inbox, valid = self.links.receive(k, self.model)
-        self.learner.flat.mend_variances(inbox)
-        model, kept = split(self.rule(self.model, inbox, self.context.begin(k, valid)))
-        if self.diagnostics:
-            self.saved["before"] = self.model.clone()
-        self._array[:] = as_array(model)
-        if kept is not None:
-            self.recorder.counters.keep(self.links.sources, self.context.weights, kept, valid)
-        self.recorder.record(k, self.saved, self.state)
+        """Wait for the neighbours, and play round k to its end."""
+        sent, weights = self._exchange.sent, self._rule.weights
+        delivery = self._exchange.receive(k, sent)
+        rows = partial(self._mended, delivery) if self._has_statistics else delivery.rows
+        self._snapshot, self._kept = {"model": self._learner.model}, None
+        self._driver.finish(Inbox(sent, rows, weights, delivery.valid, partial(self._combine, k)))
+        if self._kept is not None:
+            self._recorder.counters.keep(list(weights), list(weights.values()), self._kept, delivery.valid)
+        if "after" in self._snapshot and self._snapshot["after"].equal(self._learner.model):
+            del self._snapshot["after"]
+        self._recorder.record(k, self._snapshot, self.state)
 
     def state(self) -> dict[str, Any]:
-        return {**self.saved, **self.learner.state(), **prefixed("rule", self.context.state)}
+        """What a checkpoint holds."""
+        return {
+            **self._snapshot,
+            **self._learner.state(),
+            "rule": self._rule.states,
+            "algorithm": self._driver.agent.state,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.learner.restore(state)
-        self.context.state = unprefixed("rule", state)
-        self.saved |= {"before": state["before"]} if "before" in state else {}
-        self.recorder.snapshot(self.saved)
+        """Go on from a checkpoint, or from nothing."""
+        self._learner.restore(state)
+        self._rule.states, self._driver.agent.state = state.get("rule", {}), state.get("algorithm", {})
+        self._snapshot |= {key: state[key] for key in ("before", "after") if key in state}
+        self._recorder.snapshot(self._snapshot)
 
-    def _take_seat(self, state: dict[str, Any]) -> None:
-        self._phase = phase = self.links.phase
-        weights = list(phase.weights.values())
-        self.context = rule_context(self._bundle, self._bundle.id, weights, phase.tolerance, self.learner)
-        self.context.state = state
+    def _mended(self, delivery: Delivery, field: str) -> Tensor:
+        own, rows = self._exchange.sent[field], delivery.rows(field)
+        if own.shape == self._learner.model.shape:
+            self._learner.flat.mend_statistics(own, rows, is_model=field == "model")
+        return rows
 
-
-def rule_context(config: AgentConfig, agent: int, weights: list[float], b: int, learner: Learner) -> RuleContext:
-    return RuleContext(
-        weights=weights,
-        b=b,
-        rounds=config.rounds,
-        out=torch.empty_like(learner.model),
-        parameters=learner.flat.parameters,
-        loss=learner.loss,
-        make_rng=lambda k: stream(config.seed, "rule", agent, k),
-    )
-
-
-def prefixed(owner: str, state: dict[Any, Any]) -> dict[str, Any]:
-    """A key that is a number, such as a victim's id, comes back as one."""
-    return {f"{owner}{'#' if isinstance(key, int) else '/'}{key}": value for key, value in state.items()}
-
-
-def unprefixed(owner: str, state: dict[str, Any]) -> dict[Any, Any]:
-    own = {key[len(owner) :]: value for key, value in state.items() if key.startswith((f"{owner}/", f"{owner}#"))}
-    return {int(key[1:]) if key[0] == "#" else key[1:]: value for key, value in own.items()}
+    def _combine(self, k: int, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]) -> Tensor:
+        result, kept = self._rule(k, field, own, rows, valid)
+        if field == "model" or self._kept is None:  # trust counts one field of a round
+            self._kept = kept
+        if field == "model" and self._config.diagnostics:
+            self._snapshot |= {"before": own, "after": result.clone()}
+        return result

@@ -15,10 +15,10 @@ from byzmesh.core.files import FORMAT, lock
 class Journal:
     """Open while the agent lives. Its lock tells readers so, and keeps a second copy from starting."""
 
-    def __init__(self, path: Path, patience: float | None = 2.0) -> None:
-        """With no `patience` it takes no lock: for closing the journal of an agent that has gone stale."""
+    def __init__(self, path: Path, wait: float | None = 2.0) -> None:
+        """With no `wait` it takes no lock: for closing the journal of an agent that has gone stale."""
         self._file = path.open("a+b", buffering=0)
-        if patience is not None and not lock(self._file.fileno(), patience):
+        if wait is not None and not lock(self._file.fileno(), wait):
             self._file.close()
             raise BadInput(f"The agent in {path.parent} is already running. Stop it first.")
         size = os.fstat(self._file.fileno()).st_size
@@ -34,16 +34,3 @@ class Journal:
 
     def close(self) -> None:
         self._file.close()
-
-
-def parse(lines: bytes) -> list[dict[str, Any]]:
-    """The records in a stretch of journal, passing over torn lines."""
-    records = []
-    for line in lines.splitlines():
-        try:
-            record = json.loads(line)
-        except ValueError:
-            continue
-        if isinstance(record, dict) and "event" in record:
-            records.append(record)
-    return records

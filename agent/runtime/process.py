@@ -8,29 +8,26 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 from types import FrameType
 
-from torch import Tensor
-
-from agent.runtime.config import AgentConfig, AgentDir, Secrets
+from agent.runtime.config import AgentConfig
 from agent.runtime.journal import Journal
-from agent.runtime.runner import AgentRunner, Connect
-from agent.transport.base import Transport
-from agent.transport.distributed import join_group
-from agent.transport.zeromq.transport import ZmqTransport
+from agent.runtime.runner import AgentRunner
+from agent.transport.config import Secrets
+from agent.transport.kinds import TRANSPORTS
 from attacks.context import Crash
 from byzmesh.core.devices import pick_device
 from byzmesh.core.files import read_record
 from byzmesh.core.libc import schedule_as
-from byzmesh.learning.flat import numerics
+from byzmesh.learning.numerics import numerics
+from byzmesh.runlog.records.agent_dir import AgentDir
 
 HEARTBEAT_SECONDS = 1.0
 
 
 def run_agent(folder: Path, cue: Callable[[], object] = tuple) -> None:
-    """Run the agent whose bundle is in `folder` to its end. For the main thread of its own process.
+    """Run the agent whose configuration is in `folder` to its end. For the main thread of its own process.
 
     `cue` returns when it is worth calling on the neighbours.
     """
@@ -38,10 +35,19 @@ def run_agent(folder: Path, cue: Callable[[], object] = tuple) -> None:
         signal.signal(number, _interrupt)
     schedule_as("SCHED_BATCH")  # a thread that wakes then waits its turn: a third fewer switches where cores are short
     agent_dir = AgentDir(folder)
-    run_bundle(read_record(agent_dir.config, AgentConfig), agent_dir, partial(_connect, cue), own_process=True)
+    config = read_record(agent_dir.config, AgentConfig)
+    secrets = read_record(agent_dir.secrets, Secrets) if TRANSPORTS[config.network.transport].secure else None
+    take_part(config, agent_dir, secrets, cue, own_process=True)
 
 
-def run_bundle(config: AgentConfig, agent_dir: AgentDir, connect: Connect, own_process: bool = False) -> None:
+def take_part(
+    config: AgentConfig,
+    agent_dir: AgentDir,
+    provided: object,
+    cue: Callable[[], object] = tuple,
+    own_process: bool = False,
+) -> None:
+    """Run one agent in this thread. Its transport gets what is `provided`."""
     pick_device(config.training.device, config.slot)  # refuse before the journal says that the agent has started
     with (
         closing(Journal(agent_dir.journal)) as journal,
@@ -50,7 +56,9 @@ def run_bundle(config: AgentConfig, agent_dir: AgentDir, connect: Connect, own_p
         runner = AgentRunner(config, agent_dir, journal)
         try:
             threading.Thread(target=_heartbeat, args=(agent_dir.journal, config.network.slowdown), daemon=True).start()
-            _take_part(runner, connect)
+            runner.assemble(lambda *links: TRANSPORTS[config.network.transport].load()(*links, provided))
+            cue()
+            _play(runner)
         except BaseException as error:
             runner.abandon(error)
             if isinstance(error, Crash):
@@ -58,26 +66,17 @@ def run_bundle(config: AgentConfig, agent_dir: AgentDir, connect: Connect, own_p
             raise
 
 
-def _take_part(runner: AgentRunner, connect: Connect) -> None:
-    agent, last = runner.assemble(connect), runner.config.rounds
-    k = runner.recorder.round
-    if k < last:
-        agent.links.open(k, runner.rejoins)
+def _play(runner: AgentRunner) -> None:
+    agent, transport, k = runner.agent, runner.transport, runner.recorder.round
+    if k < runner.config.rounds:
+        transport.open(k, runner.rejoins)
     runner.recorder.begin()
-    while (k := agent.links.catch_up(k)) < last:
+    while (k := transport.catch_up(k)) < runner.config.rounds:
         runner.timed(agent.publish, k)
         runner.timed(agent.absorb, k)
         k += 1
-    agent.links.close()
-    runner.recorder.end("finished", patience=agent.links.longest_wait())
-
-
-def _connect(cue: Callable[[], object], config: AgentConfig, agent_dir: AgentDir, model: Tensor) -> Transport:
-    if config.network.transport != "zmq":
-        return join_group(config, model)
-    links = ZmqTransport(config, model, read_record(agent_dir.secrets, Secrets))
-    cue()
-    return links
+    transport.close()
+    runner.recorder.end("finished", patience=transport.longest_wait())
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

@@ -10,9 +10,12 @@ from typing import Any
 from torch import Tensor
 
 from agent.runtime import checkpoints
-from agent.runtime.config import AgentConfig, AgentDir
+from agent.runtime.config import AgentConfig
 from agent.runtime.journal import Journal
 from byzmesh.core.files import adapter, write_arrays, write_text
+from byzmesh.core.logbook import Logbook
+from byzmesh.core.state import flattened
+from byzmesh.runlog.records.agent_dir import AgentDir
 from byzmesh.runlog.records.counters import Counters
 
 PROGRESS_SECONDS = 1.0
@@ -21,9 +24,9 @@ WARM_UP_ROUNDS = 20
 
 class Recorder:
     def __init__(self, config: AgentConfig, agent_dir: AgentDir, journal: Journal) -> None:
-        self._bundle, self._home, self._journal = config, agent_dir, journal
+        self._config, self._agent_dir, self._journal = config, agent_dir, journal
         self.counters, self._saver = Counters(), checkpoints.Saver(agent_dir.checkpoints, config)
-        self.round = config.first_round
+        self.log, self.round = Logbook(), config.first_round
         self._next_line = 0.0
         self._next_round = self._done = 0
         self._warm_up = min(WARM_UP_ROUNDS, (config.rounds - config.first_round) // 2)
@@ -33,12 +36,13 @@ class Recorder:
 
     def restore(self, k: int, model: Tensor) -> dict[str, Any]:
         """The state saved after k rounds. Empty at round 0, and for an attacker that keeps none."""
-        state = checkpoints.load(self._home.checkpoints, k, model.device) if k else None
-        if state is None and k and self._bundle.attacker is None:
-            raise OSError(f"{self._home.checkpoints.at(k)} is missing or torn")
+        state = checkpoints.load(self._agent_dir.checkpoints, k, model.device) if k else None
+        if state is None and k and self._config.attacker is None:
+            raise OSError(f"{self._agent_dir.checkpoints.at(k)} is missing or torn")
         self.round = k
         if state:
             self.counters = adapter(Counters).validate_python(state.pop("tally"))
+            vars(self.log).update(state.pop("log", {}))
         return state or {}
 
     def begin(self) -> None:
@@ -47,12 +51,16 @@ class Recorder:
         self._journal.write("ready", round=self.round)
 
     def snapshot(self, models: dict[str, Tensor]) -> None:
-        """Save the model if this round is one to evaluate."""
-        if models and self._is_due(self._bundle.eval_every):
-            self._home.snapshots.path.mkdir(exist_ok=True)
+        """If this round is one to evaluate: save the model, and what was logged since the last such round."""
+        if not self._is_due(self._config.eval_every):
+            return
+        facts: dict[str, Any] = {"logged": means} if (means := self.log.take_means()) else {}
+        if models:
+            self._agent_dir.snapshots.path.mkdir(exist_ok=True)
             arrays = {name: model.cpu().numpy() for name, model in models.items()}
-            crc = write_arrays(self._home.snapshots.at(self.round), arrays)
-            self._write("progress", snapshot=crc)
+            facts["snapshot"] = write_arrays(self._agent_dir.snapshots.at(self.round), arrays)
+        if facts:
+            self._write("progress", **facts)
 
     def record(self, k: int, models: dict[str, Tensor], state: Callable[[], dict[str, Any]]) -> None:
         """Round k is complete."""
@@ -62,11 +70,14 @@ class Recorder:
             self._steady_from = self._latest
         if self.round < self._next_round and self._latest < self._next_line:
             return
-        periods = filter(None, (self._bundle.eval_every, self._bundle.checkpoint_every))
-        self._next_round = min(self._bundle.rounds, *(self.round + every - self.round % every for every in periods))
+        periods = filter(None, (self._config.eval_every, self._config.checkpoint_every))
+        self._next_round = min(self._config.rounds, *(self.round + every - self.round % every for every in periods))
         self.snapshot(models)
-        if self._is_due(self._bundle.checkpoint_every) and (values := state()):
-            self._saver.save(self.round, {**values, "tally": self._counts()})
+        if self._is_due(self._config.checkpoint_every):
+            if values := state() | ({} if self.log == Logbook() else {"log": vars(self.log)}):
+                self._saver.save(self.round, {**values, "tally": self._counts()})
+        elif self._done == 1 and self._config.checkpoint_every:
+            flattened(state(), {})  # say now what no checkpoint could hold, and not after hours
         if self._latest >= self._next_line:
             self._write("progress")
 
@@ -82,14 +93,15 @@ class Recorder:
         self._write("end", status=status, **facts)
 
     def _is_due(self, every: int) -> bool:
-        return every > 0 and (self.round % every == 0 or self.round == self._bundle.rounds)
+        return every > 0 and (self.round % every == 0 or self.round == self._config.rounds)
 
     def _counts(self) -> Any:
         return adapter(Counters).dump_python(self.counters, mode="json")
 
     def _write(self, event: str, **facts: Any) -> None:
         if self._done:  # the first round always gets a line
-            self._next_line = self._latest + PROGRESS_SECONDS * self._bundle.network.slowdown
+            self._next_line = self._latest + PROGRESS_SECONDS * self._config.network.slowdown
         steady = self._done - self._warm_up
         pace = 1000 * (self._latest - self._steady_from) / steady if steady > 0 else None
+        facts |= {"non_finite": self.log.non_finite} if self.log.non_finite else {}
         self._journal.write(event, round=self.round, ms_per_round=pace, tally=self._counts(), **facts)

@@ -1,1 +1,1 @@
-"""How models travel. `links.Links` is the one interface; each transport fills in how bytes move."""
+"""How messages travel. `base.Transport` is the one interface, and `kinds` says what each transport can do."""

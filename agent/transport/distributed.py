@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import abstractmethod
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -10,54 +11,35 @@ from typing import Any
 import psutil
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
-from agent.runtime.config import AgentConfig
-from agent.transport.base import Transport
+from agent.transport.base import Payload, Transport
+from agent.transport.config import TransportConfig
 from agent.transport.shaping import ShapedLink
+from byzmesh.runlog.records.counters import Counters
 
 ROUND_SECONDS = 600.0
 
 
-def join_group(config: AgentConfig, model: Tensor, store: Any = None) -> Transport:
-    """Meet the other ranks: through a file in the run folder, unless torchrun has a store."""
-    network = config.network
-    if store is None:
-        store = dist.FileStore(network.rendezvous, -1)
-        store.set_timeout(timedelta(seconds=network.start_timeout))
-        for name, addresses in psutil.net_if_addrs().items():
-            if any(each.address == network.bind for each in addresses):
-                os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
-                os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
-    nccl = network.transport == "nccl"
-    if nccl:
-        torch.cuda.set_device(model.device)
-    dist.init_process_group(
-        network.transport,
-        store=dist.PrefixStore(config.run, store),
-        rank=network.ranks.index(config.id),
-        world_size=len(network.ranks),
-        timeout=timedelta(seconds=max(network.start_timeout, _round_seconds(config))),
-        device_id=model.device if nccl else None,
-    )
-    return (NcclTransport if nccl else GlooTransport)(config, model, dist.group.WORLD)
-
-
 class GroupTransport(Transport):
-    def __init__(self, config: AgentConfig, model: Tensor, group: Any) -> None:
-        super().__init__(config, model)
-        self._group, self._timeout = group, timedelta(seconds=_round_seconds(config))
+    """What gloo and NCCL share. The ranks meet in torchrun's `store`, or else through a file in the run folder."""
+
+    def __init__(self, config: TransportConfig, counters: Counters, store: Any = None) -> None:
+        super().__init__(config, counters)
+        self._timeout = timedelta(seconds=config.network.round_timeout or ROUND_SECONDS)
         self._ranks = {agent: rank for rank, agent in enumerate(config.network.ranks)}
-        self._entered()
-        self._nothing = model.new_tensor(torch.nan).expand_as(model)
+        self._device = torch.device("cpu" if self.through_host else config.device)
+        rows = max(len(phase.sources) for phase in config.phases)
+        self._slots = torch.zeros(rows, config.size, dtype=torch.uint8, device=self._device).unbind()
         # There are no headers to tell of a loss, so the receiver draws the sender's losses for itself.
         self._inbound = {
             peer.id: ShapedLink(peer.inbound, config.seed, peer.id, config.id) for peer in config.peers if peer.inbound
         }
+        self._group = self._join(store)
 
-    def skip(self, k: int, to: int) -> None:
-        """A receive cannot go unanswered here. NaN comes to the same: the receiver uses its own model."""
-        self.send(k, self._nothing, to)
+    def skip(self, k: int, to: int, size: int) -> None:
+        """A receive cannot go unanswered here. Bytes of all ones are NaN in every float type, so they are refused."""
+        nothing = torch.full((size,), 255, dtype=torch.uint8, device=self._device)
+        self.send(k, self._payload(nothing), [to])
 
     def longest_wait(self) -> float:
         return self._timeout.total_seconds()
@@ -68,35 +50,61 @@ class GroupTransport(Transport):
         if self._group is dist.group.WORLD:
             dist.destroy_process_group()
 
-    def _entered(self) -> None:
-        self._slots = dict(zip(self.sources, self.landing, strict=True))
+    def _join(self, store: Any) -> Any:
+        network = self.config.network
+        if store is None:
+            store = dist.FileStore(network.rendezvous, -1)
+            store.set_timeout(timedelta(seconds=network.start_timeout))
+            for name, addresses in psutil.net_if_addrs().items():
+                if any(each.address == network.bind for each in addresses):
+                    os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+                    os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
+        if not self.through_host:
+            torch.cuda.set_device(self._device)
+        dist.init_process_group(
+            network.transport,
+            store=dist.PrefixStore(self.config.run, store),
+            rank=self._ranks[self.config.id],
+            world_size=len(network.ranks),
+            timeout=max(timedelta(seconds=network.start_timeout), self._timeout),
+            device_id=None if self.through_host else self._device,
+        )
+        return dist.group.WORLD
 
-    def _lost(self, k: int) -> set[int]:
-        return {m for m, link in self._inbound.items() if m in self._slots and link.loses(k)}
+    def _collect(self, k: int) -> tuple[dict[int, Payload], set[int]]:
+        lost = {m for m in self.sources if m in self._inbound and self._inbound[m].loses(k)}
+        slots = {m: slot for m, slot in zip(self.sources, self._slots, strict=False) if m not in lost}
+        self._fill(k, slots)
+        return {m: self._payload(slot) for m, slot in slots.items()}, lost
+
+    @abstractmethod
+    def _fill(self, k: int, slots: dict[int, torch.Tensor]) -> None:
+        """Receive each of these senders' message into its slot."""
+
+    def _payload(self, tensor: torch.Tensor) -> Payload:
+        return tensor.numpy().data if self.through_host else tensor
 
 
 class GlooTransport(GroupTransport):
     """Every transfer of a round runs at once. Sends may lag by one round, so a tap rarely holds an agent up."""
 
-    def __init__(self, config: AgentConfig, model: Tensor, group: Any) -> None:
-        super().__init__(config, model, group)
+    def __init__(self, config: TransportConfig, counters: Counters, store: Any = None) -> None:
+        super().__init__(config, counters, store)
         self._sends: list[tuple[int, Any]] = []  # gloo drops a send whose Work is dropped
 
     def close(self) -> None:
         self._finish_sends(self.config.rounds)
         super().close()
 
-    def _deliver(self, k: int, model: Any, receivers: Sequence[int]) -> None:
+    def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
         self._finish_sends(k)
-        if model is not None:
-            copy = torch.from_numpy(model.copy())
+        if payload is not None:
+            copy = torch.frombuffer(payload, dtype=torch.uint8).clone()
             self._sends += [(k, self._group.send([copy], self._ranks[m], k)) for m in receivers]
 
-    def _collect(self, k: int) -> tuple[set[int], set[int]]:
-        lost = self._lost(k)
-        for work in [self._group.recv([row], self._ranks[m], k) for m, row in self._slots.items() if m not in lost]:
+    def _fill(self, k: int, slots: dict[int, torch.Tensor]) -> None:
+        for work in [self._group.recv([slot], self._ranks[m], k) for m, slot in slots.items()]:
             work.wait(self._timeout)
-        return set(), lost
 
     def _finish_sends(self, before: int) -> None:
         while self._sends and self._sends[0][0] < before:
@@ -112,32 +120,24 @@ class NcclTransport(GroupTransport):
 
     through_host = False
 
-    def __init__(self, config: AgentConfig, model: Tensor, group: Any) -> None:
-        super().__init__(config, model, group)
-        self._waiting: dict[int, Tensor] = {}
+    def __init__(self, config: TransportConfig, counters: Counters, store: Any = None) -> None:
+        super().__init__(config, counters, store)
+        self._waiting: dict[int, torch.Tensor] = {}
+        self._received = -1
 
     def open(self, k: int, rejoins: bool = False) -> None:
         self._group.barrier().wait()  # a group's first call needs every rank
 
-    def _outgoing(self, message: Tensor) -> Tensor:
-        return message.detach().to(self.landing.device, torch.float32, copy=True).contiguous()
+    def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
+        if payload is not None:
+            self._waiting |= dict.fromkeys(receivers, payload.clone())
+        if self._received == k:  # no receive is left to take turns with
+            self._fill(k, {})
 
-    def _deliver(self, k: int, model: Any, receivers: Sequence[int]) -> None:
-        for m in receivers if model is not None else ():
-            if self.config.attacker:  # an attacker's receives all come before its sends
-                self._group.send([model], self._ranks[m], 0).wait()
-            else:
-                self._waiting[m] = model
-
-    def _collect(self, k: int) -> tuple[set[int], set[int]]:
-        lost = self._lost(k)
+    def _fill(self, k: int, slots: dict[int, torch.Tensor]) -> None:
+        self._received = k
         for sender, receiver in self.config.network.order:
-            if receiver == self.config.id and sender in self._slots and sender not in lost:
-                self._group.recv([self._slots[sender]], self._ranks[sender], 0).wait()
+            if receiver == self.config.id and sender in slots:
+                self._group.recv([slots[sender]], self._ranks[sender], 0).wait()
             elif sender == self.config.id and receiver in self._waiting:
                 self._group.send([self._waiting.pop(receiver)], self._ranks[receiver], 0).wait()
-        return set(), lost
-
-
-def _round_seconds(config: AgentConfig) -> float:
-    return config.network.round_timeout or ROUND_SECONDS

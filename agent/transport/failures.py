@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from byzmesh.core.logs import LOG
+
 LEAST_SECONDS = 5.0
 OWN_ROUNDS = 10
 BYTES_PER_SECOND = 10e6
@@ -27,7 +29,7 @@ class TimeoutPolicy:
     def __init__(
         self, fixed: float | None, transit: float, bytes_per_round: int, trusting: bool = False, slowdown: float = 1.0
     ) -> None:
-        """An attacker is `trusting`: it hears only honest agents, and has no step of its own to go by."""
+        """A `trusting` agent knows that its sources are honest, so it lets them take their time."""
         self._fixed, self._trusting = fixed, trusting
         self._least = LEAST_SECONDS * slowdown + 2 * transit + bytes_per_round / BYTES_PER_SECOND
         self._own = 0.0
@@ -47,29 +49,6 @@ class TimeoutPolicy:
     @property
     def waiting(self) -> float:
         return WAITING_FACTOR * self.busy
-
-
-class Stopwatch:
-    """Time spent listening. A gap in which this process did not run is not held against its peers."""
-
-    def __init__(self, longest_tick: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self.now = 0.0
-        self._longest, self._clock, self._last = longest_tick, clock, clock()
-
-    def resume(self) -> float:
-        self._last = self._clock()
-        return self.now
-
-    def ticked(self, least: float) -> bool:
-        """Tick, if at least that many seconds have gone by."""
-        if due := self._clock() - self._last >= least:
-            self.tick()
-        return due
-
-    def tick(self) -> float:
-        last, self._last = self._last, self._clock()
-        self.now += min(self._last - last, self._longest)
-        return self.now
 
 
 @dataclass
@@ -108,11 +87,11 @@ class FailureDetector:
         """Links keep their order, so a peer that has spoken of a later round will not send this one."""
         return {m for m in sources if (peer := self.peers[m]).given_up is None and peer.next_round <= k}
 
-    def on_time(self, sources: Iterable[int], k: int, now: float) -> None:
-        for source in sources:
-            peer = self.peers[source]
-            peer.next_round, peer.trailing, peer.heard_at = k + 1, k, now
-            peer.given_up, peer.strikes = None, 0
+    def on_time(self, source: int, k: int, now: float) -> None:
+        """Its message for round k came while that could still be used."""
+        peer = self.peers[source]
+        peer.next_round, peer.trailing, peer.heard_at = k + 1, k, now
+        peer.given_up, peer.strikes = None, 0
 
     def out_of_time(self, source: int, k: int, now: float, behind: bool = False) -> None:
         """A model for another round shows that a peer is trying to rejoin. Only progress is a sign of life."""
@@ -155,6 +134,7 @@ class FailureDetector:
     def give_up(self, source: int, why: Literal["silent", "slow"]) -> None:
         """Each time in a row, the peer stays out twice as long before anyone waits for it again."""
         peer = self.peers[source]
+        LOG.info("No longer waiting for agent %d: it is %s.", source, why)
         peer.given_up = why
         peer.barred_until = self._clock() + (2 ** min(peer.strikes, 20) - 1) * self.timeouts.silent
         peer.strikes += 1

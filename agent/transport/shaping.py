@@ -36,8 +36,8 @@ class ShapedLink:
         self._free_at = 0.0
 
     def loses(self, k: int) -> bool:
-        return bool(self._draws[k][0] < self.shape.loss)
+        return bool(self._draws.at(k)[0] < self.shape.loss)
 
     def arrival(self, k: int, size: int, now: float) -> float:
         self._free_at = max(self._free_at, now) + self.shape.sending(size)
-        return self._free_at + max(0.0, self.shape.delay + self.shape.jitter * float(2 * self._draws[k][1] - 1))
+        return self._free_at + max(0.0, self.shape.delay + self.shape.jitter * float(2 * self._draws.at(k)[1] - 1))

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any
 
 import msgpack
 import numpy as np
-from numpy.typing import NDArray
 
 VERSION = 1
-MODEL, LOST, BUSY, WAITING = range(4)
+MESSAGE, LOST, BUSY, WAITING = range(4)
 MAX_HEADER = 63
 EXCESS = 1024
 """A frame may be this much too long and still be read and counted. ZeroMQ drops the peer beyond it."""
 LARGE = 2**22
-packed: Callable[[int], bytes] = msgpack.Packer().pack
 
 if sys.byteorder != "little":
     raise ImportError("byzmesh needs a little-endian machine")
@@ -26,31 +22,15 @@ class Refused(Exception):
     """A frame breaks the format. Its one argument is the reason, as the summary names it."""
 
 
-def encode(run: str, sender: int, k: int, kind: int, model: NDArray[Any] | None = None) -> bytes:
-    header = msgpack.packb((VERSION, run, sender, kind, k))
-    return b"".join((bytes([len(header)]), header, b"" if model is None else model.data))
-
-
-class Headers:
-    """The headers of one sender's models. Comparing bytes with these is much cheaper than parsing."""
-
-    def __init__(self, run: str, sender: int) -> None:
-        stem = encode(run, sender, 0, MODEL)[1:-1]
-        self.stems = [bytes([len(stem) + width]) + stem for width in range(10)]
-        """What comes before the round, by how many bytes the round takes."""
-
-    def of(self, k: int) -> bytes:
-        number = packed(k)
-        return self.stems[len(number)] + number
-
-
-def joined(header: bytes, model: NDArray[Any]) -> bytes | memoryview:
-    """The frame of a model."""
-    if model.nbytes < LARGE:
-        return header + model.data
+def encode(run: str, sender: int, k: int, kind: int, payload: bytes | memoryview = b"") -> bytes | memoryview:
+    """The frame of a message, or of news about round k."""
+    packed = msgpack.packb((VERSION, run, sender, kind, k))
+    header = bytes([len(packed)]) + packed
+    if len(payload) < LARGE:
+        return b"".join((header, payload))
     # NumPy asks for huge pages. With ordinary ones, the page faults cost several times the copy.
-    frame = np.empty(len(header) + model.nbytes, np.uint8).data
-    frame[: len(header)], frame[len(header) :] = header, model.data.cast("B")
+    frame = np.empty(len(header) + len(payload), np.uint8).data
+    frame[: len(header)], frame[len(header) :] = header, payload
     return frame
 
 
@@ -75,8 +55,8 @@ def decode(frame: memoryview, run: str, sender: int, size: int) -> tuple[int, in
         raise Refused("wrong-run")
     if claimed != sender:
         raise Refused("spoofed")
-    if k < 0 or not MODEL <= kind <= WAITING:
+    if k < 0 or not MESSAGE <= kind <= WAITING:
         raise Refused("malformed")
-    if len(frame) - end != (size if kind == MODEL else 0):
+    if len(frame) - end != (size if kind == MESSAGE else 0):
         raise Refused("wrong-size")
     return k, kind, frame[end:]

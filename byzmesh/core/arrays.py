@@ -7,6 +7,7 @@ functions that both libraries spell alike. Importing this module imports neither
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 from collections.abc import Sequence
@@ -34,6 +35,12 @@ def as_tensor(array: Array) -> Tensor:
     """The same memory, in the form to pass on."""
     tensor: Tensor = array if is_torch(array) else sys.modules["torch"].from_numpy(array)
     return tensor
+
+
+def computable(tensor: Tensor) -> Tensor:
+    """As rules and attacks take it: flat, and of single or double precision. If it is that already, itself."""
+    tensor = tensor if tensor.dim() == 1 else tensor.flatten()
+    return tensor if tensor.dtype.is_floating_point and tensor.dtype.itemsize >= 4 else tensor.float()
 
 
 def is_torch(array: Array) -> bool:
@@ -69,6 +76,17 @@ def stacked(vectors: Sequence[Tensor]) -> Array:
     """A new matrix with these rows."""
     arrays = list(map(as_array, vectors))
     return namespace(arrays[0]).concatenate(arrays).reshape(len(arrays), -1)
+
+
+def magnitude(*tensors: Tensor) -> float:
+    """The size of the largest entry: infinite if any is not finite."""
+    sizes = [float(tensor.abs().max()) for tensor in tensors if tensor.is_floating_point() and tensor.numel()]
+    return max(sizes, default=0.0) if math.isfinite(sum(sizes)) else math.inf
+
+
+def new_like(array: Array) -> Array:
+    """Memory for a result. NumPy asks the system for huge pages, which a large model fills several times faster."""
+    return namespace(array).empty_like(array)
 
 
 @cache

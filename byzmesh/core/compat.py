@@ -73,6 +73,10 @@ class RuleContextAliases:
     judged_chunks = property(lambda self: chunks(as_array(self.like), self.parameters))
     arrays = property(lambda self: (as_array(self.out), scratch(as_array(self.like), len(self.weights) + 2)))
 
+    def spare_vectors(self) -> list[Any]:
+        """Those that a rule has asked for."""
+        return [vars(self)[name] for name in ("out", "stand_in") if name in vars(self)]
+
 
 def with_released_keywords(context: Class) -> Class:
     """Let a rule's context be made with `out=` and `judged=`."""

@@ -14,9 +14,17 @@ class BadInput(ValueError):
 class PluginFailed(RuntimeError):
     """A user's own code went wrong during a run. The message names it, and holds its traceback."""
 
+    def in_round(self, which: str) -> str:
+        """The message, saying when it happened."""
+        first, *rest = str(self).split("\n", 1)
+        return "\n".join([f"{first} This was in {which}.", *rest])
 
-def described(error: BaseException) -> str:
-    return str(error) if isinstance(error, PluginFailed) else f"{type(error).__name__}: {error}"
+
+def described(error: BaseException, k: int | None = None) -> str:
+    """What a journal says of an agent's failure, in round k if it had got that far."""
+    if isinstance(error, PluginFailed):
+        return str(error) if k is None else error.in_round(f"round {k}")
+    return f"{type(error).__name__}: {error}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> BadInput:

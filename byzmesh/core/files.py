@@ -92,16 +92,16 @@ def checksum(arrays: Mapping[str, NDArray[Any]], notes: str = "") -> int:
     return total
 
 
-def write_arrays(path: Path, arrays: Arrays, notes: object = None) -> int:
+def write_arrays(path: Path, arrays: Arrays, notes: object = None, version: int = FORMAT) -> int:
     """Save arrays and JSON notes as safetensors. Returns their checksum, which the file also holds."""
     text = json.dumps(notes)
     crc = checksum(arrays, text)
     with replacing(path) as file:
-        file.write(safetensors.numpy.save(arrays, {"format": str(FORMAT), "crc": str(crc), "notes": text}))
+        file.write(safetensors.numpy.save(arrays, {"format": str(version), "crc": str(crc), "notes": text}))
     return crc
 
 
-def read_arrays(path: Path) -> tuple[Arrays, Any] | None:
+def read_arrays(path: Path, newest: int = FORMAT) -> tuple[Arrays, Any] | None:
     """The arrays and notes, or None if the file is missing, torn or altered."""
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
@@ -111,7 +111,7 @@ def read_arrays(path: Path) -> tuple[Arrays, Any] | None:
         return None
     if header.get("crc") != str(checksum(arrays, header.get("notes", ""))):
         return None
-    check_format(header.get("format"), path)
+    check_format(header.get("format"), path, newest)
     return arrays, json.loads(header["notes"])
 
 

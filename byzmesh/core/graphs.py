@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import networkx as nx
 
@@ -16,3 +16,9 @@ def graph_of(agents: int, edges: Iterable[tuple[int, int]]) -> nx.Graph:
     graph = nx.empty_graph(agents)
     graph.add_edges_from(edges)
     return graph
+
+
+def without(graph: nx.Graph, agents: Collection[int]) -> nx.Graph:
+    rest = graph.copy()
+    rest.remove_nodes_from(agents)
+    return rest

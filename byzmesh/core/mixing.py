@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
 Weights = dict[int, dict[int, float]]
 
 
-def metropolis(graph: nx.Graph) -> Weights:
+def metropolis(graph: Any) -> Weights:
     """Each agent's weight on each neighbour, 1/(1 + max(d_n, d_m)). The rest of a row is its own."""
     degree = dict(graph.degree)
     return {n: {m: 1 / (1 + max(degree[n], degree[m])) for m in sorted(graph[n])} for n in sorted(graph)}
 
 
-def spectral_gap(weights: Weights, agents: Sequence[int]) -> float:
-    """λ = 1 − ‖(I − 11ᵀ/N)W‖₂² for the block of `agents`, each row's lost weight on its diagonal."""
+def spectral_gap(matrix: NDArray[np.float64]) -> float:
+    """λ = 1 − ‖(I − 11ᵀ/N)W‖₂². The norm is taken from eigenvalues, which costs a fraction of singular values."""
+    centred = matrix - matrix.mean(axis=0)
+    return float(1 - np.linalg.eigvalsh(centred.T @ centred)[-1])
+
+
+def mixing_matrix(weights: Weights, agents: Sequence[int]) -> NDArray[np.float64]:
+    """The block of `agents`, with the rest of each row's weight on its diagonal."""
     block = block_of(weights, agents)
-    block += np.diag(1 - block.sum(axis=1)) - 1 / len(block)
-    return max(0.0, float(1 - abs(np.linalg.eigvalsh(block)).max() ** 2))  # it is symmetric
+    np.fill_diagonal(block, 1 - block.sum(axis=1))
+    return block
 
 
 def block_of(weights: Weights, agents: Sequence[int]) -> NDArray[np.float64]:
@@ -45,7 +51,3 @@ def fiedler(weights: Weights, agents: Sequence[int]) -> dict[int, float]:
     space = vectors[:, 1:][:, values[1:] <= values[1] * (1 + 1e-8)]
     nearest = space @ (space.T @ np.sin(np.arange(1, len(agents) + 1) ** 2))
     return dict(zip(agents, (nearest / np.linalg.norm(nearest)).round(7).tolist(), strict=True))
-
-
-def gap_of(matrix: NDArray[np.float64]) -> float:
-    return float(1 - np.linalg.norm(matrix - matrix.mean(axis=0), ord=2) ** 2)

@@ -17,6 +17,11 @@ def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys)))
 
 
+def field_stream(seed: int, purpose: str, field: str, *keys: int) -> np.random.Generator:
+    """A stream for one field of a message."""
+    return stream(seed, purpose if field == "model" else f"{purpose}/{field}", *keys)
+
+
 class Draws:
     """One draw per round, made a block at a time, since making a stream costs as much as a small step."""
 
@@ -24,10 +29,12 @@ class Draws:
         self, draw: Callable[[np.random.Generator, int], NDArray[Any]], seed: int, purpose: str, *keys: int
     ) -> None:
         self._draw, self._stream = draw, partial(stream, seed, purpose, *keys)
-        self._block = -1
+        self._blocks: dict[int, tuple[int, NDArray[Any]]] = {}
 
-    def __getitem__(self, k: int) -> Any:
+    def at(self, k: int, repeat: int = 0) -> Any:
+        """The draw of round k. Each `repeat` of a round gets another."""
         block, offset = divmod(k, BLOCK)
-        if block != self._block:
-            self._block, self._values = block, self._draw(self._stream(block), BLOCK)
-        return self._values[offset]
+        if (held := self._blocks.get(repeat)) is None or held[0] != block:
+            rng = self._stream(block, repeat) if repeat else self._stream(block)
+            held = self._blocks[repeat] = block, self._draw(rng, BLOCK)
+        return held[1][offset]

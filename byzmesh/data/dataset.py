@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
-import mmap
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,9 +16,6 @@ from byzmesh.core.files import replacing
 
 Indices = NDArray[np.int64]
 Progress = Callable[[str, int, int | None], None]
-_PLAIN_HEADER = re.compile(
-    rb"\x93NUMPY\x01\x00..\{'descr': '([<|][uif]\d)', 'fortran_order': False, 'shape': \(([\d, ]+)\), \} *\n", re.DOTALL
-)
 
 
 @dataclass(frozen=True)
@@ -64,17 +58,7 @@ class Samples:
     @classmethod
     def mapped(cls, folder: Path) -> Samples:
         """Map the features, so that all processes that read them share one copy."""
-        return cls(_mapped(folder / "x.npy"), _mapped(folder / "y.npy").copy())
-
-
-def _mapped(path: Path) -> NDArray[Any]:
-    """np.load compiles a file's header, and that costs a forked agent half a megabyte. Ours need no compiler."""
-    with path.open("rb") as file:
-        if not (header := _PLAIN_HEADER.match(file.readline(256))):
-            return np.asarray(np.load(path, mmap_mode="r"))
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    shape = [int(length) for length in header[2].split(b",") if length]
-    return np.frombuffer(content, header[1].decode(), math.prod(shape), header.end()).reshape(shape)
+        return cls(np.asarray(np.load(folder / "x.npy", mmap_mode="r")), np.load(folder / "y.npy"))
 
 
 @dataclass(frozen=True)

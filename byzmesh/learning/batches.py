@@ -8,35 +8,34 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from agent.runtime.config import AgentConfig
 from byzmesh.core.streams import Draws
 from byzmesh.data.dataset import Samples
+from byzmesh.learning.config import Training
 
 
 class Batches:
     """Each step's batch, drawn uniformly with replacement into buffers that are used again."""
 
-    def __init__(self, shard: Samples, config: AgentConfig) -> None:
-        self._shard, self._task = shard, config.training.task
-        drawn = config.training.batch_size if len(shard) else None
-        size, keys = drawn or len(shard), (config.seed, config.id)
+    def __init__(self, shard: Samples, training: Training, seed: int, agent: int) -> None:
+        self._shard, self._task = shard, training.task
+        drawn = training.batch_size if len(shard) else None
+        size, keys = drawn or len(shard), (seed, agent)
         self._rows = _draws("batch", len(shard), (size,), *keys) if drawn else None
         self._margin = max(1, min(shard.x.shape[-2:]) // 8)
-        self._moves = (
-            _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if config.training.augment else None
-        )
+        self._moves = _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if training.augment else None
         self._stored = shard[np.zeros(size, np.int64)] if drawn else shard
         self.x = torch.empty(self._stored.x.shape).numpy()  # torch aligns its buffers the same everywhere
         self.y = self._stored.y
         self._task.features(self._stored.x, self.x)
 
-    def load(self, step: int) -> None:
+    def load(self, step: int, repeat: int = 0) -> None:
+        """Fill `x` and `y`. An algorithm that asks again in one round gets another batch."""
         if self._rows is not None:
-            rows = self._rows[step]
+            rows = self._rows.at(step, repeat)
             self._shard.x.take(rows, axis=0, out=self._stored.x, mode="clip")  # "raise" would buffer
             self._shard.y.take(rows, out=self.y, mode="clip")
         if self._moves is not None:
-            self._task.features(crop_and_flip(self._stored.x, self._moves[step], self._margin), self.x)
+            self._task.features(crop_and_flip(self._stored.x, self._moves.at(step, repeat), self._margin), self.x)
         elif self._rows is not None:
             self._task.features(self._stored.x, self.x)
 

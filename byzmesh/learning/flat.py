@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
-import numpy as np
-import threadpoolctl
 import torch
 from torch import Tensor, nn
 
-from byzmesh.core.devices import ONE_THREAD
 from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
-from byzmesh.core.plugins.registry import MODELS, Choice
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Task
-
-_BORN_SINGLE = ONE_THREAD.items() <= os.environ.items() and all(
-    pool["num_threads"] == 1 for pool in threadpoolctl.threadpool_info()
-)
+from byzmesh.learning.models.registry import MODELS
 
 
 class FlatModel:
@@ -52,11 +45,16 @@ class FlatModel:
             spans = [torch.arange(v.numel(), device=device) + v.storage_offset() for v in variances]
             self._variances = torch.cat(spans)
 
-    def mend_variances(self, inbox: Tensor) -> None:
-        """A negative variance is forged, and would give NaN under any rule: use the own instead."""
-        if self._variances is not None:
-            received = inbox[:, self._variances]
-            inbox[:, self._variances] = received.where(received >= 0, self.vector[self._variances])
+    def mend_statistics(self, own: Tensor, received: Tensor, is_model: bool) -> None:
+        """Undo what can only be forged in BatchNorm's statistics, and would give NaN under any rule.
+
+        In a model that is a negative variance. A gradient, and what is made of gradients, has no statistics at all.
+        """
+        if is_model and self._variances is not None:
+            variances = received[:, self._variances]
+            received[:, self._variances] = variances.where(variances >= 0, own[self._variances])
+        elif not is_model and not own[self.parameters :].any():
+            received[:, self.parameters :] = 0
 
     @contextmanager
     def holding(self, candidate: Tensor) -> Iterator[nn.Module]:
@@ -83,40 +81,3 @@ def _changing(module: nn.Module, task: Task, device: str) -> dict[str, Tensor]:
 def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tensor]:
     parts = torch.split(vector, [tensor.numel() for tensor in like])
     return [part.view(tensor.shape) for part, tensor in zip(parts, like, strict=True)]
-
-
-@contextmanager
-def numerics(threads: int, deterministic: bool = False, *, own_process: bool = False) -> Iterator[None]:
-    """Fix the threads of torch and of NumPy's BLAS, since their number changes the bits of a sum.
-
-    NumPy also stops warning of overflow: a model that diverges is a result. The caller's own settings
-    come back afterwards. So does its random state, unless the process is ours and has none worth keeping.
-    """
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with (
-            # Finding the libraries takes as long as the rest of an agent's start.
-            nullcontext()
-            if threads == 1 and _BORN_SINGLE
-            else threadpoolctl.threadpool_limits(threads, user_api="blas"),
-            np.errstate(all="ignore"),
-            nullcontext() if own_process else own_random_state(),
-            _repeatable_kernels() if deterministic else nullcontext(),
-        ):
-            yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def _repeatable_kernels() -> Iterator[None]:
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    before = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
-    torch.set_deterministic_debug_mode("error")
-    torch.backends.cudnn.benchmark = False
-    try:
-        yield
-    finally:
-        torch.set_deterministic_debug_mode(before[0])
-        torch.backends.cudnn.benchmark = before[1]

@@ -1,44 +1,54 @@
-"""The local step."""
+"""An agent's model on its shard: local steps, gradients and losses."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from agent.runtime.config import AgentConfig
-from byzmesh.core.arrays import as_array
+from byzmesh.core.arrays import magnitude
 from byzmesh.core.devices import generator_of, pick_device
+from byzmesh.core.logbook import Logbook
 from byzmesh.core.plugins.guards import seed_globals
-from byzmesh.core.plugins.registry import SCHEDULES
 from byzmesh.core.streams import Draws
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.batches import Batches
+from byzmesh.learning.config import Training
 from byzmesh.learning.flat import FlatModel, views
 from byzmesh.learning.modules.linear import Softmax, SoftmaxGradient
 from byzmesh.learning.schedules import ScheduleContext
+from byzmesh.learning.schedules.registry import SCHEDULES
+from byzmesh.learning.sgd import SGD
+from byzmesh.learning.tasks import classification
 
 
 class Learner:
-    """x ← x − α_k·(∇loss + l2·x), in place. With momentum m the step is v ← m·v + (1 − m)·that gradient."""
+    """Every batch follows from the round, and from how often that round has asked for one (`repeat`).
 
-    def __init__(self, config: AgentConfig, shard: Samples) -> None:
-        self._training = training = config.training
-        self._schedule_context = ScheduleContext(training.lr, training.l2, config.rounds)
-        self._schedule = SCHEDULES.bind(training.schedule)
-        self._batches = Batches(shard, config)
-        self._seeds = Draws(lambda rng, n: rng.integers(2**63, size=n), config.seed, "dropout", config.id)
-        self.flat = FlatModel(training.model, training.task, config.seed, pick_device(training.device, config.slot))
-        self.model = self.flat.vector
-        parameters = self.model[: self.flat.parameters]
-        self._gradient = torch.zeros_like(parameters)
-        self._velocity = torch.zeros_like(parameters) if training.momentum else None
-        self._arrays = as_array(parameters), as_array(self._gradient)
-        self.has_data, self._latest, self._labels = len(shard) > 0, -1, self._batches.y
+    Without data, as an attacker may be, the model stays as it is, and every loss and gradient is 0.
+    """
+
+    def __init__(
+        self, training: Training, shard: Samples, seed: int, agent: int, rounds: int, log: Logbook, slot: int = 0
+    ) -> None:
+        self._training, self._log, self._has_data = training, log, len(shard) > 0
+        self._schedule, self._context = (
+            SCHEDULES.bind(training.schedule),
+            ScheduleContext(training.lr, training.l2, rounds),
+        )
+        self._batches = Batches(shard, training, seed, agent)
+        self._seeds = Draws(lambda rng, n: rng.integers(2**63, size=n), seed, "dropout", agent)
+        self.flat = FlatModel(training.model, training.task, seed, pick_device(training.device, slot))
+        self.model, self.parameters = self.flat.vector, self.flat.parameters
+        self.relabel: Callable[[Any, int], Any] | None = None
+        """What an attacker does to the labels that it trains on."""
+        self._gradient = torch.zeros_like(self.model[: self.parameters])
+        self._optimizer = SGD(self.model[: self.parameters], self._gradient, training.l2, training.momentum)
+        self._round, self._labels = -1, self._batches.y
         self._closed_form: SoftmaxGradient | None = None
         if isinstance(self.flat.module, Softmax) and self.model.is_cpu:
             self._closed_form = SoftmaxGradient(self.model, self._gradient, training.task.classes, len(self._labels))
@@ -46,59 +56,70 @@ class Learner:
             for parameter, view in zip(self.flat.trained, views(self._gradient, self.flat.trained), strict=True):
                 parameter.grad = view
 
-    def step(self, k: int, relabel: Callable[[Any, int], Any] | None = None) -> None:
-        size, steps = self._schedule(k, self._schedule_context), self._training.local_steps
-        for step in range(k * steps, (k + 1) * steps):
-            self._load(step)
-            if relabel:
-                self._labels = np.asarray(relabel(self._labels.copy(), self._training.task.classes), np.int64)
-            if self._closed_form:
-                self._closed_form(self._batches.x, self._labels, size if self._velocity is None else 1.0)
-            else:
-                self._gradient.zero_()
-                with self.flat.blamed():
-                    self._loss().backward()
-            self._descend(size)
+    def step_size(self, k: int) -> float:
+        """α_k, by the schedule."""
+        size: float = self._schedule(k, self._context)
+        return size
 
-    def loss(self, candidate: Tensor, k: int | None = None) -> float:
-        """The loss of another model on the latest batch, or on round k's. Without data all models are alike."""
-        if not self.has_data:
+    def step(self, k: int, repeat: int = 0) -> None:
+        """Take round k's local steps."""
+        size = self.step_size(k)
+        for step in range(self._training.local_steps * self._has_data):
+            self._load(k, step, repeat)
+            self._optimizer.step(size, self._backward)
+
+    def gradient(self, k: int, repeat: int = 0) -> Tensor:
+        """A new vector: ∇loss + l2·x on one batch, with zeros for BatchNorm's statistics."""
+        gradient = torch.zeros_like(self.model)
+        if self._has_data:
+            self._load(k, 0, repeat)
+            self._backward(1.0)
+            gradient[: self.parameters] = self._gradient.add_(self.model[: self.parameters], alpha=self._training.l2)
+        return gradient
+
+    def loss(self, candidate: Tensor, k: int) -> float:
+        """The loss of another model on round k's latest batch."""
+        if not self._has_data:
             return 0.0
-        if k is not None and (step := (k + 1) * self._training.local_steps - 1) != self._latest:
-            self._load(step)
+        if k != self._round:
+            self._load(k, self._training.local_steps - 1, 0)
         if self._closed_form:
             return self._closed_form.loss(candidate, self._batches.x, self._labels)
         with torch.no_grad(), self.flat.holding(candidate), self.flat.blamed():
             return float(self._loss())
 
     def state(self) -> dict[str, Any]:
+        """The live tensors that a checkpoint must hold."""
         counters = {f"counter/{name}": buffer for name, buffer in self.flat.counters.items()}
-        return {"model": self.model, **counters} | ({} if self._velocity is None else {"velocity": self._velocity})
+        return {"model": self.model, **counters, **self._optimizer.state}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Take over what a checkpoint holds of `state()`."""
         for name, tensor in self.state().items():
             tensor.copy_(state.get(name, tensor))
 
-    def _descend(self, size: float) -> None:
-        l2, momentum = self._training.l2, self._training.momentum
-        if self._velocity is None:
-            x, gradient = self._arrays
-            x *= 1 - size * l2
-            if not self._closed_form:  # which folds the step size in where it costs least
-                gradient *= size
-            x -= gradient
-        else:
-            x = self.model[: self.flat.parameters]
-            self._velocity.lerp_(self._gradient.add_(x, alpha=l2), 1 - momentum)
-            x.sub_(torch.mul(self._velocity, size, out=self._gradient))
+    def _load(self, k: int, step: int, repeat: int) -> None:
+        self._round, self._batch = k, (k * self._training.local_steps + step, repeat)
+        self._batches.load(*self._batch)
+        self._labels = self._batches.y
 
-    def _load(self, step: int) -> None:
-        self._batches.load(step)
-        self._latest, self._labels = step, self._batches.y
+    def _backward(self, factor: float) -> None:
+        if self.relabel:
+            self._labels = np.asarray(self.relabel(self._labels.copy(), self._training.task.classes), np.int64)
+        if self._closed_form:
+            self._closed_form(self._batches.x, self._labels, factor)
+            return
+        self._gradient.zero_()
+        with self.flat.blamed():
+            self._loss().backward()
+        if self.flat.is_plugin and not math.isfinite(self._gradient.sum()):
+            largest = magnitude(self.model[: self.parameters])
+            self._log.check_finite(f"The model {self._training.model.name}", self._round, largest, self._gradient)
+        self._gradient.mul_(factor)
 
     def _loss(self) -> Tensor:
-        """Dropout's masks depend on the step alone, so all candidates are judged under the same ones."""
-        seed = int(self._seeds[self._latest])
+        """Dropout's masks depend on the batch alone, so all candidates are compared under the same ones."""
+        seed = int(self._seeds.at(*self._batch))
         seed_globals(seed) if self.flat.is_plugin else generator_of(self.model.device).manual_seed(seed)
         x, y = (torch.from_numpy(array).to(self.model.device) for array in (self._batches.x, self._labels))
-        return cross_entropy(self.flat.module(x), y)
+        return classification.loss(self.flat.module(x), y)

@@ -1,16 +1,11 @@
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from byzmesh.core.arrays import as_array
+from byzmesh.core.arrays import Tensor, as_array
 from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, mix, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @virtual_weights("uniform")

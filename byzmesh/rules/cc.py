@@ -1,15 +1,10 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge, Gt
 
-from byzmesh.core.arrays import as_array, as_tensor
+from byzmesh.core.arrays import Tensor, as_array, as_tensor
 from byzmesh.rules.context import Aggregate, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 def cc(
@@ -36,4 +31,4 @@ def cc(
         v *= share
         out -= v
         v[:] = out
-    return ctx.out, weights
+    return as_tensor(out), weights

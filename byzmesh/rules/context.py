@@ -1,38 +1,37 @@
-"""What a rule is told. It never learns who is Byzantine."""
+"""What a rule is told, and what it declares about itself. It never learns who is Byzantine."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
-from byzmesh.core.arrays import as_array
+from byzmesh.core import compat
+from byzmesh.core.arrays import Tensor
+from byzmesh.core.logbook import Logbook
 
 if TYPE_CHECKING:
     from numpy.random import Generator
-    from torch import Tensor
 
-CPU_CHUNK, GPU_CHUNK = 2**15, 2**21
-_SPACES = threading.local()
 Aggregate: TypeAlias = "Tensor | tuple[Tensor, Sequence[float]]"
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Virtual = Literal["own", "renormalized", "uniform", "identity"]
 """The mixing weights with the Byzantine weight moved to the agent, or renormalized; equal weights; no mixing."""
 
 
+@compat.with_released_keywords
 @dataclass
-class RuleContext:
-    """One per agent and graph, updated for each round."""
+class RuleContext(compat.RuleContextAliases):
+    """One per agent, field and graph, updated for each round."""
 
     weights: list[float]
     """The mixing weight of each row of the inbox. What they leave of 1 is the agent's own."""
     b: int
     """How many Byzantine neighbours to assume."""
     rounds: int
-    out: Tensor
-    """A spare vector for the result, so that a round allocates no model."""
+    like: Tensor = field(repr=False)
+    """Any vector of the size, type and device of those to combine."""
     parameters: int
     """Distances cover this many leading entries: the parameters, without BatchNorm's statistics."""
     loss: Callable[[Tensor], float]
@@ -40,54 +39,39 @@ class RuleContext:
     make_rng: Callable[[int], Generator]
     round: int = 0
     valid: Sequence[bool] = ()
-    """False for a row that did not arrive sound, and holds the own model instead."""
-    state: dict[str, Any] = field(default_factory=dict)
-    """Tensors and JSON values that last from round to round, and are checkpointed."""
+    """False for a row that did not arrive sound, and holds the own value instead."""
+    state: dict[Any, Any] = field(default_factory=dict)
+    """What lasts from round to round, and is checkpointed. Each field of a message has its own."""
+    _: KW_ONLY
+    id: int = 0
+    """The agent's own."""
+    senders: Sequence[int] = ()
+    """The id behind each row. Where the graph changes, so do these: keep scores by id, and not by row."""
+    log: Logbook = field(default_factory=Logbook)
+    """`ctx.log(name, number)` adds a column to the metrics, and a curve to the report."""
+    field: str = "model"
+    """Which field of the algorithm's messages is being combined."""
 
     def begin(self, k: int, valid: Sequence[bool]) -> RuleContext:
+        """Go on to round k."""
         self.round, self.valid = k, valid
         self.__dict__.pop("rng", None)
         return self
 
     @property
     def own_weight(self) -> float:
+        """The mixing weight of the agent's own value."""
         return 1 - sum(self.weights)
 
     @cached_property
     def rng(self) -> Generator:
-        """A random stream of this agent and round."""
+        """A random stream of this agent, field and round."""
         return self.make_rng(self.round)
 
     @cached_property
     def size(self) -> int:
-        return len(self.out)
-
-    @cached_property
-    def arrays(self) -> tuple[Any, Any]:
-        """`out`, and working space for a chunk of every row and two more, both at their `lightest`."""
-        rows, width = len(self.weights) + 2, self.chunks[0].stop
-        # Rules run one at a time, so the agents of one thread share the space, and find it in the cache.
-        spaces: dict[Any, Tensor] = vars(_SPACES)
-        if (key := (self.out.device, width)) not in spaces or len(spaces[key]) < rows:
-            spaces[key] = self.out.new_empty(max(rows, 16 if self.out.is_cpu else 0), -(-width // 16) * 16)
-        return as_array(self.out), as_array(spaces[key])[:rows, :width]
-
-    @cached_property
-    def chunks(self) -> list[slice]:
-        return self._cut(self.size)
-
-    @cached_property
-    def judged_chunks(self) -> list[slice]:
-        return self._cut(self.parameters)
-
-    @cached_property
-    def stand_in(self) -> Tensor:
-        """A second spare vector, for a step that replaces the own model."""
-        return self.out.new_empty(self.size)
-
-    def _cut(self, size: int) -> list[slice]:
-        width = CPU_CHUNK if self.out.is_cpu else GPU_CHUNK
-        return [slice(start, min(start + width, size)) for start in range(0, size, width)]
+        """The entries in each vector."""
+        return len(self.like)
 
 
 @dataclass(frozen=True)

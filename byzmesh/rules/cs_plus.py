@@ -1,13 +1,8 @@
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @Degree(2, 0, "clips at the smallest distance, and with d ≤ b keeps its own model")

@@ -1,12 +1,6 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.ios import scissor
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @virtual_weights("uniform")

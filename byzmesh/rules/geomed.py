@@ -1,16 +1,10 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge
 
-from byzmesh.core.arrays import namespace
+from byzmesh.core.arrays import Tensor, namespace
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import Floats, gram_with_own, mix, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
 
 SETTLED = 1e-4
 

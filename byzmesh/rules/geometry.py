@@ -1,7 +1,7 @@
 """The vector arithmetic that rules share.
 
 A rule that judges by distance reads the models twice: once for a few inner products, and once to mix.
-Both passes go a chunk at a time, so their working space stays in the cache and no model is allocated.
+Both passes go a chunk at a time, so their working space stays in the cache and only the result is allocated.
 """
 
 from __future__ import annotations
@@ -11,32 +11,28 @@ from collections.abc import Callable, Sequence
 from operator import add
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from byzmesh.core.arrays import as_array, namespace
+from byzmesh.core.arrays import Array, Tensor, as_array, as_tensor, chunks, is_torch, namespace, new_like, scratch
 from byzmesh.rules.context import RuleContext
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-    from torch import Tensor
 
 Floats: TypeAlias = "NDArray[np.float64]"
 
 
 def mix(own: Tensor, inbox: Tensor, weights: Sequence[float], ctx: RuleContext) -> Tensor:
-    """Σ w_m·x_m, with the remaining weight on the own model. The result is `ctx.out`."""
+    """Σ w_m·x_m, with the remaining weight on the own model."""
     if not weights:
-        return ctx.out.copy_(own)
-    x, rows, (out, scratch), rest = as_array(own), as_array(inbox), ctx.arrays, 1 - sum(weights)
-    xp = namespace(x)
-    if x is not own and len(ctx.chunks) == 1:  # the same bits, where slicing and dispatch would cost half as much again
-        xp.array(weights, x.dtype).dot(rows, out)
-        out += x * rest
-        return ctx.out
-    vector = xp.asarray(weights, dtype=x.dtype, device=x.device)
-    for part in ctx.chunks:
-        mixed = xp.matmul(rows[:, part].T, vector, out=out[part])
-        mixed += xp.multiply(x[part], rest, out=scratch[0, : len(mixed)])
-    return ctx.out
+        return own.clone()
+    x, rows, rest = as_array(own), as_array(inbox), 1 - sum(weights)
+    vector, parts = namespace(x).asarray(weights, dtype=x.dtype, device=x.device), chunks(x, ctx.size)
+    if len(parts) == 1:  # the same bits, where slicing would cost half as much again
+        return as_tensor(vector @ rows + x * rest)
+    out = new_like(x)
+    for part in parts:
+        out[part] = vector @ rows[:, part] + x[part] * rest
+    return as_tensor(out)
 
 
 def distances(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
@@ -92,25 +88,23 @@ def tame_statistics(own: Tensor, inbox: Tensor, ctx: RuleContext) -> None:
         received.clamp_(ordered[trim], ordered[-1 - trim])
 
 
-def _summed(measure: Callable[[Any], Any], inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
+def _summed(measure: Callable[[Array], Any], inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
     """As Python's floats: for a handful of numbers they are quicker than arrays, and they do not overflow."""
-    rows, point, scratch = as_array(inbox), as_array(centre), ctx.arrays[1]
-    xp, total = namespace(point), list[float]()
-    for part in ctx.judged_chunks:
-        found = measure(xp.subtract(rows[:, part], point[part], out=scratch[: len(rows), : part.stop - part.start]))
+    rows, point = as_array(inbox), as_array(centre)
+    xp, space, total = namespace(point), scratch(point, len(rows)), list[float]()
+    for part in chunks(point, ctx.parameters):
+        found = measure(xp.subtract(rows[:, part], point[part], out=space[:, : part.stop - part.start]))
         if not math.isfinite(sum(found)):  # in float32, huge inputs overflow and then tie
             found = measure(xp.asarray(rows[:, part], dtype=xp.float64) - point[part])
         total = list(map(add, total, found)) if total else found
     return total
 
 
-def _squares(offsets: Any) -> Any:
-    xp = namespace(offsets)
-    return (offsets.square().sum(dim=1) if xp.__name__ == "torch" else xp.vecdot(offsets, offsets)).tolist()
+def _squares(offsets: Array) -> Any:
+    return (offsets.square().sum(dim=1) if is_torch(offsets) else namespace(offsets).vecdot(offsets, offsets)).tolist()
 
 
-def _products(offsets: Any) -> Any:
-    if (xp := namespace(offsets)).__name__ == "torch":
-        return (offsets @ offsets.T).ravel().tolist()
-    # One dot product per pair: for so few rows that beats a matrix product, and equal rows give equal bits.
-    return xp.vecdot(offsets[:, None], offsets).ravel().tolist()
+def _products(offsets: Array) -> Any:
+    # On a CPU, one dot product per pair: for so few rows that beats a matrix product, and equal rows give equal bits.
+    products = offsets @ offsets.T if is_torch(offsets) else namespace(offsets).vecdot(offsets[:, None], offsets)
+    return products.ravel().tolist()

@@ -1,13 +1,8 @@
-from __future__ import annotations
-
 from operator import mul
-from typing import TYPE_CHECKING
 
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import gram, mix, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @virtual_weights("renormalized")

@@ -1,12 +1,6 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Aggregate, RuleContext
 from byzmesh.rules.geometry import mix
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 def mean(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:

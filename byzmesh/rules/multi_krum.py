@@ -1,14 +1,10 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge
 
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import mix, squared_distances, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @virtual_weights("uniform")

@@ -1,13 +1,7 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 from byzmesh.rules.scc import adaptive_radius
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @Degree(1, 1, "keeps its own model")

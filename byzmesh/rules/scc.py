@@ -1,15 +1,11 @@
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from annotated_types import Gt
 
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @Degree(1, 1, "clips as usual, but with tau=adaptive keeps its own model")

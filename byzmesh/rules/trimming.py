@@ -1,15 +1,9 @@
 """Per-coordinate order statistics, by passes of minimum and maximum: many times faster than a sort."""
 
-from __future__ import annotations
-
 from functools import cache
-from typing import TYPE_CHECKING
 
-from byzmesh.core.arrays import as_array, namespace
+from byzmesh.core.arrays import Tensor, as_array, as_tensor, chunks, namespace, new_like, scratch
 from byzmesh.rules.context import RuleContext
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Comparison = tuple[int, int, bool, bool]
 """Two rows, and whether their minimum and their maximum are still needed afterwards."""
@@ -17,14 +11,15 @@ Comparison = tuple[int, int, bool, bool]
 
 def trimmed_mean(own: Tensor, inbox: Tensor, count: int, ctx: RuleContext, *, trim_own: bool) -> Tensor:
     """The mean of all models, without each coordinate's `count` smallest and largest. Overwrites `inbox`."""
-    x, received, (result, scratch) = as_array(own), as_array(inbox), ctx.arrays
+    x, received = as_array(own), as_array(inbox)
+    result, space = new_like(x), scratch(x, 2)
     xp, size = namespace(x), len(received) + trim_own
     comparisons = _network(size, count)
-    for part in ctx.chunks:
+    for part in chunks(x, ctx.size):
         rows, out = list(received[:, part]), result[part]
-        spare = scratch[0, : len(out)]
+        spare = space[0, : len(out)]
         if trim_own:
-            rows.append(scratch[1, : len(out)])
+            rows.append(space[1, : len(out)])
             rows[-1][:] = x[part]
         for i, j, low, high in comparisons:
             a, b = rows[i], rows[j]
@@ -37,7 +32,7 @@ def trimmed_mean(own: Tensor, inbox: Tensor, count: int, ctx: RuleContext, *, tr
         for row in others:
             first = xp.add(first, row, out=out)
         xp.divide(first, len(others) + 1, out=out)
-    return ctx.out
+    return as_tensor(result)
 
 
 @cache

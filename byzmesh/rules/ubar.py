@@ -1,17 +1,12 @@
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from byzmesh.core.arrays import as_array, as_tensor
+from byzmesh.core.arrays import Tensor, as_array, as_tensor
 from byzmesh.rules.balance import blend
 from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, farthest_first, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @virtual_weights("uniform")

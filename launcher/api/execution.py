@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.core.errors import BadInput
 from byzmesh.core.files import is_disk_full
 from byzmesh.core.libc import release_freed_memory
@@ -13,16 +14,15 @@ from byzmesh.data.dataset import Dataset
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
 from byzmesh.runlog.records.samples import reload_dataset
-from byzmesh.runlog.results.describe import listing
-from byzmesh.runlog.results.outputs import read_outputs, write_outputs
+from byzmesh.runlog.reports.writing import write_outputs
+from byzmesh.runlog.results.outputs import read_outputs
 from byzmesh.runlog.results.summary import planned
 from launcher.api import resuming, staging
 from launcher.engines import torchrun
-from launcher.engines.children import warm_children
-from launcher.engines.processes import Supervisor
-from launcher.planning.addresses import allow_open_files, check_listenable
+from launcher.engines.base import Engine
+from launcher.engines.processes import ProcessEngine
 from launcher.planning.draft import Draft
-from launcher.planning.resources import check_gpus, refuse_what_cannot_fit
+from launcher.planning.graph import rewired_to_the_end
 from launcher.results import Results, RunFailed
 from launcher.terminal.display import Display
 
@@ -31,11 +31,11 @@ COMPLETE = "This run is complete. To extend it, give --rounds."
 
 def start(draft: Draft, display: Display) -> Results:
     plan = draft.plan
-    check_machine(plan, RunFolder(draft.given.out or "runs"))
+    _engine(plan).check(plan, RunFolder(draft.given.out or "runs").path)
     display.setup(plan)
     if draft.given.dry_run:
         display.planned(summary := planned(plan))
-        return Results(None, summary, [], [], plan.settings)
+        return Results(None, summary, [], [], summary["settings"])
     with disk_space("Free some space, and start the run again."):
         folder = staging.create_folder(draft)
     data = [draft.dataset]
@@ -55,10 +55,10 @@ def go_on(
                 raise BadInput(COMPLETE)
             display.warn(COMPLETE)
             return gather_and_conclude(folder, display, data_dir)
-        check_machine(plan, folder, resuming=True)
+        _engine(plan).check(plan, None)
         data, first_round = [reload_dataset(plan, data_dir)], resuming.common_round(folder, plan)
         folder.read_shards()  # if they are damaged, say so before anything is rewound
-        plan = resuming.extended(plan, rounds or plan.rounds)
+        plan = rewired_to_the_end(plan.with_settings(rounds=rounds or plan.rounds))
         if not rewind:
             resuming.refuse_long_rewind(folder, plan, first_round)
         with disk_space("Free some space, and use `launch resume` again."):
@@ -83,48 +83,41 @@ def _execute(folder: RunFolder, plan: Plan, first_round: int, data: list[Dataset
             with display.training(plan, first_round):
                 staging.stage(folder, plan, data.pop())
                 release_freed_memory()
-                problem = _train(folder, plan, first_round, display)
+                ending = _engine(plan).run(folder, plan, first_round, display)
         except KeyboardInterrupt:
             conclude(folder, display)
             raise
         finally:
             staging.unstage(folder, plan)
         results = conclude(folder, display)
-    if problem or results.status in ("failed", "interrupted"):
+    if ending.problem or results.status in ("failed", "interrupted"):
         lines = (" ".join(results.summary["notes"][:1]) or "Its agents were stopped").splitlines()
         cause = " ".join(dict.fromkeys([lines[0], lines[-1]]))  # the note has the traceback between them
-        raise RunFailed(problem or f"The run failed. {cause.rstrip('.')}. Logs are in {folder.agents}.", results)
+        message = ending.problem or f"The run failed. {cause.rstrip('.')}. Logs are in {folder.agents}."
+        raise RunFailed(message, results) from ending.cause
     return results
 
 
-def _train(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> str:
-    if plan.settings["transport"] == "inproc":
-        from launcher.engines.inproc import run_inproc
-
-        run_inproc(folder, plan, first_round, display)
-        return ""
+def _engine(plan: Plan) -> Engine:
     if torchrun.rank() == 0:
-        return _lead(folder, plan, first_round, display)
-    with warm_children() as children:
-        return Supervisor(folder, plan, children, display).run(first_round)
+        return torchrun.TorchrunEngine()
+    if TRANSPORTS[plan.settings.transport].in_process:
+        from launcher.engines.inproc import InprocEngine
 
-
-def _lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> str:
-    from byzmesh.runlog.evaluation.gather import gather
-
-    if remote := torchrun.lead(folder, plan, first_round, display):
-        display.warn(
-            f"Agents {listing(remote)} wrote to other machines' disks, so these figures lack them. Copy their "
-            f"folders into {folder.agents}, and run `launch report {folder.path}`."
-        )
-    gather(folder.path)
-    return ""
+        return InprocEngine()
+    return ProcessEngine()
 
 
 def conclude(folder: RunFolder, display: Display) -> Results:
     outputs = write_outputs(folder, display.report)
     display.result(folder.path, outputs)
-    return Results(folder.path, outputs.summary, outputs.metrics, outputs.agent_metrics, outputs.plan.settings)
+    return Results(
+        folder.path,
+        outputs.summary,
+        outputs.metrics,
+        outputs.agent_metrics,
+        outputs.plan.settings.model_dump(mode="json"),
+    )
 
 
 @contextmanager
@@ -135,16 +128,3 @@ def disk_space(advice: str) -> Iterator[None]:
         if is_disk_full(error):
             raise RunFailed(f"The disk is full. {advice}") from error
         raise
-
-
-def check_machine(plan: Plan, folder: RunFolder, resuming: bool = False) -> None:
-    """Whether the run can work here. Of a run that spans several nodes, little can be checked."""
-    if torchrun.rank() == 0:
-        torchrun.check(plan)
-        if not torchrun.on_one_node():
-            return
-    check_gpus(plan)
-    if plan.settings["transport"] != "inproc":
-        check_listenable(plan.settings["listen"])
-    refuse_what_cannot_fit(plan, None if resuming else folder.path)
-    allow_open_files(256 + 4 * len(plan.agents))

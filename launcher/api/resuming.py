@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from contextlib import closing
-from dataclasses import replace
 
 from agent.runtime import checkpoints
 from agent.runtime.journal import Journal
@@ -13,7 +12,6 @@ from byzmesh.core.files import write_record, write_text
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.journals import Journals
 from byzmesh.runlog.records.plan import Plan
-from launcher.planning.graph import rewired_to_the_end
 
 
 def refuse_if_running(folder: RunFolder, plan: Plan) -> None:
@@ -33,7 +31,7 @@ def common_round(folder: RunFolder, plan: Plan) -> int:
 def refuse_long_rewind(folder: RunFolder, plan: Plan, k: int) -> None:
     """After a stop, the common round is just behind the front. Far behind, resuming would undo real work."""
     front = Journals(folder, plan).front()
-    if front - k > plan.max_drift + 3 * plan.settings["checkpoint_every"]:
+    if front - k > plan.max_drift + 3 * plan.settings.checkpoint_every:
         raise BadInput(
             f"Some agents got to round {front:,}, but the newest round that all of them hold is {k:,}. Resuming "
             "would discard the results since then. Add --rewind to do that, after copying the folder if you need them."
@@ -51,10 +49,6 @@ def rewind(folder: RunFolder, plan: Plan, k: int) -> None:
         agent_dir.snapshots.drop_after(k)
         with closing(Journal(agent_dir.journal)) as journal:
             journal.write("rewind", round=k)
-
-
-def extended(plan: Plan, rounds: int) -> Plan:
-    return rewired_to_the_end(replace(plan, settings={**plan.settings, "rounds": rounds}))
 
 
 def save_extension(folder: RunFolder, plan: Plan) -> None:

@@ -40,7 +40,7 @@ def create_folder(draft: Draft) -> RunFolder:
 
 def write_plan(folder: RunFolder, draft: Draft) -> RunFolder:
     """plan.json comes last: with it, the folder holds a run."""
-    write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
+    write_text(folder.experiment, config_text(draft.given, draft.plan.settings.model_dump(mode="json")))
     folder.write_shards(draft.shards, draft.held_out)
     store.save(draft.plan.codes, folder.plugins)
     if draft.start is not None:
@@ -69,15 +69,14 @@ def holding(path: Path, refusal: str) -> Iterator[None]:
 def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
     shards = folder.read_shards()
     # Only what agents run: the data set's code may hold everybody's samples.
-    codes = {
-        each.code for each in (plan.model, plan.schedule, plan.rule, *(agent.attack for agent in plan.agents)) if each
-    }
+    chosen = (plan.model, plan.schedule, plan.rule, plan.algorithm, *(agent.attack for agent in plan.agents))
+    codes = {each.code for each in chosen if each}
     dataset.train[folder.read_held_out()].save(folder.validation_set)
     dataset.test.save(folder.test_set)
     for n in plan.present:
         dataset.train[shards[n]].save(folder.agent_dir(n).shard)
         store.save(codes, folder.agent_dir(n).shard)
-        if plan.settings["init"] is not None:
+        if plan.settings.init is not None:
             shutil.copyfile(folder.start, folder.agent_dir(n).start)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from byzmesh.core.errors import BadInput
 from byzmesh.core.files import FORMAT
 from byzmesh.core.plugins.choosing import choose
-from byzmesh.core.plugins.registry import RULES
+from byzmesh.rules.registry import RULES
 from byzmesh.runlog.results.describe import listing, span
 from launcher.api.staging import new_file
 from launcher.config.experiment import Experiment

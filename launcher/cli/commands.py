@@ -10,14 +10,17 @@ from typing import Any
 
 import click
 
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.core.errors import BadInput, unknown
 from byzmesh.core.libc import keep_freed_memory
-from launcher.cli.flags import experiment_flags, experiment_from, stacked
+from launcher.cli.flags import GroupedCommand, experiment_flags, experiment_from, stacked
 from launcher.cli.study_commands import COMMANDS
 from launcher.results import RunFailed
 
 
-class _Launch(click.Group):
+class _Launch(GroupedCommand, click.Group):
+    command_class = GroupedCommand
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in self.commands:
             raise unknown("command", cmd_name, self.commands)
@@ -44,7 +47,9 @@ def launch(ctx: click.Context, /, **flags: Any) -> None:
     """
     if ctx.invoked_subcommand is None:
         experiment = experiment_from(flags)
-        if experiment.transport != "inproc" and not experiment.dry_run and "TORCHELASTIC_RUN_ID" not in os.environ:
+        if not (
+            TRANSPORTS[experiment.transport].in_process or experiment.dry_run or "TORCHELASTIC_RUN_ID" in os.environ
+        ):
             from launcher.engines.children import warm_up
 
             warm_up()
@@ -172,6 +177,7 @@ def gather_command() -> None:
 
 
 def main() -> None:
+    """Run the command. Bad input ends with code 2, a failed run with 1, and Ctrl-C with 130."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     keep_freed_memory()

@@ -11,6 +11,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from byzmesh.core.plugins.registry import canonical
+from byzmesh.core.settings import GROUPS
 from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS, REPEATED
 
@@ -23,10 +24,24 @@ def stacked(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 def experiment_flags(command: Command) -> Command:
+    """Give a command `--config`, and a flag for every setting."""
     config = click.option("--config", metavar="FILE", help="A YAML or JSON file with these settings. Flags win.")
-    return stacked(config, *(_option(field.alias or name, field) for name, field in Experiment.model_fields.items()))(
-        command
-    )
+    flags = (_option(field.alias or name, field) for name, field in Experiment.model_fields.items())
+    return stacked(config, *flags)(command)
+
+
+class GroupedCommand(click.Command):
+    """Its help shows the settings in their groups."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        lines = {each.name: line for each in self.get_params(ctx) if (line := each.get_help_record(ctx))}
+        for group in GROUPS if "config" in lines else ():
+            with formatter.section(str(group.__doc__).rstrip(".")):
+                formatter.write_dl([lines.pop(field.alias or name) for name, field in group.model_fields.items()])
+        with formatter.section("Options"):
+            formatter.write_dl(list(lines.values()))
+        if isinstance(self, click.Group):
+            self.format_commands(ctx, formatter)
 
 
 def experiment_from(flags: dict[str, Any]) -> Experiment:

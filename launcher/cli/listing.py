@@ -10,12 +10,13 @@ from rich.console import Console
 from rich.table import Table
 
 from byzmesh.core.errors import BadInput, unknown
-from byzmesh.core.plugins.choosing import COMMON, keywords
-from byzmesh.core.plugins.registry import REGISTRIES, Registry, canonical
+from byzmesh.core.plugins.registry import Registry, canonical
+from byzmesh.core.plugins.signatures import keywords
 from byzmesh.rules.context import Degree
+from launcher.config.spelling import COMPONENTS
 
 WIDTH = 28
-PLURALS = {registry.plural: registry for registry in REGISTRIES}
+PLURALS = {registry.plural: registry for registry in COMPONENTS.values()}
 
 
 def show_components(kind: str | None) -> None:
@@ -26,8 +27,8 @@ def show_components(kind: str | None) -> None:
     for plural in wanted:
         console.print(f"{plural} (--{PLURALS[plural].kind})", style="bold")
         console.print(_table(registry := PLURALS[plural]))
-        if registry in COMMON:
-            console.print(f"  {inspect.getdoc(COMMON[registry])}", style="dim")
+        if common := inspect.getdoc(registry.common):
+            console.print(f"  {common}", style="dim")
         console.print()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from launcher.cli.flags import experiment_flags, experiment_from, stacked
+from launcher.cli.flags import GroupedCommand, experiment_flags, experiment_from, stacked
 
 _jobs = click.option("--jobs", type=int, metavar="N", help="Runs at a time.  [default: one per core, or per GPU]")
 _study_flags = stacked(
@@ -45,7 +45,7 @@ def paper_command(**flags: Any) -> None:
     paper(**flags)
 
 
-@click.command("stability")
+@click.command("stability", GroupedCommand)
 @click.option("--pairs", type=int, default=10, show_default=True, metavar="M", help="How many twin runs.")
 @click.option("--control", is_flag=True, help="Replace each sample by itself, which must give exactly 0.")
 @_jobs
@@ -58,7 +58,7 @@ def stability_command(pairs: int, control: bool, jobs: int | None, **flags: Any)
     stability(experiment, pairs, control=control, jobs=jobs)
 
 
-@click.command("cooperation")
+@click.command("cooperation", GroupedCommand)
 @_jobs
 @experiment_flags
 def cooperation_command(jobs: int | None, **flags: Any) -> None:

@@ -1,125 +1,28 @@
-"""Every setting, declared once. The flags, the YAML keys and the help text all follow from this class."""
+"""An experiment as a user gives it. Its settings are declared in byzmesh/core/settings.py."""
 
 from __future__ import annotations
 
-import re
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, ValidationError, model_validator
 
 from byzmesh.core.errors import BadInput, user_path
-from launcher.config import spelling as settings
-
-Count = Annotated[int, Field(ge=1, le=10**9)]
-Natural = Annotated[int, Field(ge=0, le=10**9)]
-Positive = Annotated[float, Field(gt=0)]
-Seconds = Annotated[float, Field(ge=0.01, le=10**6)]
+from byzmesh.core.settings import Invocation, RunSettings
+from launcher.config import spelling
 
 
-def _device(text: str) -> str:
-    if not re.fullmatch(r"cpu|cuda(:[0-9]{1,3}(,[0-9]{1,3})*)?", text):
-        raise BadInput(f"{text[:60]!r} is not a device. Use cpu, cuda, or a list of GPUs such as cuda:0,2.")
-    return text
-
-
-Device = Annotated[str, AfterValidator(_device)]
-
-
-def setting(default: Any, meaning: str, derived: str = "", alias: str | None = None) -> Any:
-    """`derived` says how a default of None is worked out from the other settings."""
-    return Field(default, description=meaning, alias=alias, json_schema_extra={"derived": derived})
-
-
-class Experiment(BaseModel):
+class Experiment(Invocation, RunSettings):
     """What to run. Bad settings raise `BadInput`; those left at None are derived when the plan is drawn."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True, defer_build=True)
-
-    agents: Annotated[int, Field(ge=1, le=10_000)] | None = setting(
-        None, "All agents, honest and Byzantine.", "10, or as many as the graph file has"
-    )
-    byz: Natural | None = setting(None, "How many agents are Byzantine.", "0, or as many as --byz-ids names")
-    byz_ids: tuple[Natural, ...] | None = setting(None, "Which agents are Byzantine, such as 7,9.", "drawn")
-    placement: Literal["random", "hubs", "bridges"] = setting(
-        "random", "Where --byz puts the attackers: anywhere, at the highest degrees, or on the most shortest paths."
-    )
-    topology: str = setting("er", "A graph family, or the path of a graph file.")
-    rewire: Count | None = setting(None, "Redraw the graph every this many rounds.", "never")
-    p: Annotated[float, Field(gt=0, le=1)] = setting(0.7, "The edge probability of er.")
-    attack: tuple[str, ...] = setting(
-        ("sign-flip",), "Repeat it to deal several attacks out over the Byzantine agents, in id order."
-    )
-    knowledge: Literal["omniscient", "local"] = setting(
-        "omniscient", "Whether attackers get taps, or hear only their own neighbours."
-    )
-    rule: str | None = setting(None, "The aggregation rule.", "ios; mean without Byzantine agents")
-    tolerance: Natural | Literal["exact"] | None = setting(
-        None,
-        "The b that all agents assume, or exact: each one's true number of Byzantine neighbours.",
-        "the most Byzantine neighbours that any honest agent has",
-    )
-    dataset: str | None = setting(None, "A name, or the path of a data file.", "mnist; digits if that cannot be had")
-    data_dir: Path | None = setting(None, "Where data sets are kept.", "BYZMESH_DATA, or the user cache")
-    split: Literal["official", "reshuffled"] = setting(
-        "official", "reshuffled pools train and test, and splits them again by the seed."
-    )
-    partition: str = setting("dirichlet", "How the data is dealt out.")
-    beta: Positive = setting(1.0, "The Dirichlet parameter: the smaller, the more heterogeneous.")
-    samples: Count | None = setting(None, "Samples per agent (their mean, where sizes vary).", "all the data")
-    validation: Annotated[float, Field(ge=0)] = setting(
-        0.0, "Hold training data out for validation: a fraction below 1, or a number of samples."
-    )
-    holders: Literal["all", "honest"] = setting("all", "Who is dealt a shard.")
-    model: str = setting("softmax", "The model.")
-    init: Annotated[float, Field(ge=0, le=1e30)] | Path | None = setting(
-        None, "The starting point: the scale of a random draw, or a model file.", "zeros; a draw for neural models"
-    )
-    l2: Annotated[float, Field(ge=0)] | None = setting(None, "Weight decay.", "0.01; 5e-4 for neural models")
-    rounds: Count = setting(2000, "How many rounds to train.")
-    batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] = setting(
-        32, "Samples per step; full takes the whole shard."
-    )
-    lr: Positive | None = setting(None, "The first step size.", "1; 0.015 for neural models")
-    schedule: str = setting("inverse:decay=0.01", "How the step size changes.")
-    momentum: Annotated[float, Field(ge=0, lt=1)] = setting(0.0, "m in v ← m·v + (1 − m)·gradient. v stays local.")
-    local_steps: Count = setting(1, "Steps per round, each on a new batch.")
-    augment: bool = setting(False, "Crop and flip the training images at random.")
-    eval_samples: Count | None = setting(None, "Evaluate on this many of the test set and of each shard.", "all")
-    eval_device: Device | None = setting(None, "Where the models are evaluated.", "as --device")
-    eval_every: Count = setting(100, "Rounds between evaluations. Round 0 and the last are always evaluated.")
-    diagnostics: bool = setting(False, "Also measure the theory's quantities. The model's bits do not change.")
-    tensorboard: bool = setting(False, "Mirror the metrics to the run's tensorboard folder.")
-    checkpoint_every: Natural = setting(100, "Rounds between checkpoints; 0 writes none.")
-    keep_snapshots: Count | Literal["all"] | None = setting(
-        None, "How many evaluated rounds keep their model snapshots.", "all; 1 for models above 1 MB"
-    )
-    transport: Literal["zmq", "gloo", "nccl", "inproc"] = setting(
-        "zmq", "A process per agent, over ZeroMQ or torch.distributed; or all in one process."
-    )
-    device: Device = setting("cpu", "cpu; cuda to deal agents over all GPUs; or cuda:0,2 over some.")
-    deterministic: bool = setting(False, "Use only CUDA kernels that repeat bit for bit.")
-    threads: Annotated[int, Field(ge=1, le=1024)] = setting(1, "Threads per agent. Their number changes the bits.")
-    link: tuple[str, ...] = setting(
-        (), "Shape all links (delay=20ms,jitter=5ms,loss=0.05,rate=10mbit) or, repeated, one (0-3:delay=1s)."
-    )
-    listen: str = setting("127.0.0.1", "The address on which agents listen.")
-    encrypt: bool | None = setting(None, "Encrypt links with CURVE.", "on, unless agents listen on loopback")
-    round_timeout: Seconds | None = setting(None, "Seconds before a neighbour is given up.", "adapts to the run")
-    start_timeout: Seconds = setting(120.0, "Seconds to wait for neighbours to start.")
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = setting(0, "Fixes every random draw.")
-    out: Path | None = setting(None, "The run folder. A run is never overwritten.", "a new folder under runs/")
-    no_report: bool = setting(False, "Leave out report.html. `launch report` can make it later.")
-    quiet: bool = setting(False, "Show only warnings and one closing line.")
-    as_json: bool = setting(False, "Print summary.json alone on stdout.", alias="json")
-    dry_run: bool = setting(False, "Check everything and show the set-up, but start and write nothing.")
+    model_config = ConfigDict(extra="forbid")
 
     def __init__(self, **given: Any) -> None:
         try:
-            super().__init__(**settings.tidy(given, KEYS))
+            super().__init__(**spelling.tidy(given, KEYS))
         except ValidationError as error:
-            raise settings.explain(error) from None
+            raise spelling.explain(error) from None
 
     @classmethod
     def from_file(cls, path: str | Path, **overrides: Any) -> Experiment:
@@ -127,13 +30,13 @@ class Experiment(BaseModel):
         from launcher.config.files import read_config
 
         config = read_config(user_path(path))
-        with config.locating(settings.tidy(overrides, KEYS, keep_auto=True)):
+        with config.locating(spelling.tidy(overrides, KEYS, keep_auto=True)):
             return cls.layered(config.values, overrides)
 
     @classmethod
     def layered(cls, *layers: dict[str, Any]) -> Experiment:
         """Each layer of settings wins over those before it."""
-        return cls(**reduce(lambda base, top: settings.overlay(base, top, KEYS), layers))
+        return cls(**reduce(lambda base, top: spelling.overlay(base, top, KEYS), layers))
 
     def replace(self, **changes: Any) -> Experiment:
         """A checked copy with some settings changed."""
@@ -158,13 +61,19 @@ class Experiment(BaseModel):
             self.check_counts(self.agents)
         return self
 
+    @property
+    def attackers(self) -> int:
+        """How many agents are Byzantine, whether `byz` or `byz_ids` says so."""
+        return self.byz or len(self.byz_ids or ())
+
     def check_counts(self, agents: int) -> None:
-        if (byz := self.byz or len(self.byz_ids or ())) >= agents:
+        """Refuse attackers that do not fit into a graph of this many agents."""
+        if (byz := self.attackers) >= agents:
             raise BadInput(f"{byz} Byzantine agents of {agents} leave no honest one. Lower --byz, or raise --agents.")
         if strays := [n for n in self.byz_ids or () if n >= agents]:
             raise BadInput(f"--byz-ids names agent {strays[0]}, which does not exist. Use ids from 0 to {agents - 1}.")
 
 
 KEYS = [field.alias or name for name, field in Experiment.model_fields.items()]
-INVOCATION = {"out", "no_report", "quiet", "as_json", "dry_run"}
+INVOCATION = set(Invocation.model_fields)
 """Settings that belong to one call and not to the experiment, and so are not saved with a run."""

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from byzmesh.core.errors import user_path
 from byzmesh.core.plugins.choosing import choose, file_of, is_path, moved
-from byzmesh.core.plugins.registry import DATASETS, Choice
+from byzmesh.core.plugins.registry import Choice
+from byzmesh.data.datasets.registry import DATASETS
 from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS
 

@@ -9,22 +9,20 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from attacks.registry import ATTACKS
+from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core.errors import BadInput, unknown, user_path
 from byzmesh.core.packages import is_ours
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.choosing import as_text, choose, expectation, number
-from byzmesh.core.plugins.registry import (
-    ATTACKS,
-    DATASETS,
-    MODELS,
-    PARTITIONS,
-    RULES,
-    SCHEDULES,
-    TOPOLOGIES,
-    Choice,
-    canonical,
-)
+from byzmesh.core.plugins.registry import Choice, canonical
+from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.data.partitions.registry import PARTITIONS
+from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.schedules.registry import SCHEDULES
+from byzmesh.rules.registry import RULES
 from launcher.config.linkspec import link_text, parse_link
+from topologies.registry import TOPOLOGIES
 
 COMPONENTS = {
     "topology": TOPOLOGIES,
@@ -34,12 +32,13 @@ COMPONENTS = {
     "partition": PARTITIONS,
     "model": MODELS,
     "schedule": SCHEDULES,
+    "algorithm": ALGORITHMS,
 }
 SHORTHANDS = {"topology": "p", "partition": "beta"}
 """Options of built-in components that are settings in their own right."""
 REPEATED = ("attack", "link")
 PATHS = ("out", "data_dir")
-Settings = dict[str, Any]
+Given = dict[str, Any]
 
 
 class BadSetting(BadInput):
@@ -52,9 +51,9 @@ def key_of(name: str) -> str:
     return canonical(name).lstrip("-").replace("-", "_")
 
 
-def tidy(given: Mapping[str, Any], keys: Sequence[str], keep_auto: bool = False) -> Settings:
+def tidy(given: Mapping[str, Any], keys: Sequence[str], keep_auto: bool = False) -> Given:
     """One spelling for every key and value. None and `auto` ask for the default."""
-    tidied: Settings = {}
+    tidied: Given = {}
     for name, value in given.items():
         key = key_of(name)
         try:
@@ -70,7 +69,7 @@ def tidy(given: Mapping[str, Any], keys: Sequence[str], keep_auto: bool = False)
     return tidied if keep_auto else {key: value for key, value in tidied.items() if value is not None}
 
 
-def overlay(base: Mapping[str, Any], top: Mapping[str, Any], keys: Sequence[str]) -> Settings:
+def overlay(base: Mapping[str, Any], top: Mapping[str, Any], keys: Sequence[str]) -> Given:
     """`top` wins, and also unseats what in `base` would contradict it."""
     upper = tidy(top, keys, keep_auto=True)
     unseated = {*upper, *(("byz", "byz_ids") if upper.keys() & {"byz", "byz_ids"} else ())}
@@ -137,7 +136,7 @@ def _ids(value: Any) -> Any:
     return list(value) if hasattr(value, "__iter__") and not isinstance(value, Mapping) else [value]
 
 
-def _lift(tidied: Settings, component: str, option: str) -> None:
+def _lift(tidied: Given, component: str, option: str) -> None:
     choice = choose(COMPONENTS[component], tidied[component])
     if option in choice.options and choice.name in COMPONENTS[component].functions:
         if tidied.get(option) is not None and str(tidied[option]) != str(choice.options[option]):

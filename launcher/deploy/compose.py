@@ -15,9 +15,10 @@ import yaml
 from byzmesh.core.errors import BadInput
 from byzmesh.core.packages import PACKAGES, ROOT
 from byzmesh.core.plugins import store
-from byzmesh.core.plugins.choosing import choose, with_option
-from byzmesh.core.plugins.registry import DATASETS, canonical
+from byzmesh.core.plugins.choosing import choose, with_options
+from byzmesh.core.plugins.registry import canonical
 from byzmesh.data.dataset import Unavailable
+from byzmesh.data.datasets.registry import DATASETS
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.inputs import choices_of, plugins_of, test_file, with_absolute_paths, with_moved_files
 from launcher.config.linkspec import values_by_edge
@@ -127,7 +128,7 @@ def _portable(experiment: Experiment, inputs: Path) -> tuple[dict[str, Any], dic
         for name in store.sources(code) if file.endswith(".py") else ():
             copied("code", Path(file).with_name(name))
     if experiment.dataset and (tests := test_file(experiment.dataset)):
-        choice = with_option(choose(DATASETS, str(portable.dataset)), "test", copied("test", tests))
+        choice = with_options(choose(DATASETS, str(portable.dataset)), test=copied("test", tests))
         portable = portable.model_copy(update={"dataset": str(choice)})
     settings = portable.model_dump(mode="json", exclude_defaults=True, exclude={*INVOCATION, "data_dir", "listen"})
     if isinstance(experiment.init, Path):

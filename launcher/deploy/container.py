@@ -13,7 +13,7 @@ from pathlib import Path
 from agent.runtime.journal import Journal
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.stalls import StallDetector
-from byzmesh.runlog.results.outputs import write_outputs
+from byzmesh.runlog.reports.writing import write_outputs
 from launcher.api import staging
 from launcher.config.experiment import Experiment
 from launcher.deploy.compose import EXPORT, WORK
@@ -77,7 +77,7 @@ def _follow(folder: RunFolder, display: Display) -> None:
 
 def _close_journals(folder: RunFolder, agents: list[int], **facts: str) -> None:
     for n in agents:
-        with closing(Journal(folder.agent_dir(n).journal, patience=None)) as journal:
+        with closing(Journal(folder.agent_dir(n).journal, wait=None)) as journal:
             journal.write("end", **facts)
 
 

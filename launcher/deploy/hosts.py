@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.transport.kinds import TRANSPORTS
 from agent.transport.zeromq import tcp
 from byzmesh.core.errors import BadInput
 from byzmesh.runlog.records.folder import RunFolder
@@ -59,7 +60,7 @@ def hand_out(draft: Draft, endpoints: dict[int, Endpoint], create: Callable[[Dra
 
 
 def require_zmq(experiment: Experiment) -> None:
-    if experiment.transport != "zmq":
+    if not TRANSPORTS[experiment.transport].fault_tolerant:
         raise BadInput("Separate hosts and containers talk over --transport zmq. For gloo and nccl, use torchrun.")
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
-import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from agent.runtime.config import AgentConfig, AgentDir
+from agent.runtime.config import AgentConfig
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.core.errors import BadInput, described
 from byzmesh.core.files import read_record
+from byzmesh.core.logs import LOG, logging_to
+from byzmesh.runlog.records.agent_dir import AgentDir
 from launcher.results import RunFailed
 
 
@@ -21,7 +23,7 @@ def run_standalone(path: Path, wait: float = 0) -> None:
     if not agent_dir.config.is_file():
         raise BadInput(f"{agent_dir.path} holds no bundle.json. Name an agent's folder, such as DIR/agents/3.")
     config = read_record(agent_dir.config, AgentConfig)
-    if config.network.transport != "zmq":
+    if not TRANSPORTS[config.network.transport].fault_tolerant:
         raise BadInput(f"One agent of a {config.network.transport} run cannot start alone. Use `launch resume`.")
     if not (agent_dir.secrets.is_file() and agent_dir.shard.is_dir()):
         raise BadInput(
@@ -31,10 +33,11 @@ def run_standalone(path: Path, wait: float = 0) -> None:
     from agent.runtime.process import run_agent
 
     try:
-        run_agent(agent_dir.path)
+        with logging_to(agent_dir.log):
+            run_agent(agent_dir.path)
     except BadInput:
         raise
     except Exception as error:
-        with suppress(OSError), agent_dir.log.open("a", encoding="utf-8") as log:
-            traceback.print_exc(file=log)
+        with suppress(OSError), logging_to(agent_dir.log):
+            LOG.exception("Agent %d failed.", config.id)
         raise RunFailed(f"Agent {config.id} failed: {described(error)}. See {agent_dir.log}.") from error

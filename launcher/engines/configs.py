@@ -1,4 +1,4 @@
-"""Cut a plan into one bundle per agent, with secrets that are fresh for each start."""
+"""Cut a plan into one configuration per agent, with secrets that are fresh for each start."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from functools import cached_property
 
 import zmq
 
-from agent.runtime.config import AgentConfig, AttackerConfig, NetworkConfig, Peer, Phase, Secrets, Training
+from agent.runtime.config import AgentConfig, AgentPhase, AttackerConfig
+from agent.transport.config import NetworkConfig, Peer, Secrets
+from agent.transport.kinds import TRANSPORTS
 from agent.transport.shaping import Shape
 from attacks.context import Victim
 from byzmesh.core.files import write_record
-from byzmesh.core.plugins.choosing import choose
-from byzmesh.core.plugins.registry import RULES
+from byzmesh.learning.config import Training
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
-from launcher.config.experiment import Experiment
 from launcher.config.linkspec import values_by_edge
 from launcher.planning.addresses import Endpoint
 from launcher.planning.neighbourhoods import neighbourhoods_by_round, traits
@@ -32,8 +32,8 @@ class ConfigBuilder:
 
     def __init__(self, plan: Plan, first_round: int, endpoints: Mapping[int, Endpoint] | None = None) -> None:
         self._plan, self._first_round, self._endpoints = plan, first_round, endpoints or {}
-        # Not checked again: a plug-in's file may have changed, or gone, since the plan took its code.
-        self._settings = settings = Experiment.model_construct(**plan.settings)
+        self._settings = settings = plan.settings
+        self._transport = TRANSPORTS[settings.transport]
         self.run = secrets.token_hex(8)
         self._rendezvous = ""
         self._keys = {n: [key.decode() for key in zmq.curve_keypair()] for n in self._endpoints}
@@ -41,22 +41,20 @@ class ConfigBuilder:
         self._shapes = {
             edge: Shape(**values) for edge, values in values_by_edge(settings.link, plan.every_edge).items()
         }
-        self._rule = plan.rule or choose(RULES, plan.settings["rule"])
         self._slots = {n: slot for slot, n in enumerate(plan.present)}
         self._kinds_of_shape = list(set(self._shapes.values()))
         crowd = 1 + max((each.slot for each in self._endpoints.values()), default=0)
         self._slowdown = max(1.0, crowd / (AGENTS_PER_CORE * cores()))
         self._phases = _phases(plan)
-        omniscient = settings.knowledge == "omniscient"
-        self._paired = {
-            agent.id for agent in plan.agents if omniscient and agent.attack and traits(agent.attack).before
-        }
+        # Otherwise what was sent a round earlier serves as the model from before the step.
+        told = settings.knowledge == "omniscient" and plan.profile.sends_stepped_model
+        self._hear_before = {agent.id for agent in plan.agents if told and agent.attack and traits(agent.attack).before}
         self._training = Training(
             task=plan.data.task,
             model=plan.model,
             schedule=plan.schedule,
-            lr=plan.settings["lr"],
-            l2=plan.settings["l2"],
+            lr=settings.lr,
+            l2=settings.l2,
             batch_size=settings.batch_size if isinstance(settings.batch_size, int) else None,
             momentum=settings.momentum,
             local_steps=settings.local_steps,
@@ -70,7 +68,7 @@ class ConfigBuilder:
         self._rendezvous = str(folder.agents / f"rendezvous-{self.run}")
         for n in self._plan.present:
             config, agent_dir = self.config(n), folder.agent_dir(n)
-            if self._settings.transport == "zmq":
+            if self._transport.secure:
                 write_record(agent_dir.secrets, self.secrets(config), mode=0o600)
             write_record(agent_dir.config, config)
 
@@ -87,17 +85,19 @@ class ConfigBuilder:
             threads=settings.threads,
             training=self._training,
             network=self._network(n),
-            rule=self._rule,
+            rule=self._plan.rule,
+            algorithm=self._plan.algorithm,
+            profile=self._plan.profile,
             peers=[self._peer(n, m) for m in self._receivers(n)],
             phases=self._phases[n],
-            attacker=AttackerConfig(attack, attack.options.get("start", 0), n in self._paired) if attack else None,
+            attacker=AttackerConfig(attack, attack.options.get("start", 0), n in self._hear_before) if attack else None,
             diagnostics=settings.diagnostics,
             slot=self._endpoints[n].slot if self._endpoints else self._slots[n],
         )
 
     def secrets(self, config: AgentConfig) -> Secrets:
         links = {}
-        for other in (*config.sources, *(peer.id for peer in config.peers)):
+        for other in {*(m for phase in config.phases for m in phase.sources), *(peer.id for peer in config.peers)}:
             if (pair := frozenset((config.id, other))) not in self._link_secrets:
                 self._link_secrets[pair] = zmq.curve_keypair()[1].decode()
             links[other] = self._link_secrets[pair]
@@ -113,9 +113,9 @@ class ConfigBuilder:
             shapes=self._kinds_of_shape,
             slowdown=self._slowdown,
             bind=self._endpoints[n].bind if self._endpoints else "",
-            encrypt=bool(settings.encrypt),
+            encrypt=settings.encrypt,
         )
-        if settings.transport in ("zmq", "inproc"):
+        if not self._transport.ranked:
             return network
         order = [link for link in self._order if n in link]
         return replace(
@@ -133,7 +133,7 @@ class ConfigBuilder:
 
     def _peer(self, n: int, m: int) -> Peer:
         address, key = (self._endpoints[m].address, self._keys[m][0]) if self._endpoints else ("", "")
-        return Peer(m, address, key, self._shape(n, m), self._shape(m, n), m in self._paired)
+        return Peer(m, address, key, self._shape(n, m), self._shape(m, n), m in self._hear_before)
 
     def _shape(self, sender: int, receiver: int) -> Shape | None:
         """An edge that leads to an omniscient attacker doubles as its tap, and taps are never shaped."""
@@ -142,11 +142,11 @@ class ConfigBuilder:
         return self._shapes.get((min(sender, receiver), max(sender, receiver)))
 
 
-def _phases(plan: Plan) -> dict[int, list[Phase]]:
-    phases: dict[int, list[Phase]] = {n: [] for n in plan.present}
+def _phases(plan: Plan) -> dict[int, list[AgentPhase]]:
+    phases: dict[int, list[AgentPhase]] = {n: [] for n in plan.present}
     for k, neighbourhoods in neighbourhoods_by_round(plan):
         for n in neighbourhoods.honest:
-            phases[n].append(Phase(k, neighbourhoods.weights[n], neighbourhoods.tolerances[n]))
+            phases[n].append(AgentPhase(k, neighbourhoods.weights[n], neighbourhoods.tolerances[n]))
         for n in sorted(neighbourhoods.attacks.keys() & phases.keys()):
             # Attackers never wait for each other, so they need no link between them.
             weights = {m: w for m, w in neighbourhoods.weights.get(n, {}).items() if m not in neighbourhoods.attacks}
@@ -155,7 +155,7 @@ def _phases(plan: Plan) -> dict[int, list[Phase]]:
                 for m in weights
             ]
             fiedler = neighbourhoods.fiedler if traits(neighbourhoods.attacks[n]).sees == "all" else {}
-            phases[n].append(Phase(k, weights, 0, [], neighbourhoods.tapped[n], victims, fiedler))
+            phases[n].append(AgentPhase(k, weights, 0, [], neighbourhoods.tapped[n], victims, fiedler))
             for m in neighbourhoods.tapped[n]:
                 phases[m][-1].taps.append(n)
     return phases

@@ -9,10 +9,10 @@ from __future__ import annotations
 import gc
 import json
 import os
+import pkgutil
 import resource
 import signal
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from byzmesh.core.libc import die_with, keep_freed_memory, release_freed_memory
+from byzmesh.core.logs import LOG, logging_to
 
 POLL_SECONDS = 0.02
 _INHERITED = dict(os.environ)
@@ -52,40 +53,27 @@ def main(descriptor: int, launcher: int) -> NoReturn:
 def _preload() -> dict[str, Callable[[Path], None]]:
     import torch
 
-    from agent.runtime.config import AgentConfig, Secrets
+    from agent.runtime.config import AgentConfig
     from agent.runtime.process import run_agent
+    from agent.transport.config import Secrets
+    from agent.transport.kinds import TRANSPORTS
+    from attacks.registry import ATTACKS
+    from byzmesh.algorithms.registry import ALGORITHMS
     from byzmesh.core.files import adapter
-    from byzmesh.core.plugins.registry import ATTACKS, MODELS, RULES, SCHEDULES
+    from byzmesh.learning.models.registry import MODELS
+    from byzmesh.learning.schedules.registry import SCHEDULES
+    from byzmesh.rules.registry import RULES
     from byzmesh.runlog.evaluation.gather import assist, follow, gather
     from byzmesh.runlog.records.counters import Counters
 
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
-    # A child that evicts one of the imports' leftovers from the attribute cache writes to the page that holds its name.
-    getattr(sys, "_clear_internal_caches" if sys.version_info >= (3, 13) else "_clear_type_cache")()
-    _rehearse()
     for kind in (AgentConfig, Secrets, Counters):
         adapter(kind)
-    for registry in (ATTACKS, MODELS, RULES, SCHEDULES):
+    for transport in TRANSPORTS.values():
+        transport.load()
+    for registry in (ALGORITHMS, ATTACKS, MODELS, RULES, SCHEDULES):
         assert registry.functions
     return {"agent": run_agent, "follow": follow, "gather": gather, "assist": assist}
-
-
-def _rehearse() -> None:
-    """What libraries set up on first use is shared if that happens before the fork. Nothing here may touch CUDA."""
-    import torch
-    import zmq
-
-    from byzmesh.core.streams import stream
-    from byzmesh.learning.flat import views
-    from byzmesh.learning.modules.linear import Softmax
-
-    parameters = list(Softmax(2, 2).to("cpu").parameters())
-    vector = torch.cat([parameter.detach().flatten() for parameter in parameters])
-    views(torch.zeros_like(vector).copy_(vector.new_zeros(2, 6)[0].clone()), parameters)[0].numpy()
-    stream(0, "rehearsal").integers(2, size=2)
-    # The first option that pyzmq sets makes Python write to every generic class. Without a socket, no thread starts.
-    with zmq.Context() as context:
-        context.linger = 0
 
 
 def _obey_all(jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:
@@ -110,11 +98,8 @@ def _obey(
         for pid in [pid for pid, name in children.items() if name in order["names"]]:
             os.kill(pid, order["signal"])
         return
-    if order["job"] == "cell":
-        from launcher.studies import cells
-
-        jobs["cell"] = cells.work_here
-        cells.prepare(Path(order["path"]))
+    if order["job"] not in jobs:  # then it names a function that prepares a job before the fork, and returns it
+        jobs = jobs | {order["job"]: pkgutil.resolve_name(order["job"])(Path(order["path"]))}
     server = os.getpid()
     if pid := os.fork():
         children[pid] = order["name"]
@@ -144,12 +129,13 @@ def _work(job: Callable[[Path], None], path: Path, log: Path) -> NoReturn:
         descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         os.dup2(descriptor, 1)
         os.dup2(descriptor, 2)
-        job(path)
+        with logging_to(log):
+            job(path)
     except BaseException as error:
         code = 130 if isinstance(error, KeyboardInterrupt) else DISK_FULL if is_disk_full(error) else 1
         if isinstance(error, Exception):
-            with suppress(OSError):
-                traceback.print_exc()
+            with suppress(OSError), logging_to(log):
+                LOG.exception("The job in %s failed.", path)
     with suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()

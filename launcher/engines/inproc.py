@@ -3,47 +3,44 @@
 from __future__ import annotations
 
 import time
-import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from agent.runtime.journal import Journal
 from agent.runtime.runner import AgentRunner
 from agent.transport.inproc import InprocHub, InprocTransport
-from byzmesh.learning.flat import numerics
+from byzmesh.core.errors import PluginFailed
+from byzmesh.core.logs import LOG, logging_to
+from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.evaluation.gather import Gatherer
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
+from launcher.engines.base import Ending, Engine
 from launcher.engines.configs import ConfigBuilder
 from launcher.terminal.display import Display
 
 
-class _Stopped(Exception):
-    """An agent failed, and its journal says why."""
+class InprocEngine(Engine):
+    """Brings all honest agents to their `yield`, then the attackers, and then lets all go on."""
+
+    def run(self, folder: RunFolder, plan: Plan, first_round: int, display: Display) -> Ending:
+        gatherer, builder = Gatherer(folder), ConfigBuilder(plan, first_round)
+        order = [*plan.honest, *(n for n in plan.present if n in plan.byzantine)]
+        try:
+            with ExitStack() as stack, numerics(plan.settings.threads, plan.settings.deterministic):
+                journals = {n: stack.enter_context(closing(Journal(folder.agent_dir(n).journal))) for n in order}
+                runners = [AgentRunner(builder.config(n), folder.agent_dir(n), journals[n]) for n in order]
+                return _train(runners, range(first_round, plan.rounds), gatherer, display)
+        finally:
+            gatherer.gather_all()
 
 
-def run_inproc(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> None:
-    gatherer, builder = Gatherer(folder), ConfigBuilder(plan, first_round)
-    order = [*plan.honest, *(n for n in plan.present if n in plan.byzantine)]
-    try:
-        with (
-            ExitStack() as stack,
-            numerics(plan.settings["threads"], plan.settings["deterministic"]),
-            suppress(_Stopped),
-        ):
-            journals = {n: stack.enter_context(closing(Journal(folder.agent_dir(n).journal))) for n in order}
-            runners = [AgentRunner(builder.config(n), folder.agent_dir(n), journals[n]) for n in order]
-            _train(runners, range(first_round, plan.rounds), gatherer, display)
-    finally:
-        gatherer.gather_all()
-
-
-def _train(runners: Sequence[AgentRunner], rounds: range, gatherer: Gatherer, display: Display) -> None:
-    board = InprocHub(degree=max(len(each.weights) for runner in runners for each in runner.config.phases))
-    runner = runners[0]
+def _train(runners: Sequence[AgentRunner], rounds: range, gatherer: Gatherer, display: Display) -> Ending:
+    connect, runner = partial(InprocTransport, hub=InprocHub()), runners[0]
     try:
         for runner in runners:
-            runner.assemble(lambda config, agent_dir, model: InprocTransport(config, model, board))
+            runner.assemble(connect)
         for runner in runners:
             runner.recorder.begin()
         for k in rounds:
@@ -60,9 +57,10 @@ def _train(runners: Sequence[AgentRunner], rounds: range, gatherer: Gatherer, di
             other.abandon(error if other is runner else KeyboardInterrupt())
         if not isinstance(error, Exception):
             raise
-        with suppress(OSError):
-            runner.agent_dir.log.write_text(traceback.format_exc(), encoding="utf-8")
-        raise _Stopped from error
+        with suppress(OSError), logging_to(runner.agent_dir.log):
+            LOG.exception("Agent %d failed.", runner.config.id)
+        return Ending(cause=(isinstance(error, PluginFailed) and error.__cause__) or error)
+    return Ending()
 
 
 def _evaluate(runners: Sequence[AgentRunner], gatherer: Gatherer, display: Display) -> None:

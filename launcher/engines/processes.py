@@ -6,6 +6,7 @@ import importlib
 import signal
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 from agent.runtime.journal import Journal
 from byzmesh.core.errors import BadInput
@@ -14,9 +15,10 @@ from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.journals import Journals
 from byzmesh.runlog.records.plan import Plan
 from byzmesh.runlog.records.stalls import StallDetector
-from launcher.engines.children import Children, ServerLost
+from launcher.engines.base import Ending, Engine
+from launcher.engines.children import Children, ServerLost, warm_children
 from launcher.engines.configs import ConfigBuilder
-from launcher.planning.addresses import reserved
+from launcher.planning.addresses import check_listenable, reserved
 from launcher.planning.resources import cores
 from launcher.terminal.display import Display
 
@@ -31,7 +33,21 @@ ASSISTANTS = [f"assist-{n}" for n in range(7)]
 ROUNDS_PER_READER = 6
 
 
+class ProcessEngine(Engine):
+    """One process per agent on this machine, forked from a server that has imported torch."""
+
+    def check(self, plan: Plan, folder: Path | None) -> None:
+        check_listenable(plan.settings.listen)
+        super().check(plan, folder)
+
+    def run(self, folder: RunFolder, plan: Plan, first_round: int, display: Display) -> Ending:
+        with warm_children() as children:
+            return Ending(Supervisor(folder, plan, children, display).run(first_round))
+
+
 class Supervisor:
+    """Watches the processes of one run."""
+
     def __init__(self, folder: RunFolder, plan: Plan, children: Children, display: Display) -> None:
         self._folder, self._plan, self._children, self._display = folder, plan, children, display
         self._journals = Journals(folder, plan)
@@ -60,7 +76,7 @@ class Supervisor:
         return self._problem
 
     def _train(self, first_round: int) -> None:
-        with reserved(self._plan.settings["listen"], self._plan.present) as endpoints:
+        with reserved(self._plan.settings.listen, self._plan.present) as endpoints:
             ConfigBuilder(self._plan, first_round, endpoints).write(self._folder)
             for n in self._plan.present:
                 self._children.start(str(n), "agent", self._folder.agent_dir(n).path, self._folder.agent_dir(n).log)
@@ -106,13 +122,13 @@ class Supervisor:
             self._told.add(error)
             self._display.warn(f"Agent {n} {status.end['status']}: {error.splitlines()[0]}")
         failed = status.end.get("status") == "failed"
-        fragile = self._plan.settings["transport"] != "zmq"  # torch.distributed survives no rank's death
+        fragile = not self._plan.fault_tolerant
         return code == DISK_FULL or fragile or (failed and (n in self._plan.byzantine or not status.ready))
 
     def _mark(self, n: int, state: str, error: str) -> None:
         """Close the journal of an agent that could not."""
         status = self._journals.statuses[n]
-        with suppress(BadInput, OSError), closing(Journal(status.path, patience=0.2)) as journal:
+        with suppress(BadInput, OSError), closing(Journal(status.path, wait=0.2)) as journal:
             status.refresh()
             if not status.end:
                 journal.write("end", status=state, error=error)
@@ -137,7 +153,7 @@ class Supervisor:
         """The cores are free now, and a reader that yielded to the agents may have left many rounds."""
         settings = self._plan.settings
         # Diagnostics and a GPU's context take hundreds of megabytes in every reader.
-        if not self._plan.evaluates_lightly or settings["diagnostics"] or settings["eval_device"] != "cpu":
+        if not self._plan.evaluates_lightly or settings.diagnostics or settings.eval_device != "cpu":
             return
         self._journals.refresh()
         left = self._journals.evaluable().keys() - self._folder.gathered.rounds()

@@ -1,4 +1,4 @@
-"""Under torchrun every rank is one agent. Rank 0 draws the plan first, and hands out the bundles."""
+"""Under torchrun every rank is one agent. Rank 0 draws the plan first, and hands out the agents' folders."""
 
 from __future__ import annotations
 
@@ -13,20 +13,25 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from agent.runtime.config import AgentConfig, AgentDir
+from agent.runtime.config import AgentConfig
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.core.devices import gpus
 from byzmesh.core.errors import BadInput
 from byzmesh.core.files import read_record, replacing
 from byzmesh.core.plugins.choosing import choose, is_path
-from byzmesh.core.plugins.registry import TOPOLOGIES
+from byzmesh.runlog.records.agent_dir import AgentDir
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.journals import Journals
 from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.results.describe import listing
 from launcher.config.experiment import Experiment
+from launcher.engines.base import Ending
 from launcher.engines.children import Children, ServerLost
 from launcher.engines.configs import ConfigBuilder
+from launcher.engines.processes import ProcessEngine
 from launcher.results import Results
 from launcher.terminal.display import Display
+from topologies.registry import TOPOLOGIES
 
 CHUNK = 4 * 2**20
 """torch's store takes no value above 8 MB."""
@@ -46,20 +51,35 @@ def fitted(experiment: Experiment) -> Experiment:
     return experiment if experiment.agents or from_file else experiment.replace(agents=_world())
 
 
-def on_one_node() -> bool:
-    return int(os.environ["LOCAL_WORLD_SIZE"]) == _world()
+class TorchrunEngine(ProcessEngine):
+    """For rank 0. The other ranks `follow`."""
+
+    def check(self, plan: Plan, folder: Path | None) -> None:
+        """Of a run that spans several nodes, little can be checked."""
+        for device in (plan.settings.device, plan.settings.eval_device):
+            gpus(device)
+        if not TRANSPORTS[plan.settings.transport].ranked:
+            raise BadInput("Under torchrun, give --transport gloo or --transport nccl.")
+        if len(plan.agents) != _world():
+            raise BadInput(
+                f"torchrun started {_world()} ranks for {len(plan.agents)} agents. Start one rank per agent."
+            )
+        if int(os.environ["LOCAL_WORLD_SIZE"]) == _world():
+            super().check(plan, folder)
+
+    def run(self, folder: RunFolder, plan: Plan, first_round: int, display: Display) -> Ending:
+        from byzmesh.runlog.evaluation.gather import gather
+
+        if remote := _lead(folder, plan, first_round, display):
+            display.warn(
+                f"Agents {listing(remote)} wrote to other machines' disks, so these metrics lack them. Copy their "
+                f"folders into {folder.agents}, and run `launch report {folder.path}`."
+            )
+        gather(folder.path)
+        return Ending()
 
 
-def check(plan: Plan) -> None:
-    for key in ("device", "eval_device"):
-        gpus(plan.settings[key])
-    if plan.settings["transport"] not in ("gloo", "nccl"):
-        raise BadInput("Under torchrun, give --transport gloo or --transport nccl.")
-    if len(plan.agents) != _world():
-        raise BadInput(f"torchrun started {_world()} ranks for {len(plan.agents)} agents. Start one rank per agent.")
-
-
-def lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> list[int]:
+def _lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> list[int]:
     """Rank 0's part. Returns the agents whose folders lie on other machines' disks."""
     store, builder = _store(), ConfigBuilder(plan, first_round)
     builder.write(folder)
@@ -97,13 +117,13 @@ def follow(n: int) -> Results:
 
 
 def _take_part(agent_dir: AgentDir, store: Any) -> None:
-    from agent.runtime.process import run_bundle
-    from agent.transport.distributed import join_group
+    from agent.runtime.process import take_part
 
     config = replace(read_record(agent_dir.config, AgentConfig), slot=int(os.environ["LOCAL_RANK"]))
-    if config.network.transport == "nccl" and int(os.environ["LOCAL_WORLD_SIZE"]) > len(gpus(config.training.device)):
+    crowded = int(os.environ["LOCAL_WORLD_SIZE"]) > len(gpus(config.training.device))
+    if crowded and TRANSPORTS[config.network.transport].gpu_per_agent:
         raise BadInput("nccl needs a GPU per rank. Start fewer ranks per node, or use --transport gloo.")
-    run_bundle(config, agent_dir, lambda config, agent_dir, model: join_group(config, model, store))
+    take_part(config, agent_dir, store)
 
 
 @contextmanager

@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from byzmesh.core.errors import BadInput, user_path
-from byzmesh.core.plugins.choosing import choose, options, with_option
-from byzmesh.core.plugins.registry import DATASETS, PARTITIONS, Choice
+from byzmesh.core.plugins.choosing import choose, options, with_options
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Indices, Progress, Source, Unavailable
 from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.context import PartitionContext
+from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.runlog.records.plan import Data
 from launcher.config.experiment import Experiment
 
@@ -79,7 +81,7 @@ def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: l
         )
     choice = choose(PARTITIONS, experiment.partition)
     if choice.name in PARTITIONS.functions and "beta" in options(PARTITIONS, choice):
-        choice = with_option(choice, "beta", experiment.beta)
+        choice = with_options(choice, beta=experiment.beta)
     ctx = PartitionContext(
         dataset.train.y[pool], dataset.task.classes, len(holders), total, stream(experiment.seed, "partition")
     )

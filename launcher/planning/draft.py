@@ -1,4 +1,4 @@
-"""From an experiment to a plan. Everything is drawn and checked here, before anything starts or is written."""
+"""Draw a plan."""
 
 from __future__ import annotations
 
@@ -8,14 +8,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.transport.kinds import TRANSPORTS
+from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core.plugins.choosing import choose
-from byzmesh.core.plugins.registry import MODELS, RULES, SCHEDULES
+from byzmesh.core.settings import Settings
 from byzmesh.data.dataset import Dataset, Indices, Progress
+from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.schedules.registry import SCHEDULES
+from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records.plan import Plan
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.inputs import plugins_of, with_absolute_paths
 from launcher.planning import cautions
 from launcher.planning.addresses import is_loopback
+from launcher.planning.algorithm import profile_of
 from launcher.planning.data import deal, find_data, hold_out
 from launcher.planning.graph import draw_graph
 from launcher.planning.resources import model_size
@@ -47,7 +53,8 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     given = given.model_copy(update={"dataset": str(data.choice)})
     shards = deal(given, dataset, held_out := hold_out(given, dataset), holders, drawn.agents)
     agents = [
-        neighbourhoods.agent(n, dataset.train.class_counts(shard, data.task.classes)) for n, shard in enumerate(shards)
+        neighbourhoods.plan_of(n, dataset.train.class_counts(shard, data.task.classes))
+        for n, shard in enumerate(shards)
     ]
     model = choose(MODELS, given.model)
     size, off_loopback = model_size(model, data.task), off_loopback or not is_loopback(given.listen)
@@ -62,11 +69,11 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         "lr": 1.0 if size.convex else 0.015,
         "keep_snapshots": "all" if size.entries <= LARGE_MODEL else 1,
         "eval_device": given.device,
-        "encrypt": off_loopback and given.transport == "zmq",
+        "encrypt": off_loopback and TRANSPORTS[given.transport].secure,
     }
     derived = {key: value for key, value in derived.items() if getattr(given, key) is None}
     settled = given.model_copy(update=derived)
-    settings = settled.model_dump(mode="json", exclude=INVOCATION)
+    settings, algorithm = Settings(**settled.model_dump(exclude=INVOCATION)), choose(ALGORITHMS, given.algorithm)
     plan = Plan(
         settings,
         data,
@@ -77,14 +84,17 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         neighbourhoods.spectral_gap,
         drawn.max_drift,
         warnings=[],
-        rule=choose(RULES, settings["rule"]),
+        rule=choose(RULES, settings.rule),
+        fault_tolerant=TRANSPORTS[given.transport].fault_tolerant,
+        algorithm=algorithm,
+        profile=profile_of(algorithm, given, settings, size.entries, agents[neighbourhoods.honest[0]]),
         derived=list(derived),
         rewiring=drawn.rewiring,
         names=drawn.names,
         codes=sorted(set(plugins_of(settled).values())),
     )
-    cautions.refuse_impossible(settled, plan)
-    warnings = [*data_warnings, *drawn.warnings, *cautions.warnings(settled, plan, off_loopback)]
+    cautions.refuse_impossible(plan)
+    warnings = [*data_warnings, *drawn.warnings, *cautions.warnings(plan, off_loopback)]
     start = starting_point(given.init, model, data.task, given.seed)
     return Draft(given, replace(plan, warnings=warnings), dataset, shards, held_out, start)
 

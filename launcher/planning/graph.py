@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import cycle
@@ -11,17 +11,19 @@ from pathlib import Path
 import networkx as nx
 from numpy.random import Generator
 
+from attacks.registry import ATTACKS
 from byzmesh.core.errors import BadInput
-from byzmesh.core.graphs import edges_of, graph_of
-from byzmesh.core.plugins.choosing import choose, is_path, with_option
-from byzmesh.core.plugins.registry import ATTACKS, TOPOLOGIES, Choice
+from byzmesh.core.graphs import edges_of, graph_of, without
+from byzmesh.core.plugins.choosing import choose, is_path, with_options
+from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.settings import RunSettings
 from byzmesh.core.streams import stream
 from byzmesh.runlog.records.plan import Edges, Plan, Rewiring
 from launcher.config.experiment import Experiment
 from launcher.planning.neighbourhoods import Neighbourhoods, traits
-from topologies import GraphError
 from topologies.files import read_graph
-from topologies.placement import connected_graph, place, ranked, without
+from topologies.placement import connected_graph, place, ranked
+from topologies.registry import TOPOLOGIES
 from topologies.rewiring import relabelled
 
 DEFAULT_AGENTS = 10
@@ -56,7 +58,7 @@ class DrawnGraph:
 def draw_graph(experiment: Experiment) -> DrawnGraph:
     topology, seed = choose(TOPOLOGIES, experiment.topology), experiment.seed
     if topology.name == "er":
-        topology = with_option(topology, "p", experiment.p)
+        topology = with_options(topology, p=experiment.p)
     graph = _first_graph(experiment, topology)
     order = ranked(graph, "random" if experiment.byz_ids else experiment.placement, stream(seed, "placement"))
     byzantine = sorted(experiment.byz_ids or place(graph, experiment.byz or 0, order))
@@ -81,8 +83,7 @@ def rewired_to_the_end(plan: Plan) -> Plan:
     """Draw the graphs that an extended run still lacks."""
     if plan.rewiring is None:
         return plan
-    experiment = Experiment.model_construct(**plan.settings)
-    return replace(plan, rewiring=_redrawn(plan.rewiring, experiment, plan.byzantine, len(plan.agents)))
+    return replace(plan, rewiring=_redrawn(plan.rewiring, plan.settings, plan.byzantine, len(plan.agents)))
 
 
 def _first_graph(experiment: Experiment, topology: Choice) -> nx.Graph:
@@ -104,10 +105,10 @@ def _first_graph(experiment: Experiment, topology: Choice) -> nx.Graph:
         experiment.check_counts(len(graph))
         return graph
 
-    return _connected(counted, experiment.byz_ids or (), advice)
+    return connected_graph(counted, experiment.byz_ids or (), advice)
 
 
-def _redrawn(rewiring: Rewiring, experiment: Experiment, byzantine: list[int], agents: int) -> Rewiring:
+def _redrawn(rewiring: Rewiring, experiment: RunSettings, byzantine: list[int], agents: int) -> Rewiring:
     count = -(-experiment.rounds // rewiring.every)
     if count * max(1, len(rewiring.graphs[0])) > MOST_EDGES:
         raise BadInput(f"{count:,} graphs of this size would have over {MOST_EDGES:,} edges in all. Raise --rewire.")
@@ -127,19 +128,12 @@ def _another(
     """A graph of the same kind, and the attackers' places in it. A shape that never changes keeps those."""
     graph = graph_of(agents, rewiring.graphs[0])
     if rewiring.family:
-        drawn = _connected(partial(TOPOLOGIES.bind(rewiring.family), agents, rng), (), "Use a denser --topology.")
+        drawn = connected_graph(partial(TOPOLOGIES.bind(rewiring.family), agents, rng), (), "Use a denser --topology.")
         if len(drawn) != agents:
             raise BadInput(f"{rewiring.family.name} gave {len(drawn)} agents after {agents}. Keep their number fixed.")
         if not nx.utils.edges_equal(drawn.edges, graph.edges):
             return drawn, place(drawn, len(byzantine), ranked(drawn, placement, rng))
     return graph, byzantine
-
-
-def _connected(draw: Callable[[], nx.Graph], byzantine: tuple[int, ...], advice: str) -> nx.Graph:
-    try:
-        return connected_graph(draw, byzantine, advice)
-    except GraphError as error:
-        raise BadInput(str(error)) from None
 
 
 def _deal_attacks(experiment: Experiment, byzantine: list[int], honest: list[int]) -> dict[int, Choice]:
@@ -157,4 +151,4 @@ def _with_target(attack: Choice, honest: list[int], seed: int) -> Choice:
     target = attack.options.get("target", honest[stream(seed, "target").integers(len(honest))])
     if target not in honest:
         raise BadInput(f"The target of {attack} is not an honest agent. Choose one of {honest[:20]}.")
-    return with_option(attack, "target", target)
+    return with_options(attack, target=target)

@@ -9,11 +9,11 @@ from functools import cached_property
 import networkx as nx
 
 from attacks.context import Traits
-from byzmesh.core.graphs import edges_of, graph_of
-from byzmesh.core.mixing import fiedler, metropolis, spectral_gap
-from byzmesh.core.plugins.registry import ATTACKS, Choice
+from attacks.registry import ATTACKS
+from byzmesh.core.graphs import edges_of, graph_of, without
+from byzmesh.core.mixing import fiedler, metropolis, mixing_matrix, spectral_gap
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.runlog.records.plan import AgentPlan, Edges, Plan
-from topologies.placement import without
 
 
 class Neighbourhoods:
@@ -38,7 +38,7 @@ class Neighbourhoods:
 
     @property
     def spectral_gap(self) -> float:
-        return spectral_gap(self.weights, self.honest)
+        return max(0.0, spectral_gap(mixing_matrix(self.weights, self.honest)))
 
     @cached_property
     def fiedler(self) -> dict[int, float]:
@@ -49,7 +49,7 @@ class Neighbourhoods:
         """By attacker: the honest agents that it hears without being their neighbour."""
         return {n: self._needed(n) if self._knowledge != "local" and n in self.graph else [] for n in self.attacks}
 
-    def agent(self, n: int, class_counts: list[int]) -> AgentPlan:
+    def plan_of(self, n: int, class_counts: list[int]) -> AgentPlan:
         weights = self.weights.get(n, {})
         if attack := self.attacks.get(n):
             leaves = None if traits(attack).takes_part else int(leaves_at(attack))
@@ -82,10 +82,10 @@ def neighbourhoods_by_round(plan: Plan) -> Iterator[tuple[int, Neighbourhoods]]:
     """Each with its first round. The graph changes when it is redrawn, and when an attacker leaves it."""
     attacks = {agent.id: agent.attack for agent in plan.agents if agent.attack}
     leavings = {int(k) for attack in attacks.values() if (k := leaves_at(attack)) < plan.rounds}
-    tolerance = plan.settings["tolerance"] if "tolerance" not in plan.derived else None
+    tolerance = plan.settings.tolerance if "tolerance" not in plan.derived else None
     for k in sorted({*range(0, plan.rounds, plan.rewiring.every if plan.rewiring else plan.rounds), *leavings}):
         graph = graph_of(len(plan.agents), plan.edges_at(k))
-        yield k, Neighbourhoods(graph, attacks, tolerance, plan.settings["knowledge"], k)
+        yield k, Neighbourhoods(graph, attacks, tolerance, plan.settings.knowledge, k)
 
 
 def traits(attack: Choice) -> Traits:

@@ -12,12 +12,14 @@ from pathlib import Path
 
 import psutil
 
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.core.devices import gpus, pick_device
 from byzmesh.core.errors import BadInput
 from byzmesh.core.plugins.choosing import options
-from byzmesh.core.plugins.registry import MODELS, Choice
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.data.dataset import Task
 from byzmesh.learning.models import Size
+from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records.plan import AgentPlan, Plan
 
 MOST_PAIRS = 10_000
@@ -45,22 +47,28 @@ def model_size(model: Choice, task: Task) -> Size:
     return size
 
 
+def message_bytes(plan: Plan) -> int:
+    """Roughly, since it takes every entry for a float32."""
+    entries = model_size(plan.model, plan.data.task).entries
+    return 4 * sum(entries if field.shape is None else math.prod(field.shape) for field in plan.profile.fields)
+
+
 def estimate(plan: Plan) -> Needs:
     settings, model = plan.settings, 4 * model_size(plan.model, plan.data.task).entries
     agents, honest = [plan.agents[n] for n in plan.present], len(plan.honest)
     stored = math.prod(plan.data.task.shape) * plan.data.item_bytes
     data = stored * (sum(agent.samples for agent in agents) + sum(plan.data.test_counts))
-    if settings["transport"] == "inproc":
-        working = sum(model * (_heard(agent) + 4) for agent in agents) + max(
+    if TRANSPORTS[settings.transport].in_process:
+        working = sum(message_bytes(plan) * (_heard(agent) + 4) for agent in agents) + max(
             _activations(plan, agent) for agent in agents
         )
     else:
         working = sum(PROCESS + _working_memory(plan, agent, on_host=True) for agent in agents)
-    evaluations = plan.rounds // settings["eval_every"] + 2
-    keep, every = settings["keep_snapshots"], settings["checkpoint_every"]
-    snapshots = (evaluations if keep == "all" else min(evaluations, keep + 2)) * (1 + settings["diagnostics"])
+    evaluations = plan.rounds // settings.eval_every + 2
+    keep, every = settings.keep_snapshots, settings.checkpoint_every
+    snapshots = (evaluations if keep == "all" else min(evaluations, keep + 2)) * (1 + settings.diagnostics)
     checkpoints = (
-        min(plan.max_drift // every + 4, -(-plan.rounds // every)) * (1 + bool(settings["momentum"])) if every else 0
+        min(plan.max_drift // every + 4, -(-plan.rounds // every)) * (1 + bool(settings.momentum)) if every else 0
     )
     return Needs(
         LIBRARIES + 2 * data + working + model * (honest + 5), data + model * honest * (snapshots + checkpoints)
@@ -69,7 +77,7 @@ def estimate(plan: Plan) -> Needs:
 
 def refuse_what_cannot_fit(plan: Plan, folder: Path | None) -> None:
     """Without a `folder`, the disk is not checked: a resumed run already holds most of what it needs."""
-    if plan.rewiring and plan.settings["transport"] != "inproc" and len(plan.every_edge) > MOST_PAIRS:
+    if plan.rewiring and not TRANSPORTS[plan.settings.transport].in_process and len(plan.every_edge) > MOST_PAIRS:
         raise BadInput(
             f"Over all its graphs this run links {len(plan.every_edge):,} pairs of agents, and each pair keeps two "
             f"connections. One machine takes {MOST_PAIRS:,}: raise --rewire, or use --transport inproc."
@@ -108,20 +116,20 @@ def amount(size: float) -> str:
 
 
 def check_gpus(plan: Plan) -> None:
-    device, transport = plan.settings["device"], plan.settings["transport"]
-    gpus(plan.settings["eval_device"])
+    device, transport = plan.settings.device, TRANSPORTS[plan.settings.transport]
+    gpus(plan.settings.eval_device)
     if not (usable := gpus(device)):
         return
-    if transport == "nccl" and len(plan.present) > len(set(usable)):
+    if transport.gpu_per_agent and len(plan.present) > len(set(usable)):
         raise BadInput(
-            f"nccl needs a GPU per agent, and there are {len(set(usable))} for {len(plan.present)}. "
-            "Use --transport zmq or gloo, which share GPUs through pinned host buffers."
+            f"{plan.settings.transport} needs a GPU per agent, and there are {len(set(usable))} for "
+            f"{len(plan.present)}. Use --transport zmq or gloo, which share GPUs through pinned host buffers."
         )
     import torch
 
     load: Counter[str] = Counter()
     for slot, n in enumerate(plan.present):
-        own = _working_memory(plan, plan.agents[n], on_host=False) + CUDA_CONTEXT * (transport != "inproc")
+        own = _working_memory(plan, plan.agents[n], on_host=False) + CUDA_CONTEXT * (not transport.in_process)
         load[pick_device(device, slot)] += int(own)
     for name, needed in load.items():
         if needed > (total := torch.cuda.get_device_properties(name).total_memory):
@@ -133,9 +141,8 @@ def check_gpus(plan: Plan) -> None:
 
 def _working_memory(plan: Plan, agent: AgentPlan, on_host: bool) -> float:
     """The inbox, as much again in transit, and a handful of vectors of the agent's own."""
-    model = 4 * model_size(plan.model, plan.data.task).entries
-    computes_here = not on_host or plan.settings["device"] == "cpu"
-    return model * ((1 + on_host) * _heard(agent) + 6) + _activations(plan, agent) * computes_here
+    computes_here = not on_host or plan.settings.device == "cpu"
+    return message_bytes(plan) * ((1 + on_host) * _heard(agent) + 6) + _activations(plan, agent) * computes_here
 
 
 def _heard(agent: AgentPlan) -> int:
@@ -144,5 +151,5 @@ def _heard(agent: AgentPlan) -> int:
 
 
 def _activations(plan: Plan, agent: AgentPlan) -> float:
-    batch = agent.samples if plan.settings["batch_size"] == "full" else plan.settings["batch_size"]
+    batch = agent.samples if plan.settings.batch_size == "full" else plan.settings.batch_size
     return float(4 * model_size(plan.model, plan.data.task).activations * batch * (agent.role == "honest"))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from byzmesh.core.plugins.registry import RULES, STEPS, Choice
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.rules.context import Degree
+from byzmesh.rules.registry import RULES, STEPS
 from launcher.planning.neighbourhoods import Neighbourhoods
 
 

@@ -7,6 +7,7 @@ import json
 import shutil
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -17,9 +18,10 @@ from byzmesh.core.files import adapter, read_record, write_record
 from byzmesh.core.packages import is_ours
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.choosing import choose, split_spec
-from byzmesh.core.plugins.registry import DATASETS
+from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import keep_loaded
+from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.metrics import Evaluation
 from byzmesh.runlog.records.plan import Plan
@@ -33,6 +35,7 @@ from launcher.terminal.display import Display
 
 Row = dict[str, Any]
 _ONE_AT_A_TIME = threading.Lock()
+"""torch's thread count and random state belong to the whole process."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,11 @@ class Cell:
         return cls(settings, swap, plugins_of(experiment), list(map(str, data_files(experiment))))
 
     @cached_property
+    def given(self) -> RunSettings:
+        """The settings with their defaults. No component is looked up, so no code of the user's runs."""
+        return RunSettings(**self.settings)
+
+    @cached_property
     def key(self) -> str:
         """The same for the same work, so that a rerun can skip it; another once an input file has changed."""
         settings = {name: value for name, value in self.settings.items() if name != "data_dir"}
@@ -85,10 +93,7 @@ class Outcome:
 def carry_out(cell: Cell, folder: Path) -> Outcome:
     """Run a cell in `folder`, going on from a checkpoint if it was cut short there. A failure is an outcome."""
     try:
-        with (
-            _ONE_AT_A_TIME,
-            store.pinned(cell.plugins),
-        ):  # torch's thread count and random state belong to the whole process
+        with _ONE_AT_A_TIME, store.pinned(cell.plugins):
             results = _run(cell, RunFolder(folder))
     except Exception as error:
         return Outcome("failed", f"{error}" if is_ours(type(error).__module__) else repr(error))
@@ -106,14 +111,15 @@ def carry_out(cell: Cell, folder: Path) -> Outcome:
     )
 
 
-def prepare(task: Path) -> None:
+def prepare(task: Path) -> Callable[[Path], None]:
     """In the fork server: read the cell's data, so that later cells need not. Errors are the cell's to report."""
     for kind in (Plan, Evaluation, Outcome):
         adapter(kind)
     with suppress(Exception):
-        settings = read_record(task, Cell).settings
-        if not DATASETS.is_plugin(split_spec(settings["dataset"])[0]):  # a user's code must not run before a fork
-            keep_loaded(choose(DATASETS, settings["dataset"]), Source(data_folder(settings.get("data_dir"))))
+        given = read_record(task, Cell).given
+        if not DATASETS.is_plugin(split_spec(str(given.dataset))[0]):  # a user's code must not run before a fork
+            keep_loaded(choose(DATASETS, str(given.dataset)), Source(data_folder(given.data_dir)))
+    return work_here
 
 
 def work_here(task: Path) -> None:
@@ -132,12 +138,9 @@ def work_elsewhere(cell: Cell, codes: dict[str, bytes]) -> Outcome:
 def _run(cell: Cell, folder: RunFolder) -> Results:
     display = Display(quiet=True, as_json=False, report=False, mute=True)
     if folder.plan.exists():
-        if device := cell.settings.get("device"):  # this time it may have been dealt another GPU
-            plan, moved = (
-                folder.read_plan(),
-                {"device": device, "eval_device": cell.settings.get("eval_device", device)},
-            )
-            write_record(folder.plan, replace(plan, settings=plan.settings | moved))
+        if (device := cell.given.device) != "cpu":  # this time it may have been dealt another GPU
+            moved = folder.read_plan().with_settings(device=device, eval_device=cell.given.eval_device or device)
+            write_record(folder.plan, moved)
         return execution.go_on(folder, display, rewind=True)
     for path in folder.contents:  # left by a start that was killed before it had a plan
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)

@@ -24,8 +24,8 @@ def cooperation(experiment: Experiment, *, jobs: int | None = None) -> Study:
     experiment = runner.settle(lightest_transport(experiment))
     plan = draw_plan(experiment, None).plan
     runner.display.setup(plan)
-    alone = experiment.replace(rule="none", attack="absent" if plan.byzantine else None, transport="inproc", link=())
-    cells = [Cell.of(experiment), Cell.of(alone.replace(encrypt=None, diagnostics=False))]
+    alone = experiment.replace(rule="none", algorithm=None, attack="absent" if plan.byzantine else None, link=())
+    cells = [Cell.of(experiment), Cell.of(alone.replace(transport="inproc", encrypt=None, diagnostics=False))]
     if experiment.dry_run:
         runner.announce(cells)
         return Study(runner.out, [])

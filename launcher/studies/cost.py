@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from byzmesh.core.plugins.choosing import choose
-from byzmesh.core.plugins.registry import MODELS
+from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records.plan import Data
 from launcher.config.experiment import Experiment
 from launcher.planning.graph import DEFAULT_AGENTS
@@ -34,7 +34,7 @@ class Cost:
         self.steps += steps
         self.seconds += CELL_SECONDS + steps * (STEP_SECONDS + size.entries / ENTRIES_PER_SECOND)
         # Attackers forge a message per victim, and a search runs the victim's rule several times for each.
-        victims = (experiment.byz or len(experiment.byz_ids or ())) * min(agents, 6)
+        victims = experiment.attackers * min(agents, 6)
         forgeries = experiment.rounds * victims * (5 if "=search" in str(experiment.attack) else 0.7)
         self.seconds += forgeries * (STEP_SECONDS + size.entries / ENTRIES_PER_SECOND)
         self.seconds += (3 * batch * steps + evaluated) * size.products / PRODUCTS_PER_SECOND

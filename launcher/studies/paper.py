@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Unavailable
 from byzmesh.runlog.results.stats import Estimate, grouped, having
 from launcher.studies.cells import Outcome, Row
 from launcher.studies.claims import CLAIMS, MEASURES, verdicts
 from launcher.studies.runner import StudyMarker, StudyRunner
-from launcher.studies.sweepfile import STUDIES, Settings, Sweep, read_sweep
+from launcher.studies.sweepfile import STUDIES, Given, Sweep, read_sweep
 from launcher.studies.sweeps import Study, Trial, lay_out, notes, raise_failures, tabulate, write_rows
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def paper(
     return Study(runner.out, findings)
 
 
-def study(number: int, quick: bool, given: Settings) -> Sweep:
+def study(number: int, quick: bool, given: Given) -> Sweep:
     plan = read_sweep(STUDIES / f"figure-{number}.yaml")
     base = plan.base | {key: value for key, value in given.items() if value is not None}
     if not quick:
@@ -144,10 +145,10 @@ def verdict_table(findings: Sequence[Row]) -> list[Row]:
 
 
 def _stamp(plan: Sweep, outcome: Outcome, quick: bool) -> str:
-    settings = outcome.settings
-    facts = [outcome.dataset, settings["model"], f"{settings['rounds']:,} rounds"]
-    facts += [f"β = {settings['beta']:g}"] * ("beta" not in plan.axes)
-    facts += [f"Z = {settings['samples']}"] * ("samples" not in plan.axes and bool(settings["samples"]))
+    settings = RunSettings(**outcome.settings)
+    facts = [outcome.dataset, settings.model, f"{settings.rounds:,} rounds"]
+    facts += [f"β = {settings.beta:g}"] * ("beta" not in plan.axes)
+    facts += [f"Z = {settings.samples}"] * ("samples" not in plan.axes and bool(settings.samples))
     return "QUICK, scaled down: " * quick + f"{', '.join(facts)}; means of {len(plan.seeds)} seeds with 95% intervals."
 
 

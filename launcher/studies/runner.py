@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.core.devices import gpus
 from byzmesh.core.errors import BadInput, user_path
 from byzmesh.core.files import read_record, write_record
@@ -84,9 +85,8 @@ class StudyRunner:
         self._check(todo, nothing_done=len(todo) == len(unique))
         cost = Cost()
         for cell in todo:
-            cost.add(
-                Experiment(**cell.settings), self._data[cell.settings["dataset"]], self._sizes[cell.settings["dataset"]]
-            )
+            dataset = str(cell.given.dataset)
+            cost.add(Experiment(**cell.settings), self._data[dataset], self._sizes[dataset])
         jobs = min(len(todo), self._jobs or workers.default_jobs(todo)) if not self._scheduler else None
         self.display.say(
             f"{len(unique):,} cells, {len(unique) - len(todo):,} already done. {cost.text(jobs) if todo else ''}"
@@ -117,9 +117,9 @@ class StudyRunner:
 
     def _check(self, cells: Sequence[Cell], nothing_done: bool) -> None:
         """Single cells may fail later. A study of which no cell can run is bad input."""
-        if any(cell.settings.get("transport") == "nccl" for cell in cells):
+        if any(TRANSPORTS[cell.given.transport].gpu_per_agent for cell in cells):
             raise BadInput("A study gives each cell one GPU, and nccl needs one per agent. Leave the transport out.")
-        for device in {cell.settings.get(key, "cpu") for cell in cells for key in ("device", "eval_device")}:
+        for device in {each for cell in cells for each in (cell.given.device, cell.given.eval_device) if each}:
             gpus("cpu" if self._scheduler else device)
         refusals = []
         for cell in cells[:MOST_CHECKED] if nothing_done else ():

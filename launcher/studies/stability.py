@@ -72,7 +72,7 @@ def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outco
     plan, rows, objective = draft.plan, [], None
     if model_size(plan.model, plan.data.task).convex:
         shards = [draft.dataset.train[draft.shards[n]] for n in plan.honest]
-        objective = Objective.on(shards, plan.data.task, plan.settings["l2"])
+        objective = Objective.on(shards, plan.data.task, plan.settings.l2)
     smoothness = objective.smoothness() if objective else math.nan
     for metrics in outcome.metrics:
         centre = _average(store / base.key, plan, k := metrics["round"])

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from attacks.registry import ATTACKS
 from byzmesh.core.errors import unknown
-from byzmesh.core.plugins.choosing import choose, options, with_option
-from byzmesh.core.plugins.registry import ATTACKS
+from byzmesh.core.plugins.choosing import choose, options, with_options
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.files import beside, read_config
 from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, key_of
@@ -21,14 +21,14 @@ STUDIES = Path(__file__).with_name("shipped")
 MOST_CELLS = 100_000
 SECTIONS = ("base", "grid", "seeds", "tune")
 CRITERIA = ("validation_loss", "validation_accuracy")
-Settings = dict[str, Any]
+Given = dict[str, Any]
 Grid = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
 class Sweep:
     name: str
-    base: Settings
+    base: Given
     grids: list[Grid]
     """The sweep is the union of these products."""
     seeds: list[int]
@@ -41,16 +41,16 @@ class Sweep:
     def axes(self) -> list[str]:
         return list(dict.fromkeys(key for grid in self.grids for key in grid))
 
-    def points(self) -> list[Settings]:
+    def points(self) -> list[Given]:
         return [point for grid in self.grids for point in _product(grid)]
 
-    def candidates(self, point: Settings) -> list[Settings]:
+    def candidates(self, point: Given) -> list[Given]:
         """A component's option is tuned only where the component has it."""
         experiment = self.experiment(point)
         wanted = [key for key in self.tune if _applies(experiment, key) and not _is_adaptive(experiment, key)]
         return _product({key: self.tune[key] for key in wanted})
 
-    def experiment(self, point: Settings, seed: int = 0) -> Experiment:
+    def experiment(self, point: Given, seed: int = 0) -> Experiment:
         base = ({"validation": 0.1} if self.tune else {}) | {"keep_snapshots": 1} | self.base
         experiment = Experiment.layered(
             base, {key: value for key, value in point.items() if "." not in key}, {"seed": seed}
@@ -60,7 +60,7 @@ class Sweep:
             if "." in key:
                 experiment = _with_option(experiment, key, value)
         # Without attackers, all attacks are one and the same run.
-        return experiment if experiment.byz or experiment.byz_ids else experiment.replace(attack=None)
+        return experiment if experiment.attackers else experiment.replace(attack=None)
 
 
 def lightest_transport(experiment: Experiment) -> Experiment:
@@ -108,9 +108,7 @@ def _check(sweep: Sweep) -> None:
     for key in {*sweep.base, *sweep.axes, *sweep.tune} & {*INVOCATION, "json"} | {*sweep.axes, *sweep.tune} & {"seed"}:
         raise BadSetting(f"{key} cannot be set here. Use `seeds:`, or the flags of `launch sweep`.", key)
     experiments = [sweep.experiment(point) for point in sweep.points()]
-    if len({(each.byz or len(each.byz_ids or ())) for each in experiments}) > 1 and not all(
-        e.rule for e in experiments
-    ):
+    if len({each.attackers for each in experiments}) > 1 and not all(e.rule for e in experiments):
         raise BadSetting(
             "This sweep varies byz, and the default rule would change with it from mean to ios. Name the `rule`.",
             "grid",
@@ -125,14 +123,14 @@ def _check(sweep: Sweep) -> None:
             sweep.experiment(point | candidate)
 
 
-def _mapping(value: Any, section: str) -> Settings:
+def _mapping(value: Any, section: str) -> Given:
     if not isinstance(value or {}, Mapping):
         raise BadSetting(f"`{section}:` needs indented `key: value` lines below it.", section)
     plain = {f"{component}.{option}": option for component, option in SHORTHANDS.items()}
     return {plain.get(key, key): each for key, each in (value or {}).items()}
 
 
-def _grid(raw: Settings, path: Path, section: str) -> Grid:
+def _grid(raw: Given, path: Path, section: str) -> Grid:
     grid = {
         key: [beside(path, key, v) for v in (each if isinstance(each, list) else [each])] for key, each in raw.items()
     }
@@ -154,7 +152,7 @@ def _seeds(raw: Any) -> list[int]:
     return seeds
 
 
-def _product(grid: Grid) -> list[Settings]:
+def _product(grid: Grid) -> list[Given]:
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
@@ -183,5 +181,5 @@ def _with_option(experiment: Experiment, key: str, value: Any) -> Experiment:
     component, _, option = key.partition(".")
     if not (choices := [choose(COMPONENTS[component], spec) for spec in _specs(experiment, component)]):
         raise BadSetting(f"{key} needs a component that is named, such as rule.tau with `rule: scc`.", key)
-    specs = [str(with_option(choice, option, value)) for choice in choices]
+    specs = [str(with_options(choice, **{option: value})) for choice in choices]
     return experiment.replace(**{component: specs if component in REPEATED else specs[0]})

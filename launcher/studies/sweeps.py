@@ -177,7 +177,7 @@ def _report(plan: Sweep, runner: StudyRunner, results: list[Row], curves: list[R
 def _label(experiment: Experiment, key: str) -> Any:
     name, _, option = key.partition(".")
     value = experiment.model_dump(mode="json", include={name})[name]
-    byz = experiment.byz or len(experiment.byz_ids or ())
+    byz = experiment.attackers
     if key == "rule":
         return value or default_rule(byz)
     if name in ("byz", "attack") and (name == "byz" or not byz):

@@ -25,17 +25,14 @@ Outcomes = Generator[tuple[Cell, Outcome] | None, None, None]
 
 def default_jobs(cells: Sequence[Cell]) -> int:
     """One per GPU if the cells use GPUs, and otherwise one per core."""
-    return (
-        max((len(gpus(device)) for device in {cell.settings.get("device", "cpu") for cell in cells}), default=0)
-        or cores()
-    )
+    return max((len(gpus(device)) for device in {cell.given.device for cell in cells}), default=0) or cores()
 
 
 def locally(cells: Sequence[Cell], store: Path, jobs: int | None) -> Outcomes:
     """The cells for the CPU first, and then those for GPUs, each with their own number at a time."""
     plugins.save({code for cell in cells for code in cell.plugins.values()}, store / plugins.FOLDER)
     for on_gpu in (False, True):
-        if some := [cell for cell in cells if ("device" in cell.settings) == on_gpu]:
+        if some := [cell for cell in cells if (cell.given.device != "cpu") == on_gpu]:
             yield from _forked(some, store, jobs or default_jobs(some))
 
 
@@ -50,7 +47,7 @@ def _forked(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
                     running[cell.key] = cell, slot
                     (folder := store / cell.key).mkdir(exist_ok=True)
                     write_record(folder / "task.json", _on_gpu(cell, slot))
-                    children.start(cell.key, "cell", folder / "task.json", folder / "log")
+                    children.start(cell.key, "launcher.studies.cells:prepare", folder / "task.json", folder / "log")
                 yield None
                 for key, code in children.poll(1.0).items():
                     cell, slot = running.pop(key)
@@ -92,7 +89,7 @@ def _codes(cell: Cell) -> dict[str, bytes]:
 
 
 def _on_gpu(cell: Cell, slot: int) -> Cell:
-    if (device := cell.settings.get("device", "cpu")) == "cpu":
+    if (device := cell.given.device) == "cpu":
         return cell
     return replace(cell, settings=cell.settings | {"device": pick_device(device, slot)})
 

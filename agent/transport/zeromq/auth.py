@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hmac
 import threading
-from collections.abc import Callable
 
 import zmq
 from zmq.utils import z85
 
-from agent.runtime.config import AgentConfig, Peer, Secrets
+from agent.transport.config import Peer, Secrets, TransportConfig
+from byzmesh.runlog.records.counters import Counters
 
 Context = zmq.Context[zmq.Socket[bytes]]
 Socket = zmq.Socket[bytes]
@@ -17,15 +17,13 @@ QUEUE = 4
 """Messages that ZeroMQ may hold per connection. Its default of 1,000 would be 45 GB of ResNet-18."""
 
 
-def listen(
-    context: Context, config: AgentConfig, secrets: Secrets, largest: int, refused: Callable[[], None]
-) -> Socket:
+def listen(context: Context, config: TransportConfig, secrets: Secrets, largest: int, counters: Counters) -> Socket:
     """Bind the agent's one port. Every frame from it names its sender in `User-Id`."""
     encrypt = config.network.encrypt
     admitted = {source: _credentials(source, secrets.links[source], encrypt) for source in config.sources}
     zap = context.socket(zmq.REP)
     zap.bind("inproc://zeromq.zap.01")  # before the port opens: with no handler, CURVE admits any key
-    threading.Thread(target=_answer_logins, args=(zap, admitted, refused), daemon=True).start()
+    threading.Thread(target=_answer_logins, args=(zap, admitted, counters), daemon=True).start()
     socket = context.socket(zmq.PULL)
     socket.rcvhwm, socket.maxmsgsize, socket.zap_domain = QUEUE, largest, b"byzmesh"
     socket.handshake_ivl = int(30_000 * config.network.slowdown)
@@ -62,14 +60,14 @@ def _credentials(source: int, secret: str, encrypt: bool) -> bytes:
     return f"PLAIN\n{source}\n{secret}".encode()
 
 
-def _answer_logins(zap: Socket, admitted: dict[int, bytes], refused: Callable[[], None]) -> None:
+def _answer_logins(zap: Socket, admitted: dict[int, bytes], counters: Counters) -> None:
     try:
         while True:
             version, request, _domain, _address, _identity, *offered = zap.recv_multipart()
             offer = b"\n".join(offered)
             names = [source for source, expected in admitted.items() if hmac.compare_digest(offer, expected)]
             if not names:
-                refused()
+                counters.refused_logins += 1
             status, name = (b"200", str(names[0]).encode()) if names else (b"400", b"")
             zap.send_multipart([version, request, status, b"", name, b""])
     except zmq.ContextTerminated:

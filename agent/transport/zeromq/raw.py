@@ -8,27 +8,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import zmq
-from torch import Tensor
 
-from agent.runtime.config import AgentConfig, Secrets
 from agent.transport import wire
+from agent.transport.config import Secrets, TransportConfig
 from agent.transport.zeromq import auth
 from agent.transport.zeromq.sender import NOBLOCK, Sender
+from byzmesh.core.arrays import Tensor
+from byzmesh.runlog.records.counters import Counters
 
 SEND_MILLISECONDS = 20
 
 
 class RawWire:
     def __init__(
-        self, config: AgentConfig, secrets: Secrets, context: auth.Context, sender: Sender, count: Callable[[int], None]
+        self, config: TransportConfig, secrets: Secrets, context: auth.Context, sender: Sender, counters: Counters
     ) -> None:
-        self.config, self.sender, self.count = config, sender, count
+        self.config, self.sender, self.counters = config, sender, counters
         self._secrets, self._context = secrets, context
         self._impostors: dict[int, auth.Socket] = {}
         self._stalled = 0.0
-
-    def towards(self, victim: int) -> VictimWire:
-        return VictimWire(self, victim)
 
     def impostor(self, victim: int, name: int) -> auth.Socket:
         """A second connection, under another's name. The own secret would only log in as oneself."""
@@ -61,10 +59,13 @@ class VictimWire:
 
     raw: RawWire
     victim: int
+    pack: Callable[[Tensor], bytes]
 
     def frame(self, k: int, model: Tensor, sender: int | None = None) -> bytes:
         config = self.raw.config
-        return wire.encode(config.run, config.id if sender is None else sender, k, wire.MODEL, model.cpu().numpy())
+        return bytes(
+            wire.encode(config.run, config.id if sender is None else sender, k, wire.MESSAGE, self.pack(model))
+        )
 
     def send(self, *frames: bytes) -> bool:
         connection = self.raw.sender.connections[self.victim]
@@ -74,7 +75,7 @@ class VictimWire:
                 connection.socket.send_multipart(frames)
             except zmq.Again:
                 return False
-        self.raw.count(sum(map(len, frames)))
+        self.raw.counters.bytes_sent += sum(map(len, frames))
         return True
 
     def send_as(self, sender: int, frame: bytes) -> None:

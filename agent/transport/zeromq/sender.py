@@ -31,7 +31,7 @@ class Connection:
     greeted: bool = False
     sent_at: float = field(default_factory=time.monotonic)
 
-    def push(self, frame: zmq.Frame | bytes, now: float) -> bool:
+    def push(self, frame: zmq.Frame | bytes | memoryview, now: float) -> bool:
         try:
             _send(self.socket, frame, NOBLOCK)
         except zmq.Again:
@@ -54,7 +54,7 @@ class Sender:
     def __init__(
         self,
         connections: dict[int, Connection],
-        beat: Callable[[int], bytes],
+        beat: Callable[[int], bytes | memoryview],
         interval: float | None,
         slowdown: float = 1.0,
     ) -> None:

@@ -4,52 +4,50 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import zmq
-from torch import Tensor
 
-from agent.runtime.config import AgentConfig, Secrets
 from agent.transport import wire
-from agent.transport.base import Transport, Vector
-from agent.transport.failures import FailureDetector, Stopwatch, TimeoutPolicy, quorum
+from agent.transport.base import Payload, Transport
+from agent.transport.config import Secrets, TransportConfig
+from agent.transport.failures import FailureDetector, TimeoutPolicy, quorum
 from agent.transport.zeromq import auth, names
-from agent.transport.zeromq.raw import RawWire
+from agent.transport.zeromq.raw import RawWire, VictimWire
 from agent.transport.zeromq.receiver import Receiver
 from agent.transport.zeromq.sender import Connection, Sender
-from attacks.context import Traits, Wire
-from byzmesh.core.plugins.registry import ATTACKS
+from attacks.context import Wire
+from byzmesh.core.arrays import Tensor
+from byzmesh.core.logs import LOG
+from byzmesh.core.stopwatch import Stopwatch
+from byzmesh.runlog.records.counters import Counters
 
 BEAT_SECONDS = 1.0
 
 
 class ZmqTransport(Transport):
-    def __init__(self, config: AgentConfig, model: Tensor, secrets: Secrets) -> None:
-        super().__init__(config, model)
-        network = config.network
+    """Waits for each source as long as the failure detector says, and never for a receiver."""
+
+    def __init__(self, config: TransportConfig, counters: Counters, secrets: Secrets) -> None:
+        super().__init__(config, counters)
+        network, size = config.network, config.size
         beat = min(BEAT_SECONDS * network.slowdown, (network.round_timeout or math.inf) / 5)
         self._tick = beat / 5
         self._watch = Stopwatch(longest_tick=2 * self._tick)
-        transit = max((shape.longest(self.size) for shape in network.shapes), default=0.0)
+        transit = max((shape.longest(size) for shape in network.shapes), default=0.0)
         timeouts = TimeoutPolicy(
-            network.round_timeout, transit, self.size * len(self.sources), config.attacker is not None, network.slowdown
+            network.round_timeout, transit, size * len(self.sources), config.trusting, network.slowdown
         )
         self._detector = FailureDetector(config.sources, timeouts)
-        self._headers = wire.Headers(config.run, config.id)
         self._waiting = self._had_gap = self._deserted = False
-        self._first = config.first_round
-        self._computing_since = time.monotonic()
         self._context: auth.Context = zmq.Context()
         self._context.max_sockets = 1023 + 2 * len(config.peers)
         self._context.linger = 0
-        largest = 1 + wire.MAX_HEADER + self.size + wire.EXCESS
-        self._socket = auth.listen(self._context, config, secrets, largest, self._count_refusal)
+        self._socket = auth.listen(self._context, config, secrets, 1 + wire.MAX_HEADER + size + wire.EXCESS, counters)
         self._socket.rcvtimeo = max(1, int(1000 * self._tick))
-        self._receiver = Receiver(config, self._socket, self.size, self._detector, self._watch, self._reject)
-        self._entered()
-        beats = config.attacker is None or Traits.of(ATTACKS.of(config.attacker.attack)).beats
-        self._sender = Sender(self._connections(secrets), self._beat, beat if beats else None, network.slowdown)
-        self._raw = RawWire(config, secrets, self._context, self._sender, self._count_raw)
+        self._receiver = Receiver(config, self._socket, self._detector, self._watch, counters)
+        self._sender = Sender(self._connections(secrets), self._beat, beat if config.beats else None, network.slowdown)
+        self._raw = RawWire(config, secrets, self._context, self._sender, counters)
 
     def open(self, k: int, rejoins: bool = False) -> None:
         self._first, self._waiting, self._had_gap = k, True, rejoins
@@ -67,21 +65,23 @@ class ZmqTransport(Transport):
                 self._had_gap = True
         self._waiting, self._computing_since = False, time.monotonic()
 
-    def skip(self, k: int, to: int) -> None:
+    def skip(self, k: int, to: int, size: int) -> None:
         self._sender.skip(k, to)
 
     def catch_up(self, k: int) -> int:
         self.turn(k)
         # Nobody goes on without an honest agent that never stalled, so it believes no one who says so.
-        if self._detector.highest <= k or not (self._had_gap or self.config.attacker):
+        if self._detector.highest <= k or not (self._had_gap or self.config.trusting):
             return k
         reported = max(k, self._detector.reported_round(self.phase.weights, self.phase.tolerance))
+        if reported > k:
+            LOG.info("Catching up from round %d to round %d.", k, reported)
         self._receiver.forget_before(reported)
         self.counters.skipped += reported - k
         return reported
 
-    def wire(self, to: int) -> Wire:
-        return self._raw.towards(to)
+    def wire(self, to: int, pack: Callable[[Tensor], bytes]) -> Wire:
+        return VictimWire(self._raw, to, pack)
 
     def longest_wait(self) -> float:
         return self._detector.timeouts.waiting
@@ -93,30 +93,28 @@ class ZmqTransport(Transport):
         self._sender.close(lambda m: m not in peers or not peers[m].given_up, self._detector.timeouts.silent)
         self._context.term()
 
-    def _entered(self) -> None:
-        self._receiver.deliver_to(self.rows)
+    def _enter(self, index: int) -> None:
+        super()._enter(index)
         self._idle = {peer.id for peer in self.config.peers}.difference(self.receivers)
 
-    def _deliver(self, k: int, model: Vector | None, receivers: Sequence[int]) -> None:
-        if model is None:
-            self._sender.post(k, wire.encode(self.config.run, self.config.id, k, wire.LOST), receivers)
-        else:
-            self._sender.post(k, wire.joined(self._headers.of(k), model), receivers)
+    def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
+        content = (wire.LOST, b"") if payload is None else (wire.MESSAGE, payload)
+        self._sender.post(k, wire.encode(self.config.run, self.config.id, k, *content), receivers)
 
-    def _collect(self, k: int) -> tuple[set[int], set[int]]:
+    def _collect(self, k: int) -> tuple[dict[int, Payload], set[int]]:
         receiver, timeouts = self._receiver, self._detector.timeouts
         timeouts.computed(time.monotonic() - self._computing_since - self._raw.end_round())
         self._waiting = True
         if self._idle:
             self._sender.pass_over(k, self._idle)
-        receiver.begin(k)
-        if self.config.attacker:
-            self._await_a_victim(k)
+        receiver.begin(k, self.sources)
+        if self.config.trusting:
+            self._await_a_neighbour(k)
         if len(receiver.awaited) < len(receiver.pending):
             receiver.skim(k)
         began = self._watch.resume()
         while awaited := len(receiver.awaited):
-            receiver.read_round(k)
+            receiver.read(k)
             if len(receiver.awaited) >= awaited and self._watch.ticked(self._tick / 2):
                 believed = quorum(self.phase.tolerance, len(self.phase.weights))
                 receiver.awaited -= self._detector.expire(
@@ -124,12 +122,12 @@ class ZmqTransport(Transport):
                 )
         self._had_gap |= (now := time.monotonic()) - self._computing_since > timeouts.silent / 2
         self._waiting, self._computing_since = False, now
-        return receiver.end()
+        return receiver.end(k)
 
-    def _await_a_victim(self, k: int) -> None:
-        """With nobody to wait for, an attacker would use up its rounds while its victims are only paused."""
-        victims, began = [self._detector.peers[m] for m in self.phase.weights], self._watch.resume()
-        while victims and all(victim.given_up for victim in victims) and not self._deserted:
+    def _await_a_neighbour(self, k: int) -> None:
+        """With nobody to wait for, this agent would use up its rounds while its neighbours are only paused."""
+        neighbours, began = [self._detector.peers[m] for m in self.phase.weights], self._watch.resume()
+        while neighbours and all(peer.given_up for peer in neighbours) and not self._deserted:
             self._receiver.read(k)
             self._deserted = self._watch.tick() - began > self.config.network.start_timeout
 
@@ -148,14 +146,5 @@ class ZmqTransport(Transport):
             connections[peer.id] = Connection(socket, 2 if peer.id in lasting else config.network.max_drift + 1, shaped)
         return connections
 
-    def _beat(self, next_round: int) -> bytes:
+    def _beat(self, next_round: int) -> bytes | memoryview:
         return wire.encode(self.config.run, self.config.id, next_round, wire.WAITING if self._waiting else wire.BUSY)
-
-    def _reject(self, sender: int, reason: str, k: int) -> None:
-        self.counters.reject(sender, reason, k)
-
-    def _count_raw(self, size: int) -> None:
-        self.counters.bytes_sent += size
-
-    def _count_refusal(self) -> None:
-        self.counters.refused_logins += 1

@@ -14,15 +14,11 @@ from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from attacks.context import timing
 from byzmesh.core.errors import BadInput, unknown
 from byzmesh.core.plugins import store
-from byzmesh.core.plugins.registry import ATTACKS, DATASETS, TOPOLOGIES, Choice, Registry, canonical
-from byzmesh.core.plugins.signatures import annotation
-from byzmesh.data.datasets import standardization
+from byzmesh.core.plugins.registry import Choice, Registry, canonical
+from byzmesh.core.plugins.signatures import keywords
 
-TAKE_FILES = (TOPOLOGIES, DATASETS)
-COMMON: dict[Registry, Callable[..., None]] = {DATASETS: standardization, ATTACKS: timing}
 _PLUGIN = re.compile(r"(.+?\.py(?::[^\W\d]\w*)?)(?:[:,](.*=.*))?")
 
 
@@ -79,7 +75,7 @@ def as_text(spec: object) -> object:
 
 def is_path(registry: Registry, name: str) -> bool:
     """Whether it names a file of edges or of data."""
-    if registry not in TAKE_FILES or canonical(name) in registry.functions or registry.is_plugin(name):
+    if not registry.reader_of or canonical(name) in registry.functions or registry.is_plugin(name):
         return False
     return "/" in name or "." in name or _is_file(registry, name)
 
@@ -99,23 +95,20 @@ def moved(registry: Registry, text: str, move: Callable[[str], object]) -> str:
     return f"{text[:start]}{move(file)}{text[start + len(file) :]}"
 
 
-def with_option(choice: Choice, key: str, value: Any) -> Choice:
-    return replace(choice, options={**choice.options, key: value})
+def with_options(choice: Choice, /, **changes: Any) -> Choice:
+    """The same component, with these options changed."""
+    return replace(choice, options=choice.options | changes)
 
 
 def options(registry: Registry, choice: Choice) -> dict[str, inspect.Parameter]:
-    """A component's keyword-only parameters, with their annotations evaluated."""
-    if not is_path(registry, choice.name):
-        own = keywords(registry.function(registry.parts(choice.name)[1], choice.code))
-    elif registry is DATASETS:
-        from byzmesh.data.datasets.loading import reader_of
-
-        own = keywords(reader_of(Path(choice.name)))
+    """Every option that a component takes."""
+    if registry.reader_of and is_path(registry, choice.name):
+        own = keywords(registry.reader_of(Path(choice.name)))
     else:
-        own = {}
-    if clash := own.keys() & set(registry.common):
+        own = keywords(registry.function(registry.parts(choice.name)[1], choice.code))
+    if clash := own.keys() & (common := keywords(registry.common)):
         raise BadInput(f"Every {registry.kind} has the option {min(clash)}. Rename that parameter of {choice.name}.")
-    return own | (keywords(COMMON[registry]) if registry in COMMON else {})
+    return own | common
 
 
 def number(value: Any) -> Any:
@@ -132,12 +125,6 @@ def expectation(errors: typing.Iterable[Mapping[str, Any]]) -> str:
     """pydantic's complaints about one value, as the end of a sentence."""
     wanted = [re.sub(r"^Input should be |, (unable to|got a).*", "", error["msg"]) for error in errors]
     return f"make it {' or '.join(dict.fromkeys(wanted))}."
-
-
-@lru_cache(maxsize=256)
-def keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    found = [p for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY]
-    return {parameter.name: parameter.replace(annotation=annotation(function, parameter)) for parameter in found}
 
 
 def _typed(parameter: inspect.Parameter, text: str) -> Any:
@@ -167,6 +154,6 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def _is_file(registry: Registry, text: str) -> bool:
     try:
-        return registry in TAKE_FILES and Path(text).is_file()
+        return registry.reader_of is not None and Path(text).is_file()
     except (OSError, ValueError):
         return False

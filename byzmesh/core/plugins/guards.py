@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from byzmesh.core.errors import BadInput, PluginFailed
 from byzmesh.core.packages import PACKAGES, ROOT
@@ -31,6 +32,11 @@ def blamed(kind: str, name: str, refusing: bool = False, advice: str = "") -> It
         lines = "".join([*traceback.format_list(own), *traceback.format_exception_only(error)]).rstrip()
         message = f"The {kind} {name} raised {type(error).__name__}. {advice}".rstrip() + f"\n{lines}"
         raise (BadInput if refusing else PluginFailed)(message) from error
+
+
+def seed_from(rng: Any) -> int:
+    """A seed that follows from a stream, and takes no draw from it."""
+    return int(rng.spawn(1)[0].integers(2**63))
 
 
 def seed_globals(seed: int) -> None:

@@ -6,16 +6,19 @@ import importlib
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from byzmesh.core.errors import unknown
 from byzmesh.core.plugins import store
+from byzmesh.core.plugins.calling import Contract, Function, adapted
+from byzmesh.core.plugins.guards import blamed
+from byzmesh.core.plugins.loading import load
+from byzmesh.core.plugins.signatures import keywords
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
-
-Function = Callable[..., Any]
 
 
 def canonical(name: str) -> str:
@@ -37,17 +40,24 @@ class Choice:
         return f"{self.name}:{','.join(given)}" if given else self.name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Registry:
+    """The components of one kind: the built-in ones in `package`, installed ones, and the user's own."""
+
     kind: str
     package: str
+    contract: Contract | None = None
+    """None if there are no plug-ins of this kind."""
     steps: Registry | None = None
-    """What may come before a component, as in `nnm+tm`."""
-    common: tuple[str, ...] = ()
-    """Options that every component of this kind takes, and that its function never sees."""
+    """What may come before a component, as in `nnm+tm`. Each takes a component, and returns one that does both."""
+    common: Function = lambda: None
+    """Its keywords are options that every component of this kind takes, and that the component never sees."""
+    reader_of: Callable[[Path], Function] | None = None
+    """For kinds that may come from a file: the function that reads it, whose keywords are that file's options."""
 
     @property
     def plural(self) -> str:
+        """As in `launch list` and in the entry-point group."""
         return self.kind.replace("topology", "topologie") + "s"
 
     @cached_property
@@ -77,42 +87,44 @@ class Registry:
         return steps, name.strip()
 
     def is_plugin(self, name: str) -> bool:
+        """Whether the name means code of the user's or of another package."""
         name = self.parts(name)[1]
         return name not in self.functions and (store.names_code(name) or canonical(name) in self.installed)
 
     def function(self, name: str, code: str = "", fresh: bool = False) -> Function:
+        """The component of that name, with its steps. A plug-in's file is run anew only if `fresh`."""
         steps, base = self.parts(name)
         if base in self.functions:
             function = self.functions[base]
         elif self.is_plugin(base):
-            from byzmesh.core.plugins.adapters import plugin
-
-            function = plugin(self.kind, base, code, self.installed.get(base), fresh)
+            code = "" if base in self.installed else code or store.pin(base)
+            function = (_plugin.__wrapped__ if fresh else _plugin)(self, base, code)
         elif self.steps and "+" in base:
             raise unknown("step", base.partition("+")[0], self.steps.functions, f" before the {self.kind}")
         else:
             raise unknown(self.kind, base, [*self.functions, *self.installed])
-        if not (self.steps and steps):
-            return function
-        from byzmesh.rules.steps import before
-
-        return reduce(lambda rule, step: before(step, rule), map(self.steps.function, reversed(steps)), function)
+        for step in reversed(steps):
+            assert self.steps
+            function = self.steps.function(step)(function)
+        return function
 
     def of(self, choice: Choice) -> Function:
+        """The function that was chosen, for reading what it declares."""
         return self.function(choice.name, choice.code)
 
     def bind(self, choice: Choice) -> Function:
-        """Each agent gets its own copy of a plug-in's globals, as it would in its own process."""
-        function = self.function(choice.name, choice.code, fresh=self.kind in ("rule", "attack"))
-        return partial(function, **{key: value for key, value in choice.options.items() if key not in self.common})
+        """The function that was chosen, with its options."""
+        function = self.function(choice.name, choice.code, fresh=bool(self.contract and self.contract.in_rounds))
+        return partial(function, **self.own_options(choice))
+
+    def own_options(self, choice: Choice) -> dict[str, Any]:
+        """Those of a choice's options that are not common to all components of the kind."""
+        return {key: value for key, value in choice.options.items() if key not in keywords(self.common)}
 
 
-TOPOLOGIES = Registry("topology", "topologies.families")
-STEPS = Registry("step", "byzmesh.rules.steps")
-RULES = Registry("rule", "byzmesh.rules", steps=STEPS)
-ATTACKS = Registry("attack", "attacks", common=("start",))
-DATASETS = Registry("dataset", "byzmesh.data.datasets", common=("mean", "std"))
-PARTITIONS = Registry("partition", "byzmesh.data.partitions")
-MODELS = Registry("model", "byzmesh.learning.models")
-SCHEDULES = Registry("schedule", "byzmesh.learning.schedules")
-REGISTRIES = (TOPOLOGIES, RULES, ATTACKS, DATASETS, PARTITIONS, MODELS, SCHEDULES)
+@lru_cache(maxsize=32)
+def _plugin(registry: Registry, name: str, code: str) -> Function:
+    assert registry.contract
+    with blamed(registry.kind, name, refusing=True):
+        thing = load(registry.kind, name, code) if code else registry.installed[name].load()
+    return adapted(registry.kind, name, thing, registry.contract)

@@ -6,6 +6,7 @@ import inspect
 import typing
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +16,9 @@ from byzmesh.core.errors import BadInput
 _SYNONYMS = {"num_classes": "classes", "n_classes": "classes"}
 
 
-def fit(function: Any, offered: Sequence[str], who: str) -> tuple[Callable[..., Any], list[Parameter]]:
+def fit(
+    function: Any, offered: Sequence[str], who: str, aliases: dict[str, str]
+) -> tuple[Callable[..., Any], list[Parameter]]:
     """A function that takes all the `offered` arguments and passes on those that are wanted; and its options."""
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -24,10 +27,11 @@ def fit(function: Any, offered: Sequence[str], who: str) -> tuple[Callable[..., 
     unnamed: list[int] = []
     named: dict[str, int] = {}
     options = []
-    claimed = {_SYNONYMS.get(parameter.name, parameter.name) for parameter in parameters}
+    synonyms = _SYNONYMS | aliases
+    claimed = {synonyms.get(parameter.name, parameter.name) for parameter in parameters}
     free = (place for place, name in enumerate(offered) if name not in claimed)
     for parameter in parameters:
-        name = _SYNONYMS.get(parameter.name, parameter.name)
+        name = synonyms.get(parameter.name, parameter.name)
         if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
             continue
         optional = parameter.default is not Parameter.empty or parameter.kind is Parameter.KEYWORD_ONLY
@@ -55,3 +59,10 @@ def annotation(function: Any, parameter: Parameter) -> Any:
         holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
         return typing.get_type_hints(holder, getattr(owner, "__globals__", {}), include_extras=True)["it"]
     return Any
+
+
+@lru_cache(maxsize=256)
+def keywords(function: Callable[..., Any]) -> dict[str, Parameter]:
+    """A function's keyword-only parameters, with their annotations evaluated."""
+    found = [p for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    return {parameter.name: parameter.replace(annotation=annotation(function, parameter)) for parameter in found}

@@ -17,7 +17,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from byzmesh.core.errors import BadInput, user_path
-from byzmesh.core.folders import names_in
 
 FOLDER = "plugins"
 MAX_BYTES = 2**20
@@ -93,7 +92,7 @@ def save(codes: Iterable[str], folder: Path) -> None:
 def adopt(found: Path | Mapping[str, bytes]) -> None:
     """Make the code in a folder available. None of it is run until a component is needed."""
     if isinstance(found, Path):
-        paths = [found / name for name in names_in(found) if _STORED.fullmatch(name)]
+        paths = [path for path in found.glob("*") if _STORED.fullmatch(path.name)]
         _codes.update({path.name: path for path in paths if not isinstance(_codes.get(path.name), bytes)})
     else:
         _codes.update(found)

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from byzmesh.core.plugins.registry import DATASETS, Choice
+from byzmesh.core.plugins.registry import Choice
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Source
-from byzmesh.data.readers.cifar import read_cifar
-from byzmesh.data.readers.labelled_table import load_csv
-from byzmesh.data.readers.npz import load_npz
+from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.data.readers.formats import reader_of
 
 _kept: dict[tuple[str, Path | None], Dataset] = {}
 
 
 def load_dataset(choice: Choice, source: Source, split: str, seed: int) -> Dataset:
     dataset = _kept.get((str(_unscaled(choice)), source.folder)) or _read(_unscaled(choice), replace(source, seed=seed))
-    dataset = replace(dataset, **{key: value for key, value in choice.options.items() if key in DATASETS.common})
+    dataset = replace(
+        dataset, **{key: choice.options[key] for key in choice.options.keys() - DATASETS.own_options(choice)}
+    )
     return dataset.reshuffled(stream(seed, "split")) if split == "reshuffled" else dataset
 
 
@@ -29,15 +29,8 @@ def keep_loaded(choice: Choice, source: Source) -> None:
         _kept[key] = _read(_unscaled(choice), source)
 
 
-def reader_of(path: Path) -> Callable[..., Dataset]:
-    name = path.name.lower()
-    if name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt", ".data")):
-        return load_csv
-    return read_cifar if path.is_dir() or name.endswith((".tar", ".tar.gz", ".tgz")) else load_npz
-
-
 def _unscaled(choice: Choice) -> Choice:
-    return replace(choice, options={key: value for key, value in choice.options.items() if key not in DATASETS.common})
+    return replace(choice, options=DATASETS.own_options(choice))
 
 
 def _read(choice: Choice, source: Source) -> Dataset:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from byzmesh.core.arrays import as_array
+from byzmesh.learning.tasks.classification import log_probabilities
 
 
 class Softmax(nn.Linear):
@@ -52,9 +53,7 @@ class SoftmaxGradient:
 
     def loss(self, model: Tensor, x: NDArray[np.float32], y: NDArray[np.int64]) -> float:
         weight, bias = _views(model, len(self._bias))
-        logits = x.reshape(len(x), -1) @ weight.T + bias
-        logits -= logits.max(axis=1, keepdims=True)
-        return float((np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(y)), y]).mean())
+        return -float(log_probabilities(x.reshape(len(x), -1) @ weight.T + bias)[np.arange(len(y)), y].mean())
 
 
 def _views(vector: Tensor, classes: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

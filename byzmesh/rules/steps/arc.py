@@ -1,14 +1,10 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from byzmesh.core.arrays import Tensor
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, clipping, distances, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.rules.steps import step
 
 
+@step
 @Degree(2, 0, "may leave an attacker unclipped")
 def arc(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
     """Adaptive robust clipping: clip each x_m − x to the (j + 1)-th largest distance, j = ⌊2b(n − b)/n⌋.

@@ -1,15 +1,10 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from byzmesh.core.arrays import as_array, namespace
+from byzmesh.core.arrays import Tensor, as_array, as_tensor, chunks, namespace, new_like, scratch
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, squared_distances, tame_statistics
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.rules.steps import step
 
 
+@step
 @Degree(2, 0, "mixes attackers in")
 def nnm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
     """Nearest-neighbour mixing: each model, the own too, becomes the mean of the d + 1 − b nearest to it.
@@ -23,12 +18,12 @@ def nnm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
     np.fill_diagonal(apart, -1)
     count, matrix = max(1, len(apart) - ctx.b), np.zeros_like(apart)
     np.put_along_axis(matrix, apart.argsort(axis=1, kind="stable")[:, :count], 1 / count, axis=1)
-    x, rows, mixed, scratch = as_array(own), as_array(inbox), as_array(ctx.stand_in), ctx.arrays[1]
-    xp = namespace(x)
-    shares = xp.asarray(matrix, dtype=x.dtype, device=x.device)
-    for part in ctx.chunks:
-        old = scratch[: len(matrix), : part.stop - part.start]
+    x, rows = as_array(own), as_array(inbox)
+    mixed, space = new_like(x), scratch(x, len(matrix))
+    shares = namespace(x).asarray(matrix, dtype=x.dtype, device=x.device)
+    for part in chunks(x, ctx.size):
+        old = space[:, : part.stop - part.start]
         old[0], old[1:] = x[part], rows[:, part]
         new = shares @ old
         mixed[part], rows[:, part] = new[0], new[1:]
-    return ctx.stand_in, matrix
+    return as_tensor(mixed), matrix

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from byzmesh.core.arrays import as_array, as_tensor
 from byzmesh.core.files import Arrays
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.modules.linear import Softmax
+from byzmesh.learning.tasks import classification
 from byzmesh.runlog.records.metrics import Evaluation, finite
 from byzmesh.runlog.records.plan import Plan
 from byzmesh.runlog.records.samples import RunSamples
@@ -79,9 +79,9 @@ class Evaluator:
         right = torch.zeros(len(models))
         for y, logits in zip(labels.split(BATCH), self._logits(models, samples), strict=True):
             targets = y[:, None].expand(-1, len(models))
-            losses = cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
+            losses = classification.loss(logits.flatten(0, 1), targets.flatten(), per_sample=True)
             sums.index_add_(0, y, losses.view(len(y), -1).double())
-            right += (logits.argmax(dim=2) == targets).sum(dim=0)
+            right += classification.correct(logits, targets).sum(dim=0)
         losses, counts = sums.sum(dim=0) / len(samples), np.bincount(samples.y, minlength=classes)
         return [
             Score(loss, hits / len(samples) if math.isfinite(loss) else math.nan, by_class / counts)

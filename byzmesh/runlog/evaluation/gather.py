@@ -14,7 +14,8 @@ import torch
 from byzmesh.core.devices import pick_device
 from byzmesh.core.files import Arrays, read_arrays, replacing, write_record, write_text
 from byzmesh.core.libc import schedule_as
-from byzmesh.learning.flat import FlatModel, numerics
+from byzmesh.learning.flat import FlatModel
+from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.evaluation.evaluator import Evaluator, average
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.journals import Journals
@@ -74,9 +75,9 @@ class Gatherer:
 
     def prune(self) -> None:
         """Delete the snapshots of cached rounds, except for the newest few."""
-        if (keep := self.plan.settings["keep_snapshots"]) == "all":
+        if (keep := self.plan.settings.keep_snapshots) == "all":
             return
-        older = {k for k in self.folder.gathered.rounds()[: -int(keep)] if self.journals.is_final(k)}
+        older = {k for k in self.folder.gathered.rounds()[:-keep] if self.journals.is_final(k)}
         stored = older & {k for n in self.plan.honest for k in self.folder.agent_dir(n).snapshots.rounds()}
         wanted = self.journals.evaluable()
         # A round that lacks a snapshot, perhaps in the middle of a copy, may still be evaluated again.
@@ -87,18 +88,16 @@ class Gatherer:
 
     def _show_on_tensorboard(self) -> None:
         """Only ever later rounds, since TensorBoard joins points as they come. The rest follow at the end."""
-        newest = max(self.folder.gathered.rounds(), default=-1) if self.plan.settings.get("tensorboard") else -1
+        newest = max(self.folder.gathered.rounds(), default=-1) if self.plan.settings.tensorboard else -1
         if newest > self._shown and (evaluation := cached(self.folder, newest)):
             self._shown = newest
             append(self.folder.tensorboard, [{"round": newest, **evaluation.average}])
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        device = pick_device(self.plan.settings["eval_device"]) if torch.cuda.is_available() else "cpu"
+        device = pick_device(self.plan.settings.eval_device) if torch.cuda.is_available() else "cpu"
         samples = run_samples(self.folder, self.plan, self._data_dir)
-        instruments = (
-            Instruments(self.folder, self.plan, samples, device) if self.plan.settings["diagnostics"] else None
-        )
+        instruments = Instruments(self.folder, self.plan, samples, device) if self.plan.settings.diagnostics else None
         return Evaluator(self.plan, samples, device, instruments)
 
     def _gather(self, k: int, covers: dict[int, int]) -> None:
@@ -110,7 +109,7 @@ class Gatherer:
             return
         covers = {n: covers[n] for n in models}
         if not (before and before.covers == covers):
-            with numerics(1, self.plan.settings["deterministic"]):
+            with numerics(1, self.plan.settings.deterministic):
                 write_record(self.folder.gathered.at(k), self._evaluator.evaluate(k, covers, models))
 
     def _snapshots(self, k: int, agents: list[int]) -> dict[int, Arrays]:

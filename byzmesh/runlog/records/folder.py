@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.runtime.config import AgentDir, Series
+from byzmesh.core.compat import upgraded_plan
 from byzmesh.core.errors import BadInput, user_path
 from byzmesh.core.files import Arrays, read_arrays, read_record, write_arrays
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Indices
+from byzmesh.runlog.records.agent_dir import AgentDir, Series
 from byzmesh.runlog.records.plan import Plan
 
 
@@ -64,7 +65,7 @@ class RunFolder:
         if not self.plan.is_file():
             raise BadInput(f"{self.path} holds no run: it has no plan.json. Name the folder that a run wrote.")
         store.adopt(self.plugins)
-        return read_record(self.plan, Plan)
+        return read_record(self.plan, Plan, upgraded_plan)
 
     def write_shards(self, shards: list[Indices], held_out: Indices) -> None:
         named = {str(n): shard for n, shard in enumerate(shards)} | {"validation": held_out}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent.runtime.journal import parse
 from byzmesh.core.files import check_format, is_locked
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
@@ -27,6 +27,10 @@ class AgentStatus:
     changes: int = 0
     """How often `snapshots` has changed."""
     counters: dict[str, Any] = field(default_factory=dict)
+    logged: dict[int, dict[str, float]] = field(default_factory=dict)
+    """By evaluated round: the means of what its components logged since the one before."""
+    non_finite: dict[str, tuple[int, float]] = field(default_factory=dict)
+    """As in its `Logbook`."""
     ms_per_round: float | None = None
     end: dict[str, Any] = field(default_factory=dict)
 
@@ -55,12 +59,16 @@ class AgentStatus:
     def _apply(self, record: dict[str, Any]) -> None:
         event = record["event"]
         self.round = record.get("round", self.round)
-        self.counters = record.get("tally", self.counters)
+        if "tally" in record:
+            self.counters, self.non_finite = record["tally"], record.get("non_finite", {})
+        if "logged" in record:
+            self.logged[self.round] = record["logged"]
         self.ms_per_round = record.get("ms_per_round") or self.ms_per_round
         if event in ("start", "rewind"):
             self.pid, self.ready, self.end = record.get("pid"), False, {}
         if event == "rewind":
             self.snapshots = {k: crc for k, crc in self.snapshots.items() if k <= self.round}
+            self.logged = {k: means for k, means in self.logged.items() if k <= self.round}
             self.changes += 1
         elif event == "ready":
             self.ready = True
@@ -106,3 +114,16 @@ class Journals:
         rounds = self._rounds
         settled = self.plan.rounds if self.finished() else self.front() - self.plan.max_drift - 1
         return {k: rounds[k] for k in sorted(rounds) if k <= settled or len(rounds[k]) == len(self.honest)}
+
+
+def parse(lines: bytes) -> list[dict[str, Any]]:
+    """The records in a stretch of journal, passing over torn lines."""
+    records = []
+    for line in lines.splitlines():
+        try:
+            record = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(record, dict) and "event" in record:
+            records.append(record)
+    return records

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import with_config
 
+from byzmesh.algorithms.messages import Profile
 from byzmesh.core.files import STORED
 from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.settings import Settings
 from byzmesh.data.dataset import Task
 
 Edges = list[tuple[int, int]]
@@ -74,9 +76,9 @@ class Rewiring:
 @with_config(STORED)
 @dataclass(frozen=True)
 class Plan:
-    """Seats, edges and λ are those of the first graph."""
+    """The agents' weights, the edges and λ are those of the first graph."""
 
-    settings: dict[str, Any]
+    settings: Settings
     """Every setting of the experiment, with the derived ones filled in."""
     data: Data
     model: Choice
@@ -87,8 +89,11 @@ class Plan:
     max_drift: int
     """The most rounds by which two agents can drift apart."""
     warnings: list[str]
-    rule: Choice | None = None
-    """None in plans from before there were plug-ins."""
+    rule: Choice
+    fault_tolerant: bool
+    """Its transport lets agents go on when others die."""
+    algorithm: Choice = field(default_factory=lambda: Choice("dsgd"))
+    profile: Profile = field(default_factory=Profile)
     derived: list[str] = field(default_factory=list)
     """The settings that were not given."""
     rewiring: Rewiring | None = None
@@ -96,6 +101,10 @@ class Plan:
     """The agents' names in the graph file, where those are not their ids."""
     codes: list[str] = field(default_factory=list)
     """The code of every plug-in, as it is named in the run's plugins folder."""
+
+    def with_settings(self, **changes: Any) -> Plan:
+        """A copy in which these settings differ. Nothing is checked, or drawn again."""
+        return replace(self, settings=self.settings.model_copy(update=changes))
 
     def edges_at(self, k: int) -> Edges:
         return self.rewiring.graphs[max(0, k) // self.rewiring.every] if self.rewiring else self.edges
@@ -118,17 +127,17 @@ class Plan:
 
     @property
     def rounds(self) -> int:
-        return int(self.settings["rounds"])
+        return self.settings.rounds
 
     @property
     def seed(self) -> int:
-        return int(self.settings["seed"])
+        return self.settings.seed
 
     @property
     def evaluates_lightly(self) -> bool:
         """Then evaluating can yield to the agents. Heavy evaluations would starve, and snapshots fill the disk."""
-        return self.model.name == "softmax" and self.settings["keep_snapshots"] == "all"
+        return self.model.name == "softmax" and self.settings.keep_snapshots == "all"
 
     @property
     def cooperates(self) -> bool:
-        return bool(self.settings["rule"] != "none")
+        return self.settings.rule != "none"

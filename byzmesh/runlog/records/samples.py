@@ -25,7 +25,7 @@ class RunSamples:
 
 def run_samples(folder: RunFolder, plan: Plan, data_dir: Path | None = None) -> RunSamples:
     """What to evaluate on: everything, or one seeded choice of `--eval-samples` from each set."""
-    samples, most = _all_samples(folder, plan, data_dir), plan.settings["eval_samples"]
+    samples, most = _all_samples(folder, plan, data_dir), plan.settings.eval_samples
 
     def some(part: Samples, *keys: int) -> Samples:
         if not most or len(part) <= most:

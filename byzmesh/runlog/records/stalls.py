@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from agent.transport.failures import Stopwatch
+from byzmesh.core.stopwatch import Stopwatch
 from byzmesh.runlog.records.journals import Journals
 
 STALE_SECONDS = 10.0
@@ -25,10 +25,10 @@ class StallDetector:
         untouched = self._touched.since([_modified(status.path) for status in statuses], now)
         unwritten = self._grown.since([status.offset for status in statuses], now)
         if not (finished := self._journals.finished()):
-            return untouched > max(STALE_SECONDS, float(settings["start_timeout"]))
+            return untouched > max(STALE_SECONDS, settings.start_timeout)
         # Others have finished, so these are stragglers: stopped, or alive and stuck.
         patience = max(float(status.end.get("patience", 0)) for status in finished)
-        stale = max(STALE_SECONDS, 2 * float(settings["round_timeout"] or 0))
+        stale = max(STALE_SECONDS, 2 * (settings.round_timeout or 0))
         return untouched > stale or unwritten > stale + 2 * patience
 
 

@@ -12,6 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from byzmesh.core.settings import Settings
 from byzmesh.runlog.records.metrics import METRICS, show
 from byzmesh.runlog.reports import study_charts
 from byzmesh.runlog.reports.charts import STYLE, as_url, percent, quiet_fonts, widen
@@ -28,13 +29,14 @@ class Comparison:
         root = os.path.commonpath(list(runs))
         self.runs = {os.path.relpath(path, root): outputs for path, outputs in runs.items()}
         plans = [outputs.plan for outputs in runs.values()]
-        # A setting that an older run lacks did not exist yet, so it is no difference.
-        shared = [key for key in plans[0].settings if key != "data_dir" and all(key in plan.settings for plan in plans)]
-        self.differing = [key for key in shared if len({json.dumps(plan.settings[key]) for plan in plans}) > 1]
+        self._settings = {name: run.plan.settings.model_dump(mode="json") for name, run in self.runs.items()}
+        values = {key: [each[key] for each in self._settings.values()] for key in Settings.model_fields}
+        self.differing = [key for key in values if key != "data_dir" and len(set(map(json.dumps, values[key]))) > 1]
         self._given = [
             key
             for key in self.differing
-            if key == "rule" or not all(key in plan.derived or not plan.settings[key] for plan in plans)
+            if key == "rule"
+            or any(value and key not in plan.derived for value, plan in zip(values[key], plans, strict=True))
         ]
         self.notes = [
             f"{name} is {status}." for name, run in self.runs.items() if (status := run.summary["status"]) != "finished"
@@ -53,7 +55,7 @@ class Comparison:
 
     def page(self) -> str:
         settings = [
-            {"setting": key} | {name: _text(run.plan.settings[key]) for name, run in self.runs.items()}
+            {"setting": key} | {name: _text(each[key]) for name, each in self._settings.items()}
             for key in self.differing
         ]
         with matplotlib.rc_context(STYLE), quiet_fonts():
@@ -68,8 +70,7 @@ class Comparison:
         return page(f"{len(self.runs)} runs compared", [], parts, self.notes)
 
     def _label(self, name: str) -> str:
-        settings = self.runs[name].plan.settings
-        told = ", ".join(f"{key} {_text(settings[key])}" for key in self._given)
+        told = ", ".join(f"{key} {_text(self._settings[name][key])}" for key in self._given)
         return f"{name} ({told})" if 0 < len(self._given) <= MOST_IN_A_NAME else name
 
     def _curves(self) -> Figure:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import jinja2
 import matplotlib
 
 from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS, VALIDATION, show
 from byzmesh.runlog.reports import charts, graph_charts
 from byzmesh.runlog.results import describe
+from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.theory.theorems import QUANTITIES, TERMS
-
-if TYPE_CHECKING:
-    from byzmesh.runlog.results.outputs import Outputs
 
 CURVES = {
     "Loss of the average honest model, on the honest agents' shards and on the test set.": ("train_loss", "test_loss"),
@@ -92,6 +88,9 @@ def _curves(outputs: Outputs) -> dict[str, str]:
     if not outputs.metrics:
         return {}
     wanted = CURVES | (THEORY_CURVES if outputs.summary["diagnostics"] else {})
+    wanted |= {
+        f"{name}: its mean over the rounds and agents that logged it.": (name,) for name in outputs.logged.columns
+    }
     average = {caption: charts.curves(outputs.metrics, names) for caption, names in wanted.items()}
     if outputs.plan.cooperates:
         return average

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from byzmesh.core.settings import Settings
 from byzmesh.runlog.records.plan import Plan
 
 
@@ -18,20 +19,22 @@ def setup(plan: Plan) -> dict[str, str]:
     settings, agents = plan.settings, plan.agents
     honest = [agents[n] for n in plan.honest]
     degrees = span([len(agent.weights) for agent in honest])
-    topology = settings["topology"] + (f" (p = {settings['p']})" if settings["topology"] == "er" else "")
-    partition = settings["partition"] + (f" (β = {settings['beta']:g})" if "dirichlet" in settings["partition"] else "")
+    topology = settings.topology + (f" (p = {settings.p})" if settings.topology == "er" else "")
+    partition = settings.partition + (f" (β = {settings.beta:g})" if "dirichlet" in settings.partition else "")
+    rule = f"{settings.rule}, tolerance b = {span([agent.tolerance for agent in honest])}"
     named = plan.names and not all(name.isdigit() for name in plan.names)
     return {
         "graph": f"{topology}, {len(agents)} agents, {len(plan.edges)} edges, honest degree {degrees}, "
         f"λ = {plan.spectral_gap:.3f}" + (f"; redrawn every {plan.rewiring.every:,} round(s)" if plan.rewiring else ""),
         **({"names": listing(f"{n} is {name}" for n, name in enumerate(plan.names))} if named else {}),
         "attackers": _attackers(plan),
-        "rule": f"{settings['rule']}, tolerance b = {span([agent.tolerance for agent in honest])}",
-        "data": f"{plan.data.name}, {settings['split']} split, {partition}, "
+        "algorithm": f"{settings.algorithm}, sending {', '.join(field.name for field in plan.profile.fields)}",
+        "rule": rule if plan.profile.aggregates else "not used by this algorithm",
+        "data": f"{plan.data.name}, {settings.split} split, {partition}, "
         f"{span([agent.samples for agent in honest])} samples per honest agent",
-        "training": f"{settings['model']}, {plan.rounds:,} rounds, batch {settings['batch_size']}, "
-        f"lr {settings['lr']:g} ({settings['schedule']}), l2 {settings['l2']:g}, seed {plan.seed}" + _extras(settings),
-        "transport": ", ".join([settings["transport"], *["encrypted"] * settings["encrypt"], *settings["link"]]),
+        "training": f"{settings.model}, {plan.rounds:,} rounds, batch {settings.batch_size}, "
+        f"lr {settings.lr:g} ({settings.schedule}), l2 {settings.l2:g}, seed {plan.seed}" + _extras(settings),
+        "transport": ", ".join([settings.transport, *["encrypted"] * settings.encrypt, *settings.link]),
     }
 
 
@@ -78,15 +81,15 @@ def why(reasons: dict[str, int]) -> str:
     return ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
 
 
-def _extras(settings: dict[str, Any]) -> str:
+def _extras(settings: Settings) -> str:
     extras = {
-        f"momentum {settings['momentum']:g}": settings["momentum"],
-        f"{settings['local_steps']} local steps": settings["local_steps"] > 1,
-        f"starting from {settings['init']}": settings["init"] is not None,
-        f"validation {settings['validation']:g}": settings["validation"],
-        "crop and flip": settings["augment"],
-        f"on {settings['device']}": settings["device"] != "cpu",
-        f"evaluated on at most {settings['eval_samples']} samples per set": settings["eval_samples"],
+        f"momentum {settings.momentum:g}": settings.momentum,
+        f"{settings.local_steps} local steps": settings.local_steps > 1,
+        f"starting from {settings.init}": settings.init is not None,
+        f"validation {settings.validation:g}": settings.validation,
+        "crop and flip": settings.augment,
+        f"on {settings.device}": settings.device != "cpu",
+        f"evaluated on at most {settings.eval_samples} samples per set": settings.eval_samples,
     }
     return "".join(f", {text}" for text, shown in extras.items() if shown)
 
@@ -99,7 +102,7 @@ def _attackers(plan: Plan) -> str:
         return "none"
     taps = sum(len(agent.tapped) for agent in plan.agents)
     attacks = "; ".join(f"{listing(ids)}: {attack}" for attack, ids in by_attack.items())
-    return f"{attacks} ({plan.settings['knowledge']}, {taps} tap{'s' * (taps != 1)})"
+    return f"{attacks} ({plan.settings.knowledge}, {taps} tap{'s' * (taps != 1)})"
 
 
 def span(values: list[int]) -> str:

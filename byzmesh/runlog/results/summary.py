@@ -1,4 +1,4 @@
-"""The facts of a run and its status, from the journals and the cached figures alone."""
+"""The facts of a run and its status, from the journals and the cached metrics alone."""
 
 from __future__ import annotations
 
@@ -29,8 +29,9 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         "format": FORMAT,
         "status": _status(plan, agents, last),
         "dataset": plan.data.name,
-        "transport": plan.settings["transport"],
-        "rule": plan.settings["rule"],
+        "transport": plan.settings.transport,
+        "algorithm": plan.settings.algorithm,
+        "rule": plan.settings.rule if plan.profile.aggregates else None,
         "round": last.round if last else None,
         **{name: last.average[name] if last else None for name in METRICS},
         **{name: last.average[name] for name in VALIDATION if last and name in last.average},
@@ -54,7 +55,7 @@ def planned(plan: Plan) -> Facts:
         "dataset": plan.data.name,
         "lambda": plan.spectral_gap,
         "warnings": plan.warnings,
-        "settings": plan.settings,
+        "settings": plan.settings.model_dump(mode="json"),
         "edges": [list(edge) for edge in plan.edges],
         "agents": [{"id": planned.id, "role": planned.role, "samples": planned.samples} for planned in plan.agents],
     }
@@ -85,7 +86,7 @@ def _status(plan: Plan, agents: list[Facts], last: Evaluation | None) -> str:
     if any(agents[n]["status"] == "failed" for n in plan.byzantine):
         return "failed"  # the experiment did not have the attack that it names
     if "finished" not in honest:
-        if plan.settings["transport"] != "zmq" and any(agent["status"] == "killed" for agent in agents):
+        if not plan.fault_tolerant and any(agent["status"] == "killed" for agent in agents):
             return "failed"  # the launcher stopped the others, since they could not go on
         return "failed" if "failed" in honest or honest == {"killed"} else "interrupted"
     if last is None or last.round < plan.rounds:
@@ -120,6 +121,17 @@ def _honest_misses(plan: Plan, agents: list[Facts]) -> dict[int, int]:
     return dict(sorted(misses.items()))
 
 
+def _non_finite(journals: Journals) -> Iterator[str]:
+    found = sorted(
+        (k, n, who, size) for n, each in journals.statuses.items() for who, (k, size) in each.non_finite.items()
+    )
+    for who in dict.fromkeys(each[2] for each in found):
+        k, n, _, size = next(each for each in found if each[2] == who)
+        effect = "That made the agent diverge." if n in journals.honest else "Its victims refuse such messages."
+        cause = f"{who} returned NaN or infinity in round {k} at agent {n}"
+        yield f"{cause}, from finite inputs that reached {size:.3g} at most. {effect}"
+
+
 def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
     ends: dict[tuple[str, str, str], list[int]] = {}
     for agent in sorted(agents, key=lambda agent: agent["status"] != "killed"):  # the likely cause first
@@ -131,11 +143,12 @@ def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: lis
     for agent in (agents[n] for n in plan.honest if n not in told) if journals.finished() else ():
         if agent["status"] not in ("finished", "running"):
             yield f"Agent {agent['id']} (honest) did not finish: {agent['status']} after round {agent['rounds']}."
+    yield from _non_finite(journals)
     yield from _lapses(plan, agents)
     if partial := [e for e in evaluations if len(e.covers) < len(plan.honest)]:
         lacking = sorted({n for e in partial for n in plan.honest if n not in e.covers})
         yield (
-            f"From round {partial[0].round} to {partial[-1].round} figures cover only the honest agents that "
+            f"From round {partial[0].round} to {partial[-1].round} metrics cover only the honest agents that "
             f"survived with a sound snapshot. Left out: {', '.join(map(str, lacking))}."
         )
     if unread := journals.evaluable().keys() - {e.round for e in evaluations}:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from agent.runtime.journal import parse
 from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.journals import parse
 from byzmesh.runlog.records.plan import Plan
 
 Row = dict[str, Any]

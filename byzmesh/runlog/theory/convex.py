@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.data.dataset import Samples, Task
+from byzmesh.learning.tasks.classification import log_probabilities
 
 Floats = NDArray[np.float64]
 
@@ -50,7 +51,7 @@ class Objective:
 
     def _on_shard(self, model: Floats, x: Floats, y: NDArray[np.int64]) -> tuple[float, Floats, Floats]:
         logits = x @ model[: -self._classes].reshape(self._classes, -1).T + model[-self._classes :]
-        logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        logits = log_probabilities(logits)
         errors, rows = np.exp(logits), np.arange(len(y))
         errors[rows, y] -= 1
         gradient = np.concatenate([(errors.T @ x).ravel(), errors.sum(axis=0)]) / len(y)

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from byzmesh.core.files import Arrays, read_arrays, write_arrays
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.modules.linear import Softmax
+from byzmesh.learning.tasks import classification
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.metrics import Measurements, finite
 from byzmesh.runlog.records.plan import Plan
@@ -49,7 +49,8 @@ class Instruments:
             moments = self._autograd_moments(centre, [self._shards[n] for n in agents])
         overall["sigma2"], overall["delta2"] = noise_and_heterogeneity(moments)
         if all("before" in snapshot for snapshot in snapshots.values()):
-            before, after = ([snapshot[key][:size] for snapshot in snapshots.values()] for key in ("before", "model"))
+            before = [snapshot["before"][:size] for snapshot in snapshots.values()]
+            after = [snapshot.get("after", snapshot["model"])[:size] for snapshot in snapshots.values()]
             overall["rho"] = contraction(virtual_matrix(self._plan, agents, k - 1), before, after)
         mixes = class_mixes(self._plan)
         average = np.mean([mixes[n] for n in agents], axis=0)
@@ -60,7 +61,7 @@ class Instruments:
     def _objective(self, agents: tuple[int, ...]) -> tuple[Objective, Arrays]:
         """With its minimizers, overall and per agent. Without l2 there need not be any."""
         if agents not in self._objectives:
-            l2 = self._plan.settings["l2"]
+            l2 = self._plan.settings.l2
             objective = Objective.on([self._shards[n] for n in agents], self._plan.data.task, l2)
             path = self._folder.gathered.path / "minimizers.safetensors"
             best, made_for = read_arrays(path) or ({}, None)
@@ -79,7 +80,7 @@ class Instruments:
             total, squares = vector.new_zeros(self._flat.parameters, dtype=torch.float64), 0.0
             for x, y in zip(shard.x, shard.y, strict=True):
                 logits = module(torch.from_numpy(self._plan.data.task.features(x[None])).to(vector.device))
-                loss = cross_entropy(logits, torch.tensor([y], device=vector.device))
+                loss = classification.loss(logits, torch.tensor([y], device=vector.device))
                 parts = torch.autograd.grad(loss, self._flat.trained, materialize_grads=True)
                 # In torch 2.6, the zeros of an unused parameter require a gradient themselves.
                 gradient = torch.cat([part.detach().flatten() for part in parts])

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.plugins.registry import RULES, Choice
+from byzmesh.core.mixing import block_of, metropolis, mixing_matrix
 from byzmesh.rules.context import virtual_of
+from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records.plan import Plan
 
 Floats = NDArray[np.float64]
@@ -18,11 +19,9 @@ Floats = NDArray[np.float64]
 def virtual_matrix(plan: Plan, agents: Sequence[int], k: int = 0) -> Floats:
     """Row-stochastic, over the honest `agents`, in round k's graph."""
     # Not at the top: agents are forked from a process that has imported this module, and need no networkx.
-    from byzmesh.core.graphs import graph_of
-    from byzmesh.core.mixing import block_of, metropolis
-    from topologies.placement import without
+    from byzmesh.core.graphs import graph_of, without
 
-    kind = virtual_of(RULES.of(plan.rule or Choice(plan.settings["rule"].partition(":")[0])))
+    kind = virtual_of(RULES.of(plan.rule))
     graph = graph_of(len(plan.agents), plan.edges_at(k))
     given = metropolis(
         without(graph, [agent.id for agent in plan.agents if agent.leaves_at is not None and agent.leaves_at <= k])
@@ -31,7 +30,7 @@ def virtual_matrix(plan: Plan, agents: Sequence[int], k: int = 0) -> Floats:
     matrix: Floats = {
         "uniform": (weights > 0) + np.eye(len(agents)),
         "renormalized": weights + own,
-        "own": weights + np.diag(1 - weights.sum(axis=1)),
+        "own": mixing_matrix(given, agents),
         "identity": np.eye(len(agents)),
     }[kind]
     matrix /= matrix.sum(axis=1, keepdims=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from byzmesh.core.mixing import gap_of
-from byzmesh.core.plugins.registry import SCHEDULES
+from byzmesh.core.mixing import spectral_gap
 from byzmesh.learning.schedules import ScheduleContext
+from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.runlog.records.metrics import Evaluation
 from byzmesh.runlog.records.plan import Plan
 from byzmesh.runlog.theory.mixing import chi_squared, class_mixes, jensen_shannon, virtual_matrix
@@ -47,8 +47,8 @@ def diagnose(plan: Plan, evaluations: Sequence[Evaluation]) -> Facts | None:
         **last.overall,
         "rho": max((rho for each in measured if (rho := each.overall["rho"]) is not None), default=None),
         "chi2": chi_squared(matrix),
-        "lambda": gap_of(matrix),
-        "mu": plan.settings["l2"] if convex else None,
+        "lambda": spectral_gap(matrix),
+        "mu": plan.settings.l2 if convex else None,
     }
     mixes = class_mixes(plan)
     average = np.mean([mixes[n] for n in agents], axis=0)
@@ -91,7 +91,7 @@ def _byzantine_term(values: Facts, count: int) -> float | None:
 def _conditions(plan: Plan, values: Facts, sizes: list[int]) -> list[Facts]:
     settings, rho, smoothness = plan.settings, values["rho"], values["smoothness"]
     limit = values["lambda"] / (8 * math.sqrt(len(sizes)))
-    schedule, ctx = SCHEDULES.bind(plan.schedule), ScheduleContext(settings["lr"], settings["l2"], plan.rounds)
+    schedule, ctx = SCHEDULES.bind(plan.schedule), ScheduleContext(settings.lr, settings.l2, plan.rounds)
     step = max(schedule(k, ctx) for k in range(min(plan.rounds, 100_000)))
     checks = {
         "ρ < λ/(8√N)": (
@@ -102,9 +102,9 @@ def _conditions(plan: Plan, values: Facts, sizes: list[int]) -> list[Facts]:
             smoothness is not None and step > 1 / (2 * smoothness),
             f"α reaches {step:.3g}" + (f" against {1 / (2 * smoothness):.3g}" if smoothness else ", and L is unknown"),
         ),
-        "batch 1": (settings["batch_size"] != 1, f"batch {settings['batch_size']}"),
+        "batch 1": (settings.batch_size != 1, f"batch {settings.batch_size}"),
         "equal Z": (min(sizes) != max(sizes), f"shards of {min(sizes):,} to {max(sizes):,} samples"),
-        "strongly convex": (not values["mu"], f"{plan.model.name} with l2 = {settings['l2']:g}"),
+        "strongly convex": (not values["mu"], f"{plan.model.name} with l2 = {settings.l2:g}"),
     }
     return [
         {"condition": name, "verdict": "violated" if violated else "not refuted", "detail": detail}

@@ -1,0 +1,35 @@
+"""What each transport can do. Other code asks for a capability here, and never tests a transport's name."""
+
+import pkgutil
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class TransportKind:
+    """A transport's class, by name so that planning imports neither torch nor ZeroMQ, and its capabilities."""
+
+    path: str
+    in_process: bool = False
+    """All agents share one process."""
+    fault_tolerant: bool = False
+    """Agents start and die on their own, and it carries protocol faults."""
+    secure: bool = False
+    """Links have secrets, and can be encrypted."""
+    delays: bool = False
+    """It applies a link's delay, jitter and rate, and not only its loss."""
+    ranked: bool = False
+    """Agents are the ranks of a torch.distributed group."""
+    gpu_per_agent: bool = False
+
+    def load(self) -> Any:
+        """The subclass of `Transport`."""
+        return pkgutil.resolve_name(f"agent.transport.{self.path}")
+
+
+TRANSPORTS = {
+    "zmq": TransportKind("zeromq.transport:ZmqTransport", fault_tolerant=True, secure=True, delays=True),
+    "gloo": TransportKind("distributed:GlooTransport", ranked=True),
+    "nccl": TransportKind("distributed:NcclTransport", ranked=True, gpu_per_agent=True),
+    "inproc": TransportKind("inproc:InprocTransport", in_process=True),
+}

@@ -1,0 +1,102 @@
+"""An agent as its algorithm sees it, and the two halves of its round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+from byzmesh.algorithms.inbox import Inbox
+from byzmesh.algorithms.messages import Message
+from byzmesh.core.arrays import Tensor
+from byzmesh.core.logbook import Logbook
+from byzmesh.core.state import detach
+
+if TYPE_CHECKING:
+    from numpy.random import Generator as Stream
+
+Round = Generator[Message, Inbox, None]
+
+
+class Trainable(Protocol):
+    """What an `Agent` needs of a `Learner`."""
+
+    model: Tensor
+
+    def step_size(self, k: int) -> float: ...
+
+    def step(self, k: int, repeat: int) -> None: ...
+
+    def gradient(self, k: int, repeat: int) -> Tensor: ...
+
+
+class Agent:
+    """The argument of an algorithm. Sockets, files and clocks are out of its sight."""
+
+    def __init__(
+        self, learner: Trainable, id: int, rounds: int, make_rng: Callable[[int], Stream], log: Logbook
+    ) -> None:
+        self.id, self.round, self.rounds = id, 0, rounds
+        self.state: dict[Any, Any] = {}
+        """What lasts from round to round, and is checkpointed."""
+        self.log = log
+        """`agent.log(name, number)` adds a column to the metrics, and a curve to the report."""
+        self._learner, self._make_rng, self._batches = learner, make_rng, 0
+
+    @property
+    def model(self) -> Tensor:
+        """The flat vector itself, which `step` changes in place. Assigning to it copies."""
+        return self._learner.model
+
+    @model.setter
+    def model(self, value: Tensor) -> None:
+        model = self._learner.model
+        if getattr(value, "shape", None) != model.shape:
+            raise ValueError(f"agent.model takes a tensor of the shape {tuple(model.shape)}.")
+        detach(self.state, [model])
+        model.copy_(value.detach() if value.requires_grad else value)
+
+    @property
+    def lr(self) -> float:
+        """This round's step size, by the schedule."""
+        return self._learner.step_size(self.round)
+
+    @cached_property
+    def rng(self) -> Stream:
+        """A random stream of this agent and round."""
+        return self._make_rng(self.round)
+
+    def step(self) -> None:
+        """Take this round's local steps with the optimizer, on fresh batches."""
+        detach(self.state, [self._learner.model])
+        self._batches += 1
+        self._learner.step(self.round, self._batches - 1)
+
+    def gradient(self) -> Tensor:
+        """A new vector: the objective's gradient at the model, on a fresh batch, l2 included."""
+        detach(self.state, [self._learner.model])  # a forward pass moves BatchNorm's statistics
+        self._batches += 1
+        return self._learner.gradient(self.round, self._batches - 1)
+
+
+class RoundDriver:
+    """Plays an algorithm up to its `yield`, and later from there to the end."""
+
+    def __init__(self, algorithm: Callable[[Agent], Round], agent: Agent) -> None:
+        self._algorithm, self.agent = algorithm, agent
+
+    def begin(self, k: int) -> Message:
+        """The message of round k."""
+        agent = self.agent
+        agent.round, agent._batches = k, 0
+        vars(agent).pop("rng", None)
+        self._round = self._algorithm(agent)
+        return next(self._round)
+
+    def finish(self, inbox: Inbox) -> None:
+        """Complete the round that was begun."""
+        try:
+            self._round.send(inbox)
+        except StopIteration:
+            return
+        raise RuntimeError("An algorithm yields once in a round.")

@@ -1,0 +1,88 @@
+"""Before a run: find out what an algorithm sends and calls, by playing it without data and without neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from byzmesh.algorithms.agent import Agent, RoundDriver
+from byzmesh.algorithms.inbox import Inbox
+from byzmesh.algorithms.messages import Field, Message, Profile
+from byzmesh.algorithms.registry import ALGORITHMS
+from byzmesh.core.arrays import Tensor, computable
+from byzmesh.core.errors import BadInput, PluginFailed
+from byzmesh.core.logbook import Logbook
+from byzmesh.core.plugins.guards import own_random_state
+from byzmesh.core.plugins.registry import Choice
+
+MOST_ROUNDS, MOST_ENTRIES = 1000, 10**9
+
+
+class _Dummy:
+    """Stands in for the learner and the rule, and notes which of them are used."""
+
+    def __init__(self, entries: int, lr: float) -> None:
+        import torch
+
+        self.model, self._lr, self.used = torch.linspace(0.5, 1.5, entries), lr, set[str]()
+
+    def step_size(self, k: int) -> float:
+        return self._lr
+
+    def step(self, k: int, repeat: int) -> None:
+        self.used.add("step")
+        self.model -= self.gradient(k, repeat) * self._lr
+
+    def gradient(self, k: int, repeat: int) -> Tensor:
+        return self.model.cos() + 2
+
+    def combine(self, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]) -> Tensor:
+        self.used.add("rule")
+        return computable(own).view(own.shape).clone()
+
+
+def try_out(
+    algorithm: Choice, entries: int, id: int, weights: Mapping[int, float], rounds: int, lr: float, needs_step: bool
+) -> Profile:
+    """Play agent `id`, whose neighbours send what it sends.
+
+    Some algorithms combine or step only now and then. So the trial goes on, within bounds, until it has seen the rule
+    used, and with `needs_step` the optimizer too.
+    """
+    from byzmesh.core.streams import stream
+
+    dummy, wanted, stepped = _Dummy(entries, lr), {"rule", "step"} if needs_step else {"rule"}, False
+    driver = RoundDriver(ALGORITHMS.bind(algorithm), Agent(dummy, id, rounds, partial(stream, 0, "trial"), Logbook()))
+    with own_random_state():
+        for k in range(min(rounds, MOST_ROUNDS, 2 + MOST_ENTRIES // entries)):
+            try:
+                start = dummy.model.clone()
+                sent = {name: value.clone() for name, value in driver.begin(k).items()}
+                if k == 0:
+                    fields = _fields(algorithm, sent, start)
+                stepped |= not sent.get("model", start).equal(start)
+                rows = {name: value.expand(len(weights), *value.shape) for name, value in sent.items()}
+                driver.finish(Inbox(sent, rows.__getitem__, weights, [True] * len(weights), dummy.combine))
+            except PluginFailed as error:
+                raise BadInput(error.in_round(f"round {k} of a trial before the run")) from error.__cause__
+            if k and wanted <= dummy.used:
+                break
+    return Profile(fields, "step" in dummy.used, "rule" in dummy.used, stepped)
+
+
+def _fields(algorithm: Choice, sent: Message, model: Tensor) -> list[Field]:
+    import torch
+
+    who = f"The algorithm {algorithm.name}"
+    if odd := [
+        name for name, each in sent.items() if not each.numel() or each.is_complex() or each.layout != torch.strided
+    ]:
+        raise BadInput(f"{who} sends {odd[0]} as an empty, complex or sparse tensor. Send a dense one of real numbers.")
+    if not any(value.is_floating_point() for value in sent.values()):
+        raise BadInput(f"{who} sends no tensor of floats. Yield at least one, such as agent.model.")
+    if (own := sent.get("model", model)).shape != model.shape or own.dtype != model.dtype:
+        raise BadInput(f"{who} sends a field called model that has another shape or type than agent.model. Rename it.")
+    return [
+        Field(name, str(value.dtype).removeprefix("torch."), None if value.shape == model.shape else list(value.shape))
+        for name, value in sorted(sent.items())
+    ]

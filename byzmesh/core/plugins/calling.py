@@ -1,0 +1,91 @@
+"""Make what a user wrote behave like a built-in component."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from byzmesh.core.arrays import Tensor
+from byzmesh.core.compat import ARGUMENT_NAMES
+from byzmesh.core.errors import BadInput, PluginFailed
+from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
+from byzmesh.core.plugins.signatures import fit
+
+Function = Callable[..., Any]
+MARKS = ("traits", "virtual", "degree")
+"""What a component may declare about itself."""
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What a plug-in of one kind is given, and what it must return."""
+
+    arguments: tuple[str, ...]
+    checked: Function
+    """Takes a `Call` and those arguments. It makes the call, and checks the result."""
+    in_rounds: bool = False
+    """Agents call it as they train. Each gets its own copy of the plug-in's globals, and a mistake fails the run."""
+    is_ready: Callable[[Any], bool] | None = None
+    """For kinds where the user may give the thing itself, and not a way to make one: whether this is such a thing."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A plug-in with its options."""
+
+    kind: str
+    name: str
+    function: Function
+    options: dict[str, Any]
+    in_rounds: bool
+
+    def __str__(self) -> str:
+        return f"The {self.kind} {self.name}"
+
+    def __call__(self, *arguments: Any) -> Any:
+        with blamed(self.kind, self.name, refusing=not self.in_rounds):
+            return self.function(*arguments, **self.options)
+
+    def seeded(self, seed: int, *arguments: Any) -> Any:
+        """Call it under these global generators, and leave the caller's as they were."""
+        with own_random_state():
+            seed_globals(seed)
+            return self(*arguments)
+
+    def wrong(self, result: object, wanted: str) -> Exception:
+        """The error for a result that is not what was `wanted`."""
+        found = f"the shape {tuple(result.shape)}" if hasattr(result, "shape") else type(result).__name__
+        return (PluginFailed if self.in_rounds else BadInput)(f"{self} returned {found}. It must return {wanted}.")
+
+    def vector(self, result: Any, like: Tensor) -> Tensor:
+        """A copy of the result, of the same shape and type as `like`."""
+        import torch
+
+        if tuple(getattr(result, "shape", ())) != tuple(like.shape):
+            raise self.wrong(result, f"a flat model, of the shape {tuple(like.shape)}")
+        return torch.as_tensor(result).detach().to(like, copy=True).contiguous()
+
+
+def adapted(kind: str, name: str, thing: Any, contract: Contract) -> Function:
+    """A function that takes the contract's arguments, and the plug-in's options as keywords."""
+    if not (ready := contract.is_ready and contract.is_ready(thing)) and not callable(thing):
+        raise BadInput(f"The {kind} {name} is not a function. Write `def {kind}({', '.join(contract.arguments)})`.")
+    make = (lambda: copy.deepcopy(thing)) if ready else thing
+    function, options = fit(make, contract.arguments, f"The {kind} {name}", ARGUMENT_NAMES.get(kind, {}))
+    # A plan holds options as JSON, so a Path or an Enum has to be made again.
+    kinds = {each.name: each.annotation for each in options if each.annotation not in (Any, float, int, bool, str)}
+
+    def component(*arguments: Any, **given: Any) -> Any:
+        if kinds:
+            from byzmesh.core.files import adapter
+
+            given |= {key: adapter(kinds[key]).validate_python(given[key]) for key in kinds.keys() & given.keys()}
+        return contract.checked(Call(kind, name, function, given, contract.in_rounds), *arguments)
+
+    component.__doc__ = None if ready else inspect.getdoc(thing)
+    component.__dict__.update({mark: getattr(thing, mark) for mark in MARKS if not ready and hasattr(thing, mark)})
+    component.__dict__["__signature__"] = inspect.Signature(options)
+    return component

@@ -1,0 +1,24 @@
+"""The registry of schedules, and the checks around a user's own."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from byzmesh.core.errors import PluginFailed
+from byzmesh.core.plugins.calling import Call, Contract
+from byzmesh.core.plugins.registry import Registry
+
+
+def _checked(call: Call, k: int, ctx: Any) -> float:
+    given = call(k, ctx)
+    try:
+        size = float(given)
+    except (TypeError, ValueError, RuntimeError):
+        raise call.wrong(given, "a number") from None
+    if not math.isfinite(size):
+        raise PluginFailed(f"{call} returned {size}. It must return a finite number.")
+    return size
+
+
+SCHEDULES = Registry("schedule", "byzmesh.learning.schedules", Contract(("k", "ctx"), _checked, in_rounds=True))

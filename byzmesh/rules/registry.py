@@ -1,0 +1,40 @@
+"""The registry of rules, and the checks around a user's own."""
+
+from __future__ import annotations
+
+from byzmesh.core.arrays import Tensor, magnitude
+from byzmesh.core.errors import PluginFailed
+from byzmesh.core.plugins.calling import Call, Contract
+from byzmesh.core.plugins.guards import own_random_state, seed_from, seed_globals
+from byzmesh.core.plugins.registry import Registry
+from byzmesh.core.state import detach
+from byzmesh.rules.context import Aggregate, RuleContext
+
+
+def _checked(call: Call, own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+    seed_globals(seed_from(ctx.make_rng(ctx.round)))
+    version, loss, largest = own._version, ctx.loss, magnitude(own, inbox)
+    ctx.loss = own_random_state()(loss)  # it seeds the generators too
+    try:
+        result = call(own, inbox, ctx)
+    finally:
+        ctx.loss = loss
+    if own._version != version:
+        raise PluginFailed(f"{call} wrote to `own`. Work on a .clone() of it.")
+    detach(ctx.state, [own, inbox, *ctx.spare_vectors()])
+    model, kept = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+    model = call.vector(model, own)
+    ctx.log.check_finite(str(call), ctx.round, largest, model)
+    if kept is None:
+        return model
+    try:
+        weights = [float(weight) for weight in kept]
+    except (TypeError, ValueError, RuntimeError):
+        weights = None
+    if weights is None or len(weights) != len(inbox):
+        raise call.wrong(kept, f"a model, or that and one weight for each of the {len(inbox)} neighbours")
+    return model, weights
+
+
+STEPS = Registry("step", "byzmesh.rules.steps")
+RULES = Registry("rule", "byzmesh.rules", Contract(("own", "inbox", "ctx"), _checked, in_rounds=True), STEPS)

@@ -1,0 +1,69 @@
+"""`byzmesh.aggregate`: a rule on plain tensors or arrays, outside any run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+from byzmesh.core.errors import BadInput
+from byzmesh.core.plugins.calling import adapted
+from byzmesh.core.plugins.choosing import choose, with_options
+from byzmesh.core.plugins.guards import own_random_state
+from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.registry import RULES
+
+
+def aggregate(
+    rule: str | Callable[..., Any],
+    own: Any,
+    inbox: Any,
+    b: int = 0,
+    weights: Sequence[float] | None = None,
+    *,
+    state: dict[Any, Any] | None = None,
+    loss: Callable[[Any], float] | None = None,
+    **options: Any,
+) -> Any:
+    """Combine `own` with the rows of `inbox`, as an agent would in round 0: `aggregate("ios", own, inbox, b=2)`.
+
+    `rule` is what `--rule` takes, or a function. The result is a tensor if `own` is one, and otherwise a NumPy array.
+    The inputs stay as they are. `weights` has one entry per row and leaves the rest of 1 to `own`; by default all
+    weigh the same. A row that is not finite counts as `own`. `cc` keeps its centre in `state`, and `ubar` needs `loss`.
+    """
+    import numpy as np
+    import torch
+
+    from byzmesh.core.streams import stream
+
+    x, *rows = (each.detach() if torch.is_tensor(each) else torch.tensor(np.array(each)) for each in (own, *inbox))
+    if not x.numel() or any(row.shape != x.shape for row in rows):
+        raise BadInput(f"own has the shape {tuple(x.shape)}. Give it entries, and every row of the inbox that shape.")
+    weights = [1 / (len(rows) + 1)] * len(rows) if weights is None else [float(weight) for weight in weights]
+    if len(weights) != len(rows) or not (all(weight > 0 for weight in weights) and math.fsum(weights) <= 1 + 1e-6):
+        raise BadInput(f"Give one positive weight for each of the {len(rows)} rows. They may sum to 1 at most.")
+    if b < 0 or b != int(b):
+        raise BadInput(f"b cannot be {b}: make it a whole number, 0 or more.")
+    precision = x.dtype if x.dtype in (torch.float32, torch.float64) else torch.float64
+    valid = [bool(row.isfinite().all()) for row in rows]
+    rows = [row if sound else x for row, sound in zip(rows, valid, strict=True)]
+    matrix = torch.stack([each.to(x.device, precision).flatten() for each in (x, *rows)])
+    judge = (lambda model: float(loss(model.view(x.shape)))) if loss else _no_loss
+    ctx = RuleContext(weights, int(b), 1, matrix[0], x.numel(), judge, partial(stream, 0, "rule", 0), valid=valid)
+    ctx.state, ctx.senders = {} if state is None else state, list(range(1, len(matrix)))
+    with np.errstate(all="ignore"), own_random_state():
+        result = split(_bound(rule, options)(matrix[0], matrix[1:], ctx))[0].view(x.shape)
+    result = result.to(x.dtype) if x.is_floating_point() else result
+    return result if torch.is_tensor(own) else result.numpy()
+
+
+def _bound(rule: str | Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+    if isinstance(rule, str):
+        return RULES.bind(choose(RULES, str(with_options(choose(RULES, rule), **options))))
+    assert RULES.contract
+    return partial(adapted("rule", getattr(rule, "__name__", "given"), rule, RULES.contract), **options)
+
+
+def _no_loss(model: Any) -> NoReturn:
+    raise BadInput("This rule judges models by their loss. Give `loss=`, a function from a model to a number.")

@@ -1,0 +1,42 @@
+"""Where things are in an agent's folder."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class AgentDir:
+    """An agent's folder: the only one that it reads or writes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "bundle.json"
+        self.secrets = path / "secrets.json"
+        self.shard = path / "shard"
+        self.start = self.shard / "start.safetensors"
+        self.pid = path / "pid"
+        self.log = path / "log"
+        self.journal = path / "journal.jsonl"
+        self.snapshots = Series(path / "snapshots", ".safetensors")
+        self.checkpoints = Series(path / "checkpoints", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Series:
+    """A folder with one file per round."""
+
+    path: Path
+    suffix: str
+
+    def at(self, k: int) -> Path:
+        return self.path / f"{k:07d}{self.suffix}"
+
+    def rounds(self) -> list[int]:
+        stems = (file.stem for file in self.path.glob(f"*{self.suffix}"))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+    def drop_after(self, k: int) -> None:
+        for later in self.rounds():
+            if later > k:
+                self.at(later).unlink(missing_ok=True)

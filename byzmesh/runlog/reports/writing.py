@@ -1,0 +1,38 @@
+"""Write what users open: summary.json, the CSV files and the report."""
+
+import json
+
+from byzmesh.core.files import FORMAT, lock, write_text
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS
+from byzmesh.runlog.results.mirror import mirror
+from byzmesh.runlog.results.outputs import Outputs, read_outputs, write_csv
+from byzmesh.runlog.results.trust import COLUMNS
+
+LOCK_SECONDS = 10
+
+
+def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
+    # One writer at a time, so that a reader who saw the run unfinished cannot have the last word.
+    with folder.plan.open("rb") as guard:
+        lock(guard.fileno(), LOCK_SECONDS)
+        outputs = read_outputs(folder)
+        facts = {"dataset": outputs.plan.data.name, "format": FORMAT}
+        columns = list(outputs.metrics[0]) if outputs.metrics else ["round", *METRICS, "honest_agents"]
+        write_csv(folder.metrics, columns, outputs.metrics, facts)
+        write_csv(
+            folder.agent_metrics,
+            ["round", "agent", *OWN_METRICS, *outputs.logged.own_columns],
+            outputs.agent_metrics,
+            facts,
+        )
+        if outputs.trust:
+            write_csv(folder.trust, COLUMNS, outputs.trust, facts)
+        if outputs.plan.settings.tensorboard:
+            mirror(folder.tensorboard, outputs.metrics)
+        write_text(folder.summary, json.dumps(outputs.summary, indent=1, allow_nan=False) + "\n")
+        if report:
+            from byzmesh.runlog.reports.run_page import render
+
+            write_text(folder.report, render(outputs))
+    return outputs

@@ -1,0 +1,37 @@
+"""The columns that components add with `log`."""
+
+import math
+from collections import defaultdict
+
+from byzmesh.core.settings import RunSettings
+from byzmesh.runlog.records.journals import Journals
+from byzmesh.runlog.records.metrics import METRICS, PER_ROUND_THEORY, VALIDATION, Values, finite
+
+_TAKEN = {*METRICS, *VALIDATION, *PER_ROUND_THEORY, *RunSettings.model_fields}
+_TAKEN |= {"round", "agent", "honest_agents", "format", "status", "cell", "model_sha256", "quick"}
+
+
+class Logged:
+    """What a run's agents logged. A name that would hide another column, here or in a sweep, gets a prefix."""
+
+    def __init__(self, journals: Journals) -> None:
+        honest = {name for status in journals.honest.values() for means in status.logged.values() for name in means}
+        self._values: dict[tuple[int, str], dict[int, float]] = defaultdict(dict)
+        for n, status in journals.statuses.items():
+            for k, means in status.logged.items():
+                for name, mean in means.items():
+                    column = f"attack_{name}" if n not in journals.honest and name in honest else name
+                    taken = column in _TAKEN or column.startswith(("local_", "tuned_", "logged_"))
+                    self._values[k, f"logged_{column}" if taken else column][n] = mean
+        self.columns = sorted({column for _, column in self._values})
+        self.own_columns = sorted({key[1] for key, values in self._values.items() if values.keys() & journals.honest})
+        """Those that honest agents fill."""
+
+    def average(self, k: int) -> Values:
+        """Over the agents that logged a name in the rounds that led up to k."""
+        found = {column: self._values.get((k, column), {}).values() for column in self.columns}
+        return finite({column: sum(values) / len(values) if values else math.nan for column, values in found.items()})
+
+    def own(self, k: int, agent: int) -> Values:
+        """One honest agent's."""
+        return finite({column: self._values.get((k, column), {}).get(agent, math.nan) for column in self.own_columns})

@@ -1,0 +1,34 @@
+"""The interface of every engine."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.plan import Plan
+from launcher.planning.addresses import allow_open_files
+from launcher.planning.resources import check_gpus, refuse_what_cannot_fit
+from launcher.terminal.display import Display
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What an engine knows of a run's end, beyond what the journals say."""
+
+    problem: str = ""
+    cause: BaseException | None = None
+    """The error that stopped an agent, if that ran in this process."""
+
+
+class Engine(ABC):
+    """Starts a plan's agents somewhere, and sees them to their end. It takes no part in a round."""
+
+    def check(self, plan: Plan, folder: Path | None) -> None:
+        """Refuse a run that cannot work here. `folder` is None for one that already holds its files."""
+        check_gpus(plan)
+        refuse_what_cannot_fit(plan, folder)
+        allow_open_files(256 + 4 * len(plan.agents))
+
+    @abstractmethod
+    def run(self, folder: RunFolder, plan: Plan, first_round: int, display: Display) -> Ending:
+        """Train from a staged folder, and evaluate. Ctrl-C leaves the folder readable, and is raised again."""

@@ -1,0 +1,28 @@
+"""What the chosen algorithm sends, and which settings it has a use for."""
+
+from byzmesh.algorithms.messages import Profile
+from byzmesh.algorithms.registry import ALGORITHMS
+from byzmesh.algorithms.trial import try_out
+from byzmesh.core.errors import BadInput
+from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.settings import Settings
+from byzmesh.runlog.records.plan import AgentPlan
+from launcher.config.experiment import Experiment
+
+
+def profile_of(algorithm: Choice, given: Experiment, settings: Settings, entries: int, agent: AgentPlan) -> Profile:
+    """A plug-in is tried out as `agent`. A setting that it would ignore is refused."""
+    if not ALGORITHMS.is_plugin(algorithm.name):
+        return Profile()
+    stepping = ["--momentum"] * bool(given.momentum) + ["--local-steps"] * (given.local_steps > 1)
+    profile = try_out(algorithm, entries, agent.id, agent.weights, settings.rounds, settings.lr, bool(stepping))
+    for flags, used, call in (
+        (stepping, profile.steps, "agent.step()"),
+        (["--rule"] * bool(given.rule), profile.aggregates, "inbox.aggregate()"),
+    ):
+        if flags and not used:
+            raise BadInput(
+                f"The algorithm {algorithm.name} did not call {call} in a trial, so {flags[0]} would have no effect. "
+                "Leave that out."
+            )
+    return profile

@@ -1,0 +1,23 @@
+"""The registry of graph families, and the checks around a user's own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from byzmesh.core.plugins.calling import Call, Contract
+from byzmesh.core.plugins.registry import Registry
+
+
+def _checked(call: Call, agents: int, rng: Any) -> Any:
+    import networkx as nx
+
+    from topologies.numbering import numbered
+
+    if not isinstance(graph := call.seeded(int(rng.integers(2**63)), agents, rng), nx.Graph):
+        raise call.wrong(graph, "a networkx Graph")
+    return numbered(graph, f"The topology {call.name}")
+
+
+_CONTRACT = Contract(("agents", "rng"), _checked, is_ready=lambda thing: not callable(thing))
+# A graph file takes no options, so there is no need to import its reader here.
+TOPOLOGIES = Registry("topology", "topologies.families", _CONTRACT, reader_of=lambda path: lambda: None)

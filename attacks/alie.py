@@ -3,19 +3,19 @@ from statistics import NormalDist
 
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
-from byzmesh.core.arrays import Tensor, as_array, as_tensor, namespace, weighted_sum
+from byzmesh.core.arrays import Array, namespace, weighted_sum
 
 
-def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Tensor:
+def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Array:
     """A little is enough: the honest neighbours' mean plus scale standard deviations, per coordinate.
 
     Baruch, Baruch and Goldberg, 2019. Unless it is given, the scale is Φ⁻¹((d − s)/d) with
     s = ⌊(d + 1)/2⌋ − f, for a victim with d neighbours of which f attack.
     """
-    offsets = as_array(ctx.honest) - as_array(ctx.mean)
+    offsets = ctx.honest - ctx.mean
     offsets *= offsets
     variance = weighted_sum(offsets, [1 / max(1, len(offsets) - 1)] * len(offsets))
-    std = as_tensor(namespace(variance).sqrt(variance, out=variance))
+    std = namespace(variance).sqrt(variance, out=variance)
     default = hidden_scale(len(ctx.victim.weights), len(ctx.victim.byzantine))
     return scaled(ctx, line(ctx.mean, std), default if scale is None else scale, default)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
 
 from annotated_types import Ge
 
-from byzmesh.core.arrays import Tensor, as_array, as_tensor, stacked, weighted_sum
+from byzmesh.core.arrays import Array, as_array, as_kind_of, as_tensor, stacked, weighted_sum
 from byzmesh.core.logbook import Logbook
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Victim:
 class Wire(Protocol):
     """The raw connection to one victim, for attacks with `Traits(on_wire=True)`."""
 
-    def frame(self, k: int, model: Tensor, sender: int | None = None) -> bytes:
+    def frame(self, k: int, model: Array, sender: int | None = None) -> bytes:
         """A well-formed message for round k, under this agent's id or another."""
 
     def send(self, *frames: bytes) -> bool:
@@ -87,24 +87,24 @@ class Crash(BaseException):
 
 @dataclass
 class AttackContext:
-    """One victim, field and round. The tensors are shared between victims: do not write to them."""
+    """One victim, field and round. The models are shared between victims: do not write to them."""
 
     round: int
     rounds: int
     victim: Victim
-    model: Tensor
+    model: Array
     """The victim's model after its step (the common starting model, if that did not arrive)."""
-    seen: Mapping[int, Tensor]
+    seen: Mapping[int, Array]
     """Every honest model that reached this attacker in this round, by agent id."""
     state: dict[Any, Any]
     """What lasts from round to round, and is checkpointed. Each field has its own."""
-    rule: Callable[[Tensor], Tensor]
+    rule: Callable[[Array], Array]
     """What the victim's rule would give if all of its Byzantine neighbours sent this message."""
-    train: Callable[..., Tensor]
+    train: Callable[..., Array]
     """The model that this agent would send in this round if it were honest. It may be given `relabel(y, classes)`."""
     make_rng: Callable[[], Generator]
     make_wire: Callable[[], Wire]
-    before: Mapping[int, Tensor] = field(default_factory=dict)
+    before: Mapping[int, Array] = field(default_factory=dict)
     """With `Traits(before=True)`, the models from before the step. Without taps, the previous round's messages."""
     fiedler: Mapping[int, float] = field(default_factory=dict)
     """With `Traits(sees="all")`, the unit Fiedler vector of the honest graph, by agent id."""
@@ -119,26 +119,26 @@ class AttackContext:
         return [m for m in self.victim.honest if m in self.seen] or [self.victim.id]
 
     @cached_property
-    def honest(self) -> Tensor:
+    def honest(self) -> Array:
         """One row for each of `heard`."""
-        return as_tensor(stacked([self.seen.get(m, self.model) for m in self.heard]))
+        return as_kind_of(self.model, stacked([self.seen.get(m, self.model) for m in self.heard]))
 
     @cached_property
-    def mean(self) -> Tensor:
+    def mean(self) -> Array:
         """Of `honest`."""
         rows = as_array(self.honest)
-        return as_tensor(weighted_sum(rows, [1 / len(rows)] * len(rows)))
+        return as_kind_of(self.model, weighted_sum(rows, [1 / len(rows)] * len(rows)))
 
     @property
-    def average(self) -> Tensor:
+    def average(self) -> Array:
         """Of `honest` and the victim."""
-        return self.mean.lerp(self.model, 1 / (len(self.heard) + 1))
+        return as_kind_of(self.model, as_tensor(self.mean).lerp(as_tensor(self.model), 1 / (len(self.heard) + 1)))
 
-    def offset(self, weights: Mapping[int, float]) -> Tensor:
+    def offset(self, weights: Mapping[int, float]) -> Array:
         """Σ weights[m]·(x_m − x), where x is the victim's model. Agents that were not heard add nothing."""
         offsets = stacked([self.seen.get(m, self.model) for m in weights] or [self.model])
         offsets -= as_array(self.model)
-        return as_tensor(weighted_sum(offsets, list(weights.values()) or [0.0]))
+        return as_kind_of(self.model, weighted_sum(offsets, list(weights.values()) or [0.0]))
 
     @cached_property
     def rng(self) -> Generator:

@@ -1,9 +1,9 @@
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 
 
-def dissensus(ctx: AttackContext, *, eps: float = 1.5, scale: Scale | None = None) -> Tensor:
+def dissensus(ctx: AttackContext, *, eps: float = 1.5, scale: Scale | None = None) -> Array:
     """Undo eps times the pull of the honest neighbours: x − eps·Σ w_m·(x_m − x)/B', B' being the attackers' weight.
 
     He, Karimireddy and Jaggi, 2022. A scale takes the place of eps.

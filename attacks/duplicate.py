@@ -3,11 +3,11 @@ from typing import Annotated
 from annotated_types import Ge
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 
 
 @Traits(sees="target")
-def duplicate(ctx: AttackContext, *, target: Annotated[int, Ge(0)] | None = None) -> Tensor:
+def duplicate(ctx: AttackContext, *, target: Annotated[int, Ge(0)] | None = None) -> Array:
     """Repeat one honest agent's model, the same for the whole run, drawn by the seed unless given.
 
     An attacker that does not hear the target repeats the victim's own model.

@@ -3,13 +3,11 @@ from typing import Annotated
 from annotated_types import Ge
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, as_tensor
 
 
 @Traits(sees="victim")
-def gaussian(ctx: AttackContext, *, std: Annotated[float, Ge(0)] = 1.0) -> Tensor:
+def gaussian(ctx: AttackContext, *, std: Annotated[float, Ge(0)] = 1.0) -> Array:
     """Fresh N(0, std²) entries, independent per attacker, victim and round."""
-    import torch
-
     noise = ctx.rng.standard_normal(len(ctx.model), dtype="float32")
-    return torch.from_numpy(noise).mul_(std).to(ctx.model.device)
+    return as_tensor(noise).mul_(std).to(as_tensor(ctx.model))

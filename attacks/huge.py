@@ -3,12 +3,12 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, as_tensor
 
 
 @Traits(sees="victim")
-def huge(ctx: AttackContext, *, value: Annotated[float, Ge(-3e38), Le(3e38)] = 1e30) -> Tensor:
+def huge(ctx: AttackContext, *, value: Annotated[float, Ge(-3e38), Le(3e38)] = 1e30) -> Array:
     """Finite entries of ±value, large enough to overflow a float32 distance."""
     # Equal entries would shift every class's logit alike, which softmax does not notice.
     signs = ctx.rng.integers(2, size=len(ctx.model)) * 2 - 1
-    return ctx.model.new_tensor(signs).mul_(value)
+    return as_tensor(ctx.model).new_tensor(signs).mul_(value)

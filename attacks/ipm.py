@@ -1,15 +1,15 @@
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, as_tensor
 
 
 @Traits(before=True)
-def ipm(ctx: AttackContext, *, eps: float = 0.1) -> Tensor:
+def ipm(ctx: AttackContext, *, eps: float = 0.1) -> Array:
     """Inner product manipulation: the victim's model before its step, moved by −eps times the mean honest step.
 
     Xie, Koyejo and Gupta, 2019. The mean is over the victim's honest neighbours.
     """
-    message = ctx.before.get(ctx.victim.id, ctx.model).clone()
+    message = as_tensor(ctx.before.get(ctx.victim.id, ctx.model)).clone()
     heard = [m for m in ctx.heard if m in ctx.before and m in ctx.seen]
     for m in heard:
-        message.add_(ctx.seen[m] - ctx.before[m], alpha=-eps / len(heard))
+        message.add_(as_tensor(ctx.seen[m] - ctx.before[m]), alpha=-eps / len(heard))
     return message

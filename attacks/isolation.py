@@ -1,9 +1,9 @@
 from attacks.context import AttackContext
 from attacks.dissensus import dissensus
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 
 
-def isolation(ctx: AttackContext) -> Tensor:
+def isolation(ctx: AttackContext) -> Array:
     """Cancel the honest neighbours exactly, so that the weighted mean returns the victim's own model.
 
     Wu, Chen and Ling, 2023.

@@ -1,12 +1,12 @@
 import math
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, copied
 
 
 @Traits(sees="victim")
-def nan(ctx: AttackContext) -> Tensor:
+def nan(ctx: AttackContext) -> Array:
     """The victim's model with one entry set to NaN, inf or −inf, in turn."""
-    message = ctx.model.clone()
+    message = copied(ctx.model)
     message[int(ctx.rng.integers(len(message)))] = (math.nan, math.inf, -math.inf)[ctx.round % 3]
     return message

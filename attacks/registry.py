@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from attacks.context import AttackContext, timing
-from byzmesh.core.arrays import Tensor, magnitude
+from byzmesh.core.arrays import Tensor, as_tensor, magnitude
 from byzmesh.core.errors import PluginFailed
-from byzmesh.core.plugins.calling import Call, Contract
+from byzmesh.core.plugins.calling import Call, Contract, Function
 from byzmesh.core.plugins.guards import own_random_state, seed_from, seed_globals
 from byzmesh.core.plugins.registry import Registry
 from byzmesh.core.state import detach
 
 
-def _checked(call: Call, ctx: AttackContext) -> Tensor | None:
-    seed_globals(seed_from(ctx.make_rng()))
-    # Other victims' messages are forged from the same tensors, so a write to them must not pass unnoticed.
-    shared = [ctx.model, *ctx.seen.values()]
+def _checked(call: Call, given: AttackContext) -> Tensor | None:
+    seed_globals(seed_from(given.make_rng()))
+    seen, before = ({m: as_tensor(model) for m, model in each.items()} for each in (given.seen, given.before))
+    ctx = replace(given, model=seen.get(given.victim.id, as_tensor(given.model)), seen=seen, before=before)
+    ctx.rule, ctx.train = _on_tensors(given.rule), _on_tensors(given.train)
+    # Other victims' messages are forged from the same memory, so a write to it must not pass unnoticed.
+    shared = [ctx.model, *seen.values()]
     versions = [tensor._version for tensor in shared]
-    ctx.rule, ctx.train = own_random_state()(ctx.rule), own_random_state()(ctx.train)  # they seed the generators too
     message = call(ctx)
-    detach(ctx.state, [*shared, *ctx.before.values()])
+    detach(ctx.state, [*shared, *before.values()])
     if versions != [tensor._version for tensor in shared]:
         raise PluginFailed(f"{call} wrote to a model that it was shown. Work on a .clone() of it.")
     if message is None:
@@ -28,6 +31,11 @@ def _checked(call: Call, ctx: AttackContext) -> Tensor | None:
     if not math.isfinite(magnitude(forged := call.vector(message, ctx.model))):
         ctx.log.check_finite(str(call), ctx.round, magnitude(*shared), forged)
     return forged
+
+
+def _on_tensors(function: Function) -> Function:
+    """It seeds the global generators, so the attack's own are put back afterwards."""
+    return own_random_state()(lambda *arguments, **named: as_tensor(function(*arguments, **named)))
 
 
 ATTACKS = Registry("attack", "attacks", Contract(("ctx",), _checked, in_rounds=True), common=timing)

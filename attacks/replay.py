@@ -1,9 +1,9 @@
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 
 
 @Traits(sees="victim", on_wire=True)
-def replay(ctx: AttackContext) -> Tensor:
+def replay(ctx: AttackContext) -> Array:
     """Echo the victim's model twice, along with forged messages for a past round and future ones."""
     forged = -ctx.model
     ctx.wire.send(ctx.wire.frame(ctx.round, ctx.model))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from attacks.context import AttackContext
-from byzmesh.core.arrays import Tensor, as_array, as_tensor, namespace
+from byzmesh.core.arrays import Array, as_tensor
 
 Scale: TypeAlias = float | Literal["search"]
 STEPS = 4
@@ -16,8 +16,8 @@ LADDER = range(-10 * STEPS, 10 * STEPS + 1, STEPS)
 
 
 def scaled(
-    ctx: AttackContext, forge: Callable[[float], Tensor], scale: Scale, default: float, harmless: float = 0
-) -> Tensor:
+    ctx: AttackContext, forge: Callable[[float], Array], scale: Scale, default: float, harmless: float = 0
+) -> Array:
     """The message at that scale, or at the one that moves the victim farthest from its honest average.
 
     A strength is a scale's excess over the `harmless` one. Each round tries the `default` scale, the last best
@@ -25,13 +25,12 @@ def scaled(
     """
     if not isinstance(scale, str):
         return forge(scale)
-    key, centre = f"level/{ctx.victim.id}", as_array(ctx.average)
+    key, centre = f"level/{ctx.victim.id}", ctx.average
 
     def harm(scale: float) -> float:
-        offset = as_array(ctx.rule(forge(scale))) - centre
+        offset = ctx.rule(forge(scale)) - centre
         if not math.isfinite(squared := float(offset.dot(offset))):
-            xp = namespace(offset)
-            squared = float(as_tensor(xp.asarray(offset, dtype=xp.float64)).square().sum())
+            squared = float(as_tensor(offset).double().square().sum())
         return -1.0 if math.isnan(squared) else squared
 
     levels = list(LADDER)
@@ -45,7 +44,6 @@ def scaled(
     return forge(harmless + 2 ** (best / STEPS) if harms[best] > harm(default) else default)
 
 
-def line(start: Tensor, direction: Tensor) -> Callable[[float], Tensor]:
+def line(start: Array, direction: Array) -> Callable[[float], Array]:
     """scale ↦ start + scale·direction."""
-    origin, way = as_array(start), as_array(direction)
-    return lambda scale: as_tensor(origin + way * scale)
+    return lambda scale: start + direction * scale

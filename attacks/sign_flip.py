@@ -1,9 +1,8 @@
 from attacks.context import AttackContext
 from attacks.search import Scale, scaled
-from byzmesh.core.arrays import Tensor, as_array, as_tensor
+from byzmesh.core.arrays import Array
 
 
-def sign_flip(ctx: AttackContext, *, scale: Scale = 1.0) -> Tensor:
+def sign_flip(ctx: AttackContext, *, scale: Scale = 1.0) -> Array:
     """−scale times the mean of the victim's honest neighbours."""
-    mean = as_array(ctx.mean)
-    return scaled(ctx, lambda scale: as_tensor(mean * -scale), scale, default=1.0, harmless=-1.0)
+    return scaled(ctx, lambda scale: ctx.mean * -scale, scale, default=1.0, harmless=-1.0)

@@ -3,11 +3,11 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 
 
 @Traits(sees="victim", on_wire=True)
-def slow(ctx: AttackContext, *, delay: Annotated[float, Ge(0), Le(86400)] = 0.1) -> Tensor:
+def slow(ctx: AttackContext, *, delay: Annotated[float, Ge(0), Le(86400)] = 0.1) -> Array:
     """Echo the victim's model, delay seconds late in every round."""
     ctx.wire.stall(delay)
     return ctx.model

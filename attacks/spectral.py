@@ -1,10 +1,10 @@
 from attacks.context import AttackContext, Traits
 from attacks.search import Scale, line, scaled
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 
 
 @Traits(sees="all")
-def spectral(ctx: AttackContext, *, scale: Scale = 1.0) -> Tensor:
+def spectral(ctx: AttackContext, *, scale: Scale = 1.0) -> Array:
     """Push the two sides of the honest graph's weakest cut apart: x + scale·u_n·Σ u_j·x_j, u its Fiedler vector.
 
     Gaucher, Dieuleveut and Hendrikx, 2025. u sums to 0, so x_j − x can stand for x_j: an agent that is

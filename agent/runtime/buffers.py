@@ -13,7 +13,7 @@ from torch import Tensor
 
 from agent.transport.base import Payload
 from byzmesh.algorithms.messages import Field, Message
-from byzmesh.core.arrays import as_array
+from byzmesh.core.arrays import Array, as_array, computable
 from byzmesh.core.errors import PluginFailed
 
 _SHARED = WeakValueDictionary[object, Tensor]()
@@ -44,26 +44,39 @@ def size_of(slots: Mapping[str, Slot]) -> int:
     return int(max(slot.span.stop for slot in slots.values()))
 
 
+def is_plainly_finite(array: Array) -> bool:
+    """One dot product shows that all entries are. Only an overflow or a fault needs a closer look."""
+    entries = computable(array.ravel())
+    return math.isfinite(entries.dot(entries))
+
+
 class Outgoing:
     """One message. `values` and `payload` show the same copy of it, which lasts until the next is packed."""
 
     def __init__(self, slots: Mapping[str, Slot], model: Tensor, through_host: bool) -> None:
         self._bytes = model.new_zeros(size_of(slots), dtype=torch.uint8)
         self._staged = _on_host(self._bytes) if through_host else self._bytes
-        self.values = {name: self._bytes[slot.span].view(slot.dtype).view(slot.shape) for name, slot in slots.items()}
+        self.values = {
+            name: as_array(self._bytes[slot.span].view(slot.dtype).view(slot.shape)) for name, slot in slots.items()
+        }
         self.payload: Payload = self._staged.numpy().data if through_host else self._bytes
 
     def pack(self, message: Message) -> None:
         """Copy these fields in."""
-        for name, value in message.items():
-            if (kept := self.values[name]).shape != value.shape or kept.dtype != value.dtype:
+        for name, given in message.items():
+            kept, value = self.values[name], as_array(given)
+            if kept.shape != value.shape or kept.dtype != value.dtype:
                 raise PluginFailed(
                     f"The field {name} is {value.dtype} {tuple(value.shape)}, but in the algorithm's trial it was "
                     f"{kept.dtype} {tuple(kept.shape)}. Keep its type and shape the same for all agents and rounds."
                 )
-            kept.copy_(value)
+            kept[...] = value
         if self._staged is not self._bytes:
             self._staged.copy_(self._bytes)
+
+    def is_finite(self) -> bool:
+        """As `is_plainly_finite`, for every field."""
+        return all(map(is_plainly_finite, self.values.values()))
 
 
 class Incoming:
@@ -80,11 +93,10 @@ class Incoming:
 
     def place(self, senders: Sequence[int]) -> None:
         """From now on, the rows are these senders'."""
-        self.matrix, landing = self._space[: len(senders)], self._landing[: len(senders)]
-        self._staged = landing if landing.device != self.matrix.device else None
+        self.matrix, landing = as_array(self._space[: len(senders)]), self._landing[: len(senders)]
+        self._staged = landing if landing.device != self._space.device else None
         rows = landing.view(len(senders), self._slot.shape.numel()).view(torch.uint8)
         self._rows = {m: row.numpy().data if self._through_host else row for m, row in zip(senders, rows, strict=True)}
-        self._entries = as_array(self.matrix.view(-1)) if self._slot.dtype is torch.float32 else None
 
     def fill(self, payloads: Mapping[int, Payload]) -> None:
         """The rows of other senders hold anything afterwards."""
@@ -93,12 +105,6 @@ class Incoming:
             rows[sender][:] = payload[span]
         if self._staged is not None:
             self.matrix.copy_(self._staged)
-
-    def is_plainly_finite(self) -> bool:
-        """One dot product shows that all rows are. Only an overflow or a fault needs a look at each."""
-        if self._entries is None:
-            return bool(self.matrix.isfinite().all())
-        return math.isfinite(self._entries.dot(self._entries))
 
 
 def _on_host(tensor: Tensor) -> Tensor:

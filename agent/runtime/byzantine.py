@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from agent.runtime.config import AgentConfig
 from agent.runtime.exchange import BEFORE, Exchange
@@ -18,7 +17,7 @@ from attacks.context import AttackContext, Traits, Victim
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import computable
+from byzmesh.core.arrays import Array, as_array, as_tensor, computable, copied, namespace
 from byzmesh.core.logbook import Logbook
 from byzmesh.core.streams import field_stream
 from byzmesh.learning.learner import Learner
@@ -32,13 +31,15 @@ class ByzantineAgent:
         self._config, self._learner, self._exchange, self._recorder = config, learner, exchange, recorder
         self._attack, self._start = ATTACKS.bind(config.attacker.attack), config.attacker.start
         self._driver, self._victims = round_driver(config, learner, Logbook()), VictimSimulator(config, learner)
-        self._initial = {name: torch.zeros_like(value) for name, value in exchange.sent.items() if name != "model"}
+        self._initial = {
+            name: namespace(value).zeros_like(value) for name, value in exchange.sent.items() if name != "model"
+        }
         """What stands in for a value that was not heard: the starting model, or 0."""
-        self._initial |= {name: learner.model.clone() for name in exchange.sent.keys() & {"model"}}
+        self._initial |= {name: as_array(learner.model.clone()) for name in exchange.sent.keys() & {"model"}}
         self._hears_before, traits = config.attacker.hears_before, Traits.of(ATTACKS.of(config.attacker.attack))
         self._remembers = traits.before and not self._hears_before and "model" in self._initial
         self._states: dict[str, dict[Any, Any]] = {}
-        self._before: dict[int, Tensor] = {}
+        self._before: dict[int, Array] = {}
         self._trained = -1
 
     def publish(self, k: int) -> None:
@@ -64,7 +65,7 @@ class ByzantineAgent:
             valid = [m in self._heard for m in weights]
             self._driver.finish(Inbox(self._own, self._neighbours, weights, valid, self._gossip))
         if self._remembers:
-            self._before = {m: model.clone() for m, model in self._seen["model"].items()}
+            self._before = {m: copied(model) for m, model in self._seen["model"].items()}
         self._recorder.record(k, {}, self.state)
 
     def state(self) -> dict[str, Any]:
@@ -83,23 +84,25 @@ class ByzantineAgent:
         """Go on from a checkpoint, or from nothing."""
         self._learner.restore(state)
         self._trained = self._recorder.round - 1 if "model" in state else -1
-        self._driver.agent.state, self._before = state.get("algorithm", {}), state.get("heard", {})
+        self._driver.agent.state, self._before = (
+            state.get("algorithm", {}),
+            {m: as_array(model) for m, model in state.get("heard", {}).items()},
+        )
         self._victims.states, self._states = state.get("victim", {}), state.get("attack", {})
 
     def _hear(self, k: int) -> None:
         stand_in = self._initial | ({BEFORE: self._initial["model"]} if self._hears_before else {})
         delivery, sources = self._exchange.receive(k, stand_in), self._exchange.transport.sources
         self._heard = {m: i for i, m in enumerate(sources) if delivery.valid[i]}
-        self._rows = {field: delivery.rows(field).unbind() for field in stand_in}
-        self._seen = {
-            field: {m: computable(rows[i]) for m, i in self._heard.items()} for field, rows in self._rows.items()
-        }
+        self._rows = {field: delivery.rows(field) for field in stand_in}
+        flat = {field: computable(rows, leading=1) for field, rows in self._rows.items()}
+        self._seen = {field: {m: rows[i] for m, i in self._heard.items()} for field, rows in flat.items()}
         if self._hears_before:
             self._before = self._seen[BEFORE]
         elif self._remembers and k == 0:
             self._before = dict.fromkeys(self._heard, self._initial["model"])
 
-    def _value(self, field: str, sender: int) -> Tensor:
+    def _value(self, field: str, sender: int) -> Array:
         return self._seen[field][sender] if sender in self._heard else computable(self._initial[field])
 
     def _forge(self, k: int, victim: Victim) -> Message | None:
@@ -108,8 +111,8 @@ class ByzantineAgent:
         for field, like in self._exchange.sent.items():
             if (forged := self._attack(self._context(k, victim, field))) is None:
                 return None
-            fits = forged.dtype == like.dtype and like.dim() == 1
-            message[field] = forged if fits else forged.view(like.shape).to(like.dtype)
+            fits = (forged := as_array(forged)).dtype == like.dtype and like.ndim == 1
+            message[field] = forged if fits else as_tensor(forged).view(like.shape).to(as_tensor(like))
         return message
 
     def _context(self, k: int, victim: Victim, field: str) -> AttackContext:
@@ -122,7 +125,7 @@ class ByzantineAgent:
             seen=seen,
             state=self._states.setdefault(field, {}),
             rule=partial(self._victims.result, k, victim, field, seen, own),
-            train=lambda relabel=None: computable(self._train(k, relabel)[field]).clone(),
+            train=lambda relabel=None: copied(computable(self._train(k, relabel)[field])),
             make_rng=partial(field_stream, config.seed, "attack", field, config.id, victim.id, k),
             make_wire=lambda: self._exchange.wire(
                 victim.id, field, {f: self._value(f, victim.id) for f in self._initial}
@@ -136,18 +139,19 @@ class ByzantineAgent:
     def _train(self, k: int, relabel: Callable[[Any, int], Any] | None = None) -> Message:
         if self._trained != k:
             self._trained, self._learner.relabel = k, relabel
-            self._own = {field: value.clone() for field, value in self._driver.begin(k).items()}
+            self._own = {field: as_array(copied(value)) for field, value in self._driver.begin(k).items()}
         return self._own
 
-    def _neighbours(self, field: str) -> Tensor:
-        own, rows = self._own[field], self._rows[field]
-        return torch.stack(
-            [own, *(rows[self._heard[m]] if m in self._heard else own for m in self._exchange.phase.weights)]
-        )[1:]
+    def _neighbours(self, field: str) -> Array:
+        own, rows = as_tensor(self._own[field]), as_tensor(self._rows[field])
+        heard = [rows[self._heard[m]] if m in self._heard else own for m in self._exchange.phase.weights]
+        return as_array(torch.stack([own, *heard])[1:])
 
-    def _gossip(self, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]) -> Tensor:
-        own = computable(own).view(own.shape)
-        pull = torch.zeros_like(own)
-        for row, weight in zip(rows, self._exchange.phase.weights.values(), strict=True):
-            pull.add_(row - own, alpha=weight)
-        return own + pull
+    def _gossip(self, field: str, own: Array, rows: Array, valid: Sequence[bool]) -> Array:
+        x = as_tensor(computable(own))
+        pull = torch.zeros_like(x)
+        for row, weight in zip(
+            as_tensor(computable(rows, leading=1)), self._exchange.phase.weights.values(), strict=True
+        ):
+            pull.add_(row - x, alpha=weight)
+        return as_array((x + pull).view(own.shape))

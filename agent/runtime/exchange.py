@@ -9,13 +9,14 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from agent.runtime.buffers import Incoming, Outgoing, lay_out, size_of
+from agent.runtime.buffers import Incoming, Outgoing, is_plainly_finite, lay_out, size_of
 from agent.runtime.config import AgentConfig, AgentPhase
 from agent.transport.base import Payload, Transport
 from agent.transport.config import TransportConfig
 from attacks.context import Traits, Wire
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.messages import Field, Message
+from byzmesh.core.arrays import Array, as_tensor
 from byzmesh.core.errors import PluginFailed
 from byzmesh.runlog.records.counters import Counters
 
@@ -29,30 +30,34 @@ class Delivery:
     """What one round brought. A message that is missing, or has an entry that is not finite, counts as `stand_in`."""
 
     def __init__(
-        self, fields: Mapping[str, Incoming], senders: Sequence[int], payloads: dict[int, Payload], stand_in: Message
+        self,
+        fields: Mapping[str, Incoming],
+        senders: Sequence[int],
+        payloads: dict[int, Payload],
+        stand_in: Message,
+        vouched: bool,
     ) -> None:
-        self._fields, self._payloads, self._stand_in, self._taken = fields, payloads, stand_in, set[str]()
-        whole = len(payloads) == len(senders)
+        self._fields, self._payloads, self._stand_in = fields, payloads, stand_in
+        self._taken: set[str] = set()
+        self.whole, self.valid = len(payloads) == len(senders), [True] * len(senders)
         for field in fields.values():
             field.fill(payloads)
-            whole = whole and field.is_plainly_finite()
-        self.valid = (
-            [True] * len(senders) if whole else [m in payloads and self._is_finite(i) for i, m in enumerate(senders)]
-        )
-        self.whole = whole or all(self.valid)
+            self.whole = self.whole and (vouched or is_plainly_finite(field.matrix))
+        if not self.whole:
+            self.valid = [m in payloads and self._is_finite(i) for i, m in enumerate(senders)]
 
-    def rows(self, name: str) -> Tensor:
+    def rows(self, name: str) -> Array:
         """A field's matrix. The caller may overwrite it: another call gives it afresh."""
         field = self._fields[name]
         if name in self._taken:
             field.fill(self._payloads)
         self._taken.add(name)
         if not self.whole:
-            field.matrix[[i for i, sound in enumerate(self.valid) if not sound]] = self._stand_in[name]
+            field.matrix[[not sound for sound in self.valid]] = self._stand_in[name]
         return field.matrix
 
     def _is_finite(self, index: int) -> bool:
-        rows = (field.matrix[index] for field in self._fields.values())
+        rows = (as_tensor(field.matrix)[index] for field in self._fields.values())
         return all(math.isfinite(row.sum()) or row.isfinite().all() for row in rows)
 
 
@@ -91,11 +96,11 @@ class Exchange:
     def remember(self, model: Tensor) -> None:
         """The round starts from this model."""
         if self._hear_before:
-            self._outgoing.values[BEFORE].copy_(model)
+            self._outgoing.pack({BEFORE: model})
 
     def broadcast(self, k: int, message: Message) -> None:
         """Send to every neighbour and tap."""
-        self._pack(message)
+        self._pack(k, message)
         payload, counters = self._outgoing.payload, self._counters
         counters.bytes_sent += self._size * len(self.phase.weights)
         counters.tap_bytes_sent += self._size * len(self.phase.taps) + (len(payload) - self._size) * len(self._longer)
@@ -108,14 +113,18 @@ class Exchange:
         if message is None:
             self.transport.skip(k, to, self._size)
         else:
-            self._pack(message)
+            self._pack(k, message)
             self._counters.bytes_sent += self._size
-            self.transport.send(k, self._outgoing.payload[: self._size], [to])
+            payload = self._outgoing.payload  # the next neighbour's message will take its place
+            self.transport.send(
+                k, memoryview(bytearray(payload)) if self.transport.through_host else payload.clone(), [to]
+            )
 
     def receive(self, k: int, stand_in: Message) -> Delivery:
         """Wait for round k. The rows are in the order of the phase's sources."""
         payloads, sources = self.transport.receive(k), self.transport.sources
-        if not (delivery := Delivery(self._incoming, sources, payloads, stand_in)).whole:
+        delivery = Delivery(self._incoming, sources, payloads, stand_in, self.transport.is_vouched(k))
+        if not delivery.whole:
             for sender, sound in zip(sources, delivery.valid, strict=True):
                 if sender in payloads and not sound:
                     self._counters.reject(sender, "non-finite", k)
@@ -125,20 +134,27 @@ class Exchange:
         """The raw connection to one agent. Its frames hold a forged `field`, of any size, among the `others`."""
         return self.transport.wire(to, partial(self._raw_payload, field, others))
 
-    def _raw_payload(self, field: str, others: Message, forged: Tensor) -> bytes:
+    def _raw_payload(self, field: str, others: Message, forged: Array) -> bytes:
         payload = b""
         for name, slot in self._slots.items():
-            value = (forged if name == field else others[name]).detach().to("cpu", slot.dtype).flatten().contiguous()
+            value = (
+                as_tensor(forged if name == field else others[name])
+                .detach()
+                .to("cpu", slot.dtype)
+                .flatten()
+                .contiguous()
+            )
             payload = payload.ljust(slot.span.start, b"\0") + value.view(torch.uint8).numpy().tobytes()
         return payload
 
-    def _pack(self, message: Message) -> None:
+    def _pack(self, k: int, message: Message) -> None:
         if message.keys() != self.sent.keys():
             raise PluginFailed(
                 f"The algorithm sent the fields {sorted(message)}, but in its trial {sorted(self.sent)}. "
                 "Send the same ones in every round."
             )
         self._outgoing.pack(message)
+        self.transport.vouch(k, self._outgoing.is_finite)
 
     def _enter(self, phase: AgentPhase) -> None:
         self.phase, receivers = phase, self.transport.receivers

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from torch import Tensor
-
 from agent.runtime.config import AgentConfig
 from agent.runtime.exchange import Delivery, Exchange
 from agent.runtime.recorder import Recorder
 from byzmesh.algorithms.agent import Agent, RoundDriver
 from byzmesh.algorithms.inbox import Aggregator, Inbox
 from byzmesh.algorithms.registry import ALGORITHMS
+from byzmesh.core.arrays import Array, as_tensor
 from byzmesh.core.logbook import Logbook
 from byzmesh.core.streams import stream
 from byzmesh.learning.learner import Learner
@@ -73,16 +72,16 @@ class HonestAgent:
         self._snapshot |= {key: state[key] for key in ("before", "after") if key in state}
         self._recorder.snapshot(self._snapshot)
 
-    def _mended(self, delivery: Delivery, field: str) -> Tensor:
+    def _mended(self, delivery: Delivery, field: str) -> Array:
         own, rows = self._exchange.sent[field], delivery.rows(field)
         if own.shape == self._learner.model.shape:
-            self._learner.flat.mend_statistics(own, rows, is_model=field == "model")
+            self._learner.flat.mend_statistics(as_tensor(own), as_tensor(rows), is_model=field == "model")
         return rows
 
-    def _combine(self, k: int, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]) -> Tensor:
+    def _combine(self, k: int, field: str, own: Array, rows: Array, valid: Sequence[bool]) -> Array:
         result, kept = self._rule(k, field, own, rows, valid)
         if field == "model" or self._kept is None:  # trust counts one field of a round
             self._kept = kept
         if field == "model" and self._config.diagnostics:
-            self._snapshot |= {"before": own, "after": result.clone()}
+            self._snapshot |= {"before": as_tensor(own), "after": as_tensor(result).clone()}
         return result

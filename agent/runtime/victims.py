@@ -6,12 +6,10 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from torch import Tensor
-
 from agent.runtime.config import AgentConfig
 from attacks.context import Victim
 from byzmesh.algorithms.inbox import Aggregator
-from byzmesh.core.arrays import as_tensor, stacked
+from byzmesh.core.arrays import Array, as_array, namespace, stacked
 from byzmesh.core.logbook import Logbook
 from byzmesh.learning.learner import Learner
 from byzmesh.rules.registry import RULES
@@ -26,9 +24,7 @@ class VictimSimulator:
         self.states: dict[int, dict[str, Any]] = {}
         """By victim and field, for rules that keep a state."""
 
-    def result(
-        self, k: int, victim: Victim, field: str, seen: Mapping[int, Tensor], own: Tensor, forged: Tensor
-    ) -> Tensor:
+    def result(self, k: int, victim: Victim, field: str, seen: Mapping[int, Array], own: Array, forged: Array) -> Array:
         """What the victim's rule would give, if all of its Byzantine neighbours sent `forged`."""
         states = {field: copy.deepcopy(self.states.get(victim.id, {}).get(field, {}))}
         result = self._combine(k, victim, field, seen, own, forged, states)
@@ -36,7 +32,7 @@ class VictimSimulator:
             self.states.setdefault(victim.id, {}).setdefault(field, {})
         return result
 
-    def follow(self, k: int, victim: Victim, field: str, seen: Mapping[int, Tensor], own: Tensor, sent: Tensor) -> None:
+    def follow(self, k: int, victim: Victim, field: str, seen: Mapping[int, Array], own: Array, sent: Array) -> None:
         """Keep the copy of a rule's state in step with what the victim really got."""
         if field in self.states.get(victim.id, ()):
             self._combine(k, victim, field, seen, own, sent, self.states[victim.id])
@@ -46,11 +42,11 @@ class VictimSimulator:
         k: int,
         victim: Victim,
         field: str,
-        seen: Mapping[int, Tensor],
-        own: Tensor,
-        forged: Tensor,
+        seen: Mapping[int, Array],
+        own: Array,
+        forged: Array,
         states: dict[str, Any],
-    ) -> Tensor:
+    ) -> Array:
         if (rule := self._aggregators.get(victim.id)) is None:
             config = self._config
             rule = Aggregator(self._rule, self._learner, victim.id, config.seed, config.rounds, Logbook())
@@ -58,5 +54,6 @@ class VictimSimulator:
         if rule.weights is not victim.weights:
             rule.place(victim.weights, victim.tolerance)
         rule.states = states
-        rows = [forged.to(own.dtype) if m in victim.byzantine else seen.get(m, own) for m in victim.weights]
-        return rule(k, field, own, as_tensor(stacked(rows)), [True] * len(rows))[0]
+        forged = namespace(own).asarray(as_array(forged), dtype=own.dtype)
+        rows = [forged if m in victim.byzantine else seen.get(m, own) for m in victim.weights]
+        return rule(k, field, own, stacked(rows), [True] * len(rows))[0]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from agent.transport.config import TransportConfig
 from agent.transport.shaping import ShapedLink
 from attacks.context import Wire
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.runlog.records.counters import Counters, count
 
 Payload: TypeAlias = Any
@@ -45,7 +45,7 @@ class Transport(ABC):
         """Meet the neighbours, within the start timeout. Round k comes first."""
 
     def send(self, k: int, payload: Payload, receivers: Sequence[int]) -> None:
-        """Never blocks, and the caller may change `payload` at once."""
+        """Never blocks. The caller leaves `payload` as it is until it sends a later round."""
         if self.shaped and (lost := [m for m in receivers if m in self.shaped and self.shaped[m].loses(k)]):
             self._deliver(k, None, lost)
             receivers = [m for m in receivers if m not in lost]
@@ -68,11 +68,18 @@ class Transport(ABC):
             count(counters.missed, sender)
         return payloads
 
+    def vouch(self, k: int, is_sound: Callable[[], bool]) -> None:  # noqa: B027
+        """Offer to check what this agent sends in round k, once for all its receivers."""
+
+    def is_vouched(self, k: int) -> bool:
+        """Whether all of round k's messages passed such checks. Only within one process can they be believed."""
+        return False
+
     def catch_up(self, k: int) -> int:
         """The round to do next: k, unless the neighbours have gone on without this agent."""
         return k
 
-    def wire(self, to: int, pack: Callable[[Tensor], bytes]) -> Wire:
+    def wire(self, to: int, pack: Callable[[Array], bytes]) -> Wire:
         """The raw connection to one agent. `pack` makes the payload of a forged value."""
         raise ValueError(f"--transport {self.config.network.transport} cannot carry protocol faults; use zmq")
 
@@ -85,7 +92,7 @@ class Transport(ABC):
 
     @abstractmethod
     def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
-        """Send a copy of the payload, or for None the news that it was lost."""
+        """Send the payload, or for None the news that it was lost."""
 
     @abstractmethod
     def _collect(self, k: int) -> tuple[dict[int, Payload], set[int]]:

@@ -122,7 +122,7 @@ class NcclTransport(GroupTransport):
 
     def __init__(self, config: TransportConfig, counters: Counters, store: Any = None) -> None:
         super().__init__(config, counters, store)
-        self._waiting: dict[int, torch.Tensor] = {}
+        self._waiting: dict[int, Payload] = {}
         self._received = -1
 
     def open(self, k: int, rejoins: bool = False) -> None:
@@ -130,7 +130,7 @@ class NcclTransport(GroupTransport):
 
     def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
         if payload is not None:
-            self._waiting |= dict.fromkeys(receivers, payload.clone())
+            self._waiting |= dict.fromkeys(receivers, payload)
         if self._received == k:  # no receive is left to take turns with
             self._fill(k, {})
 

@@ -13,6 +13,7 @@ MAX_HEADER = 63
 EXCESS = 1024
 """A frame may be this much too long and still be read and counted. ZeroMQ drops the peer beyond it."""
 LARGE = 2**22
+_PACKER = msgpack.Packer()
 
 if sys.byteorder != "little":
     raise ImportError("byzmesh needs a little-endian machine")
@@ -24,8 +25,7 @@ class Refused(Exception):
 
 def encode(run: str, sender: int, k: int, kind: int, payload: bytes | memoryview = b"") -> bytes | memoryview:
     """The frame of a message, or of news about round k."""
-    packed = msgpack.packb((VERSION, run, sender, kind, k))
-    header = bytes([len(packed)]) + packed
+    header = _header(run, sender, k, kind)
     if len(payload) < LARGE:
         return b"".join((header, payload))
     # NumPy asks for huge pages. With ordinary ones, the page faults cost several times the copy.
@@ -34,8 +34,13 @@ def encode(run: str, sender: int, k: int, kind: int, payload: bytes | memoryview
     return frame
 
 
-def decode(frame: memoryview, run: str, sender: int, size: int) -> tuple[int, int, memoryview]:
-    """The round, kind and payload of a frame that came over `sender`'s connection."""
+def decode(frame: memoryview, run: str, sender: int, size: int, due: int = 0) -> tuple[int, int, memoryview]:
+    """The round, kind and payload of a frame that came over `sender`'s connection.
+
+    Nearly every frame is the message of the round that is `due`, and comparing its header is cheaper than parsing it.
+    """
+    if frame[:-size] == _header(run, sender, due, MESSAGE):
+        return due, MESSAGE, frame[-size:]
     if not frame or frame[0] > MAX_HEADER:
         raise Refused("malformed")
     end = frame[0] + 1
@@ -60,3 +65,8 @@ def decode(frame: memoryview, run: str, sender: int, size: int) -> tuple[int, in
     if len(frame) - end != (size if kind == MESSAGE else 0):
         raise Refused("wrong-size")
     return k, kind, frame[end:]
+
+
+def _header(run: str, sender: int, k: int, kind: int) -> bytes:
+    packed: bytes = _PACKER.pack((VERSION, run, sender, kind, k))
+    return bytes((len(packed),)) + packed

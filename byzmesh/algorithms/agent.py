@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, Tensor, as_array
 from byzmesh.core.logbook import Logbook
 from byzmesh.core.state import detach
 
@@ -42,19 +42,19 @@ class Agent:
         self.log = log
         """`agent.log(name, number)` adds a column to the metrics, and a curve to the report."""
         self._learner, self._make_rng, self._batches = learner, make_rng, 0
+        self._model = self._array = as_array(learner.model)
 
     @property
-    def model(self) -> Tensor:
+    def model(self) -> Array:
         """The flat vector itself, which `step` changes in place. Assigning to it copies."""
-        return self._learner.model
+        return self._model
 
     @model.setter
-    def model(self, value: Tensor) -> None:
-        model = self._learner.model
-        if getattr(value, "shape", None) != model.shape:
-            raise ValueError(f"agent.model takes a tensor of the shape {tuple(model.shape)}.")
-        detach(self.state, [model])
-        model.copy_(value.detach() if value.requires_grad else value)
+    def model(self, value: Array) -> None:
+        if getattr(value, "shape", None) != self._array.shape:
+            raise ValueError(f"agent.model takes a tensor of the shape {tuple(self._array.shape)}.")
+        detach(self.state, [self._array])
+        self._array[:] = as_array(value)
 
     @property
     def lr(self) -> float:
@@ -68,15 +68,15 @@ class Agent:
 
     def step(self) -> None:
         """Take this round's local steps with the optimizer, on fresh batches."""
-        detach(self.state, [self._learner.model])
+        detach(self.state, [self._array])
         self._batches += 1
         self._learner.step(self.round, self._batches - 1)
 
-    def gradient(self) -> Tensor:
+    def gradient(self) -> Array:
         """A new vector: the objective's gradient at the model, on a fresh batch, l2 included."""
-        detach(self.state, [self._learner.model])  # a forward pass moves BatchNorm's statistics
+        detach(self.state, [self._array])  # a forward pass moves BatchNorm's statistics
         self._batches += 1
-        return self._learner.gradient(self.round, self._batches - 1)
+        return as_array(self._learner.gradient(self.round, self._batches - 1))
 
 
 class RoundDriver:

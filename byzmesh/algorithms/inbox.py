@@ -7,14 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import Tensor, computable
+from byzmesh.core.arrays import Array, computable, copied
 from byzmesh.core.logbook import Logbook
 from byzmesh.rules.context import Aggregate, RuleContext, split
 
 if TYPE_CHECKING:
     from byzmesh.learning.learner import Learner
 
-Combine = Callable[[str, Tensor, Tensor, Sequence[bool]], Tensor]
+Combine = Callable[[str, Array, Array, Sequence[bool]], Array]
 """From a field's name, its own value, its rows and which of those are valid, to a new tensor."""
 
 
@@ -24,24 +24,34 @@ class Inbox:
     def __init__(
         self,
         own: Message,
-        rows: Callable[[str], Tensor],
+        rows: Callable[[str], Array],
         weights: Mapping[int, float],
         valid: Sequence[bool],
         combine: Combine,
     ) -> None:
         """`rows` gives a field's matrix as it was received, for the caller to overwrite."""
-        self._own, self._rows, self._combine, self._valid = own, rows, combine, valid
-        self.senders = list(weights)
-        self.weights = list(weights.values())
+        self._own, self._rows, self._weights, self._valid, self._combine = own, rows, weights, valid, combine
+
+    @property
+    def senders(self) -> list[int]:
+        """The id behind each row."""
+        return list(self._weights)
+
+    @property
+    def weights(self) -> list[float]:
         """The mixing weight of each row. What they leave of 1 is the agent's own."""
-        self.valid = list(valid)
+        return list(self._weights.values())
+
+    @property
+    def valid(self) -> list[bool]:
         """False for a row that holds the own value."""
+        return list(self._valid)
 
-    def __getitem__(self, field: str) -> Tensor:
+    def __getitem__(self, field: str) -> Array:
         """A new tensor with the neighbours' values of a field."""
-        return self._rows(self._known(field)).clone()
+        return copied(self._rows(self._known(field)))
 
-    def aggregate(self, field: str) -> Tensor:
+    def aggregate(self, field: str) -> Array:
         """A new tensor: the chosen rule on the value that this agent sent, and those that it received."""
         return self._combine(field, self._own[self._known(field)], self._rows(field), self._valid)
 
@@ -66,18 +76,18 @@ class Aggregator:
         self.weights, self._b, self._contexts = weights, b, dict[str, RuleContext]()
 
     def __call__(
-        self, k: int, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]
-    ) -> tuple[Tensor, Sequence[float] | None]:
+        self, k: int, field: str, own: Array, rows: Array, valid: Sequence[bool]
+    ) -> tuple[Array, Sequence[float] | None]:
         """The rule's result, and the weight that each neighbour kept if the rule tells. It may overwrite `rows`."""
         if (vector := computable(own)) is not own:
-            rows = rows.reshape(len(rows), len(vector)).to(vector.dtype)
+            rows = computable(rows, leading=1)
         ctx = self._contexts.get(field) or self._contexts.setdefault(field, self._context(field, vector))
         ctx.state = self.states.setdefault(field, {})
         result, kept = split(self._rule(vector, rows, ctx.begin(k, valid)))
         self.states[field] = ctx.state
-        return result if vector is own else result.view(own.shape), kept
+        return result if vector is own else result.reshape(own.shape), kept
 
-    def _context(self, field: str, like: Tensor) -> RuleContext:
+    def _context(self, field: str, like: Array) -> RuleContext:
         from byzmesh.core.streams import field_stream
 
         ctx: RuleContext = RuleContext(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 
-Message = Mapping[str, Tensor]
+Message = Mapping[str, Array]
 
 
 @dataclass(frozen=True)

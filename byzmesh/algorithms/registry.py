@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from byzmesh.algorithms.agent import Agent, Round
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import Tensor, magnitude
+from byzmesh.core.arrays import Tensor, as_tensor, magnitude
 from byzmesh.core.errors import PluginFailed
-from byzmesh.core.plugins.calling import Call, Contract
+from byzmesh.core.plugins.calling import Call, Contract, Function
 from byzmesh.core.plugins.guards import blamed, own_random_state, seed_from, seed_globals
 from byzmesh.core.plugins.registry import Registry
 from byzmesh.core.state import detach
 
 _FORM = 'Give it exactly one exchange in every round, such as `inbox = yield {"model": agent.model}`.'
+
+
+class _TensorInbox(Inbox):
+    def __init__(self, inbox: Inbox, watched: Function) -> None:
+        vars(self).update(vars(inbox))
+        self._watched = watched
+
+    def __getitem__(self, field: str) -> Tensor:
+        return as_tensor(super().__getitem__(field))
+
+    def aggregate(self, field: str) -> Any:
+        return self._watched(super().aggregate, field)
 
 
 def _checked(call: Call, agent: Agent) -> Round:
@@ -26,13 +38,13 @@ def _checked(call: Call, agent: Agent) -> Round:
     def check(*results: Tensor) -> None:
         agent.log.check_finite(str(call), agent.round, max(inputs), agent.model, *results)
 
-    def watched(function: Callable[..., Tensor | None], *arguments: Any, **named: Any) -> Any:
+    def watched(function: Function, *arguments: Any) -> Any:
         """What the plug-in asks for is an input of its own, and must not reseed its generators."""
         check()
         with own_random_state():
-            result = function(*arguments, **named)
+            result = function(*arguments)
         inputs.append(magnitude(agent.model if result is None else result))
-        return result
+        return None if result is None else as_tensor(result)
 
     def advance(inbox: Inbox | None) -> tuple[bool, Any]:
         seed_globals(seed_from(agent.rng))  # in one process, other agents ran in between
@@ -42,6 +54,7 @@ def _checked(call: Call, agent: Agent) -> Round:
             except StopIteration:
                 return False, None
 
+    agent._model = as_tensor(agent.model)
     vars(agent).update(step=partial(watched, Agent.step, agent), gradient=partial(watched, Agent.gradient, agent))
     generator = call(agent)
     yielded, sent = advance(None) if inspect.isgenerator(generator) else (False, None)
@@ -49,11 +62,7 @@ def _checked(call: Call, agent: Agent) -> Round:
         raise PluginFailed(f"{call} did not yield. {_FORM}")
     message = _message(call, sent, agent.model)
     check(*message.values())
-    inbox = yield message
-    vars(inbox).update(aggregate=partial(watched, inbox.aggregate))
-    yielded, _ = advance(inbox)
-    del inbox.aggregate  # a cycle would keep the round's messages in memory
-    if yielded:
+    if advance(_TensorInbox((yield message), watched))[0]:
         raise PluginFailed(f"{call} yielded twice. {_FORM}")
     detach(agent.state, [agent.model])
     check()

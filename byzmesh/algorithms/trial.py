@@ -9,7 +9,7 @@ from byzmesh.algorithms.agent import Agent, RoundDriver
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Field, Message, Profile
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core.arrays import Tensor, computable
+from byzmesh.core.arrays import Array, Tensor, computable, copied
 from byzmesh.core.errors import BadInput, PluginFailed
 from byzmesh.core.logbook import Logbook
 from byzmesh.core.plugins.guards import own_random_state
@@ -36,9 +36,9 @@ class _Dummy:
     def gradient(self, k: int, repeat: int) -> Tensor:
         return self.model.cos() + 2
 
-    def combine(self, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]) -> Tensor:
+    def combine(self, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool]) -> Array:
         self.used.add("rule")
-        return computable(own).view(own.shape).clone()
+        return copied(computable(own)).reshape(own.shape)
 
 
 def try_out(

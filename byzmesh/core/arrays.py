@@ -1,11 +1,9 @@
 """The one place that decides which array library computes, and that hands out scratch space.
 
-Components pass torch tensors to each other. The arithmetic on them runs in NumPy on a CPU, where a call costs a
-fraction of torch's, and in torch on a GPU. It needs `out=`, which the array API standard lacks, so it keeps to the
-functions that both libraries spell alike. Importing this module imports neither.
+Agents and built-in components compute on `Array`s: NumPy's on a CPU, where a call costs a fraction of torch's, and
+torch's on a GPU. Plug-ins always get tensors, on the same memory. The arithmetic needs `out=`, which the array API
+standard lacks, so it keeps to what both libraries spell alike. Importing this module imports neither.
 """
-
-from __future__ import annotations
 
 import math
 import sys
@@ -20,27 +18,10 @@ else:
     Tensor = Any  # so that listing the components needs no torch
 
 Array: TypeAlias = Any
-"""A NumPy array, or a tensor on a GPU."""
+"""A NumPy array or a tensor."""
 CPU_CHUNK, GPU_CHUNK = 2**15, 2**21
 
 _SCRATCH = threading.local()
-
-
-def as_array(tensor: Tensor) -> Array:
-    """The same memory, in the form to compute with."""
-    return tensor.numpy() if tensor.is_cpu else tensor
-
-
-def as_tensor(array: Array) -> Tensor:
-    """The same memory, in the form to pass on."""
-    tensor: Tensor = array if is_torch(array) else sys.modules["torch"].from_numpy(array)
-    return tensor
-
-
-def computable(tensor: Tensor) -> Tensor:
-    """As rules and attacks take it: flat, and of single or double precision. If it is that already, itself."""
-    tensor = tensor if tensor.dim() == 1 else tensor.flatten()
-    return tensor if tensor.dtype.is_floating_point and tensor.dtype.itemsize >= 4 else tensor.float()
 
 
 def is_torch(array: Array) -> bool:
@@ -50,12 +31,48 @@ def is_torch(array: Array) -> bool:
 
 def namespace(array: Array) -> Any:
     """The module whose functions take this array."""
-    return sys.modules["torch" if is_torch(array) else "numpy"]
+    return sys.modules["torch" if hasattr(array, "is_cpu") else "numpy"]
+
+
+def as_array(array: Array) -> Array:
+    """The same memory, in the form to compute with."""
+    on_host = getattr(array, "is_cpu", False) and array.dtype is not sys.modules["torch"].bfloat16  # NumPy lacks it
+    return array.numpy(force=True) if on_host else array
+
+
+def as_tensor(array: Array) -> Tensor:
+    """The same memory, as a tensor."""
+    tensor: Tensor = array if is_torch(array) else sys.modules["torch"].from_numpy(array)
+    return tensor
+
+
+def as_kind_of(like: Array, array: Array) -> Array:
+    """The same memory, as a tensor if `like` is one."""
+    return as_tensor(array) if is_torch(like) else as_array(array)
+
+
+def copied(array: Array) -> Array:
+    """In new memory."""
+    return array.clone() if is_torch(array) else array.copy()
+
+
+def computable(array: Array, leading: int = 0) -> Array:
+    """As rules and attacks take it: of single or double precision, and flat after its `leading` axes."""
+    if array.ndim == leading + 1 and array.dtype in ((xp := namespace(array)).float32, xp.float64):
+        return array
+    flat = as_tensor(array).reshape(*array.shape[:leading], math.prod(array.shape[leading:]))
+    return as_array(flat if flat.dtype is namespace(flat).float64 else flat.float())
+
+
+def magnitude(*arrays: Array) -> float:
+    """The size of the largest entry: infinite if any is not finite."""
+    sizes = [float(abs(array).max()) for array in map(computable, arrays) if len(array)]
+    return max(sizes, default=0.0) if math.isfinite(sum(sizes)) else math.inf
 
 
 def chunks(like: Array, size: int) -> list[slice]:
     """Stretches that cover `size` entries, each short enough for a few rows of it to stay in the cache."""
-    return _cut(size, GPU_CHUNK if is_torch(like) else CPU_CHUNK)
+    return _cut(size, CPU_CHUNK if getattr(like, "is_cpu", True) else GPU_CHUNK)
 
 
 def scratch(like: Array, rows: int) -> Array:
@@ -63,30 +80,21 @@ def scratch(like: Array, rows: int) -> Array:
     spaces: dict[Any, Array] = vars(_SCRATCH)
     width = chunks(like, len(like))[0].stop
     if (key := (like.device, like.dtype, width)) not in spaces or len(spaces[key]) < rows:
-        spaces[key] = as_array(as_tensor(like).new_empty(rows, -(-width // 16) * 16))[:, :width]  # aligned rows
+        spaces[key] = as_kind_of(like, as_tensor(like).new_empty(rows, -(-width // 16) * 16))[:, :width]  # aligned
     return spaces[key][:rows]
 
 
 def weighted_sum(rows: Array, weights: Sequence[float]) -> Array:
     """One matrix product: a sum along the agent axis is several times slower."""
-    return namespace(rows).asarray(weights, dtype=rows.dtype, device=rows.device) @ rows
+    return (
+        rows.new_tensor(weights) @ rows if is_torch(rows) else sys.modules["numpy"].array(weights, rows.dtype).dot(rows)
+    )
 
 
-def stacked(vectors: Sequence[Tensor]) -> Array:
-    """A new matrix with these rows."""
+def stacked(vectors: Sequence[Array]) -> Array:
+    """A new matrix with these rows, in the form to compute with."""
     arrays = list(map(as_array, vectors))
     return namespace(arrays[0]).concatenate(arrays).reshape(len(arrays), -1)
-
-
-def magnitude(*tensors: Tensor) -> float:
-    """The size of the largest entry: infinite if any is not finite."""
-    sizes = [float(tensor.abs().max()) for tensor in tensors if tensor.is_floating_point() and tensor.numel()]
-    return max(sizes, default=0.0) if math.isfinite(sum(sizes)) else math.inf
-
-
-def new_like(array: Array) -> Array:
-    """Memory for a result. NumPy asks the system for huge pages, which a large model fills several times faster."""
-    return namespace(array).empty_like(array)
 
 
 @cache

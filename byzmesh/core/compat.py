@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, TypeVar
 
-from byzmesh.core.arrays import as_array, chunks, scratch
+from byzmesh.core.arrays import as_array, as_tensor, chunks, scratch
 
 MOVED_MODULES = {
     "agent.errors": "byzmesh.core.errors",
@@ -66,11 +66,11 @@ def upgraded_checkpoint(flat: dict[str, Any]) -> dict[str, Any]:
 class RuleContextAliases:
     """The scratch space that rules once took from their context."""
 
-    out = cached_property(lambda self: self.like.new_empty(self.size))
-    stand_in = cached_property(lambda self: self.like.new_empty(self.size))
+    out = cached_property(lambda self: as_tensor(self.like).new_empty(self.size))
+    stand_in = cached_property(lambda self: as_tensor(self.like).new_empty(self.size))
     judged = property(lambda self: self.parameters)
-    chunks = property(lambda self: chunks(as_array(self.like), self.size))
-    judged_chunks = property(lambda self: chunks(as_array(self.like), self.parameters))
+    chunks = property(lambda self: chunks(self.like, self.size))
+    judged_chunks = property(lambda self: chunks(self.like, self.parameters))
     arrays = property(lambda self: (as_array(self.out), scratch(as_array(self.like), len(self.weights) + 2)))
 
     def spare_vectors(self) -> list[Any]:

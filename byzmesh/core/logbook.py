@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from byzmesh.core.arrays import Tensor, magnitude
+from byzmesh.core.arrays import Array, magnitude
 
 MOST_NAMES = 100
 
@@ -34,7 +34,7 @@ class Logbook:
         self.totals = dict.fromkeys(self.totals, (0.0, 0))
         return means
 
-    def check_finite(self, who: str, k: int, largest_input: float, *results: Tensor) -> None:
+    def check_finite(self, who: str, k: int, largest_input: float, *results: Array) -> None:
         """Name a plug-in as the cause if its results in round k are not finite, although its inputs were.
 
         Only the first counts: whatever follows may be its doing.

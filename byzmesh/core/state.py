@@ -6,15 +6,15 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, as_tensor
 from byzmesh.core.errors import PluginFailed
 
 
 def flattened(value: Any, arrays: dict[str, Any], path: str = "") -> Any:
     """As JSON, with its tensors and arrays moved into `arrays`. Raises `PluginFailed` for what would not come back."""
-    import numpy as np
-    import torch
-
+    np, torch = sys.modules["numpy"], sys.modules["torch"]
+    if isinstance(value, str | int | float | None) and not isinstance(value, np.float64):
+        return value
     if isinstance(value, dict):
         inner = ((key, f"{path}/{key}".lstrip("/")) for key in value)
         return {"dict": [[flattened(key, arrays, at), flattened(value[key], arrays, at)] for key, at in inner]}
@@ -29,8 +29,6 @@ def flattened(value: Any, arrays: dict[str, Any], path: str = "") -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         arrays[key] = np.asarray(value, order="C")
         return {"array" if isinstance(value, np.ndarray) else "scalar": key}
-    if isinstance(value, str | int | float | None):
-        return value
     raise PluginFailed(
         f"The state {path} cannot be checkpointed: it is a {type(value).__name__}. Keep tensors, NumPy arrays, "
         "numbers and text, in lists, tuples and dicts; or turn checkpoints off with --checkpoint-every 0."
@@ -52,10 +50,10 @@ def rebuilt(tree: Any, arrays: dict[str, Any], device: Any) -> Any:
     return tensor.view(torch.bfloat16) if kind == "bfloat16" else tensor
 
 
-def detach(state: dict[Any, Any], buffers: Sequence[Tensor]) -> None:
+def detach(state: dict[Any, Any], buffers: Sequence[Array]) -> None:
     """Copy whatever in `state` lies in one of these buffers, since it would go on changing with them."""
     if state:
-        spaces = [buffer.untyped_storage() for buffer in buffers]
+        spaces = [as_tensor(buffer).untyped_storage() for buffer in buffers]
         _detached(state, {range(space.data_ptr(), space.data_ptr() + space.nbytes()) for space in spaces})
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzmesh.core.arrays import magnitude
+from byzmesh.core.arrays import Array, as_tensor, magnitude
 from byzmesh.core.devices import generator_of, pick_device
 from byzmesh.core.logbook import Logbook
 from byzmesh.core.plugins.guards import seed_globals
@@ -77,7 +77,7 @@ class Learner:
             gradient[: self.parameters] = self._gradient.add_(self.model[: self.parameters], alpha=self._training.l2)
         return gradient
 
-    def loss(self, candidate: Tensor, k: int) -> float:
+    def loss(self, candidate: Array, k: int) -> float:
         """The loss of another model on round k's latest batch."""
         if not self._has_data:
             return 0.0
@@ -85,7 +85,7 @@ class Learner:
             self._load(k, self._training.local_steps - 1, 0)
         if self._closed_form:
             return self._closed_form.loss(candidate, self._batches.x, self._labels)
-        with torch.no_grad(), self.flat.holding(candidate), self.flat.blamed():
+        with torch.no_grad(), self.flat.holding(as_tensor(candidate)), self.flat.blamed():
             return float(self._loss())
 
     def state(self) -> dict[str, Any]:

@@ -3,15 +3,15 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from byzmesh.core.arrays import Tensor, as_array
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, mix, tame_statistics
 
 
 @virtual_weights("uniform")
 def balance(
-    own: Tensor,
-    inbox: Tensor,
+    own: Array,
+    inbox: Array,
     ctx: RuleContext,
     *,
     gamma: Annotated[float, Gt(0)] = 0.3,
@@ -23,11 +23,11 @@ def balance(
     Fang et al., 2024. If none is accepted, the own model stays.
     """
     tame_statistics(own, inbox, ctx)
-    x = as_array(own)[: ctx.parameters]
+    x = own[: ctx.parameters]
     radius = gamma * math.exp(-kappa * ctx.round / ctx.rounds) * math.sqrt(x.dot(x))
     return blend(own, inbox, [m for m, r in enumerate(distances(inbox, own, ctx)) if r <= radius], alpha, ctx)
 
 
-def blend(own: Tensor, inbox: Tensor, accepted: list[int], alpha: float, ctx: RuleContext) -> Aggregate:
+def blend(own: Array, inbox: Array, accepted: list[int], alpha: float, ctx: RuleContext) -> Aggregate:
     weights = [(1 - alpha) / len(accepted) if m in accepted else 0.0 for m in range(len(ctx.weights))]
     return mix(own, inbox, weights, ctx), weights

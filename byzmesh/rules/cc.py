@@ -2,14 +2,14 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt
 
-from byzmesh.core.arrays import Tensor, as_array, as_tensor
+from byzmesh.core.arrays import Array, as_kind_of, copied
 from byzmesh.rules.context import Aggregate, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
 
 
 def cc(
-    own: Tensor,
-    inbox: Tensor,
+    own: Array,
+    inbox: Array,
     ctx: RuleContext,
     *,
     tau: Annotated[float, Gt(0)] = 0.1,
@@ -20,15 +20,10 @@ def cc(
     Karimireddy, He and Jaggi, 2021. The own model is clipped too. In the first round v is the own model.
     """
     tame_statistics(own, inbox, ctx)
-    if "centre" not in ctx.state:
-        ctx.state["centre"] = own.clone()
-    x, v = as_array(own), as_array(centre := ctx.state["centre"])
+    v = as_kind_of(own, ctx.state["centre"]) if "centre" in ctx.state else own
     for _ in range(iterations):
-        weights = clipping(ctx.weights, distances(inbox, centre, ctx), tau)
-        (share,) = clipping([ctx.own_weight], distances(as_tensor(x[None]), centre, ctx), tau)
-        out = as_array(mix(centre, inbox, weights, ctx))
-        v -= x
-        v *= share
-        out -= v
-        v[:] = out
-    return as_tensor(out), weights
+        weights = clipping(ctx.weights, distances(inbox, v, ctx), tau)
+        (share,) = clipping([ctx.own_weight], distances(own[None], v, ctx), tau)
+        v = mix(v, inbox, weights, ctx) - (v - own) * share
+    ctx.state["centre"] = copied(v)
+    return v, weights

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from byzmesh.core import compat
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.core.logbook import Logbook
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-Aggregate: TypeAlias = "Tensor | tuple[Tensor, Sequence[float]]"
+Aggregate: TypeAlias = Array | tuple[Array, Sequence[float]]
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Virtual = Literal["own", "renormalized", "uniform", "identity"]
 """The mixing weights with the Byzantine weight moved to the agent, or renormalized; equal weights; no mixing."""
@@ -30,11 +30,11 @@ class RuleContext(compat.RuleContextAliases):
     b: int
     """How many Byzantine neighbours to assume."""
     rounds: int
-    like: Tensor = field(repr=False)
+    like: Array = field(repr=False)
     """Any vector of the size, type and device of those to combine."""
     parameters: int
     """Distances cover this many leading entries: the parameters, without BatchNorm's statistics."""
-    loss: Callable[[Tensor], float]
+    loss: Callable[[Any], float]
     """The loss of a candidate model on this round's own batch."""
     make_rng: Callable[[int], Generator]
     round: int = 0
@@ -96,9 +96,9 @@ class Degree:
         return degree
 
 
-def split(result: Aggregate) -> tuple[Tensor, Sequence[float] | None]:
+def split(result: Aggregate) -> tuple[Array, Sequence[float] | None]:
     """A rule's model, and the weights kept if it gave them."""
-    return result if type(result) is tuple else (result, None)  # type: ignore[return-value]
+    return result if type(result) is tuple else (result, None)
 
 
 def virtual_weights(kind: Virtual) -> Callable[[Rule], Rule]:

@@ -1,12 +1,12 @@
 import math
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
 
 
 @Degree(2, 0, "clips at the smallest distance, and with d ≤ b keeps its own model")
-def cs_plus(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def cs_plus(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Clipped sum: scc with the 2b-th largest distance as its radius.
 
     Gaucher, Dieuleveut and Hendrikx, 2025.

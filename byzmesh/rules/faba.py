@@ -1,11 +1,11 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.ios import scissor
 
 
 @virtual_weights("uniform")
 @Degree(2, 1, "still keeps one neighbour, which may be an attacker")
-def faba(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def faba(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """b times, distrust the neighbour farthest from the plain average: ios with equal weights.
 
     Xia, Tao, Hao and Li, 2019.

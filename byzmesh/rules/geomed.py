@@ -2,7 +2,7 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from byzmesh.core.arrays import Tensor, namespace
+from byzmesh.core.arrays import Array, namespace
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import Floats, gram_with_own, mix, tame_statistics
 
@@ -12,8 +12,8 @@ SETTLED = 1e-4
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers")
 def geomed(
-    own: Tensor,
-    inbox: Tensor,
+    own: Array,
+    inbox: Array,
     ctx: RuleContext,
     *,
     nu: Annotated[float, Ge(1e-30)] = 1e-6,

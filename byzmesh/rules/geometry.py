@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from operator import add
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from byzmesh.core.arrays import Array, Tensor, as_array, as_tensor, chunks, is_torch, namespace, new_like, scratch
+from byzmesh.core.arrays import CPU_CHUNK, Array, as_tensor, chunks, copied, is_torch, namespace, scratch, weighted_sum
 from byzmesh.rules.context import RuleContext
 
 if TYPE_CHECKING:
@@ -21,26 +21,25 @@ if TYPE_CHECKING:
 Floats: TypeAlias = "NDArray[np.float64]"
 
 
-def mix(own: Tensor, inbox: Tensor, weights: Sequence[float], ctx: RuleContext) -> Tensor:
+def mix(own: Array, inbox: Array, weights: Sequence[float], ctx: RuleContext) -> Array:
     """Σ w_m·x_m, with the remaining weight on the own model."""
     if not weights:
-        return own.clone()
-    x, rows, rest = as_array(own), as_array(inbox), 1 - sum(weights)
-    vector, parts = namespace(x).asarray(weights, dtype=x.dtype, device=x.device), chunks(x, ctx.size)
-    if len(parts) == 1:  # the same bits, where slicing would cost half as much again
-        return as_tensor(vector @ rows + x * rest)
-    out = new_like(x)
-    for part in parts:
-        out[part] = vector @ rows[:, part] + x[part] * rest
-    return as_tensor(out)
+        return copied(own)
+    mixed, rest = weighted_sum(inbox, weights), 1 - sum(weights)
+    if ctx.size <= CPU_CHUNK:  # slicing would cost more than the sum
+        mixed += own * rest
+    else:
+        for part in chunks(own, ctx.size):
+            mixed[part] += own[part] * rest
+    return mixed
 
 
-def distances(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
+def distances(inbox: Array, centre: Array, ctx: RuleContext) -> list[float]:
     """Each row's Euclidean distance from `centre`. Equal rows get equal distances."""
     return list(map(math.sqrt, _summed(_squares, inbox, centre, ctx)))
 
 
-def gram(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[list[float]]:
+def gram(inbox: Array, centre: Array, ctx: RuleContext) -> list[list[float]]:
     """The inner products of the rows' offsets from `centre`.
 
     Offsets are small where models are close, so distances can be worked out from these without cancelling.
@@ -49,14 +48,14 @@ def gram(inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[list[float]]:
     return [flat[m * d : (m + 1) * d] for m in range(d)]
 
 
-def gram_with_own(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Floats:
+def gram_with_own(own: Array, inbox: Array, ctx: RuleContext) -> Floats:
     """With a first row and column for the own model, which is the centre."""
     import numpy as np
 
     return np.array([[0.0] * (len(ctx.weights) + 1), *([0.0, *row] for row in gram(inbox, own, ctx))])
 
 
-def squared_distances(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Floats:
+def squared_distances(own: Array, inbox: Array, ctx: RuleContext) -> Floats:
     """Between all models: the own comes first."""
     products = gram_with_own(own, inbox, ctx)
     squares = products.diagonal()
@@ -74,7 +73,7 @@ def clipping(weights: Sequence[float], far: Sequence[float], tau: float) -> list
     return [w * tau / r if r > tau else w for w, r in zip(weights, far, strict=True)]
 
 
-def tame_statistics(own: Tensor, inbox: Tensor, ctx: RuleContext) -> None:
+def tame_statistics(own: Array, inbox: Array, ctx: RuleContext) -> None:
     """Pull the b most extreme of each received BatchNorm statistic in to the next value.
 
     Distances ignore the statistics, so a rule that judges by distance would let forged ones through.
@@ -82,15 +81,14 @@ def tame_statistics(own: Tensor, inbox: Tensor, ctx: RuleContext) -> None:
     if ctx.b and ctx.parameters < ctx.size:
         import torch
 
-        received = inbox[:, ctx.parameters :]
-        ordered = torch.cat([own[None, ctx.parameters :], received]).sort(dim=0).values
+        received = as_tensor(inbox)[:, ctx.parameters :]
+        ordered = torch.cat([as_tensor(own)[None, ctx.parameters :], received]).sort(dim=0).values
         trim = min(ctx.b, len(inbox) // 2)
         received.clamp_(ordered[trim], ordered[-1 - trim])
 
 
-def _summed(measure: Callable[[Array], Any], inbox: Tensor, centre: Tensor, ctx: RuleContext) -> list[float]:
+def _summed(measure: Callable[[Array], Any], rows: Array, point: Array, ctx: RuleContext) -> list[float]:
     """As Python's floats: for a handful of numbers they are quicker than arrays, and they do not overflow."""
-    rows, point = as_array(inbox), as_array(centre)
     xp, space, total = namespace(point), scratch(point, len(rows)), list[float]()
     for part in chunks(point, ctx.parameters):
         found = measure(xp.subtract(rows[:, part], point[part], out=space[:, : part.stop - part.start]))

@@ -1,10 +1,10 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
 
 
 @Degree(1, 1, "keeps its own model")
-def gts(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def gts(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Geometrically trimmed sum: x + Σ w_nm·(x_m − x), without the b farthest neighbours.
 
     Gaucher, Dieuleveut and Hendrikx, 2025.

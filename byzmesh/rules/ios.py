@@ -1,13 +1,13 @@
 from operator import mul
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import gram, mix, tame_statistics
 
 
 @virtual_weights("renormalized")
 @Degree(2, 1, "still keeps one neighbour, which may be an attacker")
-def ios(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def ios(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Iterative outlier scissor: b times, distrust the neighbour farthest from the weighted average.
 
     Wu, Chen and Ling, 2023. The average is over the own model and those still trusted, under their
@@ -16,7 +16,7 @@ def ios(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
     return scissor(own, inbox, ctx.weights, ctx)
 
 
-def scissor(own: Tensor, inbox: Tensor, given: list[float], ctx: RuleContext) -> Aggregate:
+def scissor(own: Array, inbox: Array, given: list[float], ctx: RuleContext) -> Aggregate:
     tame_statistics(own, inbox, ctx)
     weights, trusted = given, list(range(len(given)))
     if cuts := max(0, min(ctx.b, len(given) - 1)):

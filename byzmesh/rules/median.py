@@ -1,11 +1,11 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.trimming import trimmed_mean
 
 
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers")
-def median(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def median(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """The median of the own and the received values, per coordinate.
 
     Yin, Chen, Ramchandran and Bartlett, 2018. Of an even count it is the mean of the middle two.

@@ -1,11 +1,11 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
 
 
 @virtual_weights("uniform")
 @Degree(1, 1, "keeps its own model")
-def nna(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def nna(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Nearest-neighbour averaging: the plain mean of the own model and the d − b nearest to it.
 
     Farhadkhani et al., 2023.

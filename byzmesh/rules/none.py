@@ -1,8 +1,8 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, copied
 from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
 
 
 @virtual_weights("identity")
-def none(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def none(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """No cooperation: every agent keeps its own model."""
-    return own.clone()
+    return copied(own)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from byzmesh.core.arrays import Tensor, magnitude
+from byzmesh.core.arrays import Array, as_kind_of, as_tensor, magnitude
 from byzmesh.core.errors import PluginFailed
 from byzmesh.core.plugins.calling import Call, Contract
 from byzmesh.core.plugins.guards import own_random_state, seed_from, seed_globals
@@ -11,9 +11,10 @@ from byzmesh.core.state import detach
 from byzmesh.rules.context import Aggregate, RuleContext
 
 
-def _checked(call: Call, own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def _checked(call: Call, given: Array, rows: Array, ctx: RuleContext) -> Aggregate:
     seed_globals(seed_from(ctx.make_rng(ctx.round)))
-    version, loss, largest = own._version, ctx.loss, magnitude(own, inbox)
+    own, inbox = as_tensor(given), as_tensor(rows)
+    version, loss, largest = own._version, ctx.loss, magnitude(given, rows)
     ctx.loss = own_random_state()(loss)  # it seeds the generators too
     try:
         result = call(own, inbox, ctx)
@@ -23,7 +24,7 @@ def _checked(call: Call, own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggreg
         raise PluginFailed(f"{call} wrote to `own`. Work on a .clone() of it.")
     detach(ctx.state, [own, inbox, *ctx.spare_vectors()])
     model, kept = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
-    model = call.vector(model, own)
+    model = as_kind_of(given, call.vector(model, own))
     ctx.log.check_finite(str(call), ctx.round, largest, model)
     if kept is None:
         return model

@@ -1,11 +1,11 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 from byzmesh.rules.scc import adaptive_radius
 
 
 @Degree(1, 1, "keeps its own model")
-def rtc(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def rtc(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Remove, then clip: drop the b farthest neighbours, and clip the rest at scc's adaptive radius.
 
     Yang and Ghaderi, 2024. The weight of those dropped goes to the own model.

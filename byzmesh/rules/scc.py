@@ -3,14 +3,14 @@ from typing import Annotated, Literal
 
 from annotated_types import Gt
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 
 
 @Degree(1, 1, "clips as usual, but with tau=adaptive keeps its own model")
 def scc(
-    own: Tensor, inbox: Tensor, ctx: RuleContext, *, tau: Annotated[float, Gt(0)] | Literal["adaptive"] = 0.1
+    own: Array, inbox: Array, ctx: RuleContext, *, tau: Annotated[float, Gt(0)] | Literal["adaptive"] = 0.1
 ) -> Aggregate:
     """Self-centred clipping: x + Σ w_nm·clip(x_m − x, tau). tau=adaptive sets the radius in each round.
 

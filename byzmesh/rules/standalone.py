@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
+from byzmesh.core.arrays import as_kind_of, as_tensor, stacked
 from byzmesh.core.errors import BadInput
 from byzmesh.core.plugins.calling import adapted
 from byzmesh.core.plugins.choosing import choose, with_options
@@ -48,14 +49,13 @@ def aggregate(
     precision = x.dtype if x.dtype in (torch.float32, torch.float64) else torch.float64
     valid = [bool(row.isfinite().all()) for row in rows]
     rows = [row if sound else x for row, sound in zip(rows, valid, strict=True)]
-    matrix = torch.stack([each.to(x.device, precision).flatten() for each in (x, *rows)])
-    judge = (lambda model: float(loss(model.view(x.shape)))) if loss else _no_loss
+    matrix = stacked([each.to(x.device, precision).flatten() for each in (x, *rows)])
+    judge = (lambda model: float(loss(as_kind_of(own, model).reshape(x.shape)))) if loss else _no_loss
     ctx = RuleContext(weights, int(b), 1, matrix[0], x.numel(), judge, partial(stream, 0, "rule", 0), valid=valid)
     ctx.state, ctx.senders = {} if state is None else state, list(range(1, len(matrix)))
     with np.errstate(all="ignore"), own_random_state():
-        result = split(_bound(rule, options)(matrix[0], matrix[1:], ctx))[0].view(x.shape)
-    result = result.to(x.dtype) if x.is_floating_point() else result
-    return result if torch.is_tensor(own) else result.numpy()
+        result = as_tensor(split(_bound(rule, options)(matrix[0], matrix[1:], ctx))[0]).view(x.shape)
+    return as_kind_of(own, result.to(x.dtype) if x.is_floating_point() else result)
 
 
 def _bound(rule: str | Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:

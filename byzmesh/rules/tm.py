@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.median import median
 from byzmesh.rules.trimming import trimmed_mean
@@ -6,7 +6,7 @@ from byzmesh.rules.trimming import trimmed_mean
 
 @virtual_weights("uniform")
 @Degree(2, 1, "takes the median")
-def tm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> Aggregate:
+def tm(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Trimmed mean: per coordinate, drop the b largest and b smallest received values.
 
     The rest are averaged with the own value, unweighted (BRIDGE-T; Fang, Yang and Bajwa, 2022).

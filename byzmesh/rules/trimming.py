@@ -2,25 +2,24 @@
 
 from functools import cache
 
-from byzmesh.core.arrays import Tensor, as_array, as_tensor, chunks, namespace, new_like, scratch
+from byzmesh.core.arrays import Array, chunks, namespace, scratch
 from byzmesh.rules.context import RuleContext
 
 Comparison = tuple[int, int, bool, bool]
 """Two rows, and whether their minimum and their maximum are still needed afterwards."""
 
 
-def trimmed_mean(own: Tensor, inbox: Tensor, count: int, ctx: RuleContext, *, trim_own: bool) -> Tensor:
+def trimmed_mean(own: Array, inbox: Array, count: int, ctx: RuleContext, *, trim_own: bool) -> Array:
     """The mean of all models, without each coordinate's `count` smallest and largest. Overwrites `inbox`."""
-    x, received = as_array(own), as_array(inbox)
-    result, space = new_like(x), scratch(x, 2)
-    xp, size = namespace(x), len(received) + trim_own
+    xp, size = namespace(own), len(inbox) + trim_own
+    result, space = xp.empty_like(own), scratch(own, 2)
     comparisons = _network(size, count)
-    for part in chunks(x, ctx.size):
-        rows, out = list(received[:, part]), result[part]
+    for part in chunks(own, ctx.size):
+        rows, out = list(inbox[:, part]), result[part]
         spare = space[0, : len(out)]
         if trim_own:
             rows.append(space[1, : len(out)])
-            rows[-1][:] = x[part]
+            rows[-1][:] = own[part]
         for i, j, low, high in comparisons:
             a, b = rows[i], rows[j]
             if low:
@@ -28,11 +27,11 @@ def trimmed_mean(own: Tensor, inbox: Tensor, count: int, ctx: RuleContext, *, tr
                 rows[i], spare = spare, a
             if high:
                 xp.maximum(a, b, out=b)
-        first, *others = rows[count : size - count] + ([] if trim_own else [x[part]])
+        first, *others = rows[count : size - count] + ([] if trim_own else [own[part]])
         for row in others:
             first = xp.add(first, row, out=out)
         xp.divide(first, len(others) + 1, out=out)
-    return as_tensor(result)
+    return result
 
 
 @cache

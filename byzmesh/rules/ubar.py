@@ -3,7 +3,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from byzmesh.core.arrays import Tensor, as_array, as_tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.balance import blend
 from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, farthest_first, tame_statistics
@@ -11,8 +11,8 @@ from byzmesh.rules.geometry import distances, farthest_first, tame_statistics
 
 @virtual_weights("uniform")
 def ubar(
-    own: Tensor,
-    inbox: Tensor,
+    own: Array,
+    inbox: Array,
     ctx: RuleContext,
     *,
     rho: Annotated[float, Gt(0), Le(1)] = 0.4,
@@ -25,7 +25,7 @@ def ubar(
     tame_statistics(own, inbox, ctx)
     count = max(1, int(rho * len(ctx.weights) + 1e-9))  # 0.29·100 falls just short of 29
     nearest = sorted(farthest_first(distances(inbox, own, ctx))[-count:])
-    bar, rows = ctx.loss(own), as_array(inbox)
-    losses = {m: loss for m in nearest if math.isfinite(loss := ctx.loss(as_tensor(rows[m])))}
+    bar = ctx.loss(own)
+    losses = {m: loss for m in nearest if math.isfinite(loss := ctx.loss(inbox[m]))}
     accepted = [m for m in losses if losses[m] <= bar] or sorted(losses, key=losses.__getitem__)[:1]
     return blend(own, inbox, accepted, alpha, ctx)

@@ -13,7 +13,7 @@ from agent.transport import wire
 from agent.transport.config import Secrets, TransportConfig
 from agent.transport.zeromq import auth
 from agent.transport.zeromq.sender import NOBLOCK, Sender
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.runlog.records.counters import Counters
 
 SEND_MILLISECONDS = 20
@@ -59,9 +59,9 @@ class VictimWire:
 
     raw: RawWire
     victim: int
-    pack: Callable[[Tensor], bytes]
+    pack: Callable[[Array], bytes]
 
-    def frame(self, k: int, model: Tensor, sender: int | None = None) -> bytes:
+    def frame(self, k: int, model: Array, sender: int | None = None) -> bytes:
         config = self.raw.config
         return bytes(
             wire.encode(config.run, config.id if sender is None else sender, k, wire.MESSAGE, self.pack(model))

@@ -76,7 +76,8 @@ class Receiver:
                 while self._socket.recv(copy=False).more:
                     pass
                 raise wire.Refused("extra-frames")
-            self._file(k, sender, *wire.decode(frame.buffer, config.run, sender, config.size))
+            due = k if sender in self.pending else k + 1
+            self._file(k, sender, *wire.decode(memoryview(frame), config.run, sender, config.size, due))  # type: ignore[arg-type]
         except wire.Refused as refusal:
             self._counters.reject(sender, refusal.args[0], k)
         if sender in self.pending and self._detector.awaited([sender], k):

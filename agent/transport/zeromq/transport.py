@@ -17,7 +17,7 @@ from agent.transport.zeromq.raw import RawWire, VictimWire
 from agent.transport.zeromq.receiver import Receiver
 from agent.transport.zeromq.sender import Connection, Sender
 from attacks.context import Wire
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.core.logs import LOG
 from byzmesh.core.stopwatch import Stopwatch
 from byzmesh.runlog.records.counters import Counters
@@ -80,7 +80,7 @@ class ZmqTransport(Transport):
         self.counters.skipped += reported - k
         return reported
 
-    def wire(self, to: int, pack: Callable[[Tensor], bytes]) -> Wire:
+    def wire(self, to: int, pack: Callable[[Array], bytes]) -> Wire:
         return VictimWire(self._raw, to, pack)
 
     def longest_wait(self) -> float:

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from byzmesh.core.arrays import as_array
+from byzmesh.core.arrays import Array, as_array
 from byzmesh.learning.tasks.classification import log_probabilities
 
 
@@ -51,11 +51,11 @@ class SoftmaxGradient:
         errors.dot(x, self._weight_gradient)
         errors.dot(self._over_samples, self._bias_gradient)
 
-    def loss(self, model: Tensor, x: NDArray[np.float32], y: NDArray[np.int64]) -> float:
+    def loss(self, model: Array, x: NDArray[np.float32], y: NDArray[np.int64]) -> float:
         weight, bias = _views(model, len(self._bias))
         return -float(log_probabilities(x.reshape(len(x), -1) @ weight.T + bias)[np.arange(len(y)), y].mean())
 
 
-def _views(vector: Tensor, classes: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _views(vector: Array, classes: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     flat = as_array(vector)
     return flat[:-classes].reshape(classes, -1), flat[-classes:]

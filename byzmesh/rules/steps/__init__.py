@@ -1,7 +1,7 @@
 """Steps that come before a rule, as in `nnm+tm`. Each is one file with one function of the same name:
 
     @step
-    def my_step(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]
+    def my_step(own: Array, inbox: Array, ctx: RuleContext) -> tuple[Array, Floats]
 
 It overwrites `inbox`, and returns the own model that the rule is to see. It also returns the matrix that
 gives each new model in terms of the old ones, with the own model first.
@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array
 from byzmesh.rules.context import Aggregate, RuleContext, split
 
 Rule = Callable[..., Aggregate]
@@ -23,7 +23,7 @@ def step(prepare: Callable[..., Any]) -> Callable[[Rule], Rule]:
     @functools.wraps(prepare)
     def before(rule: Rule) -> Rule:
         @functools.wraps(rule)
-        def both(own: Tensor, inbox: Tensor, ctx: RuleContext, **options: Any) -> Aggregate:
+        def both(own: Array, inbox: Array, ctx: RuleContext, **options: Any) -> Aggregate:
             own, matrix = prepare(own, inbox, ctx)
             model, kept = split(rule(own, inbox, ctx, **options))
             return model if kept is None else (model, ([1 - sum(kept), *kept] @ matrix)[1:].tolist())

@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Tensor
+from byzmesh.core.arrays import Array, as_tensor
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, clipping, distances, tame_statistics
 from byzmesh.rules.steps import step
@@ -6,7 +6,7 @@ from byzmesh.rules.steps import step
 
 @step
 @Degree(2, 0, "may leave an attacker unclipped")
-def arc(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
+def arc(own: Array, inbox: Array, ctx: RuleContext) -> tuple[Array, Floats]:
     """Adaptive robust clipping: clip each x_m − x to the (j + 1)-th largest distance, j = ⌊2b(n − b)/n⌋.
 
     Allouah et al., 2025, centred on the own model. n = d + 1 counts that model, at distance 0.
@@ -19,7 +19,7 @@ def arc(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
     shares = clipping([1.0] * n, far, sorted(far, reverse=True)[2 * b * (n - b) // n])
     for m, share in enumerate(shares[1:]):
         if share < 1:
-            inbox[m].mul_(share).add_(own, alpha=1 - share)
+            as_tensor(inbox[m]).mul_(share).add_(as_tensor(own), alpha=1 - share)
     matrix = np.diag(shares)
     matrix[:, 0] += 1 - matrix.diagonal()
     return own, matrix

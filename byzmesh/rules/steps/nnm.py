@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Tensor, as_array, as_tensor, chunks, namespace, new_like, scratch
+from byzmesh.core.arrays import Array, chunks, namespace, scratch
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, squared_distances, tame_statistics
 from byzmesh.rules.steps import step
@@ -6,7 +6,7 @@ from byzmesh.rules.steps import step
 
 @step
 @Degree(2, 0, "mixes attackers in")
-def nnm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
+def nnm(own: Array, inbox: Array, ctx: RuleContext) -> tuple[Array, Floats]:
     """Nearest-neighbour mixing: each model, the own too, becomes the mean of the d + 1 − b nearest to it.
 
     Allouah et al., 2023. A model is its own nearest.
@@ -18,12 +18,11 @@ def nnm(own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, Floats]:
     np.fill_diagonal(apart, -1)
     count, matrix = max(1, len(apart) - ctx.b), np.zeros_like(apart)
     np.put_along_axis(matrix, apart.argsort(axis=1, kind="stable")[:, :count], 1 / count, axis=1)
-    x, rows = as_array(own), as_array(inbox)
-    mixed, space = new_like(x), scratch(x, len(matrix))
-    shares = namespace(x).asarray(matrix, dtype=x.dtype, device=x.device)
-    for part in chunks(x, ctx.size):
+    xp, space = namespace(own), scratch(own, len(matrix))
+    mixed, shares = xp.empty_like(own), xp.asarray(matrix, dtype=own.dtype, device=own.device)
+    for part in chunks(own, ctx.size):
         old = space[:, : part.stop - part.start]
-        old[0], old[1:] = x[part], rows[:, part]
+        old[0], old[1:] = own[part], inbox[:, part]
         new = shares @ old
-        mixed[part], rows[:, part] = new[0], new[1:]
-    return as_tensor(mixed), matrix
+        mixed[part], inbox[:, part] = new[0], new[1:]
+    return mixed, matrix

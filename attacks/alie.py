@@ -3,7 +3,7 @@ from statistics import NormalDist
 
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
-from byzmesh.core.arrays import Array, namespace, weighted_sum
+from byzmesh.core import Array, namespace, weighted_sum
 
 
 def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Array:

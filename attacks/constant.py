@@ -3,7 +3,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Array, namespace
+from byzmesh.core import Array, namespace
 
 
 @Traits(sees="victim")

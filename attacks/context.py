@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
+from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 from annotated_types import Ge
 
-from byzmesh.core.arrays import Array, as_array, as_kind_of, as_tensor, stacked, weighted_sum
-from byzmesh.core.logbook import Logbook
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
+from byzmesh.core import Array, Generator, Logbook, as_array, as_kind_of, as_tensor, stacked, weighted_sum
 
 Attack = TypeVar("Attack", bound=Callable[..., Any])
 

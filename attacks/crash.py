@@ -3,7 +3,7 @@ from typing import Annotated
 from annotated_types import Ge
 
 from attacks.context import AttackContext, Crash, Traits
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 
 
 @Traits(sees="victim", on_wire=True)

@@ -1,6 +1,6 @@
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 
 
 def dissensus(ctx: AttackContext, *, eps: float = 1.5, scale: Scale | None = None) -> Array:

@@ -3,7 +3,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Array, as_tensor
+from byzmesh.core import Array, as_tensor
 
 
 @Traits(sees="victim")

@@ -1,5 +1,5 @@
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Array, as_tensor
+from byzmesh.core import Array, as_tensor
 
 
 @Traits(before=True)

@@ -1,6 +1,6 @@
 from attacks.context import AttackContext
 from attacks.dissensus import dissensus
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 
 
 def isolation(ctx: AttackContext) -> Array:

@@ -1,7 +1,7 @@
 import math
 
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Array, copied
+from byzmesh.core import Array, copied
 
 
 @Traits(sees="victim")

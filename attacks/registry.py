@@ -1,17 +1,11 @@
 """The registry of attacks, and the checks around a user's own."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
 from attacks.context import AttackContext, timing
-from byzmesh.core.arrays import Tensor, as_tensor, magnitude
-from byzmesh.core.errors import PluginFailed
-from byzmesh.core.plugins.calling import Call, Contract, Function
-from byzmesh.core.plugins.guards import own_random_state, seed_from, seed_globals
-from byzmesh.core.plugins.registry import Registry
-from byzmesh.core.state import detach
+from byzmesh.core import PluginFailed, Tensor, as_tensor, detach, magnitude
+from byzmesh.core.plugins import Call, Contract, Function, Registry, own_random_state, seed_from, seed_globals
 
 
 def _checked(call: Call, given: AttackContext) -> Tensor | None:

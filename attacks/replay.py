@@ -1,5 +1,5 @@
 from attacks.context import AttackContext, Traits
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 
 
 @Traits(sees="victim", on_wire=True)

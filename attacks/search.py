@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from attacks.context import AttackContext
-from byzmesh.core.arrays import Array, as_tensor
+from byzmesh.core import Array, as_tensor
 
 Scale: TypeAlias = float | Literal["search"]
 STEPS = 4

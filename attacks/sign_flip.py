@@ -1,6 +1,6 @@
 from attacks.context import AttackContext
 from attacks.search import Scale, scaled
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 
 
 def sign_flip(ctx: AttackContext, *, scale: Scale = 1.0) -> Array:

@@ -1,6 +1,6 @@
 from attacks.context import AttackContext, Traits
 from attacks.search import Scale, line, scaled
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 
 
 @Traits(sees="all")

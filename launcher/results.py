@@ -1,15 +1,10 @@
 """What the Python API returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from byzmesh.core.errors import BadInput
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from byzmesh.core import BadInput, Tensor
 
 
 @dataclass(frozen=True)

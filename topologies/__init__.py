@@ -1,6 +1,6 @@
 """Who talks to whom: graph families, graph files and Byzantine placement."""
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 
 
 class GraphError(BadInput):

@@ -1,7 +1,5 @@
 """From a user's graph, whatever its nodes are called, to a simple graph on the agents 0..N−1."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable

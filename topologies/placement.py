@@ -1,7 +1,5 @@
 """Draw a graph and its Byzantine agents, so that the whole and the honest part are both connected."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 
 import networkx as nx

@@ -1,11 +1,8 @@
 """The registry of graph families, and the checks around a user's own."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from byzmesh.core.plugins.calling import Call, Contract
-from byzmesh.core.plugins.registry import Registry
+from byzmesh.core.plugins import Call, Contract, Registry
 
 
 def _checked(call: Call, agents: int, rng: Any) -> Any:

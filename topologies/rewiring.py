@@ -1,7 +1,5 @@
 """A later graph of a run whose graph changes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import networkx as nx

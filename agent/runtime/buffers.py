@@ -1,7 +1,5 @@
 """Messages as bytes: the fields lie one after the other, each at a multiple of its entries' size."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Mapping, Sequence
@@ -13,8 +11,7 @@ from torch import Tensor
 
 from agent.transport.base import Payload
 from byzmesh.algorithms.messages import Field, Message
-from byzmesh.core.arrays import Array, as_array, computable
-from byzmesh.core.errors import PluginFailed
+from byzmesh.core import Array, PluginFailed, as_array, computable
 
 _SHARED = WeakValueDictionary[object, Tensor]()
 

@@ -1,7 +1,5 @@
 """A Byzantine agent: it hears the honest, and then forges every field of one message per victim."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -17,8 +15,7 @@ from attacks.context import AttackContext, Traits, Victim
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import Array, as_array, as_tensor, computable, copied, namespace
-from byzmesh.core.logbook import Logbook
+from byzmesh.core import Array, Logbook, as_array, as_tensor, computable, copied, namespace
 from byzmesh.core.streams import field_stream
 from byzmesh.learning.learner import Learner
 

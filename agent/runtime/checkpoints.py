@@ -1,7 +1,5 @@
 """All that an agent needs to go on from a round. Random streams are keyed by round, so they need nothing."""
 
-from __future__ import annotations
-
 import os
 import threading
 from contextlib import suppress
@@ -9,10 +7,10 @@ from queue import SimpleQueue
 from typing import Any
 
 from agent.runtime.config import AgentConfig
+from byzmesh.core import flattened, rebuilt
 from byzmesh.core.compat import upgraded_checkpoint
 from byzmesh.core.files import read_arrays, write_arrays
-from byzmesh.core.state import flattened, rebuilt
-from byzmesh.runlog.records.agent_dir import Series
+from byzmesh.runlog.records import Series
 
 FORMAT = 2
 SYNC_SECONDS = 600

@@ -1,7 +1,5 @@
 """All that one agent is told: bundle.json. It never reads the plan, so it runs the same anywhere."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -11,7 +9,7 @@ from agent.transport.config import NetworkConfig, Peer, Phase
 from attacks.context import Victim
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core.files import STORED
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice
 from byzmesh.learning.config import Training
 
 

@@ -1,7 +1,5 @@
 """Messages of named fields, over a transport of bytes. Here a message is taken whole or not at all."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -16,9 +14,8 @@ from agent.transport.config import TransportConfig
 from attacks.context import Traits, Wire
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.messages import Field, Message
-from byzmesh.core.arrays import Array, as_tensor
-from byzmesh.core.errors import PluginFailed
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.core import Array, PluginFailed, as_tensor
+from byzmesh.runlog.records import Counters
 
 BEFORE = "model before"
 """An extra field for the receivers that ask for it: the model at the start of the round."""

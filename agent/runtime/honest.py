@@ -1,7 +1,5 @@
 """An honest agent: it plays the algorithm, sends what that yields, and hands it what comes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,8 +10,7 @@ from agent.runtime.recorder import Recorder
 from byzmesh.algorithms.agent import Agent, RoundDriver
 from byzmesh.algorithms.inbox import Aggregator, Inbox
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core.arrays import Array, as_tensor
-from byzmesh.core.logbook import Logbook
+from byzmesh.core import Array, Logbook, as_tensor
 from byzmesh.core.streams import stream
 from byzmesh.learning.learner import Learner
 from byzmesh.rules.registry import RULES

@@ -1,14 +1,12 @@
 """An agent's own record: one JSON object per line, only ever appended to."""
 
-from __future__ import annotations
-
 import json
 import os
 import time
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import FORMAT, lock
 
 

@@ -1,7 +1,5 @@
 """One agent as an operating-system process."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading
@@ -21,7 +19,7 @@ from byzmesh.core.devices import pick_device
 from byzmesh.core.files import read_record
 from byzmesh.core.libc import schedule_as
 from byzmesh.learning.numerics import numerics
-from byzmesh.runlog.records.agent_dir import AgentDir
+from byzmesh.runlog.records import AgentDir
 
 HEARTBEAT_SECONDS = 1.0
 

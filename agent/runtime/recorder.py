@@ -1,7 +1,5 @@
 """What an agent leaves on disk as it goes: journal lines, snapshots and checkpoints."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable
@@ -12,11 +10,9 @@ from torch import Tensor
 from agent.runtime import checkpoints
 from agent.runtime.config import AgentConfig
 from agent.runtime.journal import Journal
+from byzmesh.core import Logbook, flattened
 from byzmesh.core.files import adapter, write_arrays, write_text
-from byzmesh.core.logbook import Logbook
-from byzmesh.core.state import flattened
-from byzmesh.runlog.records.agent_dir import AgentDir
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.runlog.records import AgentDir, Counters
 
 PROGRESS_SECONDS = 1.0
 WARM_UP_ROUNDS = 20

@@ -1,7 +1,5 @@
 """Put an agent together from its folder, and account for how it ends."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,13 +14,12 @@ from agent.runtime.honest import HonestAgent
 from agent.runtime.journal import Journal
 from agent.runtime.recorder import Recorder
 from attacks.context import Crash
-from byzmesh.core.errors import described
+from byzmesh.core import described
 from byzmesh.core.files import read_arrays
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.learner import Learner
-from byzmesh.runlog.records.agent_dir import AgentDir
-from byzmesh.runlog.records.journals import parse
+from byzmesh.runlog.records import AgentDir, parse
 
 
 class AgentRunner:

@@ -1,7 +1,5 @@
 """An attacker's copy of its victims' rule."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
 from typing import Any
@@ -9,8 +7,7 @@ from typing import Any
 from agent.runtime.config import AgentConfig
 from attacks.context import Victim
 from byzmesh.algorithms.inbox import Aggregator
-from byzmesh.core.arrays import Array, as_array, namespace, stacked
-from byzmesh.core.logbook import Logbook
+from byzmesh.core import Array, Logbook, as_array, namespace, stacked
 from byzmesh.learning.learner import Learner
 from byzmesh.rules.registry import RULES
 

@@ -1,7 +1,5 @@
 """The interface of every transport, and the part of the contract that they share."""
 
-from __future__ import annotations
-
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -10,8 +8,8 @@ from typing import Any, TypeAlias
 from agent.transport.config import TransportConfig
 from agent.transport.shaping import ShapedLink
 from attacks.context import Wire
-from byzmesh.core.arrays import Array
-from byzmesh.runlog.records.counters import Counters, count
+from byzmesh.core import Array
+from byzmesh.runlog.records import Counters, count
 
 Payload: TypeAlias = Any
 """A message's bytes: a memoryview, or a tensor of bytes where they do not go `through_host`."""

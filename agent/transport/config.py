@@ -1,7 +1,5 @@
 """All that a transport is told. It learns nothing of models, algorithms or roles."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Point to point over torch.distributed. It carries forged values, but survives no misbehaviour and no death."""
 
-from __future__ import annotations
-
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -15,7 +13,7 @@ import torch.distributed as dist
 from agent.transport.base import Payload, Transport
 from agent.transport.config import TransportConfig
 from agent.transport.shaping import ShapedLink
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.runlog.records import Counters
 
 ROUND_SECONDS = 600.0
 

@@ -1,14 +1,12 @@
 """Whom to wait for, and for how long. docs/faults.md gives the reasons."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from byzmesh.core.logs import LOG
+from byzmesh.core import LOG
 
 LEAST_SECONDS = 5.0
 OWN_ROUNDS = 10

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from agent.transport.base import Payload, Transport
 from agent.transport.config import TransportConfig
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.runlog.records import Counters
 
 
 class InprocHub:

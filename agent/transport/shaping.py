@@ -1,7 +1,5 @@
 """What a shaped link does to the messages on it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from byzmesh.core.streams import Draws

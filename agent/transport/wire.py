@@ -1,7 +1,5 @@
 """The wire format, version 1. docs/wire.md is its specification."""
 
-from __future__ import annotations
-
 import sys
 
 import msgpack

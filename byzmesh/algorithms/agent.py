@@ -1,19 +1,13 @@
 """An agent as its algorithm sees it, and the two halves of its round."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import Array, Tensor, as_array
-from byzmesh.core.logbook import Logbook
-from byzmesh.core.state import detach
-
-if TYPE_CHECKING:
-    from numpy.random import Generator as Stream
+from byzmesh.core import Array, Logbook, Tensor, as_array, detach
+from byzmesh.core import Generator as Stream
 
 Round = Generator[Message, Inbox, None]
 

@@ -7,8 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import Array, computable, copied
-from byzmesh.core.logbook import Logbook
+from byzmesh.core import Array, Logbook, computable, copied
 from byzmesh.rules.context import Aggregate, RuleContext, split
 
 if TYPE_CHECKING:

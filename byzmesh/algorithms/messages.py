@@ -1,11 +1,9 @@
 """What an algorithm sends and uses, as a plan records it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 
 Message = Mapping[str, Array]
 

@@ -1,7 +1,5 @@
 """The registry of algorithms, and the checks around a user's own."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from functools import partial
@@ -10,12 +8,8 @@ from typing import Any
 from byzmesh.algorithms.agent import Agent, Round
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
-from byzmesh.core.arrays import Tensor, as_tensor, magnitude
-from byzmesh.core.errors import PluginFailed
-from byzmesh.core.plugins.calling import Call, Contract, Function
-from byzmesh.core.plugins.guards import blamed, own_random_state, seed_from, seed_globals
-from byzmesh.core.plugins.registry import Registry
-from byzmesh.core.state import detach
+from byzmesh.core import PluginFailed, Tensor, as_tensor, detach, magnitude
+from byzmesh.core.plugins import Call, Contract, Function, Registry, blamed, own_random_state, seed_from, seed_globals
 
 _FORM = 'Give it exactly one exchange in every round, such as `inbox = yield {"model": agent.model}`.'
 

@@ -1,7 +1,5 @@
 """Before a run: find out what an algorithm sends and calls, by playing it without data and without neighbours."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -9,11 +7,8 @@ from byzmesh.algorithms.agent import Agent, RoundDriver
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Field, Message, Profile
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core.arrays import Array, Tensor, computable, copied
-from byzmesh.core.errors import BadInput, PluginFailed
-from byzmesh.core.logbook import Logbook
-from byzmesh.core.plugins.guards import own_random_state
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core import Array, BadInput, Logbook, PluginFailed, Tensor, computable, copied
+from byzmesh.core.plugins import Choice, own_random_state
 
 MOST_ROUNDS, MOST_ENTRIES = 1000, 10**9
 

@@ -10,12 +10,9 @@ import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from torch import Tensor as Tensor
-else:
-    Tensor = Any  # so that listing the components needs no torch
+from byzmesh.core.hints import Tensor
 
 Array: TypeAlias = Any
 """A NumPy array or a tensor."""

@@ -1,7 +1,5 @@
 """All that exists only so that programs, plug-ins and files from earlier releases keep working."""
 
-from __future__ import annotations
-
 import importlib.util
 import json
 import re

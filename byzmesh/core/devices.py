@@ -1,13 +1,8 @@
 """`cpu`, `cuda` for all visible GPUs, or `cuda:0,2` for some. Only CUDA needs torch."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 from byzmesh.core.errors import BadInput
-
-if TYPE_CHECKING:
-    import torch
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """The environment in which the numerical libraries start no threads."""
@@ -33,10 +28,7 @@ def pick_device(spec: str, slot: int = 0) -> str:
     return f"cuda:{usable[slot % len(usable)]}" if (usable := gpus(spec)) else "cpu"
 
 
-def generator_of(device: torch.device) -> torch.Generator:
+def generator_of(device: Any) -> Any:
     import torch
 
-    generator: torch.Generator = (
-        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-    )
-    return generator
+    return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator

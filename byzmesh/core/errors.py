@@ -1,7 +1,5 @@
 """The error that users can fix."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 from pathlib import Path

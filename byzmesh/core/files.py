@@ -1,7 +1,5 @@
 """Files that are whole or absent, and that carry their format's version."""
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import json

@@ -1,7 +1,5 @@
 """A graph as a plan stores it, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 
 import networkx as nx

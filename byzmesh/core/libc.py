@@ -1,7 +1,5 @@
 """What a process asks of the C library. Where that is not Linux's glibc, each call has a fallback or does nothing."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import signal

@@ -1,7 +1,5 @@
 """What components report as they run: `ctx.log` and `agent.log`."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Mixing weights, and how fast they mix."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

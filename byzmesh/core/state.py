@@ -1,7 +1,5 @@
 """What components keep from round to round: tensors, NumPy arrays and JSON values, in lists, tuples and dicts."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from typing import Any

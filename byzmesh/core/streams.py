@@ -1,7 +1,5 @@
 """Random streams, keyed so that no draw depends on timing, on the transport or on an earlier draw."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable
 from functools import partial

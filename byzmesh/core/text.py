@@ -1,9 +1,34 @@
-"""When two names in a user's file are most likely one, typed in two ways."""
+"""Text as users save it: its encoding, its delimiter, and names that are typed in two ways."""
 
-from __future__ import annotations
-
+import codecs
 import re
 import unicodedata
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from byzmesh.core.errors import BadInput
+
+
+def decoded(raw: bytes, path: Path, error: type[BadInput] = BadInput) -> str:
+    """UTF-8, or UTF-16 with a byte-order mark, as Windows saves it. Every line then ends in a plain newline."""
+    try:
+        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+    except UnicodeDecodeError as cause:
+        line = raw.count(b"\n", 0, cause.start) + 1
+        raise error(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from cause
+    text = re.sub(r"\r\n?", "\n", text).replace("\ufeff", "").rstrip("\x1a")
+    if (end := text.find("\0")) >= 0:
+        line = text.count("\n", 0, end) + 1
+        raise error(f"{path}, line {line}: this is not UTF-8 text. Save the file as plain text in UTF-8.")
+    return text
+
+
+def delimiters(lines: Iterable[str], candidates: str) -> dict[str, float]:
+    """The share of the first lines that each candidate splits, the largest first. Ties keep their order."""
+    some = [re.sub(r'"[^"]*"', "", line[:10_000]).strip() for line in islice(filter(str.strip, lines), 1000)]
+    shares = {each: sum(each in line for line in some) / max(1, len(some)) for each in candidates}
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 
 def gist(name: str) -> str:

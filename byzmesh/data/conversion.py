@@ -1,14 +1,12 @@
 """A user's own arrays, checked and brought into one form."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.data.dataset import Dataset, Samples
 
 KEYS = ("x_train", "y_train", "x_test", "y_test")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import replacing
 
 Indices = NDArray[np.int64]

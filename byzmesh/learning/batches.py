@@ -1,7 +1,5 @@
 """An agent's batches."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice
 from byzmesh.data.dataset import Task
 
 

@@ -1,7 +1,5 @@
 """A module whose parameters and running statistics are views into one flat vector."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -9,8 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice, blamed, own_random_state, seed_globals
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Task
 from byzmesh.learning.models.registry import MODELS

@@ -1,7 +1,5 @@
 """An agent's model on its shard: local steps, gradients and losses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzmesh.core.arrays import Array, as_tensor, magnitude
+from byzmesh.core import Array, Logbook, as_tensor, magnitude
 from byzmesh.core.devices import generator_of, pick_device
-from byzmesh.core.logbook import Logbook
-from byzmesh.core.plugins.guards import seed_globals
+from byzmesh.core.plugins import seed_globals
 from byzmesh.core.streams import Draws
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.batches import Batches

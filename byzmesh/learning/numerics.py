@@ -8,7 +8,7 @@ import numpy as np
 import threadpoolctl
 import torch
 
-from byzmesh.core.plugins.guards import own_random_state
+from byzmesh.core.plugins import own_random_state
 
 _POOLS = threadpoolctl.ThreadpoolController()
 

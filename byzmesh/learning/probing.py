@@ -1,11 +1,9 @@
 """The size of a user's own model, found by building it."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice
 from byzmesh.data.dataset import Task
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.models import Size

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from byzmesh.core.arrays import as_array
+from byzmesh.core import as_array
 
 
 class SGD:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt
 
-from byzmesh.core.arrays import Array, as_kind_of, copied
+from byzmesh.core import Array, as_kind_of, copied
 from byzmesh.rules.context import Aggregate, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
 

@@ -5,14 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from byzmesh.core import compat
-from byzmesh.core.arrays import Array
-from byzmesh.core.logbook import Logbook
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
+from byzmesh.core import Array, Generator, Logbook, compat
 
 Aggregate: TypeAlias = Array | tuple[Array, Sequence[float]]
 Rule = TypeVar("Rule", bound=Callable[..., Any])

@@ -1,6 +1,6 @@
 import math
 
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from byzmesh.core.arrays import Array, namespace
+from byzmesh.core import Array, namespace
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import Floats, gram_with_own, mix, tame_statistics
 

@@ -4,21 +4,16 @@ A rule that judges by distance reads the models twice: once for a few inner prod
 Both passes go a chunk at a time, so their working space stays in the cache and only the result is allocated.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from operator import add
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from byzmesh.core.arrays import CPU_CHUNK, Array, as_tensor, chunks, copied, is_torch, namespace, scratch, weighted_sum
+from byzmesh.core import CPU_CHUNK, Array, as_tensor, chunks, copied, is_torch, namespace, scratch, weighted_sum
 from byzmesh.rules.context import RuleContext
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-Floats: TypeAlias = "NDArray[np.float64]"
+Floats: TypeAlias = Any
+"""A small NumPy matrix, in double precision."""
 
 
 def mix(own: Array, inbox: Array, weights: Sequence[float], ctx: RuleContext) -> Array:

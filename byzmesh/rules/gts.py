@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext
 from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
 

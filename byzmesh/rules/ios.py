@@ -1,6 +1,6 @@
 from operator import mul
 
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import gram, mix, tame_statistics
 

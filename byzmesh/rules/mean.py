@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 from byzmesh.rules.context import Aggregate, RuleContext
 from byzmesh.rules.geometry import mix
 

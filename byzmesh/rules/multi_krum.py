@@ -2,7 +2,7 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import mix, squared_distances, tame_statistics
 

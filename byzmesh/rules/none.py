@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Array, copied
+from byzmesh.core import Array, copied
 from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
 
 

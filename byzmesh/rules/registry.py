@@ -1,13 +1,7 @@
 """The registry of rules, and the checks around a user's own."""
 
-from __future__ import annotations
-
-from byzmesh.core.arrays import Array, as_kind_of, as_tensor, magnitude
-from byzmesh.core.errors import PluginFailed
-from byzmesh.core.plugins.calling import Call, Contract
-from byzmesh.core.plugins.guards import own_random_state, seed_from, seed_globals
-from byzmesh.core.plugins.registry import Registry
-from byzmesh.core.state import detach
+from byzmesh.core import Array, PluginFailed, as_kind_of, as_tensor, detach, magnitude
+from byzmesh.core.plugins import Call, Contract, Registry, own_random_state, seed_from, seed_globals
 from byzmesh.rules.context import Aggregate, RuleContext
 
 

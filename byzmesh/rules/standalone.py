@@ -1,17 +1,12 @@
 """`byzmesh.aggregate`: a rule on plain tensors or arrays, outside any run."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-from byzmesh.core.arrays import as_kind_of, as_tensor, stacked
-from byzmesh.core.errors import BadInput
-from byzmesh.core.plugins.calling import adapted
-from byzmesh.core.plugins.choosing import choose, with_options
-from byzmesh.core.plugins.guards import own_random_state
+from byzmesh.core import BadInput, as_kind_of, as_tensor, stacked
+from byzmesh.core.plugins import adapted, choose, own_random_state, with_options
 from byzmesh.rules.context import RuleContext, split
 from byzmesh.rules.registry import RULES
 

@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.median import median
 from byzmesh.rules.trimming import trimmed_mean

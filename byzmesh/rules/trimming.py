@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from byzmesh.core.arrays import Array, chunks, namespace, scratch
+from byzmesh.core import Array, chunks, namespace, scratch
 from byzmesh.rules.context import RuleContext
 
 Comparison = tuple[int, int, bool, bool]

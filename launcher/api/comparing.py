@@ -1,13 +1,11 @@
 """`launch compare`: several runs in one report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core.errors import BadInput, user_path
-from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.core import BadInput, user_path
+from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results.outputs import read_outputs
 from launcher.api.staging import new_file
 from launcher.terminal.display import Display

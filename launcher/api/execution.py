@@ -1,18 +1,15 @@
 """Carry a plan out, from its start or from a checkpoint."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from agent.transport.kinds import TRANSPORTS
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import is_disk_full
 from byzmesh.core.libc import release_freed_memory
 from byzmesh.data.dataset import Dataset
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan, RunFolder
 from byzmesh.runlog.records.samples import reload_dataset
 from byzmesh.runlog.reports.writing import write_outputs
 from byzmesh.runlog.results.outputs import read_outputs

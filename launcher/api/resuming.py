@@ -1,17 +1,13 @@
 """Take a run folder back to the newest round that all its agents hold."""
 
-from __future__ import annotations
-
 import re
 from contextlib import closing
 
 from agent.runtime import checkpoints
 from agent.runtime.journal import Journal
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import write_record, write_text
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import Journals
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Journals, Plan, RunFolder
 
 
 def refuse_if_running(folder: RunFolder, plan: Plan) -> None:

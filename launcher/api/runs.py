@@ -1,12 +1,10 @@
 """Run, resume and report: what both the command and the Python API do."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 
-from byzmesh.core.errors import BadInput, user_path
-from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.core import BadInput, user_path
+from byzmesh.runlog.records import RunFolder
 from launcher.api import execution, staging
 from launcher.config.experiment import Experiment
 from launcher.engines import torchrun

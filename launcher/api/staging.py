@@ -1,7 +1,5 @@
 """Create a run folder, and put there what agents need only while they run."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import shutil
@@ -11,12 +9,11 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import lock, replacing, write_arrays, write_record, write_text
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Dataset
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan, RunFolder
 from launcher.config.files import config_text
 from launcher.planning.draft import Draft
 
@@ -40,7 +37,7 @@ def create_folder(draft: Draft) -> RunFolder:
 
 def write_plan(folder: RunFolder, draft: Draft) -> RunFolder:
     """plan.json comes last: with it, the folder holds a run."""
-    write_text(folder.experiment, config_text(draft.given, draft.plan.settings.model_dump(mode="json")))
+    write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
     folder.write_shards(draft.shards, draft.held_out)
     store.save(draft.plan.codes, folder.plugins)
     if draft.start is not None:

@@ -1,15 +1,13 @@
 """`launch topology`: the graph that an experiment would run on. It needs no data."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import FORMAT
-from byzmesh.core.plugins.choosing import choose
+from byzmesh.core.plugins import choose
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.results.describe import listing, span
 from launcher.api.staging import new_file

@@ -1,7 +1,5 @@
 """The `launch` command. Heavy imports wait until the flags have been checked."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys
@@ -11,7 +9,7 @@ from typing import Any
 import click
 
 from agent.transport.kinds import TRANSPORTS
-from byzmesh.core.errors import BadInput, unknown
+from byzmesh.core import BadInput, unknown
 from byzmesh.core.libc import keep_freed_memory
 from launcher.cli.flags import GroupedCommand, experiment_flags, experiment_from, stacked
 from launcher.cli.study_commands import COMMANDS

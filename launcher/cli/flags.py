@@ -1,7 +1,5 @@
 """One flag for each field of `Experiment`."""
 
-from __future__ import annotations
-
 import typing
 from collections.abc import Callable
 from functools import reduce
@@ -10,7 +8,7 @@ from typing import Any, Literal, TypeVar
 import click
 from pydantic.fields import FieldInfo
 
-from byzmesh.core.plugins.registry import canonical
+from byzmesh.core.plugins import canonical
 from byzmesh.core.settings import GROUPS
 from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS, REPEATED

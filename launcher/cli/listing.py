@@ -1,7 +1,5 @@
 """`launch list`: every component, from its signature and its docstring."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +7,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from byzmesh.core.errors import BadInput, unknown
-from byzmesh.core.plugins.registry import Registry, canonical
+from byzmesh.core import BadInput, unknown
+from byzmesh.core.plugins import Registry, canonical
 from byzmesh.core.plugins.signatures import keywords
 from byzmesh.rules.context import Degree
 from launcher.config.spelling import COMPONENTS

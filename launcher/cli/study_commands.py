@@ -1,7 +1,5 @@
 """The subcommands for studies."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, model_validator
 
-from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core import BadInput, user_path
 from byzmesh.core.settings import Invocation, RunSettings
 from launcher.config import spelling
 

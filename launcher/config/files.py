@@ -1,7 +1,5 @@
 """Experiment files. Values stay text until `Experiment` types them, so `1e-3` is a number and `no` a word."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -12,10 +10,10 @@ from typing import Any
 
 import yaml
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import FORMAT, check_format
-from byzmesh.core.plugins.choosing import as_text, moved
-from launcher.config.experiment import INVOCATION, Experiment
+from byzmesh.core.plugins import as_text, moved
+from byzmesh.core.settings import RunSettings
 from launcher.config.spelling import COMPONENTS, REPEATED, BadSetting, key_of
 
 MAX_BYTES = 2**20
@@ -49,10 +47,11 @@ def read_config(path: Path) -> Config:
     return Config(path, {key: beside(path, key, value) for key, value in values.items()}, _lines(root))
 
 
-def config_text(given: Experiment, derived: dict[str, Any]) -> str:
+def config_text(given: RunSettings, settled: RunSettings) -> str:
     """experiment.yaml. What was derived stays `auto`, so that it follows when other settings change."""
     lines = ["# `launch --config` on this file repeats the run.", f"format: {FORMAT}"]
-    for key, value in given.model_dump(mode="json", exclude=INVOCATION).items():
+    derived = settled.model_dump(mode="json")
+    for key, value in given.model_dump(mode="json", include=set(derived)).items():
         comment = f"  # derived: {_flow(derived[key])}" if value is None and derived[key] is not None else ""
         lines.append(f"{key}: {'auto' if value is None else _flow(value)}{comment}")
     return "\n".join(lines) + "\n"

@@ -1,14 +1,11 @@
 """The user's files and plug-ins that an experiment names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from byzmesh.core.errors import user_path
-from byzmesh.core.plugins.choosing import choose, file_of, is_path, moved
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core import user_path
+from byzmesh.core.plugins import Choice, choose, file_of, is_path, moved
 from byzmesh.data.datasets.registry import DATASETS
 from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS

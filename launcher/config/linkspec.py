@@ -1,13 +1,11 @@
 """`--link delay=20ms,loss=0.05` for every edge, and `--link 0-3:rate=1mbit` for one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from byzmesh.core.errors import BadInput, unknown
-from byzmesh.core.plugins.choosing import split_options
+from byzmesh.core import BadInput, unknown
+from byzmesh.core.plugins import split_options
 
 _TIME = {"us": 1e-6, "ms": 1e-3, "s": 1.0}
 UNITS = {

@@ -1,7 +1,5 @@
 """From what people type to what `Experiment` checks, and from its complaints to a sentence."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,11 +9,9 @@ from pydantic import ValidationError
 
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core.errors import BadInput, unknown, user_path
+from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.packages import is_ours
-from byzmesh.core.plugins import store
-from byzmesh.core.plugins.choosing import as_text, choose, expectation, number
-from byzmesh.core.plugins.registry import Choice, canonical
+from byzmesh.core.plugins import Choice, as_text, canonical, choose, expectation, number, store
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.learning.models.registry import MODELS

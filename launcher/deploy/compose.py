@@ -1,7 +1,5 @@
 """`launch compose`: a Compose project for any experiment."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -12,11 +10,9 @@ from typing import Any
 
 import yaml
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.packages import PACKAGES, ROOT
-from byzmesh.core.plugins import store
-from byzmesh.core.plugins.choosing import choose, with_options
-from byzmesh.core.plugins.registry import canonical
+from byzmesh.core.plugins import canonical, choose, store, with_options
 from byzmesh.data.dataset import Unavailable
 from byzmesh.data.datasets.registry import DATASETS
 from launcher.config.experiment import INVOCATION, Experiment

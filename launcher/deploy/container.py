@@ -1,7 +1,5 @@
 """The two services that frame a Compose run. The run folder lives in volumes, one per agent."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import time
@@ -11,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent.runtime.journal import Journal
-from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.records.stalls import StallDetector
 from byzmesh.runlog.reports.writing import write_outputs
 from launcher.api import staging

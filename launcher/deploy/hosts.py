@@ -1,7 +1,5 @@
 """`launch plan --hosts FILE`: one folder per agent, to be copied to its host."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 from collections import Counter
@@ -11,8 +9,9 @@ from pathlib import Path
 
 from agent.transport.kinds import TRANSPORTS
 from agent.transport.zeromq import tcp
-from byzmesh.core.errors import BadInput
-from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.core import BadInput
+from byzmesh.core.text import decoded
+from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results.summary import planned
 from launcher.api import staging
 from launcher.config.experiment import Experiment
@@ -66,10 +65,11 @@ def require_zmq(experiment: Experiment) -> None:
 
 def read_hosts(path: Path) -> list[Host]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
-        raise BadInput(f"Cannot read the hosts file {path}: {cause}. Give a text file with a host per line.") from None
+        lines = decoded(path.read_bytes(), path).splitlines()
+    except OSError as error:
+        raise BadInput(
+            f"Cannot read the hosts file {path}: {error.strerror}. Give a file with a host per line."
+        ) from None
     entries = [(number, text) for number, line in enumerate(lines, 1) if (text := line.partition("#")[0].strip())]
     if not entries:
         raise BadInput(f"{path} names no host. Write one per line, as HOST or HOST:PORT.")

@@ -1,17 +1,14 @@
 """`launch agent`: one agent in this process, tied to no launcher."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from agent.runtime.config import AgentConfig
 from agent.transport.kinds import TRANSPORTS
-from byzmesh.core.errors import BadInput, described
+from byzmesh.core import LOG, BadInput, described, logging_to
 from byzmesh.core.files import read_record
-from byzmesh.core.logs import LOG, logging_to
-from byzmesh.runlog.records.agent_dir import AgentDir
+from byzmesh.runlog.records import AgentDir
 from launcher.results import RunFailed
 
 

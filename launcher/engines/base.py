@@ -4,8 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan, RunFolder
 from launcher.planning.addresses import allow_open_files
 from launcher.planning.resources import check_gpus, refuse_what_cannot_fit
 from launcher.terminal.display import Display

@@ -1,7 +1,5 @@
 """Cut a plan into one configuration per agent, with secrets that are fresh for each start."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,8 +14,7 @@ from agent.transport.shaping import Shape
 from attacks.context import Victim
 from byzmesh.core.files import write_record
 from byzmesh.learning.config import Training
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan, RunFolder
 from launcher.config.linkspec import values_by_edge
 from launcher.planning.addresses import Endpoint
 from launcher.planning.neighbourhoods import neighbourhoods_by_round, traits

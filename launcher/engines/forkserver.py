@@ -4,8 +4,6 @@ A forked child costs about 10 MB, a spawned one 150. Unlike multiprocessing's fo
 never imports the user's script, so no `if __name__ == "__main__"` guard is needed.
 """
 
-from __future__ import annotations
-
 import gc
 import json
 import os
@@ -20,8 +18,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
+from byzmesh.core import LOG, logging_to
 from byzmesh.core.libc import die_with, keep_freed_memory, release_freed_memory
-from byzmesh.core.logs import LOG, logging_to
 
 POLL_SECONDS = 0.02
 _INHERITED = dict(os.environ)
@@ -64,7 +62,7 @@ def _preload() -> dict[str, Callable[[Path], None]]:
     from byzmesh.learning.schedules.registry import SCHEDULES
     from byzmesh.rules.registry import RULES
     from byzmesh.runlog.evaluation.gather import assist, follow, gather
-    from byzmesh.runlog.records.counters import Counters
+    from byzmesh.runlog.records import Counters
 
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
     for kind in (AgentConfig, Secrets, Counters):

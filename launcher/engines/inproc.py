@@ -1,7 +1,5 @@
 """Run every agent in this process, one after the other: no threads, no sockets, the same bits."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
@@ -10,12 +8,10 @@ from functools import partial
 from agent.runtime.journal import Journal
 from agent.runtime.runner import AgentRunner
 from agent.transport.inproc import InprocHub, InprocTransport
-from byzmesh.core.errors import PluginFailed
-from byzmesh.core.logs import LOG, logging_to
+from byzmesh.core import LOG, PluginFailed, logging_to
 from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.evaluation.gather import Gatherer
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan, RunFolder
 from launcher.engines.base import Ending, Engine
 from launcher.engines.configs import ConfigBuilder
 from launcher.terminal.display import Display

@@ -1,7 +1,5 @@
 """Start one process per agent, and watch them. The launcher takes no part in a round."""
 
-from __future__ import annotations
-
 import importlib
 import signal
 import time
@@ -9,11 +7,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from agent.runtime.journal import Journal
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import DISK_FULL
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import Journals
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Journals, Plan, RunFolder
 from byzmesh.runlog.records.stalls import StallDetector
 from launcher.engines.base import Ending, Engine
 from launcher.engines.children import Children, ServerLost, warm_children

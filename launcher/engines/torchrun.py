@@ -1,7 +1,5 @@
 """Under torchrun every rank is one agent. Rank 0 draws the plan first, and hands out the agents' folders."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os
@@ -15,14 +13,11 @@ from typing import Any
 
 from agent.runtime.config import AgentConfig
 from agent.transport.kinds import TRANSPORTS
+from byzmesh.core import BadInput
 from byzmesh.core.devices import gpus
-from byzmesh.core.errors import BadInput
 from byzmesh.core.files import read_record, replacing
-from byzmesh.core.plugins.choosing import choose, is_path
-from byzmesh.runlog.records.agent_dir import AgentDir
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import Journals
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.core.plugins import choose, is_path
+from byzmesh.runlog.records import AgentDir, Journals, Plan, RunFolder
 from byzmesh.runlog.results.describe import listing
 from launcher.config.experiment import Experiment
 from launcher.engines.base import Ending

@@ -1,7 +1,5 @@
 """Ports for agents on this machine."""
 
-from __future__ import annotations
-
 import ipaddress
 import resource
 import socket
@@ -11,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from agent.transport.zeromq import tcp
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from byzmesh.algorithms.messages import Profile
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.algorithms.trial import try_out
-from byzmesh.core.errors import BadInput
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core import BadInput
+from byzmesh.core.plugins import Choice
 from byzmesh.core.settings import Settings
-from byzmesh.runlog.records.plan import AgentPlan
+from byzmesh.runlog.records import AgentPlan
 from launcher.config.experiment import Experiment
 
 

@@ -1,19 +1,16 @@
 """What cannot work, and what the user should know before trusting a result."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from agent.transport.kinds import TRANSPORTS
 from agent.transport.shaping import Shape
 from attacks.registry import ATTACKS
-from byzmesh.core.errors import BadInput
-from byzmesh.core.plugins.choosing import choose, options
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core import BadInput
+from byzmesh.core.plugins import Choice, choose, options
 from byzmesh.core.settings import Settings
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.learning.models import image_shape
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan
 from byzmesh.runlog.results.describe import listing
 from byzmesh.runlog.results.mirror import require_tensorboard
 from launcher.config.linkspec import values_by_edge

@@ -1,23 +1,20 @@
 """Find the data, and deal it out."""
 
-from __future__ import annotations
-
 import math
 import os
 from pathlib import Path
 
 import numpy as np
 
-from byzmesh.core.errors import BadInput, user_path
-from byzmesh.core.plugins.choosing import choose, options, with_options
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core import BadInput, user_path
+from byzmesh.core.plugins import Choice, choose, options, with_options
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Indices, Progress, Source, Unavailable
 from byzmesh.data.datasets.loading import load_dataset
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.context import PartitionContext
 from byzmesh.data.partitions.registry import PARTITIONS
-from byzmesh.runlog.records.plan import Data
+from byzmesh.runlog.records import Data
 from launcher.config.experiment import Experiment
 
 

@@ -1,7 +1,5 @@
 """Draw a plan."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,13 +8,13 @@ from numpy.typing import NDArray
 
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core.plugins.choosing import choose
+from byzmesh.core.plugins import choose
 from byzmesh.core.settings import Settings
 from byzmesh.data.dataset import Dataset, Indices, Progress
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.rules.registry import RULES
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.inputs import plugins_of, with_absolute_paths
 from launcher.planning import cautions

@@ -1,7 +1,5 @@
 """Draw the graphs and the roles."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -12,13 +10,12 @@ import networkx as nx
 from numpy.random import Generator
 
 from attacks.registry import ATTACKS
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.graphs import edges_of, graph_of, without
-from byzmesh.core.plugins.choosing import choose, is_path, with_options
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice, choose, is_path, with_options
 from byzmesh.core.settings import RunSettings
 from byzmesh.core.streams import stream
-from byzmesh.runlog.records.plan import Edges, Plan, Rewiring
+from byzmesh.runlog.records import Edges, Plan, Rewiring
 from launcher.config.experiment import Experiment
 from launcher.planning.neighbourhoods import Neighbourhoods, traits
 from topologies.files import read_graph

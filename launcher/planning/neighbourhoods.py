@@ -1,7 +1,5 @@
 """What follows from a graph and the roles: weights, tolerances and taps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,8 +10,8 @@ from attacks.context import Traits
 from attacks.registry import ATTACKS
 from byzmesh.core.graphs import edges_of, graph_of, without
 from byzmesh.core.mixing import fiedler, metropolis, mixing_matrix, spectral_gap
-from byzmesh.core.plugins.registry import Choice
-from byzmesh.runlog.records.plan import AgentPlan, Edges, Plan
+from byzmesh.core.plugins import Choice
+from byzmesh.runlog.records import AgentPlan, Edges, Plan
 
 
 class Neighbourhoods:

@@ -1,7 +1,5 @@
 """How much memory and disk a run will take, and whether this machine has them."""
 
-from __future__ import annotations
-
 import math
 import os
 import shutil
@@ -13,14 +11,13 @@ from pathlib import Path
 import psutil
 
 from agent.transport.kinds import TRANSPORTS
+from byzmesh.core import BadInput
 from byzmesh.core.devices import gpus, pick_device
-from byzmesh.core.errors import BadInput
-from byzmesh.core.plugins.choosing import options
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice, options
 from byzmesh.data.dataset import Task
 from byzmesh.learning.models import Size
 from byzmesh.learning.models.registry import MODELS
-from byzmesh.runlog.records.plan import AgentPlan, Plan
+from byzmesh.runlog.records import AgentPlan, Plan
 
 MOST_PAIRS = 10_000
 LIBRARIES, PROCESS, CUDA_CONTEXT = 450e6, 12e6, 500e6

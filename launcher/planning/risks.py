@@ -1,10 +1,8 @@
 """Which honest agents a rule cannot be expected to protect."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice
 from byzmesh.rules.context import Degree
 from byzmesh.rules.registry import RULES, STEPS
 from launcher.planning.neighbourhoods import Neighbourhoods

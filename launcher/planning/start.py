@@ -1,15 +1,13 @@
 """`--init`: the model that all agents start from."""
 
-from __future__ import annotations
-
 import pickle
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.errors import BadInput
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core import BadInput
+from byzmesh.core.plugins import Choice
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Task
 from launcher.planning.resources import model_size

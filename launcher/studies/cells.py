@@ -16,15 +16,12 @@ from typing import Any
 
 from byzmesh.core.files import adapter, read_record, write_record
 from byzmesh.core.packages import is_ours
-from byzmesh.core.plugins import store
-from byzmesh.core.plugins.choosing import choose, split_spec
+from byzmesh.core.plugins import choose, split_spec, store
 from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import keep_loaded
 from byzmesh.data.datasets.registry import DATASETS
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.metrics import Evaluation
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Evaluation, Plan, RunFolder
 from launcher.api import execution
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.inputs import data_files, plugins_of

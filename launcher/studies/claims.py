@@ -1,7 +1,5 @@
 """The claim behind each of the paper's figures, as contrasts in which the first side should have the larger error."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 

@@ -1,12 +1,9 @@
 """`launch cooperation`: should each honest agent join, attackers and all, or train alone?"""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from byzmesh.core.errors import BadInput
-from byzmesh.runlog.records.metrics import show
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.core import BadInput
+from byzmesh.runlog.records import Plan, show
 from byzmesh.runlog.results.describe import sentences
 from launcher.config.experiment import Experiment
 from launcher.planning.draft import draw_plan

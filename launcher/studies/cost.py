@@ -1,12 +1,10 @@
 """A rough price of a study, before it starts. The rates are those of one server core."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
-from byzmesh.core.plugins.choosing import choose
+from byzmesh.core.plugins import choose
 from byzmesh.learning.models.registry import MODELS
-from byzmesh.runlog.records.plan import Data
+from byzmesh.runlog.records import Data
 from launcher.config.experiment import Experiment
 from launcher.planning.graph import DEFAULT_AGENTS
 from launcher.planning.resources import amount, model_size

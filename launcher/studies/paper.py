@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core import BadInput, user_path
 from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Unavailable
 from byzmesh.runlog.results.stats import Estimate, grouped, having

@@ -1,7 +1,5 @@
 """Draw one of the paper's figures, with its verdicts."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 from pathlib import Path

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.transport.kinds import TRANSPORTS
+from byzmesh.core import BadInput, user_path
 from byzmesh.core.devices import gpus
-from byzmesh.core.errors import BadInput, user_path
 from byzmesh.core.files import read_record, write_record
-from byzmesh.runlog.records.plan import Data
+from byzmesh.runlog.records import Data
 from launcher.api.staging import holding
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import with_absolute_paths

@@ -1,19 +1,15 @@
 """`launch stability`: how far the average model moves when one training sample is replaced."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import read_arrays
 from byzmesh.core.streams import stream
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.metrics import finite, show
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan, RunFolder, finite, show
 from byzmesh.runlog.results.describe import sentences
 from byzmesh.runlog.results.stats import estimate
 from byzmesh.runlog.theory.convex import Floats, Objective

@@ -1,7 +1,5 @@
 """Sweep files: a base experiment, a grid over any settings, seeds, and what to tune."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -10,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from attacks.registry import ATTACKS
-from byzmesh.core.errors import unknown
-from byzmesh.core.plugins.choosing import choose, options, with_options
+from byzmesh.core import unknown
+from byzmesh.core.plugins import choose, options, with_options
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.files import beside, read_config
 from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, key_of

@@ -1,7 +1,5 @@
 """`launch sweep`: run every cell, pick the tuned values, and write the tables and the report."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core.errors import unknown, user_path
+from byzmesh.core import unknown, user_path
 from byzmesh.core.files import FORMAT
-from byzmesh.core.plugins.choosing import choose, options
-from byzmesh.core.plugins.registry import canonical
-from byzmesh.runlog.records.metrics import METRICS
+from byzmesh.core.plugins import canonical, choose, options
+from byzmesh.runlog.records import METRICS
 from byzmesh.runlog.results.outputs import write_csv
 from byzmesh.runlog.results.stats import estimate, grouped
 from launcher.config.experiment import Experiment

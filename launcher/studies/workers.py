@@ -1,15 +1,13 @@
 """Where cells run: in forks on this machine, or on a Dask cluster. Both yield outcomes as they come."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from byzmesh.core import BadInput
 from byzmesh.core.devices import gpus, pick_device
-from byzmesh.core.errors import BadInput
 from byzmesh.core.files import read_record, write_record
 from byzmesh.core.plugins import store as plugins
 from launcher.engines.children import Children, ServerLost

@@ -1,7 +1,5 @@
 """What the terminal shows. Results go to stdout; the set-up, progress and warnings go to stderr."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,10 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from byzmesh.data.dataset import Progress as DownloadProgress
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import Journals
-from byzmesh.runlog.records.metrics import cached, show
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Journals, Plan, RunFolder, cached, show
 from byzmesh.runlog.results import describe
 from byzmesh.runlog.results.outputs import Outputs
 from launcher.planning.resources import estimate

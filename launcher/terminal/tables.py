@@ -1,14 +1,12 @@
 """The tables that the terminal shows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
 from rich.table import Table
 
-from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS, VALIDATION, show
+from byzmesh.runlog.records import METRICS, OWN_METRICS, VALIDATION, show
 from byzmesh.runlog.results import describe
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.theory.theorems import QUANTITIES

@@ -1,13 +1,7 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
+from byzmesh.core import Generator, Graph
 
 
-def complete(agents: int, rng: Generator) -> nx.Graph:
+def complete(agents: int, rng: Generator) -> Graph:
     """Every agent is joined to every other."""
     import networkx as nx
 

@@ -1,17 +1,12 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge
 
+from byzmesh.core import Generator, Graph
 from topologies import GraphError
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
 
-
-def dumbbell(agents: int, rng: Generator, *, bridges: Annotated[int, Ge(1)] = 1) -> nx.Graph:
+def dumbbell(agents: int, rng: Generator, *, bridges: Annotated[int, Ge(1)] = 1) -> Graph:
     """Two cliques, of the lower and the upper half of the ids, joined by that many edges."""
     import networkx as nx
 

@@ -1,15 +1,11 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Gt, Le
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
+from byzmesh.core import Generator, Graph
 
 
-def er(agents: int, rng: Generator, *, p: Annotated[float, Gt(0), Le(1)] = 0.7) -> nx.Graph:
+def er(agents: int, rng: Generator, *, p: Annotated[float, Gt(0), Le(1)] = 0.7) -> Graph:
     """Erdős–Rényi: each pair of agents is joined with probability p."""
     import networkx as nx
     import numpy as np

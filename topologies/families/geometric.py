@@ -1,15 +1,11 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Gt
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
+from byzmesh.core import Generator, Graph
 
 
-def geometric(agents: int, rng: Generator, *, radius: Annotated[float, Gt(0)] | None = None) -> nx.Graph:
+def geometric(agents: int, rng: Generator, *, radius: Annotated[float, Gt(0)] | None = None) -> Graph:
     """Random points in the unit square, joined within a radius: by default √(ln N/N), which mostly connects them."""
     import networkx as nx
     import numpy as np

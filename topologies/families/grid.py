@@ -1,22 +1,17 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge
 
+from byzmesh.core import Generator, Graph
 from topologies import GraphError
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
 
-
-def grid(agents: int, rng: Generator, *, rows: Annotated[int, Ge(1)] | None = None) -> nx.Graph:
+def grid(agents: int, rng: Generator, *, rows: Annotated[int, Ge(1)] | None = None) -> Graph:
     """A rectangle, numbered row by row; as near a square as the count allows, unless rows is given."""
     return lattice(agents, rows, wrapped=False)
 
 
-def lattice(agents: int, rows: int | None, wrapped: bool) -> nx.Graph:
+def lattice(agents: int, rows: int | None, wrapped: bool) -> Graph:
     import networkx as nx
 
     if rows is None:

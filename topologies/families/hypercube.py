@@ -1,15 +1,8 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from byzmesh.core import Generator, Graph
 from topologies import GraphError
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
 
-
-def hypercube(agents: int, rng: Generator) -> nx.Graph:
+def hypercube(agents: int, rng: Generator) -> Graph:
     """Two agents are joined if their ids differ in one bit. It needs a power of two."""
     import networkx as nx
 

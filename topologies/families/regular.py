@@ -1,17 +1,12 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge
 
+from byzmesh.core import Generator, Graph
 from topologies import GraphError
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
 
-
-def regular(agents: int, rng: Generator, *, degree: Annotated[int, Ge(1)] = 4) -> nx.Graph:
+def regular(agents: int, rng: Generator, *, degree: Annotated[int, Ge(1)] = 4) -> Graph:
     """A random graph in which every agent has the same degree."""
     import networkx as nx
 

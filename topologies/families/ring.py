@@ -1,13 +1,7 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
+from byzmesh.core import Generator, Graph
 
 
-def ring(agents: int, rng: Generator) -> nx.Graph:
+def ring(agents: int, rng: Generator) -> Graph:
     """Agent i is joined to i − 1 and i + 1, and the last to the first."""
     import networkx as nx
 

@@ -1,17 +1,12 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge
 
+from byzmesh.core import Generator, Graph
 from topologies import GraphError
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
 
-
-def scale_free(agents: int, rng: Generator, *, links: Annotated[int, Ge(1)] = 2) -> nx.Graph:
+def scale_free(agents: int, rng: Generator, *, links: Annotated[int, Ge(1)] = 2) -> Graph:
     """Barabási–Albert: each new agent joins that many earlier ones, preferring those of high degree."""
     import networkx as nx
 

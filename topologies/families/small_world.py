@@ -1,19 +1,14 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge, Le
 
+from byzmesh.core import Generator, Graph
 from topologies import GraphError
-
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
 
 
 def small_world(
     agents: int, rng: Generator, *, degree: Annotated[int, Ge(2)] = 4, shortcuts: Annotated[float, Ge(0), Le(1)] = 0.2
-) -> nx.Graph:
+) -> Graph:
     """Watts–Strogatz: a ring of that even degree, each edge of which moves with the probability shortcuts."""
     import networkx as nx
 

@@ -1,13 +1,7 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
+from byzmesh.core import Generator, Graph
 
 
-def star(agents: int, rng: Generator) -> nx.Graph:
+def star(agents: int, rng: Generator) -> Graph:
     """Agent 0 is joined to every other, and they to nobody else."""
     import networkx as nx
 

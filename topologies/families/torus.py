@@ -1,15 +1,11 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
+from byzmesh.core import Generator, Graph
 
 
-def torus(agents: int, rng: Generator, *, rows: Annotated[int, Ge(1)] | None = None) -> nx.Graph:
+def torus(agents: int, rng: Generator, *, rows: Annotated[int, Ge(1)] | None = None) -> Graph:
     """A grid whose opposite sides are joined."""
     from topologies.families.grid import lattice
 

@@ -1,15 +1,8 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from byzmesh.core import Generator, Graph
 from topologies import GraphError
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from numpy.random import Generator
 
-
-def two_castle(agents: int, rng: Generator) -> nx.Graph:
+def two_castle(agents: int, rng: Generator) -> Graph:
     """2k agents, all joined except i with i + k."""
     import networkx as nx
 

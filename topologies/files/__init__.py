@@ -1,13 +1,11 @@
 """Graph files. The content tells the format, since suffixes such as .txt and .csv do not."""
 
-from __future__ import annotations
-
-import codecs
 import re
 from pathlib import Path
 
 import networkx as nx
 
+from byzmesh.core.text import decoded
 from topologies import GraphError
 from topologies.files import edgelist, matrix, structured
 from topologies.files.rows import rows_of
@@ -40,12 +38,7 @@ def _text(path: Path) -> str:
         raise GraphError(f"Cannot read the graph file {path}: {error.strerror}. Check the path.") from error
     if len(raw) > MAX_BYTES:
         raise GraphError(f"{path} is larger than {MAX_BYTES // 2**20} MB. Is it really a graph file?")
-    try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise GraphError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
-    text = re.sub(r"\r\n?", "\n", text).replace("\ufeff", "").rstrip("\x1a")
+    text = decoded(raw, path, GraphError)
     if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise GraphError(f"{path}, line {line}: this is not plain text. Save the file as UTF-8.")

@@ -1,7 +1,5 @@
 """Edge lists. networkx's own reader silently misreads commas and headers."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Adjacency matrices, with or without names along their sides."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from pathlib import Path
 

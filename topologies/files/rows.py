@@ -1,13 +1,12 @@
 """The fields of a text table, however they are separated."""
 
-from __future__ import annotations
-
 import csv
 import math
 import re
 from pathlib import Path
 from typing import NamedTuple
 
+from byzmesh.core.text import delimiters
 from topologies import GraphError
 
 _COMMENT = re.compile(r"(?:^\s*(?:%|//)|(?:^|(?<=\s))#(?!N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)).*")
@@ -30,7 +29,7 @@ def rows_of(text: str, path: Path) -> list[Row]:
     """Without comments and blank lines."""
     rows, lines = [], text.split("\n")
     # On a line with several, the one that the file uses most separates, and the others belong to a field.
-    separators = sorted(";\t,", key=lambda each: -sum(each in line for line in lines[:1000]))
+    separators = list(delimiters(lines, ";\t,"))
     for number, line in enumerate(lines, 1):
         line, weight = _COMMENT.sub("", line), None
         line = _WRAPPED.sub(r"\1", line)

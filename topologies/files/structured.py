@@ -1,7 +1,5 @@
 """GraphML, GML and node-link JSON."""
 
-from __future__ import annotations
-
 import json
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Who may speak: the listening socket, and the logins to it."""
 
-from __future__ import annotations
-
 import hmac
 import threading
 
@@ -9,7 +7,7 @@ import zmq
 from zmq.utils import z85
 
 from agent.transport.config import Peer, Secrets, TransportConfig
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.runlog.records import Counters
 
 Context = zmq.Context[zmq.Socket[bytes]]
 Socket = zmq.Socket[bytes]

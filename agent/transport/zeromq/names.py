@@ -3,8 +3,6 @@
 ZeroMQ would look them up in its one I/O thread, where a slow answer about a dead peer stalls every link.
 """
 
-from __future__ import annotations
-
 import ipaddress
 import socket
 import threading

@@ -1,7 +1,5 @@
 """An attacker's raw access to its own connections."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,8 +11,8 @@ from agent.transport import wire
 from agent.transport.config import Secrets, TransportConfig
 from agent.transport.zeromq import auth
 from agent.transport.zeromq.sender import NOBLOCK, Sender
-from byzmesh.core.arrays import Array
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.core import Array
+from byzmesh.runlog.records import Counters
 
 SEND_MILLISECONDS = 20
 

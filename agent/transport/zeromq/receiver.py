@@ -1,7 +1,5 @@
 """What comes in: each frame is checked, and then kept for its round, or refused."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import zmq
@@ -12,7 +10,7 @@ from agent.transport.failures import FailureDetector
 from agent.transport.zeromq import auth
 from agent.transport.zeromq.sender import NOBLOCK
 from byzmesh.core.stopwatch import Stopwatch
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.runlog.records import Counters
 
 
 class Receiver:

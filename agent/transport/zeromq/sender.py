@@ -1,7 +1,5 @@
 """Sending without ever blocking. A thread lets delayed messages out and sends the beats."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import deque

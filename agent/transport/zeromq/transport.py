@@ -1,7 +1,5 @@
 """Rounds over ZeroMQ, among peers that may lie, stall or die."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -17,10 +15,9 @@ from agent.transport.zeromq.raw import RawWire, VictimWire
 from agent.transport.zeromq.receiver import Receiver
 from agent.transport.zeromq.sender import Connection, Sender
 from attacks.context import Wire
-from byzmesh.core.arrays import Array
-from byzmesh.core.logs import LOG
+from byzmesh.core import LOG, Array
 from byzmesh.core.stopwatch import Stopwatch
-from byzmesh.runlog.records.counters import Counters
+from byzmesh.runlog.records import Counters
 
 BEAT_SECONDS = 1.0
 

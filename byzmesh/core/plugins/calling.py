@@ -1,16 +1,13 @@
 """Make what a user wrote behave like a built-in component."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core import BadInput, PluginFailed, Tensor
 from byzmesh.core.compat import ARGUMENT_NAMES
-from byzmesh.core.errors import BadInput, PluginFailed
 from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
 from byzmesh.core.plugins.signatures import fit
 

@@ -1,7 +1,5 @@
 """`name:key=value,key=value`, checked against the component's own signature."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import typing
@@ -14,7 +12,7 @@ from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from byzmesh.core.errors import BadInput, unknown
+from byzmesh.core import BadInput, unknown
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.registry import Choice, Registry, canonical
 from byzmesh.core.plugins.signatures import keywords

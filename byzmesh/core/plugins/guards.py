@@ -1,7 +1,5 @@
 """What surrounds a call of a user's code: its random state, and the blame if it raises."""
 
-from __future__ import annotations
-
 import random
 import sys
 import traceback
@@ -9,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from byzmesh.core.errors import BadInput, PluginFailed
+from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.packages import PACKAGES, ROOT
 
 _OURS = tuple(f"{ROOT / package}/" for package in PACKAGES)

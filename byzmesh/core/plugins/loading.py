@@ -1,7 +1,5 @@
 """Run stored code. Files get private module names, so a user's `attacks.py` hides nothing."""
 
-from __future__ import annotations
-
 import importlib.abc
 import importlib.util
 import itertools
@@ -13,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from byzmesh.core.errors import BadInput, unknown
+from byzmesh.core import BadInput, unknown
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.guards import blamed
 

@@ -1,7 +1,5 @@
 """An object from a script or a notebook, as bytes that hold the user's own code and not just its name."""
 
-from __future__ import annotations
-
 import site
 import sys
 from contextlib import ExitStack

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from byzmesh.core.errors import unknown
+from byzmesh.core import unknown
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.calling import Contract, Function, adapted
 from byzmesh.core.plugins.guards import blamed

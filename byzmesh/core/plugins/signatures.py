@@ -1,7 +1,5 @@
 """Which of a function's parameters are given by byzmesh, and which are the user's options."""
 
-from __future__ import annotations
-
 import inspect
 import typing
 from collections.abc import Callable, Sequence
@@ -11,7 +9,7 @@ from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 
 _SYNONYMS = {"num_classes": "classes", "n_classes": "classes"}
 

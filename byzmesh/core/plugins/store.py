@@ -4,8 +4,6 @@ A file is stored as a zip, with the modules beside it that it imports. An object
 Loading either runs it. Both come from the user's files or the launcher, and never from another agent.
 """
 
-from __future__ import annotations
-
 import ast
 import hashlib
 import io
@@ -16,7 +14,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from byzmesh.core.errors import BadInput, user_path
+from byzmesh.core import BadInput, user_path
 
 FOLDER = "plugins"
 MAX_BYTES = 2**20

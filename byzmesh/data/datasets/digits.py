@@ -1,18 +1,12 @@
-from __future__ import annotations
+import numpy as np
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from byzmesh.data.dataset import Dataset, Source
+from byzmesh.data.conversion import held_apart
+from byzmesh.data.dataset import Dataset, Samples, Source
 
 
 def digits(source: Source) -> Dataset:
     """1,797 handwritten digits of 8×8 pixels that ship with scikit-learn: no download."""
-    import numpy as np
     from sklearn.datasets import load_digits
-
-    from byzmesh.data.conversion import held_apart
-    from byzmesh.data.dataset import Dataset, Samples
 
     x, y = load_digits(return_X_y=True)
     pool = Samples((x / 16).astype(np.float32).reshape(-1, 1, 8, 8), y.astype(np.int64))

@@ -1,11 +1,9 @@
 """From a checked `--dataset` to data in memory."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Source
 from byzmesh.data.datasets.registry import DATASETS

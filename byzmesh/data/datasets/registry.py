@@ -1,13 +1,9 @@
 """The registry of data sets, and the checks around a user's own."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core.plugins.calling import Call, Contract, Function
-from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
-from byzmesh.core.plugins.registry import Registry
+from byzmesh.core.plugins import Call, Contract, Function, Registry, blamed, own_random_state, seed_globals
 from byzmesh.data.datasets import standardization
 
 

@@ -1,13 +1,11 @@
-from __future__ import annotations
+from typing import Annotated
 
-from typing import TYPE_CHECKING, Annotated
-
+import numpy as np
 from annotated_types import Ge, Le
 
-from byzmesh.core.errors import BadInput
-
-if TYPE_CHECKING:
-    from byzmesh.data.dataset import Dataset, Source
+from byzmesh.core import BadInput
+from byzmesh.core.streams import stream
+from byzmesh.data.dataset import Dataset, Samples, Source
 
 LEAST = 10_000
 MOST_ENTRIES = 10**9
@@ -25,10 +23,6 @@ def synthetic(
 
     Class c is N(separation·e_c, I), so the best possible logits are separation·x_c.
     """
-    import numpy as np
-
-    from byzmesh.core.streams import stream
-    from byzmesh.data.dataset import Dataset, Samples
 
     # Twice what is dealt, which leaves room for a validation set and for skewed class mixes.
     train = max(LEAST, 2 * source.wanted)

@@ -1,18 +1,13 @@
-from __future__ import annotations
+from typing import Annotated
 
-from typing import TYPE_CHECKING, Annotated
-
+import numpy as np
 from annotated_types import Gt
 
-if TYPE_CHECKING:
-    from byzmesh.data.partitions.context import Indices, PartitionContext
+from byzmesh.data.partitions.context import Indices, PartitionContext, apportion, shares, top_up
 
 
 def dirichlet(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
     """The usual split: each class is dealt over the holders by a Dir(beta) draw. Sizes vary."""
-    import numpy as np
-
-    from byzmesh.data.partitions.context import apportion, shares, top_up
 
     logs = ctx.log_gamma(beta)
     counts = np.stack([apportion(ctx.taken[c], shares(logs[:, c])) for c in range(ctx.classes)], axis=1)

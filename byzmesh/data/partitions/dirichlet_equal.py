@@ -1,18 +1,13 @@
-from __future__ import annotations
+from typing import Annotated
 
-from typing import TYPE_CHECKING, Annotated
-
+import numpy as np
 from annotated_types import Gt
 
-if TYPE_CHECKING:
-    from byzmesh.data.partitions.context import Floats, Indices, PartitionContext
+from byzmesh.data.partitions.context import Floats, Indices, PartitionContext, apportion
 
 
 def dirichlet_equal(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
     """Equal shards that together follow the data's class mix: Dir(beta) weights, balanced by Sinkhorn."""
-    import numpy as np
-
-    from byzmesh.data.partitions.context import apportion
 
     columns = apportion(ctx.each * ctx.holders, ctx.supply / ctx.supply.sum())
     held = columns > 0
@@ -24,7 +19,6 @@ def dirichlet_equal(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.
 
 def _sinkhorn(logs: Floats, each: int, columns: Indices) -> Floats:
     """Scale rows and columns in turn. Sharp weights are approached in stages, or it would crawl."""
-    import numpy as np
 
     stages = int(np.ceil(np.log2(max(1.0, float(np.ptp(logs))))))
     logs = logs / 2 ** (stages + 1)
@@ -42,7 +36,6 @@ def _sinkhorn(logs: Floats, each: int, columns: Indices) -> Floats:
 
 def _round(exact: Floats, each: int, columns: Indices) -> Indices:
     """Round down, then fill the rows and columns that are short, the largest remainders first."""
-    import numpy as np
 
     exact = exact * np.minimum(1, columns / np.maximum(exact.sum(axis=0), 1e-300))
     counts: Indices = np.floor(exact).astype(np.int64)

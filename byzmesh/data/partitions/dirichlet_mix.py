@@ -1,11 +1,9 @@
-from __future__ import annotations
+from typing import Annotated
 
-from typing import TYPE_CHECKING, Annotated
-
+import numpy as np
 from annotated_types import Gt
 
-if TYPE_CHECKING:
-    from byzmesh.data.partitions.context import Indices, PartitionContext
+from byzmesh.data.partitions.context import Indices, PartitionContext, apportion, shares
 
 
 def dirichlet_mix(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
@@ -13,9 +11,6 @@ def dirichlet_mix(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0)
 
     A holder whose class has run out moves on to the class that it weighs next highest.
     """
-    import numpy as np
-
-    from byzmesh.data.partitions.context import apportion, shares
 
     left = ctx.supply.copy()
     counts = np.zeros((ctx.holders, ctx.classes), np.int64)

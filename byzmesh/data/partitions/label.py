@@ -1,16 +1,10 @@
-from __future__ import annotations
+import numpy as np
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from byzmesh.data.partitions.context import Indices, PartitionContext
+from byzmesh.data.partitions.context import Indices, PartitionContext, apportion, top_up
 
 
 def label(ctx: PartitionContext) -> list[Indices]:
     """Class c goes to holder c mod M; with more holders than classes, they share classes equally."""
-    import numpy as np
-
-    from byzmesh.data.partitions.context import apportion, top_up
 
     counts = np.zeros((ctx.holders, ctx.classes), np.int64)
     for c in range(ctx.classes):

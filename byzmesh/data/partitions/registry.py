@@ -1,12 +1,8 @@
 """The registry of partitions, and the checks around a user's own."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from byzmesh.core.plugins.calling import Call, Contract
-from byzmesh.core.plugins.guards import blamed, seed_from
-from byzmesh.core.plugins.registry import Registry
+from byzmesh.core.plugins import Call, Contract, Registry, blamed, seed_from
 
 
 def _checked(call: Call, ctx: Any) -> Any:

@@ -1,7 +1,5 @@
 """CIFAR-10 in its binary or its Python layout, from a folder or an archive."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import pickle
@@ -13,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.readers.download import download, search_folders
 

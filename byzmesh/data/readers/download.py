@@ -1,22 +1,19 @@
 """Find a data set's files on this machine, or fetch them: checked, and whole or not at all."""
 
-from __future__ import annotations
-
+import io
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from concurrent.futures import TimeoutError as NoAnswer
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from queue import Empty, SimpleQueue
+from types import SimpleNamespace
+from typing import TypeVar
 
 import platformdirs
 
+from byzmesh.core import LOG
 from byzmesh.core.files import replacing
 from byzmesh.data.dataset import Source, Unavailable
-
-if TYPE_CHECKING:
-    import requests
 
 ANSWER_SECONDS = 4.0
 STALL_SECONDS = 30.0
@@ -50,6 +47,7 @@ def download(
             content = check(raw)
             _store(source, path, raw)
         except (OSError, ValueError) as error:
+            LOG.info("Downloading %s failed: %s", url, error)
             problems.append(f"{url.split('/')[2] if '//' in url else url}: {error}")
         else:
             return content
@@ -60,43 +58,40 @@ def download(
 
 
 def _fetch(url: str, limit: int, source: Source) -> bytes:
-    import requests
+    """In a thread, because no socket timeout covers a name lookup that hangs, and an offline run must start soon."""
+    import pooch
 
-    body = bytearray()
-    with _answer(url) as reply:
-        if not reply.ok:
-            raise ValueError(f"HTTP {reply.status_code}")
-        total = int(reply.headers.get("Content-Length", 0)) or None
+    body, news = io.BytesIO(), SimpleQueue[Exception | bool]()
+
+    def update(size: int) -> None:
+        if body.tell() > limit:
+            raise ValueError("the reply is too large")
+        news.put(True)
+
+    def fetch() -> None:
         try:
-            for chunk in reply.iter_content(2**16):
-                body += chunk
-                if len(body) > limit:
-                    raise ValueError("the reply is too large")
-                if source.progress:
-                    source.progress(url.rpartition("/")[2], len(body), total)
-        except requests.RequestException as error:
-            raise ValueError("the reply was cut off") from error
-    return bytes(body)
+            downloader(url, body, None)
+            news.put(False)
+        except Exception as error:
+            news.put(error)
 
-
-def _answer(url: str) -> requests.Response:
-    """Ask from a thread, because no socket timeout covers a name lookup that hangs."""
-    import requests
-
-    answer: Future[requests.Response] = Future()
-
-    def ask() -> None:
-        try:
-            headers = {"Accept-Encoding": "identity"}
-            answer.set_result(requests.get(url, headers=headers, stream=True, timeout=STALL_SECONDS))
-        except requests.RequestException as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, daemon=True).start()
+    bar = SimpleNamespace(total=0, update=update, reset=tuple, close=tuple)
+    downloader = pooch.HTTPDownloader(bar, 2**16, timeout=STALL_SECONDS, headers={"Accept-Encoding": "identity"})
+    threading.Thread(target=fetch, daemon=True).start()
+    seconds, shown = ANSWER_SECONDS, 0
     try:
-        return answer.result(ANSWER_SECONDS)
-    except (NoAnswer, requests.RequestException) as error:
-        raise ValueError("no answer") from error
+        while (outcome := news.get(timeout=seconds)) is True:
+            seconds = 2 * STALL_SECONDS
+            if source.progress and shown < body.tell():
+                source.progress(url.rpartition("/")[2], shown := body.tell(), bar.total or None)
+    except Empty:
+        raise ValueError("no answer") from None
+    if isinstance(outcome, OSError):  # as are those of requests
+        status = getattr(getattr(outcome, "response", None), "status_code", None)
+        raise ValueError(f"HTTP {status}" if status else "the reply was cut off" if bar.total else "no answer")
+    if outcome:
+        raise outcome
+    return body.getvalue()
 
 
 def _store(source: Source, path: str, raw: bytes) -> None:

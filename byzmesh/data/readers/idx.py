@@ -1,7 +1,5 @@
 """MNIST and Fashion-MNIST: four IDX files each, known by the MD5 of their content."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import io
@@ -14,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.data.conversion import KEYS
 from byzmesh.data.dataset import Samples, Source
 from byzmesh.data.readers.download import download, search_folders

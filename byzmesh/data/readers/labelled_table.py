@@ -1,7 +1,5 @@
 """A user's own data, as a table with a label column."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter
@@ -12,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.errors import BadInput, unknown, user_path
+from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.text import gist
 from byzmesh.data.conversion import from_arrays, held_apart
 from byzmesh.data.dataset import Dataset

@@ -1,7 +1,5 @@
 """A user's own data, as an .npz with x_train, y_train, x_test and y_test."""
 
-from __future__ import annotations
-
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.data.conversion import KEYS, from_arrays
 from byzmesh.data.dataset import Dataset
 

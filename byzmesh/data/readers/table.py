@@ -1,8 +1,5 @@
 """A CSV file as spreadsheets and scripts save it."""
 
-from __future__ import annotations
-
-import codecs
 import csv
 import gzip
 import io
@@ -11,14 +8,15 @@ import unicodedata
 import zlib
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
+from byzmesh.core.text import decoded, delimiters
 
 MAX_BYTES = 256 * 2**20
 MISSING = re.compile(r"|\?|-|NA|N/A|n/a|NaN|nan|NULL|null|#N/A|#NAME\?|#[A-Z/0]+!")
@@ -95,9 +93,10 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    raw = io.StringIO(_text(path), newline=None).readlines()
+    raw = io.StringIO(_text(path)).readlines()
     lines = ["\n" if _SKIPPED.match(line) else line for line in raw]  # emptied, so that line numbers hold
-    delimiter = max("\t;, ", key=lambda each: _fitness(lines, each))
+    # Commas come last, since they may be decimal marks.
+    delimiter = next((each for each, share in delimiters(lines, "\t;,").items() if share > 0.5), " ")
     if delimiter != " " and raw and raw[0].startswith("# ") and len(lines) > 1 and _is_savetxt_header(raw, delimiter):
         lines[0] = raw[0][2:]
     rows = _rows(lines, delimiter, path)
@@ -165,12 +164,6 @@ def _plain(cell: str) -> str:
     return _TRUTHS.get(text.lower(), text)
 
 
-def _fitness(lines: list[str], delimiter: str) -> bool:
-    """Whether it splits most of the first lines. Of those that do, the first wins: commas may be decimal marks."""
-    some = list(islice((re.sub(r'"[^"]*"', "", line[:10_000]).strip() for line in lines if line.strip()), 20))
-    return 2 * sum(delimiter in line for line in some) > len(some)
-
-
 def _text(path: Path) -> str:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -182,11 +175,4 @@ def _text(path: Path) -> str:
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "it is damaged"
         raise BadInput(f"Cannot read the data file {path}: {cause}. Check the path.") from error
-    try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
-        if (end := text.find("\0")) >= 0:
-            raise UnicodeDecodeError("utf-8", raw, end, end, "a NUL")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{path}, line {line}: this is not UTF-8 text. Save the file as CSV in UTF-8.") from error
-    return text.replace("\ufeff", "").rstrip("\x1a")
+    return decoded(raw, path)

@@ -3,12 +3,10 @@
 Beside it, `size` takes the same arguments and says what the model needs, without importing torch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,11 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from byzmesh.core import Module
 from byzmesh.learning.models import Size, image_shape
 
-if TYPE_CHECKING:
-    from torch import nn
 
-
-def cnn(shape: Sequence[int], classes: int, *, norm: Literal["group", "batch"] = "group") -> nn.Module:
+def cnn(shape: Sequence[int], classes: int, *, norm: Literal["group", "batch"] = "group") -> Module:
     """Two 3×3 convolutions of 16 and 32 channels, each with a norm, ReLU and pooling; then one linear layer."""
     from torch import nn
 

@@ -1,15 +1,11 @@
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from annotated_types import Ge, Lt
 
+from byzmesh.core import Module
 from byzmesh.learning.models import Size
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 def mlp(
@@ -18,7 +14,7 @@ def mlp(
     *,
     hidden: Annotated[int, Ge(1)] = 128,
     dropout: Annotated[float, Ge(0), Lt(1)] = 0.0,
-) -> nn.Module:
+) -> Module:
     """One hidden layer with ReLU."""
     from torch import nn
 

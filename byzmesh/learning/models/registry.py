@@ -1,19 +1,12 @@
 """The registry of models, and the checks around a user's own."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-from byzmesh.core.errors import BadInput
-from byzmesh.core.plugins.calling import Call, Contract
-from byzmesh.core.plugins.guards import blamed
-from byzmesh.core.plugins.registry import Registry
-
-if TYPE_CHECKING:
-    from torch import nn
+from byzmesh.core import BadInput, Module
+from byzmesh.core.plugins import Call, Contract, Registry, blamed
 
 
-def _checked(call: Call, shape: list[int], classes: int) -> nn.Module:
+def _checked(call: Call, shape: list[int], classes: int) -> Module:
     import torch
 
     module = call.seeded(int(torch.randint(2**62, ())), shape, classes)

@@ -1,18 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from byzmesh.core import Module
 from byzmesh.learning.models import Size, image_shape
-
-if TYPE_CHECKING:
-    from torch import nn
 
 WIDTHS = (64, 64, 64, 128, 128, 256, 256, 512, 512)
 
 
-def resnet18(shape: Sequence[int], classes: int, *, norm: Literal["batch", "group"] = "batch") -> nn.Module:
+def resnet18(shape: Sequence[int], classes: int, *, norm: Literal["batch", "group"] = "batch") -> Module:
     """ResNet-18 for 32×32 images: a 3×3 stem and no early pooling (He, Zhang, Ren and Sun, 2016)."""
     from torch import nn
 

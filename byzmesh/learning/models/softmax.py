@@ -1,16 +1,11 @@
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from byzmesh.core import Module
 from byzmesh.learning.models import Size
 
-if TYPE_CHECKING:
-    from torch import nn
 
-
-def softmax(shape: Sequence[int], classes: int) -> nn.Module:
+def softmax(shape: Sequence[int], classes: int) -> Module:
     """Softmax regression: logits W·a + bias, starting from zeros."""
     from byzmesh.learning.modules.linear import Softmax
 

@@ -1,7 +1,5 @@
 """Building blocks of the convolutional models."""
 
-from __future__ import annotations
-
 from torch import Tensor, nn
 
 GROUPS = 4

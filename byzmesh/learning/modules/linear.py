@@ -1,13 +1,11 @@
 """Softmax regression, with the closed forms that make it fast."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from byzmesh.core.arrays import Array, as_array
+from byzmesh.core import Array, as_array
 from byzmesh.learning.tasks.classification import log_probabilities
 
 

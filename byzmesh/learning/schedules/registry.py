@@ -1,13 +1,10 @@
 """The registry of schedules, and the checks around a user's own."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
-from byzmesh.core.errors import PluginFailed
-from byzmesh.core.plugins.calling import Call, Contract
-from byzmesh.core.plugins.registry import Registry
+from byzmesh.core import PluginFailed
+from byzmesh.core.plugins import Call, Contract, Registry
 
 
 def _checked(call: Call, k: int, ctx: Any) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core.arrays import Tensor
+from byzmesh.core import Tensor
 
 
 def loss(output: Tensor, target: Tensor, *, per_sample: bool = False) -> Tensor:

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from byzmesh.core.arrays import Array
+from byzmesh.core import Array
 from byzmesh.rules.context import Aggregate, RuleContext, split
 
 Rule = Callable[..., Aggregate]

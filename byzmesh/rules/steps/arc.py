@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Array, as_tensor
+from byzmesh.core import Array, as_tensor
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, clipping, distances, tame_statistics
 from byzmesh.rules.steps import step

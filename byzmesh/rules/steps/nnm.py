@@ -1,4 +1,4 @@
-from byzmesh.core.arrays import Array, chunks, namespace, scratch
+from byzmesh.core import Array, chunks, namespace, scratch
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, squared_distances, tame_statistics
 from byzmesh.rules.steps import step

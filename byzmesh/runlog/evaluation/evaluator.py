@@ -1,7 +1,5 @@
 """Losses and accuracies of the honest models and of their average. docs/results.md defines them."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
@@ -12,14 +10,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from byzmesh.core.arrays import as_array, as_tensor
+from byzmesh.core import as_array, as_tensor
 from byzmesh.core.files import Arrays
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.modules.linear import Softmax
 from byzmesh.learning.tasks import classification
-from byzmesh.runlog.records.metrics import Evaluation, finite
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Evaluation, Plan, finite
 from byzmesh.runlog.records.samples import RunSamples
 from byzmesh.runlog.theory.measure import Instruments
 from byzmesh.runlog.theory.mixing import class_mixes

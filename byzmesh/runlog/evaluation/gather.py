@@ -1,7 +1,5 @@
 """Turn snapshots into cached figures. Any number of readers may do so at any time, or be killed at it."""
 
-from __future__ import annotations
-
 import io
 import os
 import random
@@ -17,9 +15,7 @@ from byzmesh.core.libc import schedule_as
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.evaluation.evaluator import Evaluator, average
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import Journals
-from byzmesh.runlog.records.metrics import cached
+from byzmesh.runlog.records import Journals, RunFolder, cached
 from byzmesh.runlog.records.samples import run_samples
 from byzmesh.runlog.results.mirror import append
 from byzmesh.runlog.theory.measure import Instruments

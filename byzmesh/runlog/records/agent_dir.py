@@ -1,7 +1,5 @@
 """Where things are in an agent's folder."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What an agent counts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,14 +1,12 @@
 """Where things are in a run folder."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from byzmesh.core import BadInput, user_path
 from byzmesh.core.compat import upgraded_plan
-from byzmesh.core.errors import BadInput, user_path
 from byzmesh.core.files import Arrays, read_arrays, read_record, write_arrays
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Indices

@@ -1,7 +1,5 @@
 """Where every agent stands, by its journal. Each refresh reads only what is new."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 from pathlib import Path

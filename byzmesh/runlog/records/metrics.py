@@ -1,11 +1,9 @@
 """The figures of one evaluated round, as they are cached in the run folder."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.files import read_record
 from byzmesh.runlog.records.folder import RunFolder
 

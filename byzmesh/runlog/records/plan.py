@@ -10,7 +10,7 @@ from pydantic import with_config
 
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core.files import STORED
-from byzmesh.core.plugins.registry import Choice
+from byzmesh.core.plugins import Choice
 from byzmesh.core.settings import Settings
 from byzmesh.data.dataset import Task
 

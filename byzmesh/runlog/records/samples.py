@@ -1,14 +1,12 @@
 """The data that a run was dealt, for a reader or for a resumed run."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.loading import load_dataset

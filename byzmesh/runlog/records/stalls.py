@@ -1,7 +1,5 @@
 """When to stop waiting for agents that have not closed their journals."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from byzmesh.core.stopwatch import Stopwatch

@@ -1,7 +1,5 @@
 """The report's pictures, as SVG. Colours are Okabe and Ito's, and never the only cue."""
 
-from __future__ import annotations
-
 import base64
 import io
 import warnings
@@ -15,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan
 
 BLUE, RED, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#9AA0A6"
 LINES = ((BLUE, "-"), (RED, "--"), (GREEN, ":"))

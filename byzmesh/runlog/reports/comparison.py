@@ -1,7 +1,5 @@
 """Runs side by side."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -13,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from byzmesh.core.settings import Settings
-from byzmesh.runlog.records.metrics import METRICS, show
+from byzmesh.runlog.records import METRICS, show
 from byzmesh.runlog.reports import study_charts
 from byzmesh.runlog.reports.charts import STYLE, as_url, percent, quiet_fonts, widen
 from byzmesh.runlog.reports.study_page import Part, page

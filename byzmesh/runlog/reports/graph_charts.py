@@ -1,7 +1,5 @@
 """Pictures of the graph, and of the trust along its edges."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -17,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 from byzmesh.core.graphs import graph_of
-from byzmesh.runlog.records.plan import Edges, Plan
+from byzmesh.runlog.records import Edges, Plan
 from byzmesh.runlog.reports.charts import BLUE, GREY, RED, STYLE, as_url, curves, percent
 from byzmesh.runlog.results.stats import grouped
 from byzmesh.runlog.results.trust import Row, share

@@ -1,7 +1,5 @@
 """The charts of `launch stability` and `launch cooperation`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import matplotlib

@@ -1,11 +1,9 @@
 """report.html: one file that works offline."""
 
-from __future__ import annotations
-
 import jinja2
 import matplotlib
 
-from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS, VALIDATION, show
+from byzmesh.runlog.records import METRICS, OWN_METRICS, VALIDATION, show
 from byzmesh.runlog.reports import charts, graph_charts
 from byzmesh.runlog.results import describe
 from byzmesh.runlog.results.outputs import Outputs

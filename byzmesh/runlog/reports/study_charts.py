@@ -1,7 +1,5 @@
 """Charts of means over seeds. Call them inside `matplotlib.rc_context(runlog.charts.STYLE)`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle

@@ -1,7 +1,5 @@
 """A study's report.html."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a sweep's report shows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import matplotlib

@@ -3,8 +3,7 @@
 import json
 
 from byzmesh.core.files import FORMAT, lock, write_text
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS
+from byzmesh.runlog.records import METRICS, OWN_METRICS, RunFolder
 from byzmesh.runlog.results.mirror import mirror
 from byzmesh.runlog.results.outputs import Outputs, read_outputs, write_csv
 from byzmesh.runlog.results.trust import COLUMNS

@@ -1,13 +1,11 @@
 """A run in words, the same for the terminal and for the report."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from byzmesh.core.settings import Settings
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan
 
 
 def listing(ids: Iterable[object], most: int = 12) -> str:

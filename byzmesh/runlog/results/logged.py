@@ -4,8 +4,7 @@ import math
 from collections import defaultdict
 
 from byzmesh.core.settings import RunSettings
-from byzmesh.runlog.records.journals import Journals
-from byzmesh.runlog.records.metrics import METRICS, PER_ROUND_THEORY, VALIDATION, Values, finite
+from byzmesh.runlog.records import METRICS, PER_ROUND_THEORY, VALIDATION, Journals, Values, finite
 
 _TAKEN = {*METRICS, *VALIDATION, *PER_ROUND_THEORY, *RunSettings.model_fields}
 _TAKEN |= {"round", "agent", "honest_agents", "format", "status", "cell", "model_sha256", "quick"}

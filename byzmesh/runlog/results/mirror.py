@@ -1,14 +1,12 @@
 """`--tensorboard`: the rows of metrics.csv, as scalars."""
 
-from __future__ import annotations
-
 import importlib.util
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core.errors import BadInput
+from byzmesh.core import BadInput
 
 
 def require_tensorboard() -> None:

@@ -1,7 +1,5 @@
 """A run's summary and tables."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Sequence
@@ -10,10 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.core.files import write_text
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import Journals
-from byzmesh.runlog.records.metrics import OWN_METRICS, PER_ROUND_THEORY, Evaluation, cached
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import OWN_METRICS, PER_ROUND_THEORY, Evaluation, Journals, Plan, RunFolder, cached
 from byzmesh.runlog.results.logged import Logged
 from byzmesh.runlog.results.summary import Facts, summarize
 from byzmesh.runlog.results.trust import trust_rows

@@ -1,14 +1,12 @@
 """Means over seeds with their 95% intervals, and paired differences."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from byzmesh.runlog.records.metrics import show
+from byzmesh.runlog.records import show
 
 Row = dict[str, Any]
 

@@ -1,17 +1,22 @@
 """The facts of a run and its status, from the journals and the cached metrics alone."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from byzmesh.core.files import FORMAT
-from byzmesh.runlog.records.counters import Counters
-from byzmesh.runlog.records.journals import AgentStatus, Journals
-from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS, VALIDATION, Evaluation
-from byzmesh.runlog.records.plan import AgentPlan, Plan
+from byzmesh.runlog.records import (
+    METRICS,
+    OWN_METRICS,
+    VALIDATION,
+    AgentPlan,
+    AgentStatus,
+    Counters,
+    Evaluation,
+    Journals,
+    Plan,
+)
 from byzmesh.runlog.results.describe import listing
 from byzmesh.runlog.results.trust import verdicts
 from byzmesh.runlog.theory.theorems import diagnose

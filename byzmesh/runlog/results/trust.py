@@ -1,13 +1,9 @@
 """Whom the honest agents' rule distrusted, and when. Only a reader knows whether it was right to."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import parse
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan, RunFolder, parse
 
 Row = dict[str, Any]
 COLUMNS = ("round", "agent", "neighbour", "role", "rounds", "kept", "distrusted")

@@ -1,7 +1,5 @@
 """What a reader measures at each evaluated round under `--diagnostics`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -16,9 +14,7 @@ from byzmesh.data.dataset import Samples
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.modules.linear import Softmax
 from byzmesh.learning.tasks import classification
-from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.metrics import Measurements, finite
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Measurements, Plan, RunFolder, finite
 from byzmesh.runlog.records.samples import RunSamples
 from byzmesh.runlog.theory.convex import Floats, Objective
 from byzmesh.runlog.theory.mixing import class_mixes, contraction, virtual_matrix

@@ -1,7 +1,5 @@
 """Definition 1: a rule's virtual mixing matrix, and how far the rule strays from it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +9,7 @@ from numpy.typing import NDArray
 from byzmesh.core.mixing import block_of, metropolis, mixing_matrix
 from byzmesh.rules.context import virtual_of
 from byzmesh.rules.registry import RULES
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Plan
 
 Floats = NDArray[np.float64]
 

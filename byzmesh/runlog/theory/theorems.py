@@ -1,7 +1,5 @@
 """The theorems' conditions and scaling terms, from what was measured."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +9,7 @@ import numpy as np
 from byzmesh.core.mixing import spectral_gap
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
-from byzmesh.runlog.records.metrics import Evaluation
-from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records import Evaluation, Plan
 from byzmesh.runlog.theory.mixing import chi_squared, class_mixes, jensen_shannon, virtual_matrix
 
 Facts = dict[str, Any]

@@ -1,19 +1,16 @@
 """Messages as bytes: the fields lie one after the other, each at a multiple of its entries' size."""
 
 import math
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from agent.transport.base import Payload
 from byzmesh.algorithms.messages import Field, Message
-from byzmesh.core import Array, PluginFailed, as_array, computable
-
-_SHARED = WeakValueDictionary[object, Tensor]()
+from byzmesh.core import Array, PluginFailed, as_array, as_tensor, computable, shared
 
 
 @dataclass(frozen=True)
@@ -41,12 +38,6 @@ def size_of(slots: Mapping[str, Slot]) -> int:
     return int(max(slot.span.stop for slot in slots.values()))
 
 
-def is_plainly_finite(array: Array) -> bool:
-    """One dot product shows that all entries are. Only an overflow or a fault needs a closer look."""
-    entries = computable(array.ravel())
-    return math.isfinite(entries.dot(entries))
-
-
 class Outgoing:
     """One message. `values` and `payload` show the same copy of it, which lasts until the next is packed."""
 
@@ -71,37 +62,64 @@ class Outgoing:
         if self._staged is not self._bytes:
             self._staged.copy_(self._bytes)
 
-    def is_finite(self) -> bool:
-        """As `is_plainly_finite`, for every field."""
-        return all(map(is_plainly_finite, self.values.values()))
-
 
 class Incoming:
-    """One field of the received messages, as a matrix with a row per sender."""
+    """A round's messages, as a matrix per field with a row per sender. Each is taken whole or not at all."""
 
-    def __init__(self, slot: Slot, most: int, model: Tensor, through_host: bool, shared_as: str | None) -> None:
-        """Agents that need a field only while they combine it can share its memory, and so find it in the cache."""
-        self._slot, self._through_host = slot, through_host
-        key = (threading.get_ident(), shared_as, model.device, slot.dtype, slot.shape)
-        if (space := _SHARED.get(key)) is None or len(space) < most:
-            space = model.new_zeros(most, *slot.shape, dtype=slot.dtype)
-            _SHARED.update({key: space} if shared_as else {})
-        self._space, self._landing = space, _on_host(space[:most]) if through_host else space
+    def __init__(self, slots: Mapping[str, Slot], most: int, model: Tensor, through_host: bool, private: bool) -> None:
+        """Unless they are `private`, the matrices hold only until another agent of this process receives."""
+        self._slots, self._through_host, self._spaces = slots, through_host, {}
+        private |= not model.is_cpu
+        most = most if private else -(-most // 16) * 16  # so that unlike degrees share; untouched rows take no memory
+        for name, slot in slots.items():
+            make = partial(model.new_empty, most, *slot.shape, dtype=slot.dtype)
+            self._spaces[name] = make() if private else shared((name, most, model.device, slot.dtype, slot.shape), make)
+        self._landings = {name: _on_host(space) if through_host else space for name, space in self._spaces.items()}
+        self.valid: list[bool] = []
+        """Whether each sender's message came, with none but finite entries."""
 
     def place(self, senders: Sequence[int]) -> None:
         """From now on, the rows are these senders'."""
-        self.matrix, landing = as_array(self._space[: len(senders)]), self._landing[: len(senders)]
-        self._staged = landing if landing.device != self._space.device else None
-        rows = landing.view(len(senders), self._slot.shape.numel()).view(torch.uint8)
-        self._rows = {m: row.numpy().data if self._through_host else row for m, row in zip(senders, rows, strict=True)}
+        self._senders, self._rows = senders, {}
+        self._matrices = {name: as_array(space[: len(senders)]) for name, space in self._spaces.items()}
+        for name, landing in self._landings.items():
+            rows = (row.view(-1).view(torch.uint8) for row in landing)
+            self._rows[name] = {
+                m: row.numpy().data if self._through_host else row for m, row in zip(senders, rows, strict=False)
+            }
 
-    def fill(self, payloads: Mapping[int, Payload]) -> None:
-        """The rows of other senders hold anything afterwards."""
-        rows, span = self._rows, self._slot.span
-        for sender, payload in payloads.items():
+    def load(self, payloads: Mapping[int, Payload], stand_in: Message) -> None:
+        """Check what came. Whatever is not valid counts as `stand_in`."""
+        self.payloads, self._stand_in, self._fresh = payloads, stand_in, set(self._slots)
+        self.whole = len(payloads) == len(self._senders)
+        for name in self._slots:
+            # One dot product shows that all entries are finite. Only an overflow or a fault needs a look at each row.
+            entries = computable(self._fill(name).ravel())
+            self.whole = self.whole and math.isfinite(entries.dot(entries))
+        if self.whole:
+            self.valid[:] = [True] * len(payloads)
+        else:
+            self.valid[:] = [m in payloads and self._is_finite(i) for i, m in enumerate(self._senders)]
+
+    def rows(self, name: str) -> Array:
+        """A field's matrix. The caller may overwrite it: another call gives it afresh."""
+        matrix = self._matrices[name] if name in self._fresh else self._fill(name)
+        self._fresh.discard(name)
+        if not self.whole and not all(self.valid):
+            matrix[[not sound for sound in self.valid]] = self._stand_in[name]
+        return matrix
+
+    def _fill(self, name: str) -> Array:
+        rows, span, matrix = self._rows[name], self._slots[name].span, self._matrices[name]
+        for sender, payload in self.payloads.items():
             rows[sender][:] = payload[span]
-        if self._staged is not None:
-            self.matrix.copy_(self._staged)
+        if self._landings[name] is not self._spaces[name]:
+            matrix.copy_(self._landings[name][: len(matrix)])
+        return matrix
+
+    def _is_finite(self, index: int) -> bool:
+        rows = (as_tensor(matrix)[index] for matrix in self._matrices.values())
+        return all(math.isfinite(row.sum()) or row.isfinite().all() for row in rows)
 
 
 def _on_host(tensor: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from agent.runtime.config import AgentConfig
 from agent.runtime.exchange import BEFORE, Exchange
 from agent.runtime.honest import round_driver
 from agent.runtime.recorder import Recorder
-from agent.runtime.victims import VictimSimulator
+from agent.runtime.victims import VictimSimulator, View
 from attacks.context import AttackContext, Traits, Victim
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.inbox import Inbox
@@ -50,10 +50,8 @@ class ByzantineAgent:
                 message = self._forge(k, victim) if k >= self._start else self._train(k)
             self._exchange.send(k, message, victim.id)
             for field in self._initial if self._victims.states else ():
-                own = self._value(field, victim.id)
-                self._victims.follow(
-                    k, victim, field, self._seen[field], own, computable(message[field]) if message else own
-                )
+                view = self._view(k, victim, field)
+                self._victims.follow(view, computable(message[field]) if message else view.own)
 
     def absorb(self, k: int) -> None:
         """Play the algorithm's round to its end, if it was begun."""
@@ -89,9 +87,9 @@ class ByzantineAgent:
 
     def _hear(self, k: int) -> None:
         stand_in = self._initial | ({BEFORE: self._initial["model"]} if self._hears_before else {})
-        delivery, sources = self._exchange.receive(k, stand_in), self._exchange.transport.sources
-        self._heard = {m: i for i, m in enumerate(sources) if delivery.valid[i]}
-        self._rows = {field: delivery.rows(field) for field in stand_in}
+        incoming, sources = self._exchange.receive(k, stand_in), self._exchange.transport.sources
+        self._heard = {m: i for i, m in enumerate(sources) if incoming.valid[i]}
+        self._rows = {field: incoming.rows(field) for field in stand_in}
         flat = {field: computable(rows, leading=1) for field, rows in self._rows.items()}
         self._seen = {field: {m: rows[i] for m, i in self._heard.items()} for field, rows in flat.items()}
         if self._hears_before:
@@ -99,8 +97,9 @@ class ByzantineAgent:
         elif self._remembers and k == 0:
             self._before = dict.fromkeys(self._heard, self._initial["model"])
 
-    def _value(self, field: str, sender: int) -> Array:
-        return self._seen[field][sender] if sender in self._heard else computable(self._initial[field])
+    def _view(self, k: int, victim: Victim, field: str) -> View:
+        seen = self._seen[field]
+        return View(k, victim, field, seen, seen[victim.id] if victim.id in seen else computable(self._initial[field]))
 
     def _forge(self, k: int, victim: Victim) -> Message | None:
         """None as soon as the attack gives that for any field."""
@@ -113,21 +112,19 @@ class ByzantineAgent:
         return message
 
     def _context(self, k: int, victim: Victim, field: str) -> AttackContext:
-        config, seen, own = self._config, self._seen[field], self._value(field, victim.id)
+        config, view = self._config, self._view(k, victim, field)
         return AttackContext(
             round=k,
             rounds=config.rounds,
             victim=victim,
-            model=own,
-            seen=seen,
+            model=view.own,
+            seen=view.seen,
             state=self._states.setdefault(field, {}),
-            rule=partial(self._victims.result, k, victim, field, seen, own),
+            rule=partial(self._victims.result, view),
             train=lambda relabel=None: copied(computable(self._train(k, relabel)[field])),
             make_rng=partial(field_stream, config.seed, "attack", field, config.id, victim.id, k),
-            make_wire=lambda: self._exchange.wire(
-                victim.id, field, {f: self._value(f, victim.id) for f in self._initial}
-            ),
-            before=self._before if field == "model" else dict.fromkeys(seen, computable(self._initial[field])),
+            make_wire=lambda: self._exchange.wire(victim.id, field, lambda other: self._view(k, victim, other).own),
+            before=self._before if field == "model" else dict.fromkeys(view.seen, computable(self._initial[field])),
             fiedler=self._exchange.phase.fiedler,
             log=self._recorder.log,
             field=field,

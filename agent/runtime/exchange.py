@@ -1,15 +1,14 @@
-"""Messages of named fields, over a transport of bytes. Here a message is taken whole or not at all."""
+"""Messages of named fields, over a transport of bytes."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from agent.runtime.buffers import Incoming, Outgoing, is_plainly_finite, lay_out, size_of
+from agent.runtime.buffers import Incoming, Outgoing, lay_out, size_of
 from agent.runtime.config import AgentConfig, AgentPhase
-from agent.transport.base import Payload, Transport
+from agent.transport.base import Transport
 from agent.transport.config import TransportConfig
 from attacks.context import Traits, Wire
 from attacks.registry import ATTACKS
@@ -21,41 +20,6 @@ BEFORE = "model before"
 """An extra field for the receivers that ask for it: the model at the start of the round."""
 
 Connect = Callable[[TransportConfig, Counters], Transport]
-
-
-class Delivery:
-    """What one round brought. A message that is missing, or has an entry that is not finite, counts as `stand_in`."""
-
-    def __init__(
-        self,
-        fields: Mapping[str, Incoming],
-        senders: Sequence[int],
-        payloads: dict[int, Payload],
-        stand_in: Message,
-        vouched: bool,
-    ) -> None:
-        self._fields, self._payloads, self._stand_in = fields, payloads, stand_in
-        self._taken: set[str] = set()
-        self.whole, self.valid = len(payloads) == len(senders), [True] * len(senders)
-        for field in fields.values():
-            field.fill(payloads)
-            self.whole = self.whole and (vouched or is_plainly_finite(field.matrix))
-        if not self.whole:
-            self.valid = [m in payloads and self._is_finite(i) for i, m in enumerate(senders)]
-
-    def rows(self, name: str) -> Array:
-        """A field's matrix. The caller may overwrite it: another call gives it afresh."""
-        field = self._fields[name]
-        if name in self._taken:
-            field.fill(self._payloads)
-        self._taken.add(name)
-        if not self.whole:
-            field.matrix[[not sound for sound in self.valid]] = self._stand_in[name]
-        return field.matrix
-
-    def _is_finite(self, index: int) -> bool:
-        rows = (as_tensor(field.matrix)[index] for field in self._fields.values())
-        return all(math.isfinite(row.sum()) or row.isfinite().all() for row in rows)
 
 
 class Exchange:
@@ -79,9 +43,7 @@ class Exchange:
         self.sent = {name: self._outgoing.values[name] for name in self._slots}
         """A copy of the latest message."""
         # An attacker holds on to what it heard while other agents of its process take their turn.
-        self._incoming = {
-            name: Incoming(slot, most, model, host, None if attacker else name) for name, slot in heard.items()
-        }
+        self.incoming = Incoming(heard, most, model, host, private=attacker is not None)
         self._enter(config.phases[0])
 
     def turn(self, k: int) -> AgentPhase:
@@ -97,65 +59,56 @@ class Exchange:
 
     def broadcast(self, k: int, message: Message) -> None:
         """Send to every neighbour and tap."""
-        self._pack(k, message)
-        payload, counters = self._outgoing.payload, self._counters
-        counters.bytes_sent += self._size * len(self.phase.weights)
-        counters.tap_bytes_sent += self._size * len(self.phase.taps) + (len(payload) - self._size) * len(self._longer)
-        self.transport.send(k, payload[: self._size], self._plain)
-        if self._longer:
-            self.transport.send(k, payload, self._longer)
+        self._pack(message)
+        self._counters.bytes_sent += self._to_neighbours
+        self._counters.tap_bytes_sent += self._to_taps
+        for payload, receivers in self._deliveries:
+            self.transport.send(k, payload, receivers)
 
     def send(self, k: int, message: Message | None, to: int) -> None:
         """Send to one neighbour: a message, or nothing."""
         if message is None:
             self.transport.skip(k, to, self._size)
         else:
-            self._pack(k, message)
+            self._pack(message)
             self._counters.bytes_sent += self._size
             payload = self._outgoing.payload  # the next neighbour's message will take its place
-            self.transport.send(
-                k, memoryview(bytearray(payload)) if self.transport.through_host else payload.clone(), [to]
-            )
+            copy = memoryview(bytearray(payload)) if self.transport.through_host else payload.clone()
+            self.transport.send(k, copy, [to])
 
-    def receive(self, k: int, stand_in: Message) -> Delivery:
+    def receive(self, k: int, stand_in: Message) -> Incoming:
         """Wait for round k. The rows are in the order of the phase's sources."""
-        payloads, sources = self.transport.receive(k), self.transport.sources
-        delivery = Delivery(self._incoming, sources, payloads, stand_in, self.transport.is_vouched(k))
-        if not delivery.whole:
-            for sender, sound in zip(sources, delivery.valid, strict=True):
+        self.incoming.load(payloads := self.transport.receive(k), stand_in)
+        if not self.incoming.whole:
+            for sender, sound in zip(self.transport.sources, self.incoming.valid, strict=True):
                 if sender in payloads and not sound:
                     self._counters.reject(sender, "non-finite", k)
-        return delivery
+        return self.incoming
 
-    def wire(self, to: int, field: str, others: Message) -> Wire:
+    def wire(self, to: int, field: str, others: Callable[[str], Array]) -> Wire:
         """The raw connection to one agent. Its frames hold a forged `field`, of any size, among the `others`."""
         return self.transport.wire(to, partial(self._raw_payload, field, others))
 
-    def _raw_payload(self, field: str, others: Message, forged: Array) -> bytes:
+    def _raw_payload(self, field: str, others: Callable[[str], Array], forged: Array) -> bytes:
         payload = b""
         for name, slot in self._slots.items():
-            value = (
-                as_tensor(forged if name == field else others[name])
-                .detach()
-                .to("cpu", slot.dtype)
-                .flatten()
-                .contiguous()
-            )
+            value = as_tensor(forged if name == field else others(name)).detach().to("cpu", slot.dtype).ravel()
             payload = payload.ljust(slot.span.start, b"\0") + value.view(torch.uint8).numpy().tobytes()
         return payload
 
-    def _pack(self, k: int, message: Message) -> None:
+    def _pack(self, message: Message) -> None:
         if message.keys() != self.sent.keys():
             raise PluginFailed(
                 f"The algorithm sent the fields {sorted(message)}, but in its trial {sorted(self.sent)}. "
                 "Send the same ones in every round."
             )
         self._outgoing.pack(message)
-        self.transport.vouch(k, self._outgoing.is_finite)
 
     def _enter(self, phase: AgentPhase) -> None:
-        self.phase, receivers = phase, self.transport.receivers
-        self._plain = [m for m in receivers if m not in self._hear_before]
-        self._longer = [m for m in receivers if m in self._hear_before]
-        for field in self._incoming.values():
-            field.place(phase.sources)
+        self.phase, payload, receivers = phase, self._outgoing.payload, self.transport.receivers
+        longer = [m for m in receivers if m in self._hear_before]
+        self._deliveries = [(payload[: self._size], [m for m in receivers if m not in longer])]
+        self._deliveries += [(payload, longer)] if longer else []
+        self._to_neighbours = self._size * len(phase.weights)
+        self._to_taps = self._size * len(phase.taps) + (len(payload) - self._size) * len(longer)
+        self.incoming.place(phase.sources)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from agent.runtime.aggregator import Aggregator
 from agent.runtime.config import AgentConfig
-from agent.runtime.exchange import Delivery, Exchange
+from agent.runtime.exchange import Exchange
 from agent.runtime.recorder import Recorder
 from byzmesh.algorithms.agent import Agent, RoundDriver
-from byzmesh.algorithms.inbox import Aggregator, Inbox
+from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core import Array, Logbook, as_tensor
 from byzmesh.core.streams import stream
@@ -28,39 +29,36 @@ class HonestAgent:
     def __init__(self, config: AgentConfig, learner: Learner, exchange: Exchange, recorder: Recorder) -> None:
         self._config, self._learner, self._exchange, self._recorder = config, learner, exchange, recorder
         self._driver = round_driver(config, learner, recorder.log)
-        self._rule = Aggregator(RULES.bind(config.rule), learner, config.id, config.seed, config.rounds, recorder.log)
-        self._has_statistics = learner.parameters < len(learner.model)
+        self._rule = Aggregator(RULES.bind(config.rule), learner, config, config.id, recorder.log)
         self._snapshot = {"model": learner.model}
         self._kept: Sequence[float] | None = None
 
     def publish(self, k: int) -> None:
         """Play round k up to its exchange, and send."""
-        if (phase := self._exchange.turn(k)).weights is not self._rule.weights:
+        exchange = self._exchange
+        if (phase := exchange.turn(k)).weights is not self._rule.weights:
             self._rule.place(phase.weights, phase.tolerance)
-        self._exchange.remember(self._learner.model)
-        self._exchange.broadcast(k, self._driver.begin(k))
+            rows = self._mended if self._learner.parameters < len(self._learner.model) else exchange.incoming.rows
+            self._inbox = Inbox(exchange.sent, rows, phase.weights, exchange.incoming.valid, self._combine)
+        exchange.remember(self._learner.model)
+        exchange.broadcast(k, self._driver.begin(k))
 
     def absorb(self, k: int) -> None:
         """Wait for the neighbours, and play round k to its end."""
-        sent, weights = self._exchange.sent, self._rule.weights
-        delivery = self._exchange.receive(k, sent)
-        rows = partial(self._mended, delivery) if self._has_statistics else delivery.rows
+        incoming = self._exchange.receive(k, self._exchange.sent)
         self._snapshot, self._kept = {"model": self._learner.model}, None
-        self._driver.finish(Inbox(sent, rows, weights, delivery.valid, partial(self._combine, k)))
+        self._driver.finish(self._inbox)
+        del incoming.payloads  # as large as the whole inbox
         if self._kept is not None:
-            self._recorder.counters.keep(list(weights), list(weights.values()), self._kept, delivery.valid)
+            self._recorder.counters.keep(self._inbox.senders, self._inbox.weights, self._kept, incoming.valid)
         if "after" in self._snapshot and self._snapshot["after"].equal(self._learner.model):
             del self._snapshot["after"]
         self._recorder.record(k, self._snapshot, self.state)
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds."""
-        return {
-            **self._snapshot,
-            **self._learner.state(),
-            "rule": self._rule.states,
-            "algorithm": self._driver.agent.state,
-        }
+        states = {"rule": self._rule.states, "algorithm": self._driver.agent.state}
+        return self._snapshot | self._learner.state() | states
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a checkpoint, or from nothing."""
@@ -69,14 +67,14 @@ class HonestAgent:
         self._snapshot |= {key: state[key] for key in ("before", "after") if key in state}
         self._recorder.snapshot(self._snapshot)
 
-    def _mended(self, delivery: Delivery, field: str) -> Array:
-        own, rows = self._exchange.sent[field], delivery.rows(field)
+    def _mended(self, field: str) -> Array:
+        own, rows = self._exchange.sent[field], self._exchange.incoming.rows(field)
         if own.shape == self._learner.model.shape:
             self._learner.flat.mend_statistics(as_tensor(own), as_tensor(rows), is_model=field == "model")
         return rows
 
-    def _combine(self, k: int, field: str, own: Array, rows: Array, valid: Sequence[bool]) -> Array:
-        result, kept = self._rule(k, field, own, rows, valid)
+    def _combine(self, field: str, own: Array, rows: Array, valid: Sequence[bool]) -> Array:
+        result, kept = self._rule(self._driver.agent.round, field, own, rows, valid)
         if field == "model" or self._kept is None:  # trust counts one field of a round
             self._kept = kept
         if field == "model" and self._config.diagnostics:

@@ -66,13 +66,6 @@ class Transport(ABC):
             count(counters.missed, sender)
         return payloads
 
-    def vouch(self, k: int, is_sound: Callable[[], bool]) -> None:  # noqa: B027
-        """Offer to check what this agent sends in round k, once for all its receivers."""
-
-    def is_vouched(self, k: int) -> bool:
-        """Whether all of round k's messages passed such checks. Only within one process can they be believed."""
-        return False
-
     def catch_up(self, k: int) -> int:
         """The round to do next: k, unless the neighbours have gone on without this agent."""
         return k

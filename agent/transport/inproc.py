@@ -1,7 +1,7 @@
 """Between agents of one process. The engine runs all sends of a round before its receives."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from agent.transport.base import Payload, Transport
 from agent.transport.config import TransportConfig
@@ -15,8 +15,6 @@ class InprocHub:
         self.posted: defaultdict[int, dict[int, Payload]] = defaultdict(dict)
         """By receiver and sender."""
         self.lost: defaultdict[int, set[int]] = defaultdict(set)
-        self.doubtful = -1
-        """The latest round with a message that its sender could not vouch for."""
 
 
 class InprocTransport(Transport):
@@ -25,13 +23,6 @@ class InprocTransport(Transport):
     def __init__(self, config: TransportConfig, counters: Counters, hub: InprocHub) -> None:
         super().__init__(config, counters)
         self._hub = hub
-
-    def vouch(self, k: int, is_sound: Callable[[], bool]) -> None:
-        if not is_sound():
-            self._hub.doubtful = k
-
-    def is_vouched(self, k: int) -> bool:
-        return self._hub.doubtful != k
 
     def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
         sender = self.config.id

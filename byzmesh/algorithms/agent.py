@@ -1,7 +1,6 @@
 """An agent as its algorithm sees it, and the two halves of its round."""
 
 from collections.abc import Callable, Generator
-from functools import cached_property
 from typing import Any, Protocol
 
 from byzmesh.algorithms.inbox import Inbox
@@ -36,6 +35,7 @@ class Agent:
         self.log = log
         """`agent.log(name, number)` adds a column to the metrics, and a curve to the report."""
         self._learner, self._make_rng, self._batches = learner, make_rng, 0
+        self._rng: Stream | None = None
         self._model = self._array = as_array(learner.model)
 
     @property
@@ -55,10 +55,11 @@ class Agent:
         """This round's step size, by the schedule."""
         return self._learner.step_size(self.round)
 
-    @cached_property
+    @property
     def rng(self) -> Stream:
         """A random stream of this agent and round."""
-        return self._make_rng(self.round)
+        self._rng = self._rng or self._make_rng(self.round)
+        return self._rng
 
     def step(self) -> None:
         """Take this round's local steps with the optimizer, on fresh batches."""
@@ -82,8 +83,7 @@ class RoundDriver:
     def begin(self, k: int) -> Message:
         """The message of round k."""
         agent = self.agent
-        agent.round, agent._batches = k, 0
-        vars(agent).pop("rng", None)
+        agent.round, agent._batches, agent._rng = k, 0, None
         self._round = self._algorithm(agent)
         return next(self._round)
 

@@ -16,6 +16,7 @@ from byzmesh.core.arrays import (
     magnitude,
     namespace,
     scratch,
+    shared,
     stacked,
     weighted_sum,
 )

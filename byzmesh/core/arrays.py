@@ -8,9 +8,10 @@ standard lacks, so it keeps to what both libraries spell alike. Importing this m
 import math
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 from byzmesh.core.hints import Tensor
 
@@ -19,6 +20,7 @@ Array: TypeAlias = Any
 CPU_CHUNK, GPU_CHUNK = 2**15, 2**21
 
 _SCRATCH = threading.local()
+_SHARED = WeakValueDictionary[Hashable, Any]()
 
 
 def is_torch(array: Array) -> bool:
@@ -55,10 +57,10 @@ def copied(array: Array) -> Array:
 
 def computable(array: Array, leading: int = 0) -> Array:
     """As rules and attacks take it: of single or double precision, and flat after its `leading` axes."""
-    if array.ndim == leading + 1 and array.dtype in ((xp := namespace(array)).float32, xp.float64):
+    if array.ndim == leading + 1 and _is_computable(array.dtype):
         return array
     flat = as_tensor(array).reshape(*array.shape[:leading], math.prod(array.shape[leading:]))
-    return as_array(flat if flat.dtype is namespace(flat).float64 else flat.float())
+    return as_array(flat if _is_computable(flat.dtype) else flat.float())
 
 
 def magnitude(*arrays: Array) -> float:
@@ -81,6 +83,11 @@ def scratch(like: Array, rows: int) -> Array:
     return spaces[key][:rows]
 
 
+def shared(key: Hashable, make: Callable[[], Any]) -> Any:
+    """One thing for all agents of this thread, while any of them holds it. They take turns, so it stays in the cache."""
+    return _SHARED.setdefault((threading.get_ident(), key), make())
+
+
 def weighted_sum(rows: Array, weights: Sequence[float]) -> Array:
     """One matrix product: a sum along the agent axis is several times slower."""
     return (
@@ -92,6 +99,11 @@ def stacked(vectors: Sequence[Array]) -> Array:
     """A new matrix with these rows, in the form to compute with."""
     arrays = list(map(as_array, vectors))
     return namespace(arrays[0]).concatenate(arrays).reshape(len(arrays), -1)
+
+
+@cache
+def _is_computable(dtype: Any) -> bool:
+    return str(dtype).endswith(("float32", "float64"))
 
 
 @cache

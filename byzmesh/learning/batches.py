@@ -1,41 +1,57 @@
 """An agent's batches."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from byzmesh.core import shared
 from byzmesh.core.streams import Draws
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.config import Training
 
 
+class _Buffers:
+    """A batch's features as they are stored and as the model sees them, and whose batch that is."""
+
+    def __init__(self, stored: NDArray[Any]) -> None:
+        self.stored, self.x = stored, torch.empty(stored.shape).numpy()  # torch aligns its buffers the same everywhere
+        self.holds: object = None
+
+
 class Batches:
     """Each step's batch, drawn uniformly with replacement into buffers that are used again."""
 
-    def __init__(self, shard: Samples, training: Training, seed: int, agent: int) -> None:
+    def __init__(self, shard: Samples, training: Training, seed: int, agent: int, sharing: bool) -> None:
+        """`sharing` them with the other agents of this process is only for a model that leaves its input alone."""
         self._shard, self._task = shard, training.task
         drawn = training.batch_size if len(shard) else None
         size, keys = drawn or len(shard), (seed, agent)
         self._rows = _draws("batch", len(shard), (size,), *keys) if drawn else None
         self._margin = max(1, min(shard.x.shape[-2:]) // 8)
         self._moves = _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if training.augment else None
-        self._stored = shard[np.zeros(size, np.int64)] if drawn else shard
-        self.x = torch.empty(self._stored.x.shape).numpy()  # torch aligns its buffers the same everywhere
-        self.y = self._stored.y
-        self._task.features(self._stored.x, self.x)
+        first = shard[np.zeros(size, np.int64)] if drawn else shard
+        make = partial(_Buffers, first.x)
+        self._buffers = shared((first.x.shape, first.x.dtype), make) if sharing and drawn else make()
+        self.x, self.y = self._task.features(first.x, self._buffers.x), first.y
+        self._buffers.holds = None
 
     def load(self, step: int, repeat: int = 0) -> None:
-        """Fill `x` and `y`. An algorithm that asks again in one round gets another batch."""
+        """Fill `x` and `y`, unless they hold this batch. An algorithm that asks again in a round gets another."""
+        buffers, batch = self._buffers, (id(self), step, repeat)
+        if buffers.holds == batch:
+            return
+        buffers.holds = batch
         if self._rows is not None:
             rows = self._rows.at(step, repeat)
-            self._shard.x.take(rows, axis=0, out=self._stored.x, mode="clip")  # "raise" would buffer
+            self._shard.x.take(rows, axis=0, out=buffers.stored, mode="clip")  # "raise" would buffer
             self._shard.y.take(rows, out=self.y, mode="clip")
         if self._moves is not None:
-            self._task.features(crop_and_flip(self._stored.x, self._moves.at(step, repeat), self._margin), self.x)
+            self._task.features(crop_and_flip(buffers.stored, self._moves.at(step, repeat), self._margin), self.x)
         elif self._rows is not None:
-            self._task.features(self._stored.x, self.x)
+            self._task.features(buffers.stored, self.x)
 
 
 def crop_and_flip(images: NDArray[Any], moves: NDArray[np.int64], margin: int) -> NDArray[Any]:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from byzmesh.core import Array, Logbook, as_tensor, magnitude
+from byzmesh.core import Array, Logbook, as_tensor, magnitude, shared
 from byzmesh.core.devices import generator_of, pick_device
 from byzmesh.core.plugins import seed_globals
 from byzmesh.core.streams import Draws
@@ -33,21 +34,21 @@ class Learner:
         self, training: Training, shard: Samples, seed: int, agent: int, rounds: int, log: Logbook, slot: int = 0
     ) -> None:
         self._training, self._log, self._has_data = training, log, len(shard) > 0
-        self._schedule, self._context = (
-            SCHEDULES.bind(training.schedule),
-            ScheduleContext(training.lr, training.l2, rounds),
-        )
-        self._batches = Batches(shard, training, seed, agent)
+        self._schedule = SCHEDULES.bind(training.schedule)
+        self._context = ScheduleContext(training.lr, training.l2, rounds)
         self._seeds = Draws(lambda rng, n: rng.integers(2**63, size=n), seed, "dropout", agent)
         self.flat = FlatModel(training.model, training.task, seed, pick_device(training.device, slot))
         self.model, self.parameters = self.flat.vector, self.flat.parameters
         self.relabel: Callable[[Any, int], Any] | None = None
         """What an attacker does to the labels that it trains on."""
-        self._gradient = torch.zeros_like(self.model[: self.parameters])
+        closed = isinstance(self.flat.module, Softmax) and self.model.is_cpu
+        self._batches = Batches(shard, training, seed, agent, sharing=closed)
+        make = partial(torch.zeros_like, self.model[: self.parameters])
+        self._gradient = shared(("gradient", self.parameters), make) if closed else make()
         self._optimizer = SGD(self.model[: self.parameters], self._gradient, training.l2, training.momentum)
         self._round, self._labels = -1, self._batches.y
         self._closed_form: SoftmaxGradient | None = None
-        if isinstance(self.flat.module, Softmax) and self.model.is_cpu:
+        if closed:
             self._closed_form = SoftmaxGradient(self.model, self._gradient, training.task.classes, len(self._labels))
         else:
             for parameter, view in zip(self.flat.trained, views(self._gradient, self.flat.trained), strict=True):
@@ -81,6 +82,7 @@ class Learner:
         if k != self._round:
             self._load(k, self._training.local_steps - 1, 0)
         if self._closed_form:
+            self._batches.load(*self._batch)
             return self._closed_form.loss(candidate, self._batches.x, self._labels)
         with torch.no_grad(), self.flat.holding(as_tensor(candidate)), self.flat.blamed():
             return float(self._loss())

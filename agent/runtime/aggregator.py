@@ -1,0 +1,54 @@
+"""An agent's rule at work: the honest agent's own, and an attacker's copy of a victim's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from agent.runtime.config import AgentConfig
+from byzmesh.core import Array, Logbook, computable
+from byzmesh.core.streams import field_stream
+from byzmesh.learning.learner import Learner
+from byzmesh.rules.context import Aggregate, RuleContext, split
+
+
+class Aggregator:
+    """One agent's rule, with a context and a state for each field. Rules see every field as a flat vector of floats."""
+
+    def __init__(
+        self, rule: Callable[..., Aggregate], learner: Learner, config: AgentConfig, id: int, log: Logbook
+    ) -> None:
+        self._rule, self._learner, self._config, self._id, self._log = rule, learner, config, id, log
+        self.states: dict[str, dict[Any, Any]] = {}
+        self.place({}, 0)
+
+    def place(self, weights: Mapping[int, float], b: int) -> None:
+        """From now on, the rows come from these neighbours."""
+        self.weights, self._b, self._contexts = weights, b, dict[str, RuleContext]()
+
+    def __call__(
+        self, k: int, field: str, own: Array, rows: Array, valid: Sequence[bool]
+    ) -> tuple[Array, Sequence[float] | None]:
+        """The rule's result, and the weight that each neighbour kept if the rule tells. It may overwrite `rows`."""
+        if (vector := computable(own)) is not own:
+            rows = computable(rows, leading=1)
+        ctx = self._contexts.get(field) or self._contexts.setdefault(field, self._context(field, vector))
+        ctx.state = self.states.setdefault(field, {})
+        result, kept = split(self._rule(vector, rows, ctx.begin(k, valid)))
+        self.states[field] = ctx.state
+        return result if vector is own else result.reshape(own.shape), kept
+
+    def _context(self, field: str, like: Array) -> RuleContext:
+        ctx: RuleContext = RuleContext(
+            weights=list(self.weights.values()),
+            b=self._b,
+            rounds=self._config.rounds,
+            like=like,
+            parameters=self._learner.parameters if like.shape == self._learner.model.shape else len(like),
+            loss=lambda candidate: self._learner.loss(candidate, ctx.round),
+            make_rng=partial(field_stream, self._config.seed, "rule", field, self._id),
+            id=self._id,
+            senders=list(self.weights),
+            log=self._log,
+            field=field,
+        )
+        return ctx

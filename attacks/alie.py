@@ -22,6 +22,7 @@ def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Array:
 
 @cache
 def hidden_scale(d: int, f: int) -> float:
+    """Φ⁻¹((d − s)/d), with its argument held within [1/2d, 1 − 1/2d]."""
     supporters = (d + 1) // 2 - f
     margin = 1 / (2 * d)
     return NormalDist().inv_cdf(min(max((d - supporters) / d, margin), 1 - margin))

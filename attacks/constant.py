@@ -8,5 +8,8 @@ from byzmesh.core import Array, namespace
 
 @Traits(sees="victim")
 def constant(ctx: AttackContext, *, value: Annotated[float, Ge(-3e38), Le(3e38)] = 0.0) -> Array:
-    """The same value in every entry."""
+    """The same value in every entry.
+
+    The message is value·(1, …, 1). A baseline, from no one paper.
+    """
     return namespace(ctx.model).full_like(ctx.model, value)

@@ -37,6 +37,7 @@ class Traits:
 
     @classmethod
     def of(cls, attack: Callable[..., Any]) -> Traits:
+        """What an attack declares, or else the defaults."""
         traits: Traits = getattr(attack, "traits", cls())
         return traits
 
@@ -54,6 +55,7 @@ class Victim:
 
     @cached_property
     def honest(self) -> list[int]:
+        """Its neighbours that do not attack."""
         return [m for m in self.weights if m not in self.byzantine]
 
 
@@ -143,4 +145,5 @@ class AttackContext:
 
     @cached_property
     def wire(self) -> Wire:
+        """The raw connection to the victim. It needs `Traits(on_wire=True)`."""
         return self.make_wire()

@@ -1,6 +1,5 @@
-from attacks.context import AttackContext
+from attacks.context import Array, AttackContext
 from attacks.search import Scale, line, scaled
-from byzmesh.core import Array
 
 
 def dissensus(ctx: AttackContext, *, eps: float = 1.5, scale: Scale | None = None) -> Array:

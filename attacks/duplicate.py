@@ -2,8 +2,7 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array
+from attacks.context import Array, AttackContext, Traits
 
 
 @Traits(sees="target")
@@ -11,5 +10,6 @@ def duplicate(ctx: AttackContext, *, target: Annotated[int, Ge(0)] | None = None
     """Repeat one honest agent's model, the same for the whole run, drawn by the seed unless given.
 
     An attacker that does not hear the target repeats the victim's own model.
+    The message is x_target: the sample-duplicating attack of Ye, Sun and Ling, arXiv:2506.09438.
     """
     return ctx.model if target is None else ctx.seen.get(target, ctx.model)

@@ -7,6 +7,7 @@ def ipm(ctx: AttackContext, *, eps: float = 0.1) -> Array:
     """Inner product manipulation: the victim's model before its step, moved by −eps times the mean honest step.
 
     Xie, Koyejo and Gupta, 2019. The mean is over the victim's honest neighbours.
+    The message is x⁻ − eps·mean(x_m − x_m⁻), where ⁻ marks a model before its step.
     """
     message = as_tensor(ctx.before.get(ctx.victim.id, ctx.model)).clone()
     heard = [m for m in ctx.heard if m in ctx.before and m in ctx.seen]

@@ -1,11 +1,11 @@
-from attacks.context import AttackContext
+from attacks.context import Array, AttackContext
 from attacks.dissensus import dissensus
-from byzmesh.core import Array
 
 
 def isolation(ctx: AttackContext) -> Array:
     """Cancel the honest neighbours exactly, so that the weighted mean returns the victim's own model.
 
     Wu, Chen and Ling, 2023.
+    The message is x − Σ w_m·(x_m − x)/B', which is dissensus at eps = 1.
     """
     return dissensus(ctx, eps=1.0)

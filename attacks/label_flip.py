@@ -1,8 +1,10 @@
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array
+from attacks.context import Array, AttackContext, Traits
 
 
 @Traits(sees="victim", trains=True)
 def label_flip(ctx: AttackContext) -> Array:
-    """Train and gossip like an honest agent, but with every label y turned into C − 1 − y."""
+    """Train and gossip like an honest agent, but with every label y turned into C − 1 − y.
+
+    The static flip of Fang, Cao, Jia and Gong, 2020. C is the number of classes.
+    """
     return ctx.train(lambda y, classes: classes - 1 - y)

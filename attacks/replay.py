@@ -1,5 +1,4 @@
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array
+from attacks.context import Array, AttackContext, Traits
 
 
 @Traits(sees="victim", on_wire=True)

@@ -2,8 +2,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array
+from attacks.context import Array, AttackContext, Traits
 
 
 @Traits(sees="victim", on_wire=True)

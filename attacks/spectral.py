@@ -1,6 +1,5 @@
-from attacks.context import AttackContext, Traits
+from attacks.context import Array, AttackContext, Traits
 from attacks.search import Scale, line, scaled
-from byzmesh.core import Array
 
 
 @Traits(sees="all")

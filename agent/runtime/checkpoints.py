@@ -46,6 +46,7 @@ class Saver:
         self._written.put(k)
 
     def settle(self) -> None:
+        """Wait until the latest checkpoint is on the disk."""
         self._synced.wait(SYNC_SECONDS)
 
     def close(self) -> None:

@@ -23,6 +23,7 @@ class Journal:
         self._torn = size > 0 and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
 
     def write(self, event: str, **facts: Any) -> None:
+        """Append one line."""
         record = {"format": FORMAT, "event": event, "time": time.time(), **facts}
         line = ("\n" * self._torn + json.dumps(record) + "\n").encode()
         self._torn = True
@@ -31,4 +32,5 @@ class Journal:
         self._torn = False
 
     def close(self) -> None:
+        """Let go of the file, and with it of the lock."""
         self._file.close()

@@ -19,6 +19,8 @@ WARM_UP_ROUNDS = 20
 
 
 class Recorder:
+    """Decides when a line, a snapshot or a checkpoint is due, and writes it."""
+
     def __init__(self, config: AgentConfig, agent_dir: AgentDir, journal: Journal) -> None:
         self._config, self._agent_dir, self._journal = config, agent_dir, journal
         self.counters, self._saver = Counters(), checkpoints.Saver(agent_dir.checkpoints, config)
@@ -83,6 +85,7 @@ class Recorder:
         self._latest += seconds
 
     def end(self, status: str, **facts: Any) -> None:
+        """Write the journal's last line."""
         self._saver.close()
         if status == "finished":
             self._saver.settle()

@@ -40,6 +40,7 @@ class GroupTransport(Transport):
         self.send(k, self._payload(nothing), [to])
 
     def longest_wait(self) -> float:
+        """The timeout of one transfer."""
         return self._timeout.total_seconds()
 
     def close(self) -> None:
@@ -91,6 +92,7 @@ class GlooTransport(GroupTransport):
         self._sends: list[tuple[int, Any]] = []  # gloo drops a send whose Work is dropped
 
     def close(self) -> None:
+        """Finish the sends that still lag, and leave the group."""
         self._finish_sends(self.config.rounds)
         super().close()
 
@@ -124,6 +126,7 @@ class NcclTransport(GroupTransport):
         self._received = -1
 
     def open(self, k: int, rejoins: bool = False) -> None:
+        """Meet all ranks at a barrier."""
         self._group.barrier().wait()  # a group's first call needs every rank
 
     def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:

@@ -38,19 +38,24 @@ class TimeoutPolicy:
 
     @property
     def silent(self) -> float:
+        """Seconds without any sign of life."""
         return self._fixed or max(self._least, OWN_ROUNDS * self._own)
 
     @property
     def busy(self) -> float:
+        """Seconds of beats that say that the peer computes."""
         return TRUSTING_SECONDS if self._trusting else self._fixed or BUSY_FACTOR * self.silent
 
     @property
     def waiting(self) -> float:
+        """Seconds of beats that say that the peer waits for another."""
         return WAITING_FACTOR * self.busy
 
 
 @dataclass
 class PeerState:
+    """What is known of one source."""
+
     next_round: int = -1
     """The first round that it has not sent yet, by its latest word; −1 before any."""
     reported: int = -1
@@ -66,11 +71,12 @@ class PeerState:
 
     @property
     def has_spoken(self) -> bool:
+        """Whether anything valid has come from it."""
         return max(self.next_round, self.reported) >= 0
 
 
 class FailureDetector:
-    """Times named `now` and `began` are a Stopwatch's."""
+    """Decides whom to wait for. Times named `now` and `began` are a Stopwatch's."""
 
     def __init__(
         self, sources: Iterable[int], timeouts: TimeoutPolicy, clock: Callable[[], float] = time.monotonic
@@ -102,6 +108,7 @@ class FailureDetector:
         self._readmit(peer, now)
 
     def beat(self, source: int, next_round: int, waiting: bool, now: float) -> None:
+        """It says that it is alive, and which round it will send next."""
         peer = self.peers[source]
         peer.next_round, peer.heard_at = next_round, now
         self._report(peer, next_round - 1)

@@ -16,11 +16,14 @@ class Trainable(Protocol):
 
     model: Tensor
 
-    def step_size(self, k: int) -> float: ...
+    def step_size(self, k: int) -> float:
+        """α_k."""
 
-    def step(self, k: int, repeat: int) -> None: ...
+    def step(self, k: int, repeat: int) -> None:
+        """Take round k's local steps."""
 
-    def gradient(self, k: int, repeat: int) -> Tensor: ...
+    def gradient(self, k: int, repeat: int) -> Tensor:
+        """A new vector, from one batch of round k."""
 
 
 class Agent:

@@ -84,7 +84,7 @@ def scratch(like: Array, rows: int) -> Array:
 
 
 def shared(key: Hashable, make: Callable[[], Any]) -> Any:
-    """One thing for all agents of this thread, while any of them holds it. They take turns, so it stays in the cache."""
+    """One thing for all agents of this thread, while any of them holds it. Taking turns keeps it in the cache."""
     return _SHARED.setdefault((threading.get_ident(), key), make())
 
 

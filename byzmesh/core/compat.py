@@ -4,7 +4,6 @@ import importlib.util
 import json
 import re
 import sys
-from collections.abc import Callable
 from functools import cached_property, wraps
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -78,11 +77,11 @@ class RuleContextAliases:
 
 def with_released_keywords(context: Class) -> Class:
     """Let a rule's context be made with `out=` and `judged=`."""
-    make: Callable[..., None] = context.__init__  # type: ignore[misc]
+    make, keywords = vars(context)["__init__"], {"out": "like", "judged": "parameters"}
 
     @wraps(make)
     def __init__(*arguments: Any, **given: Any) -> None:
-        make(*arguments, **{{"out": "like", "judged": "parameters"}.get(key, key): given[key] for key in given})
+        make(*arguments, **{keywords.get(key, key): value for key, value in given.items()})
 
     context.__init__ = __init__  # type: ignore[misc]
     return context

@@ -29,6 +29,7 @@ def pick_device(spec: str, slot: int = 0) -> str:
 
 
 def generator_of(device: Any) -> Any:
+    """The generator that dropout draws from on this device."""
     import torch
 
     return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator

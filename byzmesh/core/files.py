@@ -46,11 +46,13 @@ def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str, *, mode: int = 0o666) -> None:
+    """Write UTF-8, whole or not at all."""
     with replacing(path, mode=mode) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
 def is_disk_full(error: BaseException) -> bool:
+    """A quota or a limit on file sizes counts too."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -84,6 +86,7 @@ def read_record(path: Path, kind: type[Record], upgrade: Callable[[Any], Any] = 
 
 
 def checksum(arrays: Mapping[str, NDArray[Any]], notes: str = "") -> int:
+    """CRC-32 of the notes, and of the arrays in the order of their names."""
     total = zlib.crc32(notes.encode())
     for name in sorted(arrays):
         total = zlib.crc32(np.ascontiguousarray(arrays[name]).data, total)
@@ -130,6 +133,7 @@ def lock(descriptor: int, seconds: float = 0, *, shared: bool = False) -> bool:
 
 
 def is_locked(path: Path) -> bool:
+    """Whether a living process holds this file's lock."""
     try:
         with path.open("rb") as file:
             return not lock(file.fileno(), shared=True)

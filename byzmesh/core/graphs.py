@@ -6,6 +6,7 @@ import networkx as nx
 
 
 def edges_of(graph: nx.Graph) -> list[tuple[int, int]]:
+    """Sorted, each with its lower end first."""
     return sorted((min(edge), max(edge)) for edge in graph.edges)
 
 
@@ -17,6 +18,7 @@ def graph_of(agents: int, edges: Iterable[tuple[int, int]]) -> nx.Graph:
 
 
 def without(graph: nx.Graph, agents: Collection[int]) -> nx.Graph:
+    """A copy that lacks these agents."""
     rest = graph.copy()
     rest.remove_nodes_from(agents)
     return rest

@@ -25,6 +25,8 @@ def die_with(parent: int) -> None:
 
 
 def watch_parent(parent: int) -> None:
+    """End this process when its parent ends, by polling from a thread."""
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)

@@ -12,6 +12,7 @@ class Stopwatch:
         self._longest, self._clock, self._last = longest_tick, clock, clock()
 
     def resume(self) -> float:
+        """Go on from here, without counting the time since the last tick."""
         self._last = self._clock()
         return self.now
 
@@ -22,6 +23,7 @@ class Stopwatch:
         return due
 
     def tick(self) -> float:
+        """Count the time since the last tick, and return the total."""
         last, self._last = self._last, self._clock()
         self.now += min(self._last - last, self._longest)
         return self.now

@@ -12,6 +12,7 @@ BLOCK = 128
 
 
 def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
+    """A generator that follows from the seed, the purpose and the keys alone."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys)))
 
 

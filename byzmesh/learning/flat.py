@@ -76,5 +76,6 @@ def _changing(module: nn.Module, task: Task, device: str) -> dict[str, Tensor]:
 
 
 def views(vector: Tensor, like: list[Tensor] | list[nn.Parameter]) -> list[Tensor]:
+    """Consecutive stretches of a vector, in the shapes of these tensors."""
     parts = torch.split(vector, [tensor.numel() for tensor in like])
     return [part.view(tensor.shape) for part, tensor in zip(parts, like, strict=True)]

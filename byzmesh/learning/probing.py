@@ -12,6 +12,7 @@ _found: dict[str, Size] = {}
 
 
 def probe(model: Choice, task: Task) -> Size:
+    """Build the model once, and measure it with a batch of two."""
     if (key := repr((model, task.shape, task.classes))) not in _found:
         _found[key] = _measure(FlatModel(model, task, seed=0), task)
     return _found[key]

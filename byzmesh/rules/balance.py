@@ -3,8 +3,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, mix, tame_statistics
 
 
@@ -29,5 +28,6 @@ def balance(
 
 
 def blend(own: Array, inbox: Array, accepted: list[int], alpha: float, ctx: RuleContext) -> Aggregate:
+    """alpha·x + (1 − alpha)·the mean of the accepted rows; x if there are none."""
     weights = [(1 - alpha) / len(accepted) if m in accepted else 0.0 for m in range(len(ctx.weights))]
     return mix(own, inbox, weights, ctx), weights

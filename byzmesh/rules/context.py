@@ -87,6 +87,7 @@ class Degree:
 
     @classmethod
     def of(cls, rule: Callable[..., Any]) -> Degree:
+        """What a rule declares. One that declares nothing needs nothing."""
         degree: Degree = getattr(rule, "degree", cls())
         return degree
 
@@ -107,5 +108,6 @@ def virtual_weights(kind: Virtual) -> Callable[[Rule], Rule]:
 
 
 def virtual_of(rule: Callable[..., Any]) -> Virtual:
+    """What a rule declares with `virtual_weights`."""
     kind: Virtual = getattr(rule, "virtual", "own")
     return kind

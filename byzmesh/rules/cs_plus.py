@@ -1,7 +1,6 @@
 import math
 
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
 
 
@@ -10,6 +9,7 @@ def cs_plus(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Clipped sum: scc with the 2b-th largest distance as its radius.
 
     Gaucher, Dieuleveut and Hendrikx, 2025.
+    x ← x + Σ w_nm·clip(x_m − x, τ).
     """
     tame_statistics(own, inbox, ctx)
     far = distances(inbox, own, ctx)

@@ -1,5 +1,4 @@
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
 from byzmesh.rules.ios import scissor
 
 
@@ -9,6 +8,7 @@ def faba(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """b times, distrust the neighbour farthest from the plain average: ios with equal weights.
 
     Xia, Tao, Hao and Li, 2019.
+    x ← (x + Σ x_m)/(d − b + 1), over the trusted m.
     """
     d = len(ctx.weights)
     return scissor(own, inbox, [1 / (d + 1)] * d, ctx)

@@ -22,6 +22,7 @@ def geomed(
     """The geometric median of the own and the received models, by Weiszfeld's steps smoothed at nu.
 
     Pillutla, Kakade and Harchaoui, 2022. The steps move weights, not models, and end once none moves by 1e-4.
+    x ← argmin_v Σ ‖v − x_m‖, over the own model too.
     """
     tame_statistics(own, inbox, ctx)
     products = gram_with_own(own, inbox, ctx)

@@ -1,5 +1,4 @@
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext
 from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
 
 

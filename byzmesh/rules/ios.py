@@ -1,7 +1,6 @@
 from operator import mul
 
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import gram, mix, tame_statistics
 
 
@@ -12,11 +11,13 @@ def ios(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
 
     Wu, Chen and Ling, 2023. The average is over the own model and those still trusted, under their
     weights renormalized. At least one neighbour stays, and of two equally far the lower id goes.
+    x ← (w_nn·x + Σ w_nm·x_m)/(w_nn + Σ w_nm), over the trusted m.
     """
     return scissor(own, inbox, ctx.weights, ctx)
 
 
 def scissor(own: Array, inbox: Array, given: list[float], ctx: RuleContext) -> Aggregate:
+    """ios under the `given` weights."""
     tame_statistics(own, inbox, ctx)
     weights, trusted = given, list(range(len(given)))
     if cuts := max(0, min(ctx.b, len(given) - 1)):

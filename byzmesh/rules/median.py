@@ -1,5 +1,4 @@
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
 from byzmesh.rules.trimming import trimmed_mean
 
 
@@ -9,5 +8,6 @@ def median(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """The median of the own and the received values, per coordinate.
 
     Yin, Chen, Ramchandran and Bartlett, 2018. Of an even count it is the mean of the middle two.
+    x[i] ← median(x[i], x_1[i], …, x_d[i]).
     """
     return trimmed_mean(own, inbox, len(ctx.weights) // 2, ctx, trim_own=True)

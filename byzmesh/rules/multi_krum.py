@@ -2,8 +2,7 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import mix, squared_distances, tame_statistics
 
 
@@ -14,6 +13,7 @@ def multi_krum(own: Array, inbox: Array, ctx: RuleContext, *, m: Annotated[int, 
 
     Blanchard, El Mhamdi, Guerraoui and Stainer, 2017. A score is the summed squared distance to the
     d − b − 1 nearest other models. The own model competes too, and wins ties; then the lower id does.
+    x ← (Σ of those m models)/m.
     """
     tame_statistics(own, inbox, ctx)
     apart = squared_distances(own, inbox, ctx)

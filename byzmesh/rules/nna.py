@@ -1,5 +1,4 @@
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
 
 
@@ -9,6 +8,7 @@ def nna(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Nearest-neighbour averaging: the plain mean of the own model and the d − b nearest to it.
 
     Farhadkhani et al., 2023.
+    x ← (x + Σ x_m)/(d − b + 1), over those m.
     """
     tame_statistics(own, inbox, ctx)
     nearest = farthest_first(distances(inbox, own, ctx))[ctx.b :]

@@ -4,5 +4,8 @@ from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
 
 @virtual_weights("identity")
 def none(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
-    """No cooperation: every agent keeps its own model."""
+    """No cooperation: every agent keeps its own model.
+
+    x ← x. This is the training alone of Ye, Sun and Ling, arXiv:2506.09438, Theorem 7.
+    """
     return copied(own)

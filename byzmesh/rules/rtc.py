@@ -1,5 +1,4 @@
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 from byzmesh.rules.scc import adaptive_radius
 
@@ -9,6 +8,7 @@ def rtc(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Remove, then clip: drop the b farthest neighbours, and clip the rest at scc's adaptive radius.
 
     Yang and Ghaderi, 2024. The weight of those dropped goes to the own model.
+    x ← x + Σ w_nm·clip(x_m − x, τ), over the rest.
     """
     tame_statistics(own, inbox, ctx)
     far = distances(inbox, own, ctx)

@@ -3,8 +3,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Gt
 
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 
 

@@ -1,5 +1,4 @@
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
 from byzmesh.rules.median import median
 from byzmesh.rules.trimming import trimmed_mean
 
@@ -10,6 +9,7 @@ def tm(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """Trimmed mean: per coordinate, drop the b largest and b smallest received values.
 
     The rest are averaged with the own value, unweighted (BRIDGE-T; Fang, Yang and Bajwa, 2022).
+    x ← (x + Σ kept x_m)/(d − 2b + 1).
     """
     if len(ctx.weights) > 2 * ctx.b:
         return trimmed_mean(own, inbox, ctx.b, ctx, trim_own=False)

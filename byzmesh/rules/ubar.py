@@ -3,9 +3,8 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-from byzmesh.core import Array
 from byzmesh.rules.balance import blend
-from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
+from byzmesh.rules.context import Aggregate, Array, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, farthest_first, tame_statistics
 
 

@@ -26,6 +26,7 @@ _INHERITED = dict(os.environ)
 
 
 def main(descriptor: int, launcher: int) -> NoReturn:
+    """Obey the launcher's orders on this connection, until it closes."""
     die_with(launcher)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     gc.disable()  # collecting would write to the pages that the children share

@@ -2,4 +2,5 @@
 
 
 def tcp(host: str, port: int | None) -> str:
+    """An address as ZeroMQ spells it."""
     return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"

@@ -20,6 +20,7 @@ STUCK_SECONDS = 3.0
 
 
 def connect(sender: Sender, addresses: dict[int, str]) -> None:
+    """Connect to each address: at once to a number, and to a name when it resolves."""
     for receiver, address in addresses.items():
         try:
             ipaddress.ip_address(urlsplit(address).hostname or "")

@@ -18,6 +18,8 @@ SEND_MILLISECONDS = 20
 
 
 class RawWire:
+    """What an attacker's wires to all its victims share."""
+
     def __init__(
         self, config: TransportConfig, secrets: Secrets, context: auth.Context, sender: Sender, counters: Counters
     ) -> None:
@@ -37,6 +39,7 @@ class RawWire:
         return self._impostors[victim]
 
     def stall(self, seconds: float) -> None:
+        """Sleep, unless this round has done so already."""
         if not self._stalled:
             self._stalled = seconds
             time.sleep(seconds)
@@ -47,6 +50,7 @@ class RawWire:
         return stalled
 
     def close(self) -> None:
+        """Close the impostors' connections."""
         for socket in self._impostors.values():
             socket.close()
 
@@ -60,12 +64,14 @@ class VictimWire:
     pack: Callable[[Array], bytes]
 
     def frame(self, k: int, model: Array, sender: int | None = None) -> bytes:
+        """A message that is well-formed, if `model` has the right size."""
         config = self.raw.config
         return bytes(
             wire.encode(config.run, config.id if sender is None else sender, k, wire.MESSAGE, self.pack(model))
         )
 
     def send(self, *frames: bytes) -> bool:
+        """Send past the queue, and say whether the victim took it."""
         connection = self.raw.sender.connections[self.victim]
         with self.raw.sender.lock:
             connection.socket.sndtimeo = SEND_MILLISECONDS
@@ -77,8 +83,10 @@ class VictimWire:
         return True
 
     def send_as(self, sender: int, frame: bytes) -> None:
+        """Try an impostor's connection, without waiting."""
         with suppress(zmq.Again):
             self.raw.impostor(self.victim, sender).send(frame, NOBLOCK)
 
     def stall(self, seconds: float) -> None:
+        """Hold this round back."""
         self.raw.stall(seconds)

@@ -30,6 +30,7 @@ class Connection:
     sent_at: float = field(default_factory=time.monotonic)
 
     def push(self, frame: zmq.Frame | bytes | memoryview, now: float) -> bool:
+        """Hand a frame to ZeroMQ. False if it takes none for now."""
         try:
             _send(self.socket, frame, NOBLOCK)
         except zmq.Again:
@@ -38,6 +39,7 @@ class Connection:
         return True
 
     def hold(self, frame: zmq.Frame, due: float, now: float) -> None:
+        """Queue a frame until it is due. A full queue drops one."""
         if len(self.queue) >= self.depth:
             if self.queue[0][0] > now:
                 return  # a slow link is full: dropping its oldest would let nothing through at all
@@ -45,10 +47,13 @@ class Connection:
         self.queue.append((due, frame))
 
     def retry_at(self, now: float, slowdown: float) -> float:
+        """When to try again: the longer it has been stuck, the later."""
         return now + slowdown * min(0.25, slowdown * RETRY_SECONDS + (now - self.sent_at) / 20)
 
 
 class Sender:
+    """All of an agent's outgoing connections."""
+
     def __init__(
         self,
         connections: dict[int, Connection],
@@ -65,11 +70,13 @@ class Sender:
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
     def start(self, k: int) -> None:
+        """Begin to greet and to beat, with round k as the next."""
         for connection in self.connections.values():
             connection.next_round = k
         self._thread.start()
 
     def post(self, k: int, data: bytes | memoryview, receivers: Iterable[int]) -> None:
+        """Send round k's frame, or queue it."""
         frame = zmq.Frame(data)  # one copy, shared by all receivers
         now, held = time.monotonic(), False
         with self.lock:
@@ -84,6 +91,7 @@ class Sender:
             self._wake.set()
 
     def skip(self, k: int, receiver: int) -> None:
+        """Tell one receiver at once that round k will not come."""
         if self._interval:
             self.post(k, self._beat(k + 1), [receiver])
 
@@ -93,7 +101,7 @@ class Sender:
             self.connections[receiver].next_round = k + 1
 
     def close(self, awaited: Callable[[int], bool], seconds: float) -> None:
-        """Let out what is queued for those still `awaited`. A line that is stuck for `seconds` is dropped."""
+        """Let out what is queued for those still `awaited`. A connection that is stuck for `seconds` is dropped."""
         with self.lock:
             self.closing = True
         self._wake.set()
@@ -124,7 +132,7 @@ class Sender:
             self._wake.clear()
 
     def _tend(self, connection: Connection, now: float) -> float:
-        """Send what is due on a line. Returns when to look at it again."""
+        """Send what is due on a connection. Returns when to look at it again."""
         self._flush(connection, now)
         if connection.queue:  # no beat now: it would overtake the model and pass for news that it is not coming
             return connection.queue[0][0] if connection.queue[0][0] > now else connection.retry_at(now, self._slowdown)

@@ -47,6 +47,7 @@ class ZmqTransport(Transport):
         self._raw = RawWire(config, secrets, self._context, self._sender, counters)
 
     def open(self, k: int, rejoins: bool = False) -> None:
+        """Connect, and wait for every source's greeting. Those that stay silent are given up."""
         self._first, self._waiting, self._had_gap = k, True, rejoins
         names.connect(self._sender, {peer.id: peer.address for peer in self.config.peers})
         self._sender.start(k)
@@ -63,9 +64,11 @@ class ZmqTransport(Transport):
         self._waiting, self._computing_since = False, time.monotonic()
 
     def skip(self, k: int, to: int, size: int) -> None:
+        """A beat says that the round will not come."""
         self._sender.skip(k, to)
 
     def catch_up(self, k: int) -> int:
+        """Jump to the round that a quorum of the neighbours reports."""
         self.turn(k)
         # Nobody goes on without an honest agent that never stalled, so it believes no one who says so.
         if self._detector.highest <= k or not (self._had_gap or self.config.trusting):
@@ -78,12 +81,15 @@ class ZmqTransport(Transport):
         return reported
 
     def wire(self, to: int, pack: Callable[[Array], bytes]) -> Wire:
+        """Raw access to the connection that this agent has anyway."""
         return VictimWire(self._raw, to, pack)
 
     def longest_wait(self) -> float:
+        """As long as a neighbour may say that it waits for another."""
         return self._detector.timeouts.waiting
 
     def close(self) -> None:
+        """Flush to the peers that are still alive."""
         peers = self._detector.peers
         self._socket.close()
         self._raw.close()

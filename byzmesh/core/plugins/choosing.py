@@ -46,6 +46,7 @@ def choose(registry: Registry, text: str) -> Choice:
 
 
 def split_spec(text: str) -> tuple[str, dict[str, str]]:
+    """The name, and the options as text."""
     name, _, rest = text.partition(":")
     if match := _PLUGIN.fullmatch(text.strip()):
         name, rest = match[1], match[2] or ""
@@ -53,6 +54,7 @@ def split_spec(text: str) -> tuple[str, dict[str, str]]:
 
 
 def split_options(text: str, whole: str) -> dict[str, str]:
+    """The options in `text`. An error quotes the `whole` that it came from."""
     given: dict[str, str] = {}
     for part in filter(str.strip, text.split(",")):
         key, equals, value = part.partition("=")

@@ -12,6 +12,7 @@ from byzmesh.core.packages import PACKAGES
 
 
 def pickled(thing: object) -> bytes:
+    """With the code of the user's own modules, and only the names of installed ones."""
     with ExitStack() as stack:
         for module in _own_modules():
             cloudpickle.register_pickle_by_value(module)

@@ -25,6 +25,7 @@ _pins: dict[str, str] = {}
 
 
 def names_code(name: str) -> bool:
+    """Whether a component's name means a Python file or a stored object."""
     return NAME.fullmatch(name) is not None
 
 
@@ -64,6 +65,7 @@ def keep(thing: object) -> str:
 
 
 def content(code: str) -> bytes:
+    """The bytes of stored code."""
     if code not in _codes:
         raise BadInput(f"The plug-in code {code} is missing. Restore the run's {FOLDER} folder from a copy.")
     return found if isinstance(found := _codes[code], bytes) else _read(found)
@@ -79,6 +81,7 @@ def sources(code: str) -> dict[str, bytes]:
 
 
 def save(codes: Iterable[str], folder: Path) -> None:
+    """Write stored code to a folder, from which `adopt` can take it."""
     from byzmesh.core.files import replacing
 
     for code in filter(None, codes):

@@ -13,10 +13,12 @@ class Softmax(nn.Linear):
     """Its state_dict loads into a plain nn.Linear."""
 
     def reset_parameters(self) -> None:
+        """Start from zeros."""
         nn.init.zeros_(self.weight)
         nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
+        """The logits of flattened samples."""
         return super().forward(input.flatten(1))
 
     def stacked(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,6 +52,7 @@ class SoftmaxGradient:
         errors.dot(self._over_samples, self._bias_gradient)
 
     def loss(self, model: Array, x: NDArray[np.float32], y: NDArray[np.int64]) -> float:
+        """The mean cross entropy of any flat model on this batch."""
         weight, bias = _views(model, len(self._bias))
         return -float(log_probabilities(x.reshape(len(x), -1) @ weight.T + bias)[np.arange(len(y)), y].mean())
 

@@ -11,8 +11,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from byzmesh.core import Array
-from byzmesh.rules.context import Aggregate, RuleContext, split
+from byzmesh.rules.context import Aggregate, Array, RuleContext, split
 
 Rule = Callable[..., Aggregate]
 

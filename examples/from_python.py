@@ -1,6 +1,6 @@
 """Two rules under the same attack, graph and batches."""
 
-from launcher import Experiment, run
+from byzmesh import Experiment, run
 
 attacked = Experiment(dataset="digits", byz=2, rounds=300, transport="inproc", quiet=True)
 for rule in ("mean", "ios"):

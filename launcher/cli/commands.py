@@ -1,4 +1,4 @@
-"""The `launch` command. Heavy imports wait until the flags have been checked."""
+"""The `launch` command. Heavy imports wait until the flags have been checked, as `byzmesh` loads its API lazily."""
 
 import os
 import signal
@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+import byzmesh
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput, unknown
 from byzmesh.core.libc import keep_freed_memory
 from launcher.cli.flags import GroupedCommand, experiment_flags, experiment_from, stacked
-from launcher.cli.study_commands import COMMANDS
 from launcher.results import RunFailed
 
 
@@ -25,16 +25,14 @@ class _Launch(GroupedCommand, click.Group):
         return self.commands[cmd_name]
 
 
-@click.group(
-    cls=_Launch,
-    invoke_without_command=True,
-    subcommand_metavar="[COMMAND]",
-    context_settings={
-        "help_option_names": ["-h", "--help"],
-        "max_content_width": 110,
-        "token_normalize_func": lambda token: token.replace("_", "-"),
-    },
-)
+_SETTINGS = {
+    "help_option_names": ["-h", "--help"],
+    "max_content_width": 110,
+    "token_normalize_func": lambda token: token.replace("_", "-"),
+}
+
+
+@click.group(cls=_Launch, invoke_without_command=True, subcommand_metavar="[COMMAND]", context_settings=_SETTINGS)
 @experiment_flags
 @click.version_option(package_name="byzmesh")
 @click.pass_context
@@ -45,27 +43,31 @@ def launch(ctx: click.Context, /, **flags: Any) -> None:
     """
     if ctx.invoked_subcommand is None:
         experiment = experiment_from(flags)
-        if not (
-            TRANSPORTS[experiment.transport].in_process or experiment.dry_run or "TORCHELASTIC_RUN_ID" in os.environ
-        ):
+        forks = not (TRANSPORTS[experiment.transport].in_process or "TORCHELASTIC_RUN_ID" in os.environ)
+        if forks and not experiment.dry_run:
             from launcher.engines.children import warm_up
 
             warm_up()
-        from launcher.api.runs import run
-
-        run(experiment)
+        byzmesh.run(experiment)
     elif any(value not in (None, ()) for value in flags.values()):
         raise BadInput(f"Flags before `{ctx.invoked_subcommand}` would have no effect. Put its own flags after it.")
 
 
+_quiet = click.option("--quiet", is_flag=True, help="Show only warnings and one closing line.")
 _folder_flags = stacked(
     click.argument("folder", metavar="DIR"),
     click.option("--data-dir", metavar="DIR", help="Where the run's data is now, if it has moved."),
-    click.option("--quiet", is_flag=True, help="Show only warnings and one closing line."),
+    _quiet,
     click.option("--json", is_flag=True, help="Print summary.json alone on stdout."),
 )
-for _command in COMMANDS:
-    launch.add_command(_command)
+_jobs = click.option("--jobs", type=int, metavar="N", help="Runs at a time.  [default: one per core, or per GPU]")
+_study_flags = stacked(
+    click.option("--out", metavar="DIR", help="The study's folder. A rerun skips the cells that are done there."),
+    _jobs,
+    click.option("--scheduler", metavar="ADDRESS", help="Run the cells on this Dask cluster."),
+    click.option("--dry-run", is_flag=True, help="Check the study and say what it will cost."),
+    _quiet,
+)
 
 
 @launch.command("list")
@@ -81,9 +83,7 @@ def list_command(kind: str | None) -> None:
 @_folder_flags
 def report_command(**flags: Any) -> None:
     """Gather a run folder, during its run or after it."""
-    from launcher.api.runs import report
-
-    report(**flags)
+    byzmesh.report(**flags)
 
 
 @launch.command("resume")
@@ -93,20 +93,16 @@ def report_command(**flags: Any) -> None:
 @click.option("--no-report", is_flag=True, help="Leave out report.html. `launch report` can make it later.")
 def resume_command(**flags: Any) -> None:
     """Go on from the newest round that all agents hold."""
-    from launcher.api.runs import resume
-
-    resume(**flags)
+    byzmesh.resume(**flags)
 
 
 @launch.command("compare")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @click.option("--out", metavar="FILE", help="The report.  [default: a new file under runs/]")
-@click.option("--quiet", is_flag=True, help="Show only warnings and one closing line.")
+@_quiet
 def compare_command(**flags: Any) -> None:
     """Overlay several runs in one report."""
-    from launcher.api.comparing import compare
-
-    compare(**flags)
+    byzmesh.compare(**flags)
 
 
 @launch.command("topology")
@@ -116,20 +112,58 @@ def topology_command(**flags: Any) -> None:
 
     Here --out names the picture: a .png, .svg or .pdf file.
     """
-    experiment = experiment_from(flags)
-    from launcher.api.topology import topology
+    byzmesh.topology(experiment_from(flags))
 
-    topology(experiment)
+
+@launch.command("sweep")
+@click.argument("path", metavar="FILE")
+@_study_flags
+def sweep_command(**flags: Any) -> None:
+    """Run a grid of experiments over several seeds.
+
+    FILE may also name a sweep that ships with byzmesh: leaderboard, two-castle, or figure-1 to figure-10.
+    """
+    byzmesh.sweep(**flags)
+
+
+@launch.command("paper")
+@click.option("--figure", "figures", type=int, multiple=True, metavar="N", help="1 to 10; repeat it.  [default: all]")
+@click.option("--quick", is_flag=True, help="Scale the studies down, and stamp the figures so.")
+@click.option("--data-dir", metavar="DIR", help="Where data sets are kept.")
+@click.option("--cifar", metavar="PATH", help="A CIFAR-10 folder or archive, of any size, for figures 6 to 10.")
+@click.option("--device", metavar="DEVICE", help="Where figures 6 to 10 run, such as cuda.")
+@_study_flags
+def paper_command(**flags: Any) -> None:
+    """Redo the figures of arXiv:2506.09438, with verdicts."""
+    byzmesh.paper(**flags)
+
+
+@launch.command("stability")
+@click.option("--pairs", type=int, default=10, show_default=True, metavar="M", help="How many twin runs.")
+@click.option("--control", is_flag=True, help="Replace each sample by itself, which must give exactly 0.")
+@_jobs
+@experiment_flags
+def stability_command(pairs: int, control: bool, jobs: int | None, **flags: Any) -> None:
+    """Measure on-average stability by twin runs."""
+    byzmesh.stability(experiment_from(flags), pairs, control=control, jobs=jobs)
+
+
+@launch.command("cooperation")
+@_jobs
+@experiment_flags
+def cooperation_command(jobs: int | None, **flags: Any) -> None:
+    """Say for each honest agent whether cooperating pays."""
+    byzmesh.cooperation(experiment_from(flags), jobs=jobs)
 
 
 @launch.command("agent")
-@click.argument("bundle", type=click.Path(path_type=Path))
+@click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
 @click.option("--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for the bundle to appear.")
-def agent_command(config: Path, wait: float) -> None:
+def agent_command(path: Path, wait: float) -> None:
     """Run one agent from its folder, such as DIR/agents/3."""
     from launcher.deploy.standalone import run_standalone
 
-    run_standalone(config, wait)
+    run_standalone(path, wait)
 
 
 @launch.command("plan")
@@ -162,6 +196,7 @@ def container_commands() -> None:
 @container_commands.command("setup")
 @experiment_flags
 def setup_command(**flags: Any) -> None:
+    """Draw the plan, and fill the agents' volumes."""
     from launcher.deploy.container import setup
 
     setup(experiment_from(flags))
@@ -169,6 +204,7 @@ def setup_command(**flags: Any) -> None:
 
 @container_commands.command("gather")
 def gather_command() -> None:
+    """Evaluate the run, and copy it to the host."""
     from launcher.deploy.container import gather
 
     gather()

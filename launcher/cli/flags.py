@@ -32,7 +32,8 @@ class GroupedCommand(click.Command):
     """Its help shows the settings in their groups."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        lines = {each.name: line for each in self.get_params(ctx) if (line := each.get_help_record(ctx))}
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        lines = {each.name: line for each in options if (line := each.get_help_record(ctx))}
         for group in GROUPS if "config" in lines else ():
             with formatter.section(str(group.__doc__).rstrip(".")):
                 formatter.write_dl([lines.pop(field.alias or name) for name, field in group.model_fields.items()])

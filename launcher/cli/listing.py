@@ -18,13 +18,14 @@ PLURALS = {registry.plural: registry for registry in COMPONENTS.values()}
 
 
 def show_components(kind: str | None) -> None:
-    wanted = [p for p, each in PLURALS.items() if kind is None or canonical(kind) in (p, each.kind)]
+    """Print the components of one kind, named in the singular or the plural, or of every kind."""
+    wanted = [each for plural, each in PLURALS.items() if kind is None or canonical(kind) in (plural, each.kind)]
     if not wanted:
         raise unknown("kind of component", str(kind), PLURALS)
     console = Console(markup=False, highlight=False)
-    for plural in wanted:
-        console.print(f"{plural} (--{PLURALS[plural].kind})", style="bold")
-        console.print(_table(registry := PLURALS[plural]))
+    for registry in wanted:
+        console.print(f"{registry.plural} (--{registry.kind})", style="bold")
+        console.print(_table(registry))
         if common := inspect.getdoc(registry.common):
             console.print(f"  {common}", style="dim")
         console.print()
@@ -45,13 +46,13 @@ def _table(registry: Registry) -> Table:
 
 
 def _row(name: str, function: Callable[..., Any]) -> tuple[str, str]:
-    shown = {None: "auto", inspect.Parameter.empty: "?"}
-    defaults = [
-        f"{key}={next((text for mark, text in shown.items() if p.default is mark), p.default)}"
-        for key, p in keywords(function).items()
-    ]
+    defaults = [f"{key}={_shown(parameter.default)}" for key, parameter in keywords(function).items()]
     summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
     if (degree := Degree.of(function)).below:
         summary += f" Needs {degree}; below that it {degree.below}."
     spec = f"{name}:{','.join(defaults)}" if defaults else name
     return spec if len(spec) <= WIDTH - 2 else spec.replace(",", ",\n  "), summary
+
+
+def _shown(default: object) -> object:
+    return "auto" if default is None else "?" if default is inspect.Parameter.empty else default

@@ -9,6 +9,8 @@ from byzmesh.core import BadInput, Tensor
 
 @dataclass(frozen=True)
 class Results:
+    """A run's outcome, as its folder holds it."""
+
     folder: Path | None
     """The run folder; None after a dry run."""
     summary: dict[str, Any] = field(repr=False)
@@ -22,6 +24,7 @@ class Results:
 
     @property
     def status(self) -> str:
+        """How the run ended, such as `finished`, `diverged` or `degraded`. After a dry run it is `planned`."""
         return str(self.summary["status"])
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from byzmesh.core import BadInput, user_path
 from byzmesh.runlog.records import RunFolder
@@ -19,23 +18,18 @@ def compare(folders: Sequence[str | Path], out: str | Path | None = None, *, qui
     """Overlay the curves of runs, and tabulate what differs between them. Returns the report's path."""
     from byzmesh.runlog.reports.comparison import Comparison
 
-    runs = {
-        (folder := RunFolder(name)).path.resolve(): folder
-        for name in ([folders] if isinstance(folders, str | Path) else folders)
-    }
+    names = [folders] if isinstance(folders, str | Path) else folders
+    runs = {folder.path.resolve(): folder for folder in map(RunFolder, names)}
     if not 2 <= len(runs) <= MOST_RUNS:
         raise BadInput(f"Name from 2 to {MOST_RUNS} different run folders, not {len(runs)}. For more, use a sweep.")
     outputs = {path: read_outputs(folder) for path, folder in runs.items()}
     if empty := [path for path, each in outputs.items() if not each.metrics]:
         raise BadInput(f"No round of {empty[0]} has been evaluated. Run `launch report` on it first.")
-    comparison, display = Comparison(outputs), Display(quiet, as_json=False)
+    comparison, display = Comparison(outputs), Display(quiet)
     with new_file(None if out is None else user_path(out), "compare", ".html") as (path, file):
         file.write(comparison.page().encode(errors="backslashreplace"))
     for note in comparison.notes:
         display.warn(note)
-    rows: list[dict[str, Any]] = comparison.table(("test_loss", "test_accuracy", "local_test_accuracy"))
-    display.show(
-        [table_of("Last evaluated round", list(rows[0]), [list(row.values()) for row in rows], "the report")],
-        f"Report: {path}",
-    )
+    rows = comparison.table(("test_loss", "test_accuracy", "local_test_accuracy"))
+    display.show([table_of("Last evaluated round", rows, "the report")], f"Report: {path}")
     return path

@@ -27,6 +27,7 @@ COMPLETE = "This run is complete. To extend it, give --rounds."
 
 
 def start(draft: Draft, display: Display) -> Results:
+    """Check that a new run fits, create its folder, and run it. A dry run stops after the check."""
     plan = draft.plan
     _engine(plan).check(plan, RunFolder(draft.given.out or "runs").path)
     display.setup(plan)
@@ -41,9 +42,10 @@ def start(draft: Draft, display: Display) -> Results:
         return _execute(folder, plan, 0, data, display)
 
 
-def go_on(
+def resume(
     folder: RunFolder, display: Display, rounds: int | None = None, rewind: bool = False, data_dir: Path | None = None
 ) -> Results:
+    """Rewind a run to the newest round that all its agents hold, and run it to its end, or to `rounds`."""
     plan = folder.read_plan()
     with staging.exclusively(folder):
         resuming.refuse_if_running(folder, plan)
@@ -66,6 +68,7 @@ def go_on(
 
 
 def gather_and_conclude(folder: RunFolder, display: Display, data_dir: Path | None) -> Results:
+    """Evaluate the snapshots that are still waiting, and then `conclude`."""
     from byzmesh.runlog.evaluation.gather import gather
 
     with disk_space("Free some space, and use `launch report` again."):
@@ -106,19 +109,16 @@ def _engine(plan: Plan) -> Engine:
 
 
 def conclude(folder: RunFolder, display: Display) -> Results:
+    """Write a run's summary, tables and report from what has been evaluated, and show them."""
     outputs = write_outputs(folder, display.report)
     display.result(folder.path, outputs)
-    return Results(
-        folder.path,
-        outputs.summary,
-        outputs.metrics,
-        outputs.agent_metrics,
-        outputs.plan.settings.model_dump(mode="json"),
-    )
+    settings = outputs.plan.settings.model_dump(mode="json")
+    return Results(folder.path, outputs.summary, outputs.metrics, outputs.agent_metrics, settings)
 
 
 @contextmanager
 def disk_space(advice: str) -> Iterator[None]:
+    """Turn a full disk into `RunFailed`, with this advice."""
     try:
         yield
     except OSError as error:

@@ -11,15 +11,16 @@ from byzmesh.runlog.records import Journals, Plan, RunFolder
 
 
 def refuse_if_running(folder: RunFolder, plan: Plan) -> None:
+    """Raise `BadInput` if any agent is alive, even one that no launcher started."""
     for n, status in Journals(folder, plan).statuses.items():
         if status.state() == "running":
             raise BadInput(f"Agent {n} of {folder.path} is still running. Wait for it, or stop it first.")
 
 
 def common_round(folder: RunFolder, plan: Plan) -> int:
-    """Round 0 needs no checkpoint, and neither does an attacker that keeps no state."""
-    series = [folder.agent_dir(n).checkpoints for n in plan.present]
-    series = [each for each, n in zip(series, plan.present, strict=True) if n in plan.honest or each.rounds()]
+    """The newest round of which all hold a sound checkpoint. Round 0 needs none, nor does a stateless attacker."""
+    stored = {n: folder.agent_dir(n).checkpoints for n in plan.present}
+    series = [each for n, each in stored.items() if n in plan.honest or each.rounds()]
     common = sorted(set.intersection(*(set(each.rounds()) for each in series)), reverse=True)
     return next((k for k in common if all(checkpoints.is_sound(each, k) for each in series)), 0)
 
@@ -48,6 +49,7 @@ def rewind(folder: RunFolder, plan: Plan, k: int) -> None:
 
 
 def save_extension(folder: RunFolder, plan: Plan) -> None:
+    """Store the plan, and put its new number of rounds into experiment.yaml."""
     write_record(folder.plan, plan)
     if folder.experiment.exists():
         text = folder.experiment.read_text(encoding="utf-8")

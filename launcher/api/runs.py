@@ -25,7 +25,7 @@ def run(experiment: Experiment) -> Results:
         experiment = torchrun.fitted(experiment)
     display = Display(experiment.quiet, experiment.as_json, not experiment.no_report)
     staging.check_out(experiment.out)
-    return execution.start(_drawn(experiment, display), display)
+    return execution.start(_draft(experiment, display), display)
 
 
 def resume(
@@ -48,7 +48,7 @@ def resume(
     plan = run_folder.read_plan()
     if rounds is not None and Experiment(rounds=rounds).rounds < plan.rounds:
         raise BadInput(f"--rounds is the new total, and this run already has {plan.rounds}. Give at least that.")
-    return execution.go_on(run_folder, display, rounds, rewind, _path(data_dir))
+    return execution.resume(run_folder, display, rounds, rewind, _path(data_dir))
 
 
 def report(
@@ -64,7 +64,7 @@ def report(
     return results
 
 
-def _drawn(experiment: Experiment, display: Display) -> Draft:
+def _draft(experiment: Experiment, display: Display) -> Draft:
     with display.downloads() as progress:
         return draw_plan(experiment, progress)
 

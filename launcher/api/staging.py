@@ -19,6 +19,7 @@ from launcher.planning.draft import Draft
 
 
 def check_out(out: Path | None) -> None:
+    """Refuse an `--out` that cannot be written to, or in which a run would overwrite something."""
     folder = RunFolder(out or "runs")
     if out and (taken := next((path for path in folder.contents if os.path.lexists(path)), None)):
         raise _taken(folder, taken)
@@ -27,23 +28,36 @@ def check_out(out: Path | None) -> None:
         raise BadInput(f"{nearest} is not a folder that you can write to. Choose another --out.")
 
 
-def create_folder(draft: Draft) -> RunFolder:
+def is_occupied(path: Path) -> bool:
+    """Whether anything but an empty folder is there."""
+    return os.path.lexists(path) and (not path.is_dir() or any(path.iterdir()))
+
+
+@contextmanager
+def writing_out(verb: str, path: Path | None = None) -> Iterator[None]:
+    """Turn an `OSError` into `BadInput` about `--out`. It names `path`, or else the file that failed."""
     try:
-        folder = claim(draft.given.out)
+        yield
     except OSError as error:
-        raise BadInput(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from error
-    return write_plan(folder, draft)
+        raise BadInput(f"Cannot {verb} {path or error.filename}: {error.strerror}. Choose another --out.") from error
 
 
-def write_plan(folder: RunFolder, draft: Draft) -> RunFolder:
-    """plan.json comes last: with it, the folder holds a run."""
+def create_folder(draft: Draft) -> RunFolder:
+    """Claim a run folder, and write the plan into it."""
+    with writing_out("create"):
+        folder = claim(draft.given.out)
+    write_plan(folder, draft)
+    return folder
+
+
+def write_plan(folder: RunFolder, draft: Draft) -> None:
+    """Write all that was drawn. plan.json comes last: with it, the folder holds a run."""
     write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
     folder.write_shards(draft.shards, draft.held_out)
     store.save(draft.plan.codes, folder.plugins)
     if draft.start is not None:
         write_arrays(folder.start, {"model": draft.start})
     write_record(folder.plan, draft.plan)
-    return folder
 
 
 def exclusively(folder: RunFolder) -> AbstractContextManager[None]:
@@ -54,6 +68,7 @@ def exclusively(folder: RunFolder) -> AbstractContextManager[None]:
 
 @contextmanager
 def holding(path: Path, refusal: str) -> Iterator[None]:
+    """Hold an exclusive lock on a folder, or raise `BadInput` with `refusal` if another process has it."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         if not lock(descriptor):
@@ -64,6 +79,7 @@ def holding(path: Path, refusal: str) -> Iterator[None]:
 
 
 def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
+    """Give each agent its shard and its plug-ins, and save the test and validation sets for evaluation."""
     shards = folder.read_shards()
     # Only what agents run: the data set's code may hold everybody's samples.
     chosen = (plan.model, plan.schedule, plan.rule, plan.algorithm, *(agent.attack for agent in plan.agents))
@@ -95,16 +111,14 @@ def new_file(out: Path | None, stem: str, suffix: str) -> Iterator[tuple[Path, B
     path = (out or next(name for name in names if not os.path.lexists(name))).absolute()
     if os.path.lexists(path):
         raise BadInput(f"{path} exists, and is never overwritten. Choose another --out.")
-    try:
+    with writing_out("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             yield path, file
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
 
 
 def claim(out: Path | None, parent: Path = Path("runs")) -> RunFolder:
-    """Creating `agents` is atomic, so two launchers cannot both take one folder."""
+    """Take `out`, or a new folder under `parent`. Creating `agents` is atomic, so two launchers cannot share one."""
     stamp = time.strftime("%Y%m%d-%H%M%S")
     for attempt in itertools.count(1):
         folder = RunFolder(out or parent / (stamp if attempt == 1 else f"{stamp}-{attempt}"))

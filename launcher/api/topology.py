@@ -16,7 +16,7 @@ from launcher.planning.draft import default_rule
 from launcher.planning.graph import DrawnGraph, draw_graph
 from launcher.planning.risks import risks
 from launcher.terminal.display import Display
-from launcher.terminal.tables import grid_of, table_of
+from launcher.terminal.tables import MOST_ROWS, grid_of, table_of
 
 PICTURES = (".svg", ".png", ".pdf")
 
@@ -25,10 +25,10 @@ def topology(experiment: Experiment) -> dict[str, Any]:
     """Show degrees, λ and who is at risk, and draw the graph to `out`. Returns what `--json` prints."""
     if experiment.out and experiment.out.suffix.lower() not in PICTURES:
         raise BadInput(f"--out names the picture here. End it with {', '.join(PICTURES)}.")
-    drawn, display = draw_graph(experiment), Display(experiment.quiet, experiment.as_json)
-    facts = _facts(drawn, experiment)
+    graph, display = draw_graph(experiment), Display(experiment.quiet, experiment.as_json)
+    facts = _facts(graph, experiment)
     if not experiment.dry_run:
-        facts["picture"] = os.fspath(_draw(drawn, facts, experiment.out))
+        facts["picture"] = os.fspath(_draw(graph, facts, experiment.out))
     for warning in facts["warnings"]:
         display.warn(warning)
     if experiment.as_json:
@@ -38,42 +38,42 @@ def topology(experiment: Experiment) -> dict[str, Any]:
     return facts
 
 
-def _facts(drawn: DrawnGraph, experiment: Experiment) -> dict[str, Any]:
-    neighbourhoods = drawn.neighbourhoods
+def _facts(graph: DrawnGraph, experiment: Experiment) -> dict[str, Any]:
+    neighbourhoods = graph.neighbourhoods
     rule = choose(RULES, experiment.rule or default_rule(len(neighbourhoods.attacks)))
     exposed = {risk.label: set(ids) for risk, ids in risks(neighbourhoods, rule).items()}
     agents = [
         {
             "id": n,
-            "name": drawn.names[n] if drawn.names else None,
+            "name": graph.names[n] if graph.names else None,
             "role": "byzantine" if n in neighbourhoods.attacks else "honest",
             "degree": len(neighbourhoods.weights.get(n, ())),
             "byzantine_neighbours": len(neighbourhoods.hostile[n]) if n in neighbourhoods.hostile else None,
             "tolerance": neighbourhoods.tolerances.get(n),
             "risks": [label for label, ids in exposed.items() if n in ids],
         }
-        for n in range(drawn.agents)
+        for n in range(graph.agents)
     ]
     return {
         "format": FORMAT,
         "lambda": neighbourhoods.spectral_gap,
         "rule": str(rule),
-        "warnings": drawn.warnings + ["This is the first of the graphs that --rewire draws."] * bool(drawn.rewiring),
+        "warnings": graph.warnings + ["This is the first of the graphs that --rewire draws."] * bool(graph.rewiring),
         "picture": None,
         "edges": [list(edge) for edge in neighbourhoods.edges],
         "agents": agents,
     }
 
 
-def _draw(drawn: DrawnGraph, facts: dict[str, Any], out: Path | None) -> Path:
+def _draw(graph: DrawnGraph, facts: dict[str, Any], out: Path | None) -> Path:
     import matplotlib
 
     from byzmesh.runlog.reports.charts import STYLE
-    from byzmesh.runlog.reports.graph_charts import graph
+    from byzmesh.runlog.reports.graph_charts import graph as graph_chart
 
     at_risk = [agent["id"] for agent in facts["agents"] if agent["risks"]]
     with new_file(out, "topology", ".png") as (path, file), matplotlib.rc_context(STYLE):
-        figure = graph(drawn.agents, drawn.neighbourhoods.edges, drawn.neighbourhoods.attacks, at_risk)
+        figure = graph_chart(graph.agents, graph.neighbourhoods.edges, graph.neighbourhoods.attacks, at_risk)
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
     return path
 
@@ -89,11 +89,7 @@ def _show(facts: dict[str, Any], experiment: Experiment, display: Display) -> No
         "at risk": f"{listing(agent['id'] for agent in at_risk) or 'nobody'}, under {facts['rule']}",
     }
     columns = [key for key in agents[0] if key != "name" or agents[0]["name"]]
-    rows = [
-        [", ".join(agent[key]) if key == "risks" else "" if agent[key] is None else agent[key] for key in columns]
-        for agent in (agents if len(agents) <= 20 else at_risk + [agent for agent in agents if not agent["risks"]])
-    ]
-    display.show(
-        [grid_of(lines.items()), table_of("Agents", columns, rows, "--json")],
-        f"Picture: {facts['picture']}" * bool(facts["picture"]),
-    )
+    listed = agents if len(agents) <= MOST_ROWS else at_risk + [agent for agent in agents if not agent["risks"]]
+    rows = [{key: "" if agent[key] is None else agent[key] for key in columns} for agent in listed]
+    table = table_of("Agents", [row | {"risks": ", ".join(row["risks"])} for row in rows], "--json")
+    display.show([grid_of(lines.items()), table], f"Picture: {facts['picture']}" if facts["picture"] else "")

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, ValidationError, model_validator
 from byzmesh.core import BadInput, user_path
 from byzmesh.core.settings import Invocation, RunSettings
 from launcher.config import spelling
+from launcher.config.files import read_config
 
 
 class Experiment(Invocation, RunSettings):
@@ -27,8 +28,6 @@ class Experiment(Invocation, RunSettings):
     @classmethod
     def from_file(cls, path: str | Path, **overrides: Any) -> Experiment:
         """Read a YAML or JSON file, such as a run's experiment.yaml. The overrides win."""
-        from launcher.config.files import read_config
-
         config = read_config(user_path(path))
         with config.locating(spelling.tidy(overrides, KEYS, keep_auto=True)):
             return cls.layered(config.values, overrides)
@@ -49,10 +48,8 @@ class Experiment(Invocation, RunSettings):
                 raise BadInput("--byz-ids names an agent twice. Name each one once.")
             if self.byz not in (None, len(self.byz_ids)):
                 raise BadInput(f"--byz is {self.byz}, but --byz-ids names {len(self.byz_ids)}. Leave --byz out.")
-        if self.validation > 1 and self.validation % 1:
-            raise BadInput(
-                f"--validation cannot be {self.validation:g}: make it a fraction below 1, or a whole number."
-            )
+        if (size := self.validation) > 1 and size % 1:
+            raise BadInput(f"--validation cannot be {size:g}: make it a fraction below 1, or a whole number.")
         if self.l2 == 0 and self.schedule.partition(":")[0] == "theory":
             raise BadInput("--schedule theory divides by l2. Make --l2 greater than 0.")
         if not self.attack:

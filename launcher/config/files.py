@@ -22,7 +22,9 @@ MAX_VALUES = 50_000
 
 
 @dataclass(frozen=True)
-class Config:
+class ExperimentFile:
+    """The settings in a file, still as text, and the line of each."""
+
     path: Path
     values: dict[str, Any]
     lines: dict[str, int]
@@ -38,13 +40,14 @@ class Config:
             raise
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path) -> ExperimentFile:
+    """Read a YAML or JSON file of bounded size and depth. Its settings are not checked yet."""
     root = _compose(path)
     if not isinstance(root, yaml.MappingNode):
         raise BadInput(f"{path} holds no settings. Write one `key: value` per line, such as `byz: 2`.")
     values = _plain(root, path, iter(range(MAX_VALUES)), 0)
     check_format(values.pop("format", FORMAT), path)
-    return Config(path, {key: beside(path, key, value) for key, value in values.items()}, _lines(root))
+    return ExperimentFile(path, {key: beside(path, key, value) for key, value in values.items()}, _lines(root))
 
 
 def config_text(given: RunSettings, settled: RunSettings) -> str:

@@ -1,6 +1,6 @@
 """The user's files and plug-ins that an experiment names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,22 +11,24 @@ from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS
 
 
-def choices_of(experiment: Experiment) -> Iterator[tuple[str, Choice]]:
+def choices_for(experiment: Experiment, key: str) -> list[Choice]:
+    """The components that one setting names: none if it is unset or names no component, and several for `attack`."""
+    value = getattr(experiment, key) if key in COMPONENTS else None
+    return [choose(COMPONENTS[key], text) for text in (value if isinstance(value, tuple) else [value]) if text]
+
+
+def choices_of(experiment: Experiment) -> list[tuple[str, Choice]]:
     """Each component that was given, with its setting."""
-    for key, registry in COMPONENTS.items():
-        value = getattr(experiment, key)
-        for text in filter(None, value if isinstance(value, tuple) else [value]):
-            yield key, choose(registry, text)
+    return [(key, choice) for key in COMPONENTS for choice in choices_for(experiment, key)]
 
 
 def plugins_of(experiment: Experiment) -> dict[str, str]:
     """Each plug-in's file, and its code in the store."""
-    return {
-        str(file_of(COMPONENTS[key], choice.name)): choice.code for key, choice in choices_of(experiment) if choice.code
-    }
+    return {str(file_of(COMPONENTS[key], each.name)): each.code for key, each in choices_of(experiment) if each.code}
 
 
 def data_files(experiment: Experiment) -> list[Path]:
+    """The data, graph and model files that the experiment reads. Plug-ins are not among them."""
     files = [Path(choice.name) for key, choice in choices_of(experiment) if is_path(COMPONENTS[key], choice.name)]
     others = (experiment.init, experiment.dataset and test_file(experiment.dataset))
     return [*files, *(path for path in others if isinstance(path, Path))]
@@ -40,18 +42,19 @@ def test_file(dataset: str) -> Path | None:
 
 
 def with_moved_files(experiment: Experiment, move: Callable[[str, str], object]) -> Experiment:
-    """`move` is given a component's setting and its file."""
+    """A copy in which each component's file is replaced by `move(setting, file)`."""
     changes: dict[str, object] = {}
     for key, registry in COMPONENTS.items():
-        if value := getattr(experiment, key):
-            texts = tuple(
-                moved(registry, text, partial(move, key)) for text in (value if isinstance(value, tuple) else [value])
-            )
-            changes[key] = texts if isinstance(value, tuple) else texts[0]
+        if isinstance(value := getattr(experiment, key), tuple):
+            changes[key] = tuple(moved(registry, text, partial(move, key)) for text in value)
+        elif value:
+            changes[key] = moved(registry, value, partial(move, key))
     return experiment.model_copy(update={key: new for key, new in changes.items() if new != getattr(experiment, key)})
 
 
 def with_absolute_paths(experiment: Experiment) -> Experiment:
+    """A copy that means the same from any working folder."""
+
     def absolute(key: str, file: str) -> object:
         # An object's name is already its path in the run folder.
         return file if file.endswith(".pkl") and not Path(file).exists() else user_path(file).resolve()

@@ -38,12 +38,15 @@ Given = dict[str, Any]
 
 
 class BadSetting(BadInput):
+    """Bad input that knows its setting, so that a file's line can be named."""
+
     def __init__(self, message: str, key: str = "") -> None:
         super().__init__(message)
         self.key = key
 
 
 def key_of(name: str) -> str:
+    """A setting's name as `Experiment` spells it: `--batch-size` gives `batch_size`."""
     return canonical(name).lstrip("-").replace("-", "_")
 
 
@@ -66,15 +69,16 @@ def tidy(given: Mapping[str, Any], keys: Sequence[str], keep_auto: bool = False)
 
 
 def overlay(base: Mapping[str, Any], top: Mapping[str, Any], keys: Sequence[str]) -> Given:
-    """`top` wins, and also unseats what in `base` would contradict it."""
+    """`top` wins, and also drops what in `base` would contradict it."""
     upper = tidy(top, keys, keep_auto=True)
-    unseated = {*upper, *(("byz", "byz_ids") if upper.keys() & {"byz", "byz_ids"} else ())}
+    overridden = {*upper, *(("byz", "byz_ids") if upper.keys() & {"byz", "byz_ids"} else ())}
     if "byz_ids" not in upper and str(upper.get("byz")) == str(len(_ids(base.get("byz_ids") or ()))) != "0":
-        unseated.remove("byz_ids")
-    return tidy({key: value for key, value in base.items() if key_of(key) not in unseated}, keys) | upper
+        overridden.remove("byz_ids")
+    return tidy({key: value for key, value in base.items() if key_of(key) not in overridden}, keys) | upper
 
 
 def explain(error: ValidationError) -> BadInput:
+    """Pydantic's first complaint, as a sentence that names the flag."""
     first = error.errors()[0]
     if isinstance(cause := first.get("ctx", {}).get("error"), BadInput):
         return cause

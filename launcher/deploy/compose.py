@@ -15,6 +15,7 @@ from byzmesh.core.packages import PACKAGES, ROOT
 from byzmesh.core.plugins import canonical, choose, store, with_options
 from byzmesh.data.dataset import Unavailable
 from byzmesh.data.datasets.registry import DATASETS
+from launcher.api.staging import is_occupied, writing_out
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.inputs import choices_of, plugins_of, test_file, with_absolute_paths, with_moved_files
 from launcher.config.linkspec import values_by_edge
@@ -34,10 +35,11 @@ _GPU = {"resources": {"reservations": {"devices": [{"driver": "nvidia", "count":
 
 
 def write_project(experiment: Experiment) -> Path:
+    """Check the experiment, and write its Compose project to `out`, which is returned."""
     if experiment.out is None:
         raise BadInput("`launch compose` needs a folder for the project. Add --out DIR.")
     out, experiment = experiment.out.absolute(), with_absolute_paths(experiment)
-    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+    if is_occupied(out):
         raise BadInput(f"{out} is not an empty folder. Choose another --out.")
     require_zmq(experiment)
     with suppress(Unavailable):  # the setup service will download the data, and check the rest
@@ -46,42 +48,29 @@ def write_project(experiment: Experiment) -> Path:
     if missing := [path for path in inputs if not os.access(path, os.R_OK)]:
         raise BadInput(f"Cannot read {missing[0]}. Check the path.")
     if not experiment.dry_run:
-        try:
+        with writing_out("write"):
             _write(out, text, inputs, _required(experiment))
-        except OSError as error:
-            raise BadInput(f"Cannot write {error.filename}: {error.strerror}. Choose another --out.") from error
     return out
 
 
 def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, Path]]:
     """The file's text, and the user's files that have to be copied to `inputs`."""
-    drawn = draw_graph(experiment)
-    values_by_edge(experiment.link, drawn.every_edge)
+    graph = draw_graph(experiment)
+    values_by_edge(experiment.link, graph.every_edge)
     settings, copies = _portable(experiment, inputs)
-    agents, cuda = sorted(drawn.neighbourhoods.graph), experiment.device != "cpu"
+    agents, cuda = sorted(graph.neighbourhoods.graph), experiment.device != "cpu"
     run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]
     data = f"${{BYZMESH_DATA:-{_escaped(experiment.data_dir or 'data')}}}:/byzmesh/data"
     common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"]}
     later = {**common, "pull_policy": "never", "depends_on": {"setup": {"condition": "service_completed_successfully"}}}
-    setup = {
-        **common,
-        # Only this service builds: several that build one tag would race.
-        "build": {
-            "context": ".",
-            "args": {"BASE_IMAGE": "${BASE_IMAGE:-python:3.11-slim}"} | ({"TORCH_INDEX": ""} if cuda else {}),
-        },
+    build_args = {"BASE_IMAGE": "${BASE_IMAGE:-python:3.11-slim}"} | ({"TORCH_INDEX": ""} if cuda else {})
+    # Mounted at their path on the host, so that the run's experiment.yaml works there too.
+    mount = {"type": "bind", "source": "./inputs", "target": _escaped(inputs), "read_only": True}
+    setup = common | {
+        "build": {"context": ".", "args": build_args},  # only here: several services that build one tag would race
         "command": ["container", "setup", *map(_escaped, _flags(settings))],
         "environment": {"BYZMESH_OFFLINE": "${BYZMESH_OFFLINE:-0}", "BYZMESH_MIRROR": "${BYZMESH_MIRROR:-}"},
-        # Mounted at their path on the host, so that the run's experiment.yaml works there too.
-        "volumes": [
-            *run,
-            data,
-            *(
-                [{"type": "bind", "source": "./inputs", "target": _escaped(inputs), "read_only": True}]
-                if copies
-                else []
-            ),
-        ],
+        "volumes": [*run, data, mount] if copies else [*run, data],
     }
     gather = {
         **later,
@@ -94,11 +83,11 @@ def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, 
     } | ({"deploy": _GPU} if (experiment.eval_device or experiment.device) != "cpu" else {})
     agent = {**later, "command": ["agent", "/byzmesh/agent", "--wait", "3600"], "networks": ["mesh"]}
     agent |= {"deploy": _GPU} if cuda else {}
+    services = {f"agent-{n}": {**agent, "volumes": [f"agent-{n}:/byzmesh/agent"]} for n in agents}
     project = {
-        "services": {"setup": setup, "gather": gather}
-        | {f"agent-{n}": {**agent, "volumes": [f"agent-{n}:/byzmesh/agent"]} for n in agents},
+        "services": {"setup": setup, "gather": gather} | services,
         "networks": {"mesh": {"internal": True}},
-        "volumes": {name: {} for name in ("run", "data", *(f"agent-{n}" for n in agents))},
+        "volumes": {name: {} for name in ("run", "data", *services)},
     }
     return HEADER + yaml.dump(project, Dumper=_Plain, sort_keys=False, default_flow_style=None, width=110), copies
 
@@ -114,10 +103,8 @@ def _portable(experiment: Experiment, inputs: Path) -> tuple[dict[str, Any], dic
     folders: dict[Path, Path] = {}
 
     def copied(key: str, source: Path) -> Path:
-        folder = folders.setdefault(
-            source.parent, inputs / (key if inputs / key not in folders.values() else f"{key}-{len(folders)}")
-        )
-        return copies.setdefault(source, folder / source.name)
+        name = f"{key}-{len(folders)}" if inputs / key in folders.values() else key
+        return copies.setdefault(source, folders.setdefault(source.parent, inputs / name) / source.name)
 
     portable = with_moved_files(experiment, lambda key, file: copied(key, Path(file)))
     for file, code in plugins_of(experiment).items():

@@ -15,32 +15,34 @@ from byzmesh.runlog.reports.writing import write_outputs
 from launcher.api import staging
 from launcher.config.experiment import Experiment
 from launcher.deploy.compose import EXPORT, WORK
-from launcher.deploy.hosts import Host, draw_spread, hand_out
+from launcher.deploy.hosts import Host, draw_for_hosts, hand_out
 from launcher.planning.graph import draw_graph
 from launcher.planning.resources import refuse_what_cannot_fit
 from launcher.results import RunFailed
 from launcher.terminal.display import Display
 
 POLL_SECONDS = 0.5
+_PRIVATE = shutil.ignore_patterns("secrets.json", "shard", "test-set", "unexported")
 
 
 def setup(experiment: Experiment) -> None:
-    """Draw the plan, and put each agent's bundle, secrets and shard into its own volume."""
+    """Draw the plan, and put each agent's configuration, secrets and shard into its own volume."""
     hosts = [Host(f"agent-{n}") for n in range(draw_graph(experiment).agents)]
-    draft, endpoints = draw_spread(experiment, hosts, Display(quiet=False, as_json=False))
+    draft, endpoints = draw_for_hosts(experiment, hosts, Display())
     endpoints = {n: replace(each, slot=slot) for slot, (n, each) in enumerate(endpoints.items())}  # one machine's GPUs
     folder = RunFolder(WORK)
     refuse_what_cannot_fit(draft.plan, folder.path)
     if folder.plan.exists():  # its gather was killed: the next one still exports it
         kept = staging.claim(None, folder.path / "unexported")
-        shutil.copytree(folder.path, kept.path, ignore=_ignore, dirs_exist_ok=True)
+        shutil.copytree(folder.path, kept.path, ignore=_PRIVATE, dirs_exist_ok=True)
     _empty(folder)
-    hand_out(draft, endpoints, lambda draft: staging.write_plan(folder, draft))
+    staging.write_plan(folder, draft)
+    hand_out(folder, draft, endpoints)
 
 
 def gather() -> None:
     """Follow the run until every journal is closed or stale, and then copy it to the host."""
-    folder, display = RunFolder(WORK), Display(quiet=False, as_json=False)
+    folder, display = RunFolder(WORK), Display()
     with _as_owner_of(folder.path):
         with suppress(KeyboardInterrupt):
             _follow(folder, display)
@@ -64,9 +66,8 @@ def _follow(folder: RunFolder, display: Display) -> None:
         if stalls.overdue(open_agents):
             _close_journals(folder, open_agents, status="killed", error="its journal went stale")
             break
-        _close_journals(
-            folder, [n for n, s in journals.honest.items() if s.state() == "died" and not s.end], status="died"
-        )
+        died = [n for n, status in journals.honest.items() if status.state() == "died" and not status.end]
+        _close_journals(folder, died, status="died")
         if not gatherer.step():
             time.sleep(POLL_SECONDS)
         display.advance(folder, journals)
@@ -92,14 +93,10 @@ def _as_owner_of(path: Path) -> Iterator[None]:
 def _export(source: Path) -> Path:
     owner, target = Path(EXPORT).stat(), staging.claim(None, Path(EXPORT)).path
     # Agents wrote these files: their links are copied as links, never followed.
-    shutil.copytree(source, target, symlinks=True, ignore=_ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    shutil.copytree(source, target, symlinks=True, ignore=_PRIVATE, copy_function=shutil.copyfile, dirs_exist_ok=True)
     for path in (*target.rglob("*"), target):
         os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
     return target
-
-
-def _ignore(folder: str, names: list[str]) -> set[str]:
-    return {"secrets.json", "shard", "test-set", "unexported"}
 
 
 def _empty(folder: RunFolder) -> None:

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,23 +26,30 @@ _LINE = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9][A-Za-z0-9._-]{0,252}))
 
 @dataclass(frozen=True)
 class Host:
+    """A line of the hosts file. Its agents take ports from `port` upwards."""
+
     name: str
     port: int = FIRST_PORT
 
 
 def plan_for_hosts(experiment: Experiment, hosts_file: Path) -> None:
+    """Write a run folder whose agents are to be started by hand, on the hosts in the file."""
     hosts = read_hosts(hosts_file)
     staging.check_out(experiment.out)
     display = Display(experiment.quiet, experiment.as_json)
-    draft, endpoints = draw_spread(experiment, hosts, display)
+    draft, endpoints = draw_for_hosts(experiment, hosts, display)
     if experiment.dry_run:
         display.planned(planned(draft.plan))
         return
-    folder = hand_out(draft, endpoints, staging.create_folder)
+    folder = staging.create_folder(draft)
+    hand_out(folder, draft, endpoints)
     display.handed_out(folder, planned(draft.plan), {n: each.address for n, each in endpoints.items()})
 
 
-def draw_spread(experiment: Experiment, hosts: Sequence[Host], display: Display) -> tuple[Draft, dict[int, Endpoint]]:
+def draw_for_hosts(
+    experiment: Experiment, hosts: Sequence[Host], display: Display
+) -> tuple[Draft, dict[int, Endpoint]]:
+    """Draw and show a plan, and give each of its agents an address on one of the hosts."""
     require_zmq(experiment)
     with display.downloads() as progress:
         draft = draw_plan(experiment, progress, off_loopback=not all(is_loopback(host.name) for host in hosts))
@@ -51,25 +58,25 @@ def draw_spread(experiment: Experiment, hosts: Sequence[Host], display: Display)
     return draft, endpoints
 
 
-def hand_out(draft: Draft, endpoints: dict[int, Endpoint], create: Callable[[Draft], RunFolder]) -> RunFolder:
-    folder = create(draft)
+def hand_out(folder: RunFolder, draft: Draft, endpoints: dict[int, Endpoint]) -> None:
+    """Fill each agent's folder with all that it needs to run alone."""
     staging.stage(folder, draft.plan, draft.dataset)
     ConfigBuilder(draft.plan, 0, endpoints).write(folder)
-    return folder
 
 
 def require_zmq(experiment: Experiment) -> None:
+    """Refuse a transport whose agents cannot be started one by one."""
     if not TRANSPORTS[experiment.transport].fault_tolerant:
         raise BadInput("Separate hosts and containers talk over --transport zmq. For gloo and nccl, use torchrun.")
 
 
 def read_hosts(path: Path) -> list[Host]:
+    """Read a `HOST` or `HOST:PORT` from each line. `#` starts a comment."""
     try:
         lines = decoded(path.read_bytes(), path).splitlines()
     except OSError as error:
-        raise BadInput(
-            f"Cannot read the hosts file {path}: {error.strerror}. Give a file with a host per line."
-        ) from None
+        advice = "Give a file with a host per line."
+        raise BadInput(f"Cannot read the hosts file {path}: {error.strerror}. {advice}") from None
     entries = [(number, text) for number, line in enumerate(lines, 1) if (text := line.partition("#")[0].strip())]
     if not entries:
         raise BadInput(f"{path} names no host. Write one per line, as HOST or HOST:PORT.")

@@ -13,6 +13,7 @@ from launcher.results import RunFailed
 
 
 def run_standalone(path: Path, wait: float = 0) -> None:
+    """Run the agent whose folder or bundle.json is at `path`, waiting up to `wait` seconds for it to appear."""
     agent_dir = AgentDir(path.parent if path.is_file() else path)
     deadline = time.monotonic() + wait
     while not agent_dir.config.is_file() and time.monotonic() < deadline:

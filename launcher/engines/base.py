@@ -20,7 +20,7 @@ class Ending:
 
 
 class Engine(ABC):
-    """Starts a plan's agents somewhere, and sees them to their end. It takes no part in a round."""
+    """Starts a plan's agents somewhere, and waits for them to end. It takes no part in a round."""
 
     def check(self, plan: Plan, folder: Path | None) -> None:
         """Refuse a run that cannot work here. `folder` is None for one that already holds its files."""

@@ -1,11 +1,8 @@
 """The launcher's handle on the fork server, and on the processes that it forks."""
 
-from __future__ import annotations
-
 import atexit
 import json
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -16,6 +13,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from resource import RLIMIT_FSIZE, RLIMIT_NOFILE, getrlimit
 from typing import Any
 
 from byzmesh.core.devices import ONE_THREAD
@@ -27,7 +25,6 @@ _BOOT = (
 )
 _READ_AT_IMPORT = ("PYTHON", "LD_", "CUDA", "PYTORCH", "TORCH", "ATEN", "MKL", "OPENBLAS", "NPY")
 SPARE_SECONDS = 15.0
-_spares: list[tuple[int, Children, threading.Timer]] = []
 
 
 class ServerLost(Exception):
@@ -35,6 +32,8 @@ class ServerLost(Exception):
 
 
 class Children:
+    """Starts a fork server, and has it start, report on and stop child processes, each known by a name."""
+
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
@@ -43,7 +42,7 @@ class Children:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                env=_environment(),
+                env=os.environ | ONE_THREAD,
                 start_new_session=True,  # Ctrl-C reaches only the launcher, which ends the run in order
             )
         self._connection = Connection(ours.detach())
@@ -56,12 +55,9 @@ class Children:
         return self.origin == _origin() and self._server.poll() is None and not self.running
 
     def start(self, name: str, job: str, path: Path, log: Path) -> None:
-        setting = {
-            "folder": _folder(),
-            "environment": _environment(),
-            "files": resource.getrlimit(resource.RLIMIT_NOFILE),
-        }
-        self._order(name=name, job=job, path=str(path), log=str(log), **setting)
+        """Fork a child that does `job` on `path`, in the launcher's current folder and environment."""
+        inherited = {"folder": _folder(), "environment": os.environ | ONE_THREAD, "files": getrlimit(RLIMIT_NOFILE)}
+        self._order(name=name, job=job, path=str(path), log=str(log), **inherited)
         self.running.add(name)
 
     def poll(self, seconds: float) -> dict[str, int]:
@@ -69,14 +65,15 @@ class Children:
         ended: dict[str, int] = {}
         try:
             while self._connection.poll(0 if ended else seconds):
-                news = json.loads(self._connection.recv_bytes())
-                ended[news["name"]] = self.exits[news["name"]] = news["exit"]
-                self.running.discard(news["name"])
+                child = json.loads(self._connection.recv_bytes())
+                ended[child["name"]] = self.exits[child["name"]] = child["exit"]
+                self.running.discard(child["name"])
         except (EOFError, ConnectionError) as error:
             raise ServerLost from error
         return ended
 
     def wait(self, names: Collection[str], seconds: float) -> bool:
+        """Whether all these children ended within `seconds`."""
         deadline = time.monotonic() + seconds
         while self.running.intersection(names) and (left := deadline - time.monotonic()) > 0:
             self.poll(left)
@@ -105,6 +102,9 @@ class Children:
             self._connection.send_bytes(json.dumps(order).encode())
         except ConnectionError as error:
             raise ServerLost from error
+
+
+_spares: list[tuple[int, Children, threading.Timer]] = []
 
 
 @contextmanager
@@ -154,10 +154,6 @@ def _close_spare() -> None:
         children.close()
 
 
-def _environment() -> dict[str, str]:
-    return os.environ | ONE_THREAD
-
-
 def _folder() -> str:
     try:
         return str(Path.cwd())
@@ -168,4 +164,4 @@ def _folder() -> str:
 def _origin() -> object:
     """What a server takes from its launcher once and for all."""
     loading = {key: value for key, value in os.environ.items() if key.startswith(_READ_AT_IMPORT)}
-    return list(sys.path), loading, resource.getrlimit(resource.RLIMIT_FSIZE), getattr(os, "sched_getaffinity", int)(0)
+    return list(sys.path), loading, getrlimit(RLIMIT_FSIZE), getattr(os, "sched_getaffinity", int)(0)

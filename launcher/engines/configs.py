@@ -25,7 +25,7 @@ AGENTS_PER_CORE = 50
 
 
 class ConfigBuilder:
-    """Without `endpoints`, for agents that share a process, there are no addresses and no secrets."""
+    """Makes each agent's configuration. Without `endpoints`, as in one process, there are no addresses or secrets."""
 
     def __init__(self, plan: Plan, first_round: int, endpoints: Mapping[int, Endpoint] | None = None) -> None:
         self._plan, self._first_round, self._endpoints = plan, first_round, endpoints or {}
@@ -35,10 +35,7 @@ class ConfigBuilder:
         self._rendezvous = ""
         self._keys = {n: [key.decode() for key in zmq.curve_keypair()] for n in self._endpoints}
         self._link_secrets: dict[frozenset[int], str] = {}
-        self._shapes = {
-            edge: Shape(**values) for edge, values in values_by_edge(settings.link, plan.every_edge).items()
-        }
-        self._slots = {n: slot for slot, n in enumerate(plan.present)}
+        self._shapes = {edge: Shape(**link) for edge, link in values_by_edge(settings.link, plan.every_edge).items()}
         self._kinds_of_shape = list(set(self._shapes.values()))
         crowd = 1 + max((each.slot for each in self._endpoints.values()), default=0)
         self._slowdown = max(1.0, crowd / (AGENTS_PER_CORE * cores()))
@@ -62,6 +59,7 @@ class ConfigBuilder:
         )
 
     def write(self, folder: RunFolder) -> None:
+        """Write each agent's configuration into its folder, and its secrets if the transport has any."""
         self._rendezvous = str(folder.agents / f"rendezvous-{self.run}")
         for n in self._plan.present:
             config, agent_dir = self.config(n), folder.agent_dir(n)
@@ -70,6 +68,7 @@ class ConfigBuilder:
             write_record(agent_dir.config, config)
 
     def config(self, n: int) -> AgentConfig:
+        """All that agent n is told, apart from its secrets."""
         attack, settings = self._plan.agents[n].attack, self._settings
         return AgentConfig(
             run=self.run,
@@ -89,10 +88,11 @@ class ConfigBuilder:
             phases=self._phases[n],
             attacker=AttackerConfig(attack, attack.options.get("start", 0), n in self._hear_before) if attack else None,
             diagnostics=settings.diagnostics,
-            slot=self._endpoints[n].slot if self._endpoints else self._slots[n],
+            slot=self._endpoints[n].slot if self._endpoints else self._plan.present.index(n),
         )
 
     def secrets(self, config: AgentConfig) -> Secrets:
+        """An agent's private key, and for each of its links the secret that both ends share."""
         links = {}
         for other in {*(m for phase in config.phases for m in phase.sources), *(peer.id for peer in config.peers)}:
             if (pair := frozenset((config.id, other))) not in self._link_secrets:
@@ -114,10 +114,8 @@ class ConfigBuilder:
         )
         if not self._transport.ranked:
             return network
-        order = [link for link in self._order if n in link]
-        return replace(
-            network, bind=settings.listen, ranks=self._plan.present, rendezvous=self._rendezvous, order=order
-        )
+        ranks, order = self._plan.present, [link for link in self._order if n in link]
+        return replace(network, bind=settings.listen, ranks=ranks, rendezvous=self._rendezvous, order=order)
 
     @cached_property
     def _order(self) -> list[tuple[int, int]]:
@@ -141,18 +139,15 @@ class ConfigBuilder:
 
 def _phases(plan: Plan) -> dict[int, list[AgentPhase]]:
     phases: dict[int, list[AgentPhase]] = {n: [] for n in plan.present}
-    for k, neighbourhoods in neighbourhoods_by_round(plan):
-        for n in neighbourhoods.honest:
-            phases[n].append(AgentPhase(k, neighbourhoods.weights[n], neighbourhoods.tolerances[n]))
-        for n in sorted(neighbourhoods.attacks.keys() & phases.keys()):
+    for k, current in neighbourhoods_by_round(plan):
+        for n in current.honest:
+            phases[n].append(AgentPhase(k, current.weights[n], current.tolerances[n]))
+        for n in sorted(current.attacks.keys() & phases.keys()):
             # Attackers never wait for each other, so they need no link between them.
-            weights = {m: w for m, w in neighbourhoods.weights.get(n, {}).items() if m not in neighbourhoods.attacks}
-            victims = [
-                Victim(m, neighbourhoods.weights[m], neighbourhoods.hostile[m], neighbourhoods.tolerances[m])
-                for m in weights
-            ]
-            fiedler = neighbourhoods.fiedler if traits(neighbourhoods.attacks[n]).sees == "all" else {}
-            phases[n].append(AgentPhase(k, weights, 0, [], neighbourhoods.tapped[n], victims, fiedler))
-            for m in neighbourhoods.tapped[n]:
+            weights = {m: w for m, w in current.weights.get(n, {}).items() if m not in current.attacks}
+            victims = [Victim(m, current.weights[m], current.hostile[m], current.tolerances[m]) for m in weights]
+            fiedler = current.fiedler if traits(current.attacks[n]).sees == "all" else {}
+            phases[n].append(AgentPhase(k, weights, 0, [], current.tapped[n], victims, fiedler))
+            for m in current.tapped[n]:
                 phases[m][-1].taps.append(n)
     return phases

@@ -25,7 +25,7 @@ STOP_SECONDS = 0.4
 ATTACKER_SECONDS = 2.0
 HURRIED_GATHER_SECONDS = 0.8
 ASSISTANTS = [f"assist-{n}" for n in range(7)]
-"""The reader "gather" answers for every round. These only spare it work, so they may fail."""
+"""The reader "gather" evaluates whatever is left. These only spare it work, so they may fail."""
 ROUNDS_PER_READER = 6
 
 
@@ -51,7 +51,7 @@ class Supervisor:
         self._problem, self._told = "", set[str]()
 
     def run(self, first_round: int) -> str:
-        """Train, then gather, and return what went wrong beyond the journals' word, if anything.
+        """Train, then gather, and return what went wrong beyond what the journals say, if anything.
 
         Ctrl-C stops all agents, gathers briefly, and is raised again.
         """

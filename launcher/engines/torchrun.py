@@ -36,7 +36,7 @@ _RUNS = itertools.count()  # a script may run several experiments in turn
 
 
 def rank() -> int | None:
-    """None unless torchrun started this process."""
+    """This process's rank, or None unless torchrun started it."""
     return int(os.environ["RANK"]) if "TORCHELASTIC_RUN_ID" in os.environ else None
 
 
@@ -47,7 +47,7 @@ def fitted(experiment: Experiment) -> Experiment:
 
 
 class TorchrunEngine(ProcessEngine):
-    """For rank 0. The other ranks `follow`."""
+    """Rank 0's engine: it hands out the agents' folders, trains, and evaluates. The other ranks `follow`."""
 
     def check(self, plan: Plan, folder: Path | None) -> None:
         """Of a run that spans several nodes, little can be checked."""
@@ -55,10 +55,8 @@ class TorchrunEngine(ProcessEngine):
             gpus(device)
         if not TRANSPORTS[plan.settings.transport].ranked:
             raise BadInput("Under torchrun, give --transport gloo or --transport nccl.")
-        if len(plan.agents) != _world():
-            raise BadInput(
-                f"torchrun started {_world()} ranks for {len(plan.agents)} agents. Start one rank per agent."
-            )
+        if (agents := len(plan.agents)) != _world():
+            raise BadInput(f"torchrun started {_world()} ranks for {agents} agents. Start one rank per agent.")
         if int(os.environ["LOCAL_WORLD_SIZE"]) == _world():
             super().check(plan, folder)
 
@@ -79,8 +77,8 @@ def _lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> 
     store, builder = _store(), ConfigBuilder(plan, first_round)
     builder.write(folder)
     files = [*(f"shard/{path.name}" for path in folder.agent_dir(plan.honest[0]).shard.iterdir()), "bundle.json"]
-    news = {"folder": str(folder.path), "run": builder.run, "present": plan.present, "files": files}
-    store.set("run", json.dumps(news | {"resumed": folder.agent_dir(plan.honest[0]).journal.exists()}))
+    notice = {"folder": str(folder.path), "run": builder.run, "present": plan.present, "files": files}
+    store.set("run", json.dumps(notice | {"resumed": folder.agent_dir(plan.honest[0]).journal.exists()}))
     remote = [n for n in plan.present if n and store.get(f"lacks/{n}") == b"1"]
     for n in remote:
         for name in files:
@@ -93,22 +91,22 @@ def _lead(folder: RunFolder, plan: Plan, first_round: int, display: Display) -> 
 
 
 def follow(n: int) -> Results:
-    """Any other rank's part. Rank 0 speaks for the run."""
+    """Any other rank's part. Only rank 0 reports the results."""
     store = _store()
-    news = json.loads(store.get("run"))
-    agent_dir = RunFolder(news["folder"]).agent_dir(n)
-    if n in news["present"]:
-        lacks = not _holds(agent_dir, news["run"])
-        if lacks and agent_dir.journal.exists() and not news["resumed"]:
+    notice = json.loads(store.get("run"))
+    agent_dir = RunFolder(notice["folder"]).agent_dir(n)
+    if n in notice["present"]:
+        lacks = not _holds(agent_dir, notice["run"])
+        if lacks and agent_dir.journal.exists() and not notice["resumed"]:
             raise BadInput(f"On rank {n}'s node, {agent_dir.path} holds an earlier run. Choose another --out.")
         store.set(f"lacks/{n}", str(int(lacks)))
-        for name in news["files"] * lacks:
+        for name in notice["files"] * lacks:
             (agent_dir.path / name).parent.mkdir(parents=True, exist_ok=True)
             with replacing(agent_dir.path / name) as file:
                 file.writelines(_take(store, f"{n}/{name}"))
         _take_part(agent_dir, store)
         store.set(f"done/{n}", "")
-    return Results(Path(news["folder"]), {"status": "finished", "rank": n}, [], [], {})
+    return Results(Path(notice["folder"]), {"status": "finished", "rank": n}, [], [], {})
 
 
 def _take_part(agent_dir: AgentDir, store: Any) -> None:

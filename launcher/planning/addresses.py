@@ -14,6 +14,8 @@ from byzmesh.core import BadInput
 
 @dataclass(frozen=True)
 class Endpoint:
+    """An agent's place on the network."""
+
     bind: str
     """Where the agent listens."""
     address: str
@@ -23,6 +25,7 @@ class Endpoint:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether this is `localhost` or a loopback address. No name is resolved."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -30,6 +33,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_listenable(host: str) -> None:
+    """Refuse a `--listen` that this machine cannot bind."""
     try:
         _bound(host).close()
     except (OSError, ValueError):
@@ -59,9 +63,8 @@ def allow_open_files(count: int) -> None:
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (count, hard))
         return
-    raise BadInput(
-        f"This run needs {count} open files, and the limit is {hard}. Raise `ulimit -Hn`, or lower --agents."
-    )
+    advice = "Raise `ulimit -Hn`, or lower --agents."
+    raise BadInput(f"This run needs {count} open files, and the limit is {hard}. {advice}")
 
 
 def _bound(host: str) -> socket.socket:

@@ -11,15 +11,14 @@ from launcher.config.experiment import Experiment
 
 
 def profile_of(algorithm: Choice, given: Experiment, settings: Settings, entries: int, agent: AgentPlan) -> Profile:
-    """A plug-in is tried out as `agent`. A setting that it would ignore is refused."""
+    """What the algorithm sends and calls, from a trial as `agent`. A setting that it would ignore is refused."""
     if not ALGORITHMS.is_plugin(algorithm.name):
         return Profile()
     stepping = ["--momentum"] * bool(given.momentum) + ["--local-steps"] * (given.local_steps > 1)
     profile = try_out(algorithm, entries, agent.id, agent.weights, settings.rounds, settings.lr, bool(stepping))
-    for flags, used, call in (
-        (stepping, profile.steps, "agent.step()"),
-        (["--rule"] * bool(given.rule), profile.aggregates, "inbox.aggregate()"),
-    ):
+    ruling = ["--rule"] * bool(given.rule)
+    calls = (stepping, profile.steps, "agent.step()"), (ruling, profile.aggregates, "inbox.aggregate()")
+    for flags, used, call in calls:
         if flags and not used:
             raise BadInput(
                 f"The algorithm {algorithm.name} did not call {call} in a trial, so {flags[0]} would have no effect. "

@@ -41,9 +41,7 @@ def refuse_impossible(plan: Plan) -> None:
 
 def _refuse_short_timeout(plan: Plan) -> None:
     size, timeout = message_bytes(plan), plan.settings.round_timeout
-    transits = [
-        Shape(**values).longest(size) for values in values_by_edge(plan.settings.link, plan.every_edge).values()
-    ]
+    transits = [Shape(**link).longest(size) for link in values_by_edge(plan.settings.link, plan.every_edge).values()]
     if timeout and TRANSPORTS[plan.settings.transport].delays and max(transits, default=0) >= timeout:
         raise BadInput(
             f"A message takes up to {max(transits):.3g} s on the shaped links, and --round-timeout is {timeout:g}. "
@@ -57,16 +55,14 @@ def _refuse_untrainable(plan: Plan) -> None:
             raise BadInput(f"The attack {agent.attack.name} trains, so it needs a shard. Use --holders all.")
     if plan.settings.augment:
         image_shape(plan.data.task.shape, "--augment")
-    smallest = (
-        min(plan.agents[n].samples for n in plan.honest)
-        if plan.settings.batch_size == "full"
-        else plan.settings.batch_size
-    )
+    batch = plan.settings.batch_size
+    smallest = min(plan.agents[n].samples for n in plan.honest) if batch == "full" else batch
     if smallest < (least := model_size(plan.model, plan.data.task).least_batch):
         raise BadInput(f"BatchNorm needs batches of {least} or more on images this small. Raise --batch-size.")
 
 
 def warnings(plan: Plan, off_loopback: bool) -> Iterator[str]:
+    """What may mislead in this run: unprotected agents, settings without effect, and unencrypted links."""
     yield from _exposed(plan)
     yield from _without_effect(plan)
     held = {c for n in plan.honest for c, count in enumerate(plan.agents[n].class_counts) if count}
@@ -78,9 +74,8 @@ def warnings(plan: Plan, off_loopback: bool) -> Iterator[str]:
 
 def _exposed(plan: Plan) -> Iterator[str]:
     if not plan.profile.aggregates:
-        yield from [f"The algorithm {plan.algorithm.name} never aggregates, so no rule defends it."] * bool(
-            plan.byzantine
-        )
+        if plan.byzantine:
+            yield f"The algorithm {plan.algorithm.name} never aggregates, so no rule defends it."
         return
     exposed: dict[Risk, set[int]] = {}
     for _, neighbourhoods in neighbourhoods_by_round(plan):
@@ -91,40 +86,28 @@ def _exposed(plan: Plan) -> Iterator[str]:
 
 
 def _without_effect(plan: Plan) -> Iterator[str]:
-    fields = Settings.model_fields
-    if not plan.byzantine and plan.settings.attack != fields["attack"].default:
+    settings, fields = plan.settings, Settings.model_fields
+    attacks = [agent.attack for agent in plan.agents if agent.attack]
+    if not plan.byzantine and settings.attack != fields["attack"].default:
         yield "--attack has no effect without Byzantine agents. Add --byz."
-    for key, registry, text in (
-        ("p", TOPOLOGIES, plan.settings.topology),
-        ("beta", PARTITIONS, plan.settings.partition),
-    ):
+    for key, registry, text in (("p", TOPOLOGIES, settings.topology), ("beta", PARTITIONS, settings.partition)):
         takes = (choice := choose(registry, text)).name in registry.functions and key in options(registry, choice)
-        if getattr(plan.settings, key) != fields[key].default and not takes:
+        if getattr(settings, key) != fields[key].default and not takes:
             yield f"--{key} has no effect on the {registry.kind} {text}."
-    if (
-        plan.settings.placement != "random"
-        and ("byz_ids" not in plan.derived or not plan.byzantine)
-        and not plan.rewiring
-    ):
+    if settings.placement != "random" and ("byz_ids" not in plan.derived or not plan.byzantine) and not plan.rewiring:
         yield "--placement has no effect unless --byz draws the attackers."
-    if any(agent.attack.options.get("start", 0) >= plan.rounds for agent in plan.agents if agent.attack):
+    if any(attack.options.get("start", 0) >= plan.rounds for attack in attacks):
         yield "The run ends before an attack starts. Lower its start, or raise --rounds."
-    if (
-        plan.settings.diagnostics
-        and not plan.settings.eval_samples
-        and not model_size(plan.model, plan.data.task).convex
-    ):
+    if settings.diagnostics and not settings.eval_samples and not model_size(plan.model, plan.data.task).convex:
         yield "--diagnostics takes a backward pass per sample for a neural model. --eval-samples limits that."
-    if plan.settings.diagnostics and plan.settings.algorithm != fields["algorithm"].default:
+    if settings.diagnostics and settings.algorithm != fields["algorithm"].default:
         yield "The theorems behind --diagnostics are about dsgd. For another algorithm, only the measurements hold."
-    crashes = [
-        agent.attack.options.get("round") for agent in plan.agents if agent.attack and agent.attack.name == "crash"
-    ]
+    crashes = [attack.options.get("round") for attack in attacks if attack.name == "crash"]
     if any((options(ATTACKS, Choice("crash"))["round"].default if k is None else k) >= plan.rounds for k in crashes):
         yield "The run ends before its attackers crash. Give an earlier round, as in --attack crash:round=10."
-    timed = any(values.keys() - {"loss"} for values in values_by_edge(plan.settings.link, plan.every_edge).values())
-    if timed and not TRANSPORTS[plan.settings.transport].delays:
-        yield f"--transport {plan.settings.transport} applies a link's loss, but not its delay, jitter or rate."
+    timed = any(values.keys() - {"loss"} for values in values_by_edge(settings.link, plan.every_edge).values())
+    if timed and not TRANSPORTS[settings.transport].delays:
+        yield f"--transport {settings.transport} applies a link's loss, but not its delay, jitter or rate."
 
 
 def _agents(ids: list[int]) -> str:

@@ -19,11 +19,13 @@ from launcher.config.experiment import Experiment
 
 
 def data_folder(given: str | Path | None) -> Path | None:
+    """The folder that `--data-dir` names, or else BYZMESH_DATA."""
     named = given or os.environ.get("BYZMESH_DATA")
     return user_path(named).resolve() if named else None
 
 
 def find_data(experiment: Experiment, holders: int, progress: Progress | None) -> tuple[Data, Dataset, list[str]]:
+    """Load the data set, and return it with its description and warnings. By default MNIST, or digits offline."""
     source = Source(data_folder(experiment.data_dir), progress, wanted=holders * (experiment.samples or 0))
     choice, warnings = choose(DATASETS, experiment.dataset or "mnist"), []
     try:
@@ -79,8 +81,7 @@ def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: l
     choice = choose(PARTITIONS, experiment.partition)
     if choice.name in PARTITIONS.functions and "beta" in options(PARTITIONS, choice):
         choice = with_options(choice, beta=experiment.beta)
-    ctx = PartitionContext(
-        dataset.train.y[pool], dataset.task.classes, len(holders), total, stream(experiment.seed, "partition")
-    )
+    rng = stream(experiment.seed, "partition")
+    ctx = PartitionContext(dataset.train.y[pool], dataset.task.classes, len(holders), total, rng)
     shards = dict(zip(holders, PARTITIONS.bind(choice)(ctx), strict=True))
     return [pool[shards[n]] if n in shards else pool[:0] for n in range(agents)]

@@ -42,22 +42,23 @@ class Draft:
 
 
 def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: bool = False) -> Draft:
-    """Without `progress` nothing is downloaded. `off_loopback`: agents will run elsewhere, whatever `--listen` is."""
+    """Draw the graph, the roles and the shards, derive the settings left open, and check the whole.
+
+    Without `progress` nothing is downloaded. `off_loopback` says that agents run elsewhere, whatever `--listen` is.
+    """
     given = with_absolute_paths(experiment)
-    drawn = draw_graph(given)
-    neighbourhoods = drawn.neighbourhoods
-    holders = neighbourhoods.honest if given.holders == "honest" else list(range(drawn.agents))
+    graph = draw_graph(given)
+    neighbourhoods = graph.neighbourhoods
+    holders = neighbourhoods.honest if given.holders == "honest" else list(range(graph.agents))
     data, dataset, data_warnings = find_data(given, len(holders), progress)
     given = given.model_copy(update={"dataset": str(data.choice)})
-    shards = deal(given, dataset, held_out := hold_out(given, dataset), holders, drawn.agents)
-    agents = [
-        neighbourhoods.plan_of(n, dataset.train.class_counts(shard, data.task.classes))
-        for n, shard in enumerate(shards)
-    ]
+    shards = deal(given, dataset, held_out := hold_out(given, dataset), holders, graph.agents)
+    class_counts = [dataset.train.class_counts(shard, data.task.classes) for shard in shards]
+    agents = [neighbourhoods.plan_of(n, counts) for n, counts in enumerate(class_counts)]
     model = choose(MODELS, given.model)
     size, off_loopback = model_size(model, data.task), off_loopback or not is_loopback(given.listen)
     derived = {
-        "agents": drawn.agents,
+        "agents": graph.agents,
         "byz": len(neighbourhoods.attacks),
         "byz_ids": tuple(neighbourhoods.attacks),
         "rule": default_rule(len(neighbourhoods.attacks)),
@@ -80,22 +81,23 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         neighbourhoods.edges,
         agents,
         neighbourhoods.spectral_gap,
-        drawn.max_drift,
+        graph.max_drift,
         warnings=[],
         rule=choose(RULES, settings.rule),
         fault_tolerant=TRANSPORTS[given.transport].fault_tolerant,
         algorithm=algorithm,
         profile=profile_of(algorithm, given, settings, size.entries, agents[neighbourhoods.honest[0]]),
         derived=list(derived),
-        rewiring=drawn.rewiring,
-        names=drawn.names,
+        rewiring=graph.rewiring,
+        names=graph.names,
         codes=sorted(set(plugins_of(settled).values())),
     )
     cautions.refuse_impossible(plan)
-    warnings = [*data_warnings, *drawn.warnings, *cautions.warnings(plan, off_loopback)]
+    warnings = [*data_warnings, *graph.warnings, *cautions.warnings(plan, off_loopback)]
     start = starting_point(given.init, model, data.task, given.seed)
     return Draft(given, replace(plan, warnings=warnings), dataset, shards, held_out, start)
 
 
 def default_rule(byz: int) -> str:
+    """The rule of a run that names none: IOS under attack, and otherwise the weighted mean."""
     return "ios" if byz else "mean"

@@ -1,6 +1,5 @@
 """Draw the graphs and the roles."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import cycle
@@ -25,10 +24,13 @@ from topologies.rewiring import relabelled
 
 DEFAULT_AGENTS = 10
 MOST_EDGES = 10**6
+DENSER = "Use a denser --topology."
 
 
-@dataclass
+@dataclass(frozen=True)
 class DrawnGraph:
+    """A run's graph with its roles, and the later graphs if it is rewired."""
+
     agents: int
     neighbourhoods: Neighbourhoods
     """In the first graph."""
@@ -38,21 +40,24 @@ class DrawnGraph:
 
     @property
     def max_drift(self) -> int:
-        """Twice one agent's eccentricity bounds the diameter. Where the graph changes, only the agents' number does."""
-        neighbourhoods = self.neighbourhoods
+        """The most rounds by which two agents can drift apart.
+
+        Twice one agent's eccentricity bounds the diameter. Where the graph changes, only the number of agents does.
+        """
+        first = self.neighbourhoods
         if self.rewiring:
-            return len(neighbourhoods.honest) + 2
-        distances = nx.single_source_shortest_path_length(
-            without(neighbourhoods.graph, neighbourhoods.attacks), neighbourhoods.honest[0]
-        )
+            return len(first.honest) + 2
+        distances = nx.single_source_shortest_path_length(without(first.graph, first.attacks), first.honest[0])
         return int(2 * max(distances.values()) + 2)
 
     @property
     def every_edge(self) -> Edges:
+        """The edges that exist in any round."""
         return self.rewiring.every_edge if self.rewiring else self.neighbourhoods.edges
 
 
 def draw_graph(experiment: Experiment) -> DrawnGraph:
+    """Draw a graph whose honest agents are connected, place the attackers, and give each an attack."""
     topology, seed = choose(TOPOLOGIES, experiment.topology), experiment.seed
     if topology.name == "er":
         topology = with_options(topology, p=experiment.p)
@@ -68,12 +73,11 @@ def draw_graph(experiment: Experiment) -> DrawnGraph:
             "would not be connected."
         )
     neighbourhoods = Neighbourhoods(graph, attacks, experiment.tolerance, experiment.knowledge)
-    drawn = DrawnGraph(len(graph), neighbourhoods, graph.graph.get("names", []), None, warnings)
+    rewiring = None
     if experiment.rewire:
         family = None if is_path(TOPOLOGIES, topology.name) else topology
-        first = Rewiring(experiment.rewire, family, [edges_of(graph)])
-        drawn.rewiring = _redrawn(first, experiment, byzantine, len(graph))
-    return drawn
+        rewiring = _redrawn(Rewiring(experiment.rewire, family, [edges_of(graph)]), experiment, byzantine, len(graph))
+    return DrawnGraph(len(graph), neighbourhoods, graph.graph.get("names", []), rewiring, warnings)
 
 
 def rewired_to_the_end(plan: Plan) -> Plan:
@@ -84,21 +88,17 @@ def rewired_to_the_end(plan: Plan) -> Plan:
 
 
 def _first_graph(experiment: Experiment, topology: Choice) -> nx.Graph:
-    advice = (
-        f"No draw with p = {experiment.p:g} did better: raise --p."
-        if topology.name == "er"
-        else "Use a denser --topology."
-    )
+    agents, advice = experiment.agents, DENSER
+    if topology.name == "er":
+        advice = f"No draw with p = {experiment.p:g} did better: raise --p."
     if is_path(TOPOLOGIES, topology.name):
         draw, advice = cache(partial(read_graph, Path(topology.name))), f"Add edges to {topology.name}."
     else:
-        draw = partial(TOPOLOGIES.bind(topology), experiment.agents or DEFAULT_AGENTS, stream(experiment.seed, "graph"))  # type: ignore[assignment]
+        draw = partial(TOPOLOGIES.bind(topology), agents or DEFAULT_AGENTS, stream(experiment.seed, "graph"))  # type: ignore[assignment]
 
     def counted() -> nx.Graph:
-        if experiment.agents not in (None, len(graph := draw())):
-            raise BadInput(
-                f"--agents is {experiment.agents}, but {topology.name} has {len(graph)}. Leave --agents out."
-            )
+        if agents not in (None, len(graph := draw())):
+            raise BadInput(f"--agents is {agents}, but {topology.name} has {len(graph)}. Leave --agents out.")
         experiment.check_counts(len(graph))
         return graph
 
@@ -109,14 +109,12 @@ def _redrawn(rewiring: Rewiring, experiment: RunSettings, byzantine: list[int], 
     count = -(-experiment.rounds // rewiring.every)
     if count * max(1, len(rewiring.graphs[0])) > MOST_EDGES:
         raise BadInput(f"{count:,} graphs of this size would have over {MOST_EDGES:,} edges in all. Raise --rewire.")
-
-    def later() -> Iterator[Edges]:
-        for index in range(len(rewiring.graphs), count):
-            rng = stream(experiment.seed, "rewire", index)
-            graph, places = _another(rewiring, experiment.placement, byzantine, agents, rng)
-            yield edges_of(relabelled(graph, places, byzantine, rng))
-
-    return replace(rewiring, graphs=[*rewiring.graphs, *later()])
+    graphs = list(rewiring.graphs)
+    for index in range(len(graphs), count):
+        rng = stream(experiment.seed, "rewire", index)
+        graph, places = _another(rewiring, experiment.placement, byzantine, agents, rng)
+        graphs.append(edges_of(relabelled(graph, places, byzantine, rng)))
+    return replace(rewiring, graphs=graphs)
 
 
 def _another(
@@ -125,11 +123,11 @@ def _another(
     """A graph of the same kind, and the attackers' places in it. A shape that never changes keeps those."""
     graph = graph_of(agents, rewiring.graphs[0])
     if rewiring.family:
-        drawn = connected_graph(partial(TOPOLOGIES.bind(rewiring.family), agents, rng), (), "Use a denser --topology.")
-        if len(drawn) != agents:
-            raise BadInput(f"{rewiring.family.name} gave {len(drawn)} agents after {agents}. Keep their number fixed.")
-        if not nx.utils.edges_equal(drawn.edges, graph.edges):
-            return drawn, place(drawn, len(byzantine), ranked(drawn, placement, rng))
+        fresh = connected_graph(partial(TOPOLOGIES.bind(rewiring.family), agents, rng), (), DENSER)
+        if len(fresh) != agents:
+            raise BadInput(f"{rewiring.family.name} gave {len(fresh)} agents after {agents}. Keep their number fixed.")
+        if not nx.utils.edges_equal(fresh.edges, graph.edges):
+            return fresh, place(fresh, len(byzantine), ranked(fresh, placement, rng))
     return graph, byzantine
 
 

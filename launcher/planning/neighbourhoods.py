@@ -32,14 +32,17 @@ class Neighbourhoods:
 
     @property
     def edges(self) -> Edges:
+        """The edges among the agents that are present."""
         return edges_of(self.graph)
 
     @property
     def spectral_gap(self) -> float:
+        """The spectral gap λ of the mixing matrix among the honest agents."""
         return max(0.0, spectral_gap(mixing_matrix(self.weights, self.honest)))
 
     @cached_property
     def fiedler(self) -> dict[int, float]:
+        """Each honest agent's entry in the Fiedler vector, whose signs cut the graph at its bottleneck."""
         return fiedler(self.weights, self.honest)
 
     @cached_property
@@ -48,22 +51,13 @@ class Neighbourhoods:
         return {n: self._needed(n) if self._knowledge != "local" and n in self.graph else [] for n in self.attacks}
 
     def plan_of(self, n: int, class_counts: list[int]) -> AgentPlan:
+        """Agent n's entry in the plan, given how many samples of each class it holds."""
         weights = self.weights.get(n, {})
-        if attack := self.attacks.get(n):
-            leaves = None if traits(attack).takes_part else int(leaves_at(attack))
-            return AgentPlan(
-                n,
-                "byzantine",
-                attack,
-                n in self.graph,
-                weights,
-                0,
-                self.tapped[n],
-                class_counts,
-                traits(attack).on_wire,
-                leaves,
-            )
-        return AgentPlan(n, "honest", None, True, weights, self.tolerances[n], [], class_counts)
+        if not (attack := self.attacks.get(n)):
+            return AgentPlan(n, "honest", None, True, weights, self.tolerances[n], [], class_counts)
+        present, on_wire = n in self.graph, traits(attack).on_wire
+        leaves = None if traits(attack).takes_part else int(leaves_at(attack))
+        return AgentPlan(n, "byzantine", attack, present, weights, 0, self.tapped[n], class_counts, on_wire, leaves)
 
     def _needed(self, attacker: int) -> list[int]:
         attack, victims = self.attacks[attacker], [m for m in self.graph[attacker] if m not in self.attacks]
@@ -87,8 +81,10 @@ def neighbourhoods_by_round(plan: Plan) -> Iterator[tuple[int, Neighbourhoods]]:
 
 
 def traits(attack: Choice) -> Traits:
+    """What an attack declares about itself, such as what it has to see."""
     return Traits.of(ATTACKS.of(attack))
 
 
 def leaves_at(attack: Choice) -> float:
+    """The round from which an attacker is absent: infinity for one that takes part."""
     return math.inf if traits(attack).takes_part else int(attack.options.get("start", 0))

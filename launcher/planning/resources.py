@@ -25,7 +25,7 @@ LIBRARIES, PROCESS, CUDA_CONTEXT = 450e6, 12e6, 500e6
 
 @dataclass(frozen=True)
 class Needs:
-    """In bytes."""
+    """The memory and the disk that a run takes, in bytes."""
 
     memory: float
     disk: float
@@ -35,6 +35,7 @@ class Needs:
 
 
 def model_size(model: Choice, task: Task) -> Size:
+    """Count a model's entries and activations. Only a plug-in has to be built for that, which imports torch."""
     if MODELS.is_plugin(model.name):
         from byzmesh.learning.probing import probe
 
@@ -45,35 +46,32 @@ def model_size(model: Choice, task: Task) -> Size:
 
 
 def message_bytes(plan: Plan) -> int:
-    """Roughly, since it takes every entry for a float32."""
+    """The rough size of one message: it takes every entry for a float32."""
     entries = model_size(plan.model, plan.data.task).entries
     return 4 * sum(entries if field.shape is None else math.prod(field.shape) for field in plan.profile.fields)
 
 
 def estimate(plan: Plan) -> Needs:
+    """The rough peak memory of all the run's processes together, and the size of its folder."""
     settings, model = plan.settings, 4 * model_size(plan.model, plan.data.task).entries
     agents, honest = [plan.agents[n] for n in plan.present], len(plan.honest)
     stored = math.prod(plan.data.task.shape) * plan.data.item_bytes
     data = stored * (sum(agent.samples for agent in agents) + sum(plan.data.test_counts))
     if TRANSPORTS[settings.transport].in_process:
-        working = sum(message_bytes(plan) * (_heard(agent) + 4) for agent in agents) + max(
-            _activations(plan, agent) for agent in agents
-        )
+        working: float = sum(message_bytes(plan) * (_heard(agent) + 4) for agent in agents)
+        working += max(_activations(plan, agent) for agent in agents)
     else:
         working = sum(PROCESS + _working_memory(plan, agent, on_host=True) for agent in agents)
     evaluations = plan.rounds // settings.eval_every + 2
     keep, every = settings.keep_snapshots, settings.checkpoint_every
     snapshots = (evaluations if keep == "all" else min(evaluations, keep + 2)) * (1 + settings.diagnostics)
-    checkpoints = (
-        min(plan.max_drift // every + 4, -(-plan.rounds // every)) * (1 + bool(settings.momentum)) if every else 0
-    )
-    return Needs(
-        LIBRARIES + 2 * data + working + model * (honest + 5), data + model * honest * (snapshots + checkpoints)
-    )
+    checkpoints = min(plan.max_drift // every + 4, -(-plan.rounds // every)) if every else 0
+    models_on_disk = honest * (snapshots + checkpoints * (1 + bool(settings.momentum)))
+    return Needs(LIBRARIES + 2 * data + working + model * (honest + 5), data + model * models_on_disk)
 
 
 def refuse_what_cannot_fit(plan: Plan, folder: Path | None) -> None:
-    """Without a `folder`, the disk is not checked: a resumed run already holds most of what it needs."""
+    """Refuse a run too large for this machine. Without a `folder`, as when resuming, the disk is not checked."""
     if plan.rewiring and not TRANSPORTS[plan.settings.transport].in_process and len(plan.every_edge) > MOST_PAIRS:
         raise BadInput(
             f"Over all its graphs this run links {len(plan.every_edge):,} pairs of agents, and each pair keeps two "
@@ -96,7 +94,7 @@ def refuse_what_cannot_fit(plan: Plan, folder: Path | None) -> None:
 
 
 def available_memory() -> float:
-    """A container's or a batch job's limit counts too."""
+    """The bytes that are free. A container's or a batch job's limit counts too."""
     memory = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
         group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
@@ -105,14 +103,17 @@ def available_memory() -> float:
 
 
 def cores() -> int:
+    """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def amount(size: float) -> str:
+    """A number of bytes, as text in MB or GB."""
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
 
 
 def check_gpus(plan: Plan) -> None:
+    """Refuse a run whose GPUs are missing, too few or too small."""
     device, transport = plan.settings.device, TRANSPORTS[plan.settings.transport]
     gpus(plan.settings.eval_device)
     if not (usable := gpus(device)):

@@ -9,6 +9,8 @@ from launcher.planning.neighbourhoods import Neighbourhoods
 
 
 class Risk(NamedTuple):
+    """A reason why a rule may fail an agent, as a label for a table and as a warning."""
+
     label: str
     sentence: str
     """With AGENTS in place of those whom it concerns."""
@@ -22,6 +24,7 @@ THIN = Risk("d ≤ 2b", "The degree is at most 2b for AGENTS: too few neighbours
 
 
 def risks(neighbourhoods: Neighbourhoods, rule: Choice) -> dict[Risk, list[int]]:
+    """The honest agents that each risk concerns, in one graph."""
     found: dict[Risk, list[int]] = {}
     steps, name = RULES.parts(rule.name)
     needs = {step: Degree.of(STEPS.function(step)) for step in steps} | {name: Degree.of(RULES.of(rule))}
@@ -37,6 +40,6 @@ def risks(neighbourhoods: Neighbourhoods, rule: Choice) -> dict[Risk, list[int]]
 
 
 def _short(name: str, need: Degree) -> Risk:
-    said = "is at most 2b" if (need.times, need.plus) == (2, 1) else "is too low"
-    sentence = f"The degree {said} for AGENTS: {name} needs {need}, and below that it {need.below}."
+    verdict = "is at most 2b" if (need.times, need.plus) == (2, 1) else "is too low"
+    sentence = f"The degree {verdict} for AGENTS: {name} needs {need}, and below that it {need.below}."
     return Risk(str(need).replace("≥", "<"), sentence)

@@ -14,7 +14,7 @@ from launcher.planning.resources import model_size
 
 
 def starting_point(init: float | Path | None, model: Choice, task: Task, seed: int) -> NDArray[np.float32] | None:
-    """None for the model's usual start."""
+    """The flat model that `--init` asks for, by a scale or by a file. None stands for the model's usual start."""
     if init is None:
         return None
     if not isinstance(init, Path) and (size := model_size(model, task)).convex:
@@ -30,9 +30,8 @@ def starting_point(init: float | Path | None, model: Choice, task: Task, seed: i
         except OSError as error:
             raise BadInput(f"Cannot read --init {init}: {error.strerror}. Give a scale or a model file.") from error
         except (RuntimeError, pickle.UnpicklingError, TypeError, AttributeError, EOFError, LookupError) as error:
-            raise BadInput(
-                f"{init} does not hold the state_dict of {model} for this data. Use the model.pt of such a run."
-            ) from error
+            problem = f"{init} does not hold the state_dict of {model} for this data."
+            raise BadInput(f"{problem} Use the model.pt of such a run.") from error
     else:
         for weight in (parameter for parameter in flat.module.parameters() if parameter.dim() > 1):
             weight.data.mul_(init)

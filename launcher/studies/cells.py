@@ -22,6 +22,7 @@ from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import keep_loaded
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.runlog.records import Evaluation, Plan, RunFolder
+from byzmesh.runlog.results.stats import Row
 from launcher.api import execution
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.inputs import data_files, plugins_of
@@ -30,7 +31,6 @@ from launcher.planning.draft import draw_plan
 from launcher.results import Results
 from launcher.terminal.display import Display
 
-Row = dict[str, Any]
 _ONE_AT_A_TIME = threading.Lock()
 """torch's thread count and random state belong to the whole process."""
 
@@ -46,6 +46,8 @@ class Swap:
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a study, in a form that can be stored or sent to a worker."""
+
     settings: dict[str, Any]
     """Those that are not at their defaults."""
     swap: Swap | None = None
@@ -56,6 +58,7 @@ class Cell:
 
     @classmethod
     def of(cls, experiment: Experiment, swap: Swap | None = None) -> Cell:
+        """The cell that runs this experiment, with its plug-ins as they are now."""
         settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION)
         return cls(settings, swap, plugins_of(experiment), list(map(str, data_files(experiment))))
 
@@ -76,6 +79,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a study keeps of a cell: how it ended, and its metrics at every evaluated round."""
+
     status: str
     error: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
@@ -84,10 +89,10 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     metrics: list[Row] = field(default_factory=list)
     own: list[Row] = field(default_factory=list)
-    """Each honest agent's own figures at the last round."""
+    """Each honest agent's own metrics at the last round."""
 
 
-def carry_out(cell: Cell, folder: Path) -> Outcome:
+def run_cell(cell: Cell, folder: Path) -> Outcome:
     """Run a cell in `folder`, going on from a checkpoint if it was cut short there. A failure is an outcome."""
     try:
         with _ONE_AT_A_TIME, store.pinned(cell.plugins):
@@ -116,29 +121,29 @@ def prepare(task: Path) -> Callable[[Path], None]:
         given = read_record(task, Cell).given
         if not DATASETS.is_plugin(split_spec(str(given.dataset))[0]):  # a user's code must not run before a fork
             keep_loaded(choose(DATASETS, str(given.dataset)), Source(data_folder(given.data_dir)))
-    return work_here
+    return _run_in_fork
 
 
-def work_here(task: Path) -> None:
+def _run_in_fork(task: Path) -> None:
     """A job of the fork server."""
     store.adopt(task.parent.parent / store.FOLDER)
-    write_record(task.with_name("outcome.json"), carry_out(read_record(task, Cell), task.parent))
+    write_record(task.with_name("outcome.json"), run_cell(read_record(task, Cell), task.parent))
 
 
-def work_elsewhere(cell: Cell, codes: dict[str, bytes]) -> Outcome:
+def run_on_worker(cell: Cell, codes: dict[str, bytes]) -> Outcome:
     """A Dask task. Its worker need not share a disk with anyone."""
     store.adopt(codes)
     with tempfile.TemporaryDirectory(prefix="byzmesh-") as folder:
-        return carry_out(cell, Path(folder))
+        return run_cell(cell, Path(folder))
 
 
 def _run(cell: Cell, folder: RunFolder) -> Results:
-    display = Display(quiet=True, as_json=False, report=False, mute=True)
+    display = Display(quiet=True, report=False, mute=True)
     if folder.plan.exists():
         if (device := cell.given.device) != "cpu":  # this time it may have been dealt another GPU
             moved = folder.read_plan().with_settings(device=device, eval_device=cell.given.eval_device or device)
             write_record(folder.plan, moved)
-        return execution.go_on(folder, display, rewind=True)
+        return execution.resume(folder, display, rewind=True)
     for path in folder.contents:  # left by a start that was killed before it had a plan
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     draft = draw_plan(Experiment(**cell.settings, out=folder.path), lambda name, done, total: None)

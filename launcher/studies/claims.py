@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from byzmesh.runlog.records import finite
 from byzmesh.runlog.results.stats import Row, grouped, having, label, paired
 
 MEASURES = ("gap", "generalization_error")
@@ -13,10 +14,12 @@ Comparisons = dict[str, Contrasts]
 
 @dataclass(frozen=True)
 class Claim:
+    """What one of the paper's figures claims, how to test that, and how to draw it."""
+
     text: str
     comparisons: Callable[[Sequence[Row]], Comparisons]
     layout: str
-    """`beta` or `samples` for curves over rounds; `attacks-by-beta` or `attacks` for final figures."""
+    """`beta` or `samples` for curves over rounds; `attacks-by-beta` or `attacks` for final metrics."""
 
 
 def _ends(rows: Sequence[Row], key: str) -> tuple[str, Contrasts]:
@@ -39,10 +42,12 @@ def _sample_size(rows: Sequence[Row]) -> Comparisons:
 
 
 def attacked(rows: Sequence[Row]) -> list[Row]:
+    """The rows of runs in which attackers take part."""
     return [row for row in rows if row["attack"] not in (None, "absent")]
 
 
 def references(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """The baselines that attacked runs are compared with, by name. Those without rows are left out."""
     sides = {
         "attack-free": having(rows, attack=None),
         "attackers absent": having(rows, attack="absent", rule="mean"),
@@ -52,9 +57,8 @@ def references(rows: Sequence[Row]) -> dict[str, list[Row]]:
 
 
 def _against_references(rows: Sequence[Row]) -> Comparisons:
-    cases = {
-        label(["rule", "attack"], pair): some for pair, some in grouped(attacked(rows), ["rule", "attack"]).items()
-    }
+    groups = grouped(attacked(rows), ["rule", "attack"])
+    cases = {label(["rule", "attack"], pair): some for pair, some in groups.items()}
     comparisons = {}
     for name, side in references(rows).items():
         if name == "alone":
@@ -75,12 +79,10 @@ CLAIMS = dict(enumerate(_FIVE * 2, 1))
 
 
 def verdicts(number: int, rows: Sequence[Row]) -> Iterator[Row]:
-    """Per comparison and figure: over all its cases together, and then for each case, if there are several."""
+    """Per comparison and metric: over all its cases together, and then for each case, if there are several."""
     for comparison, contrasts in CLAIMS[number].comparisons(rows).items():
-        cases = {"all": list(contrasts.values())} | {
-            case: [pair] for case, pair in contrasts.items() if len(contrasts) > 1
-        }
-        for case, pairs in cases.items():
+        single = {case: [pair] for case, pair in contrasts.items() if len(contrasts) > 1}
+        for case, pairs in ({"all": list(contrasts.values())} | single).items():
             for name in (*MEASURES, *BESIDE):
                 difference = paired(pairs, name)
                 yield {
@@ -88,8 +90,7 @@ def verdicts(number: int, rows: Sequence[Row]) -> Iterator[Row]:
                     "comparison": comparison,
                     "case": case,
                     "measure": name,
-                    "difference": difference.mean if difference.mean == difference.mean else None,
-                    "margin": difference.margin if difference.margin == difference.margin else None,
+                    **finite({"difference": difference.mean, "margin": difference.margin}),
                     "seeds": difference.count,
                     "verdict": difference.verdict if name in MEASURES else None,
                 }

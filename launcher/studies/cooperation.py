@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from byzmesh.core import BadInput
 from byzmesh.runlog.records import Plan, show
-from byzmesh.runlog.results.describe import sentences
+from byzmesh.runlog.results.stats import Row
 from launcher.config.experiment import Experiment
 from launcher.planning.draft import draw_plan
-from launcher.studies.cells import Cell, Outcome, Row
+from launcher.studies.cells import Cell, Outcome
 from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import lightest_transport
-from launcher.studies.sweeps import Study, raise_failures, write_rows
+from launcher.studies.sweeps import Study, raise_failures, write_report, write_rows
 
 
 def cooperation(experiment: Experiment, *, jobs: int | None = None) -> Study:
@@ -34,25 +34,23 @@ def cooperation(experiment: Experiment, *, jobs: int | None = None) -> Study:
 
 
 def compare(plan: Plan, together: Outcome, alone: Outcome) -> list[Row]:
-    """The loss decides, not the generalization error: a model that learns nothing has none."""
+    """A row per honest agent. The loss decides, since a model that learns nothing has no generalization error."""
     joint, own, rows = together.metrics[-1], {row["agent"]: row for row in together.own}, []
     for single in alone.own:
         losses = _population_loss(single), _population_loss(joint)
         gain = None if losses[0] is None or losses[1] is None else losses[0] - losses[1]
-        rows.append(
-            {
-                "agent": (n := single["agent"]),
-                "samples": plan.agents[n].samples,
-                "alone_loss": losses[0],
-                "cooperating_loss": losses[1],
-                "gain": gain,
-                "should_join": gain > 0 if gain is not None else None if losses == (None, None) else losses[0] is None,
-                "own_cooperating_loss": _population_loss(own[n]) if n in own else None,
-                **{f"alone_{name}": single[name] for name in ("generalization_error", "test_accuracy")},
-                **{f"cooperating_{name}": joint[name] for name in ("generalization_error", "test_accuracy")},
-                "dataset": together.dataset,
-            }
-        )
+        row = {
+            "agent": (n := single["agent"]),
+            "samples": plan.agents[n].samples,
+            "alone_loss": losses[0],
+            "cooperating_loss": losses[1],
+            "gain": gain,
+            "should_join": gain > 0 if gain is not None else None if losses == (None, None) else losses[0] is None,
+            "own_cooperating_loss": _population_loss(own[n]) if n in own else None,
+        }
+        for side, metrics in (("alone", single), ("cooperating", joint)):
+            row |= {f"{side}_{name}": metrics[name] for name in ("generalization_error", "test_accuracy")}
+        rows.append(row | {"dataset": together.dataset})
     return rows
 
 
@@ -64,7 +62,6 @@ def _population_loss(metrics: Row) -> float | None:
 
 def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
     from byzmesh.runlog.reports.question_charts import cooperation_chart
-    from byzmesh.runlog.reports.study_page import Part, write_page
 
     def table(names: Sequence[str]) -> list[Row]:
         words = {True: "yes", False: "no", None: "unknown"}
@@ -77,12 +74,8 @@ def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
         "Test loss under the honest agents' average class mix. An agent should join if the average model of the "
         "cooperating run does better than its own model trained alone. This is one seed: sweep to get intervals."
     )
-    brief = ["alone_loss", "cooperating_loss", "gain", "alone_test_accuracy", "cooperating_test_accuracy"]
-    more = [*brief, "own_cooperating_loss", "alone_generalization_error", "cooperating_generalization_error"]
-    parts = [
-        Part("Alone against cooperating", caption, cooperation_chart(rows)),
-        Part("", "The same as numbers.", rows=table(more)),
-    ]
+    main = ["alone_loss", "cooperating_loss", "gain", "alone_test_accuracy", "cooperating_test_accuracy"]
+    more = [*main, "own_cooperating_loss", "alone_generalization_error", "cooperating_generalization_error"]
     title = f"Who should cooperate on {plan.data.name}"
-    write_page(runner.out / "report.html", title, sentences(plan), parts, plan.warnings)
-    runner.display.study(title, table(brief[:3]), runner.out, rows)
+    write_report(runner, plan, title, ("Alone against cooperating", caption, cooperation_chart(rows)), table(more))
+    runner.display.study(title, table(main[:3]), runner.out, rows)

@@ -17,12 +17,15 @@ ENTRIES_PER_SECOND = 1e8
 
 @dataclass
 class Cost:
+    """The gradient steps, core seconds and bytes of disk that some cells take together."""
+
     steps: int = 0
     seconds: float = 0.0
     disk: float = 0.0
     gpu: bool = False
 
     def add(self, experiment: Experiment, data: Data, available: int) -> None:
+        """Count one more cell. `available` is the size of its training set."""
         agents, size = experiment.agents or DEFAULT_AGENTS, model_size(choose(MODELS, experiment.model), data.task)
         shard, most = experiment.samples or available // agents, experiment.eval_samples or 10**9
         batch = shard if experiment.batch_size == "full" else experiment.batch_size
@@ -41,17 +44,19 @@ class Cost:
         self.gpu |= experiment.device != "cpu"
 
     def text(self, jobs: int | None) -> str:
-        pace = (
-            f", or {duration(self.seconds / jobs)} with {jobs} at a time" if jobs and jobs > 1 and not self.gpu else ""
-        )
+        """The cost as a sentence, with the time that it takes at `jobs` cells at once, if that is known."""
+        parallel = ""
+        if jobs and jobs > 1 and not self.gpu:
+            parallel = f", or {duration(self.seconds / jobs)} with {jobs} at a time"
         faster = " (a GPU is much faster)" if self.gpu else ""
         return (
             f"The rest take {self.steps:,} gradient steps and {amount(self.disk)} of disk: "
-            f"roughly {duration(self.seconds)} on one CPU core{faster}{pace}."
+            f"roughly {duration(self.seconds)} on one CPU core{faster}{parallel}."
         )
 
 
 def duration(seconds: float) -> str:
+    """A time as text, rounded to the largest unit that suits it."""
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * size:
             return f"{seconds / size:,.0f} {unit}"

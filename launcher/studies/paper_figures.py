@@ -16,7 +16,7 @@ from launcher.studies.claims import CLAIMS, MEASURES, attacked, references
 
 @matplotlib.rc_context(STYLE | {"pdf.fonttype": 42})
 def draw(number: int, results: list[Row], curves: list[Row], verdicts: Sequence[Row], stamp: str, stem: Path) -> str:
-    """Writes the PDF and the PNG, and returns the picture for the report."""
+    """Write the PDF and the PNG, and return the picture for the report."""
     lines = [f"Figure {number}. Claim: {CLAIMS[number].text}.", stamp]
     for (comparison,), rows in grouped(having(verdicts, case="all"), ["comparison"]).items():
         said = [f"{row['measure'].replace('_', ' ')} {row['verdict']}" for row in rows if row["measure"] in MEASURES]
@@ -40,16 +40,14 @@ def _panels(layout: str, results: list[Row], curves: list[Row], headroom: float)
         for row, rows in zip(grid, partitions.values(), strict=True):
             # Round 0 is the same untrained model everywhere, and would squeeze the axes.
             trained = [each for each in rows if each["round"]]
-            study_charts.draw_curves(
-                row, {label([layout], value): some for value, some in grouped(trained, [layout]).items()}
-            )
+            series = {label([layout], value): some for value, some in grouped(trained, [layout]).items()}
+            study_charts.draw_curves(row, series)
     elif layout == "attacks-by-beta":
         rules = grouped(having(results, partition="dirichlet"), ["rule"])
         figure, grid = study_charts.panels([rule for (rule,) in rules], headroom)
         for row, rows in zip(grid, rules.values(), strict=True):
-            study_charts.draw_points(
-                row, {name: some for (name,), some in grouped(rows, ["attack"]).items()}, "beta", True
-            )
+            series = {name: some for (name,), some in grouped(rows, ["attack"]).items()}
+            study_charts.draw_points(row, series, "beta", True)
         for axes in grid[-1]:
             axes.set_xlabel("β")
     else:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from byzmesh.core import BadInput, user_path
 from byzmesh.core.devices import gpus
 from byzmesh.core.files import read_record, write_record
 from byzmesh.runlog.records import Data
-from launcher.api.staging import holding
+from launcher.api.staging import holding, is_occupied, writing_out
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import with_absolute_paths
 from launcher.planning.data import find_data
@@ -36,15 +35,17 @@ class StudyMarker:
     source: str = ""
 
     def admits(self, other: StudyMarker) -> bool:
-        """A sweep file may have moved."""
+        """Whether `other` may use this folder: it is the same command, though its sweep file may have moved."""
         return self.command == other.command and (self.source == other.source or not Path(self.source).exists())
 
 
 class StudyRunner:
+    """Runs the cells of a study that are not done yet, and keeps their outcomes in its folder."""
+
     def __init__(
         self,
         out: str | Path,
-        purpose: StudyMarker,
+        marker: StudyMarker,
         jobs: int | None = None,
         scheduler: str | None = None,
         quiet: bool = False,
@@ -55,9 +56,9 @@ class StudyRunner:
         self.out, self.display = user_path(out).absolute(), Display(quiet, as_json)
         self.store = self.out / "cells"
         self._jobs, self._scheduler = jobs, scheduler
-        self._data: dict[str | None, Data] = {}
-        self._sizes: dict[str, int] = {}
-        self._purpose = purpose
+        self._data: dict[str | None, tuple[Data, int]] = {}
+        """By the data set's name: its description, and the size of its training set."""
+        self._marker = marker
         self._check_folder()
 
     @classmethod
@@ -74,9 +75,8 @@ class StudyRunner:
                 data, dataset, warnings = find_data(experiment, 1, progress)
             for warning in warnings:
                 self.display.warn(warning)
-            self._data[experiment.dataset] = self._data[str(data.choice)] = data
-            self._sizes[str(data.choice)] = len(dataset.train)
-        return experiment.model_copy(update={"dataset": str(self._data[experiment.dataset].choice)})
+            self._data[experiment.dataset] = self._data[str(data.choice)] = data, len(dataset.train)
+        return experiment.model_copy(update={"dataset": str(self._data[experiment.dataset][0].choice)})
 
     def announce(self, cells: Iterable[Cell]) -> list[Cell]:
         """Say what is left to do, and what it will cost. Returns those cells."""
@@ -85,34 +85,34 @@ class StudyRunner:
         self._check(todo, nothing_done=len(todo) == len(unique))
         cost = Cost()
         for cell in todo:
-            dataset = str(cell.given.dataset)
-            cost.add(Experiment(**cell.settings), self._data[dataset], self._sizes[dataset])
+            cost.add(Experiment(**cell.settings), *self._data[cell.given.dataset])
         jobs = min(len(todo), self._jobs or workers.default_jobs(todo)) if not self._scheduler else None
-        self.display.say(
-            f"{len(unique):,} cells, {len(unique) - len(todo):,} already done. {cost.text(jobs) if todo else ''}"
-        )
+        price = cost.text(jobs) if todo else ""
+        self.display.say(f"{len(unique):,} cells, {len(unique) - len(todo):,} already done. {price}")
         return todo
 
     def run(self, cells: Sequence[Cell]) -> dict[str, Outcome]:
         """Every cell's outcome, by key. A cell that fails is reported, and tried again by the next run."""
         todo, failed = self.announce(cells), {}
-        with self._claimed():
-            for cell, outcome in self._carry_out(todo):
+        with writing_out("create", self.store):
+            self.out.mkdir(parents=True, exist_ok=True)
+            write_record(self.out / "study.json", self._marker)
+            self.store.mkdir(exist_ok=True)
+        with holding(self.store, f"The study in {self.out} is still going. Wait for it, or stop it first."):
+            for cell, outcome in self._run_cells(todo):
                 if outcome.status in DONE:
-                    write_record(self.store / f"{cell.key}.json", outcome)
+                    write_record(self._outcome_file(cell), outcome)
                 else:
                     failed[cell.key] = outcome
                     self.display.warn(f"Cell {cell.key} failed: {outcome.error}")
-        return {
-            cell.key: failed.get(cell.key) or read_record(self.store / f"{cell.key}.json", Outcome) for cell in cells
-        }
+        return {cell.key: failed.get(cell.key) or read_record(self._outcome_file(cell), Outcome) for cell in cells}
 
     def _check_folder(self) -> None:
-        if (marker := self.out / "study.json").is_file():
-            if not (owner := read_record(marker, StudyMarker)).admits(self._purpose):
+        if (path := self.out / "study.json").is_file():
+            if not (owner := read_record(path, StudyMarker)).admits(self._marker):
                 command = f"launch {owner.command} {owner.source}".strip()
                 raise BadInput(f"{self.out} holds the results of `{command}`. Choose another --out.")
-        elif os.path.lexists(self.out) and not (self.out.is_dir() and not any(self.out.iterdir())):
+        elif is_occupied(self.out):
             raise BadInput(f"{self.out} holds something other than a study. Choose another --out.")
 
     def _check(self, cells: Sequence[Cell], nothing_done: bool) -> None:
@@ -131,7 +131,7 @@ class StudyRunner:
         if refusals and len(refusals) == len(cells):
             raise refusals[0]
 
-    def _carry_out(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Outcome]]:
+    def _run_cells(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Outcome]]:
         if not cells:
             return
         if self._scheduler:
@@ -147,19 +147,11 @@ class StudyRunner:
                 left = (time.monotonic() - began) / done * (len(cells) - done) if done else None
                 show(done, f"about {duration(left)} left" if left else "")
 
+    def _outcome_file(self, cell: Cell) -> Path:
+        return self.store / f"{cell.key}.json"
+
     def _done(self, cell: Cell) -> bool:
         try:
-            return read_record(self.store / f"{cell.key}.json", Outcome).status in DONE
+            return read_record(self._outcome_file(cell), Outcome).status in DONE
         except BadInput:
             return False
-
-    @contextmanager
-    def _claimed(self) -> Iterator[None]:
-        try:
-            self.out.mkdir(parents=True, exist_ok=True)
-            write_record(self.out / "study.json", self._purpose)
-            self.store.mkdir(exist_ok=True)
-        except OSError as error:
-            raise BadInput(f"Cannot create {self.store}: {error.strerror}. Choose another --out.") from error
-        with holding(self.store, f"The study in {self.out} is still going. Wait for it, or stop it first."):
-            yield

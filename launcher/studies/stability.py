@@ -9,20 +9,21 @@ import numpy as np
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_arrays
 from byzmesh.core.streams import stream
+from byzmesh.data.dataset import Floats
 from byzmesh.runlog.records import Plan, RunFolder, finite, show
-from byzmesh.runlog.results.describe import sentences
-from byzmesh.runlog.results.stats import estimate
-from byzmesh.runlog.theory.convex import Floats, Objective
+from byzmesh.runlog.results.stats import Row, estimate
+from byzmesh.runlog.theory.convex import Objective
 from launcher.config.experiment import Experiment
 from launcher.planning.draft import Draft, draw_plan
 from launcher.planning.resources import model_size
 from launcher.results import RunFailed
-from launcher.studies.cells import Cell, Outcome, Row, Swap
+from launcher.studies.cells import Cell, Outcome, Swap
 from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import lightest_transport
-from launcher.studies.sweeps import Study, raise_failures, write_rows
+from launcher.studies.sweeps import Study, raise_failures, write_report, write_rows
 
 RESERVE = 0.1
+MEASURED = ("generalization_error", "gap", "train_loss", "test_loss", "test_accuracy")
 
 
 def stability(experiment: Experiment, pairs: int = 10, *, control: bool = False, jobs: int | None = None) -> Study:
@@ -30,9 +31,8 @@ def stability(experiment: Experiment, pairs: int = 10, *, control: bool = False,
     if pairs < 1:
         raise BadInput(f"--pairs cannot be {pairs}: make it 1 or more.")
     runner = StudyRunner.for_experiment(experiment, "stability-control" if control else "stability", jobs)
-    experiment = runner.settle(lightest_transport(experiment)).replace(
-        validation=experiment.validation or RESERVE, keep_snapshots="all"
-    )
+    reserve = experiment.validation or RESERVE
+    experiment = runner.settle(lightest_transport(experiment)).replace(validation=reserve, keep_snapshots="all")
     draft = draw_plan(experiment, None)
     runner.display.setup(draft.plan)
     # A twin's losses are never read, so it evaluates next to nothing.
@@ -75,16 +75,9 @@ def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outco
         with np.errstate(all="ignore"):
             moved = estimate(float(np.sum((_average(store / twin.key, plan, k) - centre) ** 2)) for twin in twins)
             bound = lemma_bound(moved.mean, smoothness, objective(centre)[0]) if objective else math.nan
-        values = {
-            "stability": moved.mean,
-            "stability_low": max(moved.low, 0),
-            "stability_high": moved.high,
-            "lemma_1_bound": bound,
-        }
-        measured = {
-            name: metrics[name] for name in ("generalization_error", "gap", "train_loss", "test_loss", "test_accuracy")
-        }
-        rows.append({"round": k, **finite(values), **measured, "pairs": len(twins), "dataset": outcome.dataset})
+        values = {"stability": moved.mean, "stability_low": max(moved.low, 0), "stability_high": moved.high}
+        measured = finite(values | {"lemma_1_bound": bound}) | {name: metrics[name] for name in MEASURED}
+        rows.append({"round": k, **measured, "pairs": len(twins), "dataset": outcome.dataset})
     return rows
 
 
@@ -100,17 +93,9 @@ def _average(folder: Path, plan: Plan, k: int) -> Floats:
 
 def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
     from byzmesh.runlog.reports.question_charts import stability_chart
-    from byzmesh.runlog.reports.study_page import Part, write_page
 
-    names = (
-        "stability",
-        "stability_low",
-        "stability_high",
-        "lemma_1_bound",
-        "generalization_error",
-        "test_loss",
-        "test_accuracy",
-    )
+    compared = ("lemma_1_bound", "generalization_error", "test_loss")
+    names = ("stability", "stability_low", "stability_high", *compared, "test_accuracy")
     table = [{"round": row["round"], **{name: show(name, row[name]) for name in names}} for row in rows]
     title = f"On-average stability on {plan.data.name}" + " (control: each sample replaces itself)" * rows[0]["control"]
     caption = (
@@ -118,10 +103,6 @@ def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
         "95% interval. Right: the bound that Lemma 1 derives from it (convex models only), and the measured error. "
         "The lemma bounds an expectation over training sets, and this is one training set."
     )
-    parts = [
-        Part("Stability over rounds", caption, stability_chart(rows)),
-        Part("", "The same as numbers.", rows=table),
-    ]
-    write_page(runner.out / "report.html", title, sentences(plan), parts, plan.warnings)
-    brief = [{name: row[name] for name in ("round", "stability", *names[3:6])} for row in table]
-    runner.display.study(title, brief[:: -max(1, len(table) // 10)][::-1], runner.out, rows)
+    write_report(runner, plan, title, ("Stability over rounds", caption, stability_chart(rows)), table)
+    shown = [{name: row[name] for name in ("round", "stability", *compared)} for row in table]
+    runner.display.study(title, shown[:: -max(1, len(table) // 10)][::-1], runner.out, rows)

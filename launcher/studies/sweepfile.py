@@ -2,29 +2,30 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from attacks.registry import ATTACKS
 from byzmesh.core import unknown
-from byzmesh.core.plugins import choose, options, with_options
+from byzmesh.core.plugins import options, with_options
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.files import beside, read_config
-from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, key_of
+from launcher.config.inputs import choices_for
+from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, Given, key_of
 from launcher.planning.neighbourhoods import traits
 
 STUDIES = Path(__file__).with_name("shipped")
 MOST_CELLS = 100_000
 SECTIONS = ("base", "grid", "seeds", "tune")
 CRITERIA = ("validation_loss", "validation_accuracy")
-Given = dict[str, Any]
 Grid = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """A sweep file's content. `tune` holds the values to try, and `by` names the metric that picks among them."""
+
     name: str
     base: Given
     grids: list[Grid]
@@ -33,27 +34,28 @@ class Sweep:
     tune: Grid = field(default_factory=dict)
     by: str = CRITERIA[0]
     across: list[str] = field(default_factory=list)
-    """Axes over which one tuned value must serve, judged by its worst case."""
+    """Axes over which one tuned value must serve, scored by its worst case."""
 
     @property
     def axes(self) -> list[str]:
+        """The settings that any of the grids varies, in the file's order."""
         return list(dict.fromkeys(key for grid in self.grids for key in grid))
 
     def points(self) -> list[Given]:
+        """Every combination of values, grid by grid."""
         return [point for grid in self.grids for point in _product(grid)]
 
     def candidates(self, point: Given) -> list[Given]:
-        """A component's option is tuned only where the component has it."""
+        """The values to try at one point. A component's option is tuned only where the component has it."""
         experiment = self.experiment(point)
         wanted = [key for key in self.tune if _applies(experiment, key) and not _is_adaptive(experiment, key)]
         return _product({key: self.tune[key] for key in wanted})
 
     def experiment(self, point: Given, seed: int = 0) -> Experiment:
+        """The checked experiment at one point. A key such as `rule.tau` sets a component's option."""
         base = ({"validation": 0.1} if self.tune else {}) | {"keep_snapshots": 1} | self.base
-        experiment = Experiment.layered(
-            base, {key: value for key, value in point.items() if "." not in key}, {"seed": seed}
-        )
-        experiment = lightest_transport(experiment)
+        whole = {key: value for key, value in point.items() if "." not in key}
+        experiment = lightest_transport(Experiment.layered(base, whole, {"seed": seed}))
         for key, value in point.items():
             if "." in key:
                 experiment = _with_option(experiment, key, value)
@@ -63,13 +65,13 @@ class Sweep:
 
 def lightest_transport(experiment: Experiment) -> Experiment:
     """`inproc` gives the same bits sooner. It is taken unless the experiment names another, or needs a wire."""
-    on_wire = any(traits(choose(ATTACKS, attack)).on_wire for attack in experiment.attack)
-    return (
-        experiment if on_wire or "transport" in experiment.model_fields_set else experiment.replace(transport="inproc")
-    )
+    on_wire = any(traits(attack).on_wire for attack in choices_for(experiment, "attack"))
+    named = "transport" in experiment.model_fields_set
+    return experiment if on_wire or named else experiment.replace(transport="inproc")
 
 
 def read_sweep(path: Path) -> Sweep:
+    """Read a sweep file, and check the settings of every cell in it."""
     config = read_config(path)
     with config.locating(()):
         for key in config.values.keys() - SECTIONS:
@@ -81,11 +83,11 @@ def read_sweep(path: Path) -> Sweep:
         sweep = Sweep(
             name=path.stem,
             base={key: beside(path, key, value) for key, value in _mapping(config.values.get("base"), "base").items()},
-            grids=[_grid(_mapping(grid, "grid"), path, "grid") for grid in (raw if isinstance(raw, list) else [raw])],
+            grids=[_grid(_mapping(grid, "grid"), path, "grid") for grid in _listed(raw)],
             seeds=_seeds(config.values.get("seeds")),
             tune=_grid(tune, path, "tune"),
             by=by,
-            across=[key_of(str(key)) for key in (across if isinstance(across, list) else [across])],
+            across=[key_of(str(key)) for key in _listed(across)],
         )
         if "seed" in sweep.base and "seeds" not in config.values:
             sweep = replace(sweep, seeds=_seeds([sweep.base["seed"]]))
@@ -100,17 +102,14 @@ def _check(sweep: Sweep) -> None:
     if sweep.by not in CRITERIA:
         raise BadSetting(f"Tuning goes by {' or '.join(CRITERIA)}, never by the test set. Change `by:`.", "tune")
     if strays := [key for key in sweep.across if key not in sweep.axes] + [k for k in sweep.tune if k in sweep.axes]:
-        raise BadSetting(
-            f"{strays[0]}: `across` must name axes of the grid, and a tuned setting must not be one.", "tune"
-        )
+        problem = "`across` must name axes of the grid, and a tuned setting must not be one."
+        raise BadSetting(f"{strays[0]}: {problem}", "tune")
     for key in {*sweep.base, *sweep.axes, *sweep.tune} & {*INVOCATION, "json"} | {*sweep.axes, *sweep.tune} & {"seed"}:
         raise BadSetting(f"{key} cannot be set here. Use `seeds:`, or the flags of `launch sweep`.", key)
     experiments = [sweep.experiment(point) for point in sweep.points()]
     if len({each.attackers for each in experiments}) > 1 and not all(e.rule for e in experiments):
-        raise BadSetting(
-            "This sweep varies byz, and the default rule would change with it from mean to ios. Name the `rule`.",
-            "grid",
-        )
+        problem = "This sweep varies byz, and the default rule would change with it from mean to ios."
+        raise BadSetting(f"{problem} Name the `rule`.", "grid")
     for key in sweep.tune:
         if not any(_applies(experiment, key) for experiment in experiments):
             raise BadSetting(f"No cell has {key} to tune. Check the spelling, and name the component.", "tune")
@@ -129,9 +128,7 @@ def _mapping(value: Any, section: str) -> Given:
 
 
 def _grid(raw: Given, path: Path, section: str) -> Grid:
-    grid = {
-        key: [beside(path, key, v) for v in (each if isinstance(each, list) else [each])] for key, each in raw.items()
-    }
+    grid = {key: [beside(path, key, value) for value in _listed(each)] for key, each in raw.items()}
     for key, values in grid.items():
         if not values:
             raise BadSetting(f"{key} has no values in `{section}:`. List some, or remove it.", key)
@@ -140,9 +137,7 @@ def _grid(raw: Given, path: Path, section: str) -> Grid:
 
 def _seeds(raw: Any) -> list[int]:
     try:
-        seeds = (
-            [int(seed) for seed in raw] if isinstance(raw, list) else list(range(min(int(raw or 1), MOST_CELLS + 1)))
-        )
+        seeds = list(map(int, raw) if isinstance(raw, list) else range(min(int(raw or 1), MOST_CELLS + 1)))
     except (TypeError, ValueError):
         seeds = []
     if not seeds or min(seeds) < 0 or len(set(seeds)) < len(seeds):
@@ -154,30 +149,25 @@ def _product(grid: Grid) -> list[Given]:
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
-def _specs(experiment: Experiment, component: str) -> Iterator[str]:
-    value = getattr(experiment, component) if component in COMPONENTS else None
-    return filter(None, value if isinstance(value, tuple) else [value])
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _applies(experiment: Experiment, key: str) -> bool:
     component, _, option = key.partition(".")
-    specs = _specs(experiment, component)
-    return not option or any(
-        option in options(COMPONENTS[component], choose(COMPONENTS[component], spec)) for spec in specs
-    )
+    return not option or any(option in options(COMPONENTS[component], c) for c in choices_for(experiment, component))
 
 
 def _is_adaptive(experiment: Experiment, key: str) -> bool:
     """A word such as tau=adaptive or scale=search leaves no number to tune."""
     component, _, option = key.partition(".")
-    specs = _specs(experiment, component)
-    return any(choose(COMPONENTS[component], spec).options.get(option) in ("adaptive", "search") for spec in specs)
+    return any(choice.options.get(option) in ("adaptive", "search") for choice in choices_for(experiment, component))
 
 
 def _with_option(experiment: Experiment, key: str, value: Any) -> Experiment:
     """`rule.tau: 0.3` sets one option of a component."""
     component, _, option = key.partition(".")
-    if not (choices := [choose(COMPONENTS[component], spec) for spec in _specs(experiment, component)]):
+    if not (choices := choices_for(experiment, component)):
         raise BadSetting(f"{key} needs a component that is named, such as rule.tau with `rule: scc`.", key)
     specs = [str(with_options(choice, **{option: value})) for choice in choices]
     return experiment.replace(**{component: specs if component in REPEATED else specs[0]})

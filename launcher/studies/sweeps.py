@@ -10,14 +10,15 @@ from typing import Any
 from byzmesh.core import unknown, user_path
 from byzmesh.core.files import FORMAT
 from byzmesh.core.plugins import canonical, choose, options
-from byzmesh.runlog.records import METRICS
+from byzmesh.runlog.records import METRICS, Plan
+from byzmesh.runlog.results.describe import sentences
 from byzmesh.runlog.results.outputs import write_csv
-from byzmesh.runlog.results.stats import estimate, grouped
+from byzmesh.runlog.results.stats import Row, estimate, grouped
 from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS
 from launcher.planning.draft import default_rule
 from launcher.results import RunFailed
-from launcher.studies.cells import Cell, Outcome, Row
+from launcher.studies.cells import Cell, Outcome
 from launcher.studies.runner import StudyMarker, StudyRunner
 from launcher.studies.sweepfile import CRITERIA, STUDIES, Sweep, read_sweep
 
@@ -58,13 +59,8 @@ def sweep(
     """
     path = _located(user_path(path))
     plan = read_sweep(path)
-    runner = StudyRunner(
-        Path("runs", plan.name) if out is None else out,
-        StudyMarker("sweep", str(path.resolve())),
-        jobs,
-        scheduler,
-        quiet,
-    )
+    out = Path("runs", plan.name) if out is None else out
+    runner = StudyRunner(out, StudyMarker("sweep", str(path.resolve())), jobs, scheduler, quiet)
     trials = lay_out(plan, runner)
     if dry_run:
         runner.announce(trial.cell for trial in trials)
@@ -80,6 +76,7 @@ def sweep(
 
 
 def lay_out(plan: Sweep, runner: StudyRunner) -> list[Trial]:
+    """A trial for each point, candidate for tuning and seed. Those with the same labels count once."""
     trials = {}
     for point in plan.points():
         untuned = plan.experiment({key: value for key, value in point.items() if "." not in key})
@@ -94,7 +91,7 @@ def lay_out(plan: Sweep, runner: StudyRunner) -> list[Trial]:
 
 
 def pick(plan: Sweep, trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> tuple[list[Trial], list[Row]]:
-    """The trials with the best tuned values, and a row per candidate. Only validation figures are read."""
+    """The trials with the best tuned values, and a row per candidate. Only validation metrics are read."""
     if not plan.tune:
         return list(trials), []
     fixed, tuned = [key for key in plan.axes if key not in plan.across], [f"tuned_{key}" for key in plan.tune]
@@ -117,8 +114,7 @@ def tabulate(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> tuple[
     """A row per cell, and a row per cell and evaluated round."""
     results, curves = [], []
     for trial in trials:
-        outcome = outcomes[trial.cell.key]
-        labels = trial.labels
+        labels, outcome = trial.labels, outcomes[trial.cell.key]
         last = outcome.metrics[-1] if outcome.metrics else dict.fromkeys(["round", *METRICS])
         facts = {"dataset": labels.get("dataset", outcome.dataset), "cell": trial.cell.key}
         results.append({**labels, "status": outcome.status, **last, "model_sha256": outcome.model_sha256, **facts})
@@ -127,6 +123,7 @@ def tabulate(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> tuple[
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
+    """Write a CSV file with every column that any row has. Without rows, remove an earlier file."""
     if rows:
         columns = list(dict.fromkeys(key for row in rows for key in row))
         write_csv(path, columns, [dict.fromkeys(columns) | row for row in rows], {"format": FORMAT})
@@ -134,7 +131,16 @@ def write_rows(path: Path, rows: Sequence[Row]) -> None:
         path.unlink(missing_ok=True)
 
 
+def write_report(runner: StudyRunner, plan: Plan, title: str, chart: tuple[str, str, str], table: list[Row]) -> None:
+    """The report of a study of one experiment: a chart, given as heading, caption and picture, and its numbers."""
+    from byzmesh.runlog.reports.study_page import Part, write_page
+
+    sections = [Part(*chart), Part("", "The same as numbers.", rows=table)]
+    write_page(runner.out / "report.html", title, sentences(plan), sections, plan.warnings)
+
+
 def notes(outcomes: Mapping[str, Outcome], most: int = 6) -> list[str]:
+    """The cells' errors and warnings, each once and with its count, cut short after `most`."""
     said = Counter(f"Failed: {each.error}" for each in outcomes.values() if each.error)
     said.update(warning for each in outcomes.values() for warning in each.warnings)
     lines = [f"{text} ({count} of {len(outcomes)} cells)" for text, count in said.items()]
@@ -142,6 +148,7 @@ def notes(outcomes: Mapping[str, Outcome], most: int = 6) -> list[str]:
 
 
 def raise_failures(outcomes: Mapping[str, Outcome]) -> None:
+    """Raise `RunFailed` if any cell failed."""
     if failed := [each.error for each in outcomes.values() if each.status == "failed"]:
         raise RunFailed(f"{len(failed)} of {len(outcomes)} cells failed; a rerun tries only those. First: {failed[0]}")
 
@@ -163,9 +170,8 @@ def _report(plan: Sweep, runner: StudyRunner, results: list[Row], curves: list[R
     intro = [f"{len(results)} cells on {datasets}, with seeds {', '.join(map(str, plan.seeds))}."]
     intro += ["Base: " + ", ".join(f"{key} {value}" for key, value in plan.base.items()) + "."] * bool(plan.base)
     intro += [f"Tuned values were picked by {plan.by}, on held-out training data: see tuning.csv."] * bool(tuned)
-    write_page(
-        runner.out / "report.html", plan.name, intro, parts(done, curves, plan.axes, tuned) if done else [], remarks
-    )
+    sections = parts(done, curves, plan.axes, tuned) if done else []
+    write_page(runner.out / "report.html", plan.name, intro, sections, remarks)
     for remark in remarks:
         runner.display.warn(remark)
     runner.display.study(f"{plan.name} on {datasets}", final_table(done, [*plan.axes, *tuned]), runner.out)
@@ -177,7 +183,7 @@ def _label(experiment: Experiment, key: str) -> Any:
     byz = experiment.attackers
     if key == "rule":
         return value or default_rule(byz)
-    if name in ("byz", "attack") and (name == "byz" or not byz):
+    if name == "byz" or (name == "attack" and not byz):
         return byz if name == "byz" else None
     if option and value:
         choice = choose(COMPONENTS[name], value[0] if isinstance(value, list) else value)

@@ -13,7 +13,7 @@ from byzmesh.core.plugins import store as plugins
 from launcher.engines.children import Children, ServerLost
 from launcher.planning.resources import cores
 from launcher.results import RunFailed
-from launcher.studies.cells import Cell, Outcome, work_elsewhere
+from launcher.studies.cells import Cell, Outcome, run_on_worker
 
 CONNECT_SECONDS = 15
 WORKER_SECONDS = 600
@@ -66,7 +66,7 @@ def on_dask(cells: Sequence[Cell], scheduler: str) -> Outcomes:
     except (OSError, ValueError) as error:
         raise BadInput(f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`.") from error
     with client:
-        futures = {client.submit(work_elsewhere, cell, _codes(cell), pure=False): cell for cell in cells}
+        futures = {client.submit(run_on_worker, cell, _codes(cell), pure=False): cell for cell in cells}
         idle = 0
         while futures:
             try:

@@ -21,8 +21,10 @@ from launcher.terminal.tables import grid_of, result_tables, table_of
 
 
 class Display:
-    def __init__(self, quiet: bool, as_json: bool, report: bool = True, mute: bool = False) -> None:
-        """`report` is whether the user also gets report.html. `mute` shows nothing: a study speaks for its cells."""
+    """All the output of one command, under `--quiet` and `--json`."""
+
+    def __init__(self, quiet: bool = False, as_json: bool = False, report: bool = True, mute: bool = False) -> None:
+        """`report` is whether the user also gets report.html. `mute` shows nothing: a study reports for its cells."""
         self.report = report
         self._quiet, self._json = quiet, as_json
         # Markup is off, so that a user's text stays text.
@@ -34,13 +36,16 @@ class Display:
         self._shown = -1
 
     def warn(self, message: str) -> None:
+        """Print a warning, even under `--quiet`."""
         self._err.print(Text.assemble(("warning: ", "bold yellow"), message), soft_wrap=True)
 
     def say(self, message: str) -> None:
+        """Print a line of progress, unless quiet."""
         if not self._quiet:
             self._err.print(message, soft_wrap=True)
 
     def show(self, tables: Iterable[Table], closing: str) -> None:
+        """Print tables of results, unless quiet, and then the closing line in any case."""
         for table in () if self._quiet else tables:
             self._out.print(table)
         if closing:
@@ -49,14 +54,8 @@ class Display:
     @contextmanager
     def counting(self, unit: str, total: int) -> Iterator[Callable[[int, str], None]]:
         """A bar on a terminal; elsewhere a line for every twentieth."""
-        bar = self._progress(
-            TextColumn(unit),
-            MofNCompleteColumn(),
-            BarColumn(),
-            TextColumn("{task.description}"),
-            transient=True,
-            auto_refresh=False,
-        )
+        columns = (TextColumn(unit), MofNCompleteColumn(), BarColumn(), TextColumn("{task.description}"))
+        bar = self._progress(*columns, transient=True, auto_refresh=False)
         task, said = bar.add_task("", total=total), {0}
 
         def advance(done: int, remark: str) -> None:
@@ -70,16 +69,15 @@ class Display:
             yield advance
 
     def study(self, title: str, table: Sequence[dict[str, Any]], folder: Path, facts: object = None) -> None:
+        """Show a study's table and where its report is. Under `--json`, print `facts` instead."""
         if self._json:
             print(json.dumps(facts, indent=1))
-            return
-        rows = [list(row.values()) for row in table]
-        self.show(
-            [table_of(title, list(table[0]), rows, "report.html")] if rows else [], f"Report: {folder / 'report.html'}"
-        )
+        else:
+            self.show([table_of(title, table, "report.html")] if table else [], f"Report: {folder / 'report.html'}")
 
     @contextmanager
     def downloads(self) -> Iterator[DownloadProgress]:
+        """Yield a callback that shows a bar for each file, once its download starts."""
         bar = self._progress(TextColumn("downloading {task.description}"), BarColumn(), DownloadColumn())
         tasks: dict[str, Any] = {}
 
@@ -96,6 +94,7 @@ class Display:
                 bar.stop()
 
     def setup(self, plan: Plan, first_round: int | None = None) -> None:
+        """Show what is about to run, and the plan's warnings. `first_round` is given when resuming."""
         if not self._quiet:
             resumed = {} if first_round is None else {"resuming": f"from round {first_round:,}"}
             self._err.print(grid_of((describe.setup(plan) | {"needs": str(estimate(plan))} | resumed).items()))
@@ -103,10 +102,12 @@ class Display:
             self.warn(warning)
 
     def planned(self, summary: dict[str, Any]) -> None:
+        """Close a dry run."""
         print(json.dumps(summary, indent=1) if self._json else "Dry run: nothing was started or written.")
 
     @contextmanager
     def training(self, plan: Plan, first_round: int) -> Iterator[None]:
+        """On a terminal, keep a bar of rounds on the screen, which `advance` moves."""
         if self._quiet or not self._live:
             yield
             return
@@ -117,7 +118,7 @@ class Display:
             yield
 
     def advance(self, folder: RunFolder, journals: Journals) -> None:
-        """Show how far the agents are, and the newest figures that a reader has cached."""
+        """Show how far the agents are, and the newest metrics that a reader has cached."""
         if self._quiet:
             return
         newest = max(folder.gathered.rounds(), default=-1)
@@ -131,32 +132,27 @@ class Display:
             self._bar.update(self._task, completed=journals.front(), refresh=True)
 
     def handed_out(self, folder: RunFolder, summary: dict[str, Any], addresses: dict[int, str]) -> None:
+        """Show the agents' addresses, and how to start them on their hosts."""
         if self._json:
             print(json.dumps(summary | {"folder": str(folder.path), "addresses": addresses}, indent=1))
             return
-        rows = [(f"agents/{n}", address) for n, address in addresses.items()]
-        self._out.print(grid_of(rows))
-        self._out.print(
-            f"Copy each of these folders from {folder.path} to its host, and run `launch agent FOLDER` there.\n"
-            f"Then copy them back, and run `launch report {folder.path}`.",
-            soft_wrap=True,
-        )
+        self._out.print(grid_of((f"agents/{n}", address) for n, address in addresses.items()))
+        copy = f"Copy each of these folders from {folder.path} to its host, and run `launch agent FOLDER` there."
+        self._out.print(f"{copy}\nThen copy them back, and run `launch report {folder.path}`.", soft_wrap=True)
 
     def result(self, folder: Path, outputs: Outputs) -> None:
+        """Show a run's notes, its tables, and a closing line with its status."""
         summary = outputs.summary
         for note in summary["notes"]:
             self.warn(note)
         if self._json:
-            sys.stdout.write(json.dumps(summary, indent=1) + "\n")
+            print(json.dumps(summary, indent=1))
             return
         if not self._quiet:
-            for table in result_tables(outputs):
-                self._out.print(table)
-            if distrust := describe.distrust(summary):
-                self._out.print(distrust, soft_wrap=True)
-        pace = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
+            self.show(result_tables(outputs), describe.distrust(summary) or "")
+        speed = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
         colour = "bold green" if summary["status"] == "finished" else "bold yellow"
-        facts = f" on {summary['dataset']}{pace}. Run folder: {folder}"
+        facts = f" on {summary['dataset']}{speed}. Run folder: {folder}"
         self._out.print(Text.assemble((summary["status"], colour), facts), soft_wrap=True)
         if summary["status"] == "interrupted":
             self._out.print(f"To go on: launch resume {folder}", soft_wrap=True)

@@ -12,38 +12,42 @@ from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.theory.theorems import QUANTITIES
 
 MOST_ROWS = 20
+WORDS = ("metric", "figure", "role", "reasons", "comparison", "rule", "attack", "run", "name", "risks")
+"""The columns that are aligned left."""
 
 
 def result_tables(outputs: Outputs) -> Iterator[Table]:
+    """The last round's metrics, and the diagnostics and the faults if there are any."""
     summary = outputs.summary
     if summary["round"] is not None:
         if not outputs.plan.cooperates:
             own = [summary["agents"][n] for n in summary["covers"]]
-            rows = [[agent["id"], *(show(name, agent[name]) for name in OWN_METRICS)] for agent in own]
-            yield table_of("Each agent's own model", ["agent", *OWN_METRICS], rows, "agents.csv")
-        rows = [[name, show(name, summary[name])] for name in METRICS | VALIDATION if name in summary]
-        yield table_of("The average honest model", ["figure", f"round {summary['round']:,}"], rows)
+            rows = [{"agent": agent["id"]} | {name: show(name, agent[name]) for name in OWN_METRICS} for agent in own]
+            yield table_of("Each agent's own model", rows, "agents.csv")
+        names, last = [name for name in METRICS | VALIDATION if name in summary], f"round {summary['round']:,}"
+        rows = [{"metric": name, last: show(name, summary[name])} for name in names]
+        yield table_of("The average honest model", rows)
     if found := summary["diagnostics"]:
-        rows = [[symbol, show(name, found[name])] for name, (symbol, _) in QUANTITIES.items()]
-        rows += [[each["condition"], each["verdict"]] for each in found["conditions"]]
-        yield table_of("The theory, measured", ["figure", "value"], rows)
+        rows = [{"metric": symbol, "value": show(name, found[name])} for name, (symbol, _) in QUANTITIES.items()]
+        rows += [{"metric": each["condition"], "value": each["verdict"]} for each in found["conditions"]]
+        yield table_of("The theory, measured", rows)
     if faults := describe.faults(summary):
-        rows = [list(row.values()) for row in faults]
-        yield table_of("Messages that honest agents could not use", list(faults[0]), rows, "report.html")
+        yield table_of("Messages that honest agents could not use", faults, "report.html")
 
 
-def table_of(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], rest: str = "") -> Table:
+def table_of(title: str, rows: Sequence[dict[str, Any]], rest: str = "") -> Table:
+    """A table whose columns are the rows' keys. If it is cut short, its caption says that `rest` has the others."""
     caption = f"{len(rows) - MOST_ROWS} more in {rest}" if len(rows) > MOST_ROWS else None
     table = Table(title=f"\n{title}", caption=caption, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
-    for column in columns:
-        left = column in ("figure", "role", "reasons", "comparison", "rule", "attack", "run", "name", "risks")
-        table.add_column(column.replace("_", " "), justify="left" if left else "right", overflow="fold")
+    for column in rows[0]:
+        table.add_column(column.replace("_", " "), justify="left" if column in WORDS else "right", overflow="fold")
     for row in rows[:MOST_ROWS]:
-        table.add_row(*map(str, row))
+        table.add_row(*map(str, row.values()))
     return table
 
 
 def grid_of(rows: Iterable[tuple[str, str]]) -> Table:
+    """Labels and their values in two columns, without a header."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold")
     grid.add_column(overflow="fold")

@@ -16,7 +16,7 @@ grid:
            sign-flip, "sign-flip:scale=search", alie, "alie:scale=search",
            dissensus, "dissensus:scale=search", spectral, "spectral:scale=search"]
 seeds: 3
-# One radius per rule and β, judged by its worst attack, on held-out training data.
+# One radius per rule and β, scored by its worst attack, on held-out training data.
 tune:
   rule.tau: [0.03, 0.1, 0.3, 1]
   rule.gamma: [0.1, 0.3, 1]

@@ -15,6 +15,7 @@ from byzmesh.core import BadInput
 from byzmesh.core.files import replacing
 
 Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
 Progress = Callable[[str, int, int | None], None]
 
 
@@ -44,10 +45,12 @@ class Samples:
         return Samples(self.x[rows], self.y[rows])
 
     def class_counts(self, rows: Indices | slice, classes: int) -> list[int]:
+        """How many of these rows belong to each class."""
         counts: list[int] = np.bincount(self.y[rows], minlength=classes).tolist()
         return counts
 
     def save(self, folder: Path) -> None:
+        """Write x.npy and y.npy to a folder, for `mapped` to read."""
         folder.mkdir(parents=True, exist_ok=True)
         for name, array in (("y", self.y), ("x", self.x)):
             with replacing(folder / f"{name}.npy") as file:
@@ -84,6 +87,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A training set and a test set. The model sees (x − mean)/std, with uint8 features first divided by 255."""
+
     train: Samples
     test: Samples
     class_names: list[str]
@@ -94,6 +99,7 @@ class Dataset:
 
     @property
     def task(self) -> Task:
+        """The samples' shape, the number of classes and the scaling of the features."""
         unit = 255 if self.train.x.dtype == np.uint8 else 1
         shape = list(self.train.x.shape[1:])
         return Task(shape, len(self.class_names), 1 / (unit * self.std), -self.mean / self.std)
@@ -105,6 +111,7 @@ class Dataset:
         return replace(self, train=pool[order[: len(self.train)]], test=pool[order[len(self.train) :]])
 
     def fingerprint(self) -> str:
+        """A SHA-256 of the stored features and labels, by which a run recognizes its data."""
         digest = hashlib.sha256()
         for array in (self.train.x, self.train.y, self.test.x, self.test.y):
             digest.update(np.ascontiguousarray(array).data)

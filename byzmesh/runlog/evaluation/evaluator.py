@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from byzmesh.core import as_array, as_tensor
 from byzmesh.core.files import Arrays
-from byzmesh.data.dataset import Samples
+from byzmesh.data.dataset import Floats, Samples
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.modules.linear import Softmax
 from byzmesh.learning.tasks import classification
@@ -31,17 +30,18 @@ class Score:
 
     loss: float
     accuracy: float
-    class_loss: NDArray[np.float64]
+    class_loss: Floats
 
-    def under(self, mix: NDArray[np.float64]) -> float:
+    def under(self, mix: Floats) -> float:
         """The loss if the classes came in another mix. NaN if it needs a class that is not here."""
         return float(mix[mix > 0] @ self.class_loss[mix > 0])
 
 
 class Evaluator:
+    """Scores the honest models of one run, and their average, on its training shards and its test set."""
+
     def __init__(self, plan: Plan, samples: RunSamples, device: str, instruments: Instruments | None) -> None:
-        self._instruments = instruments
-        self._task, self._samples = plan.data.task, samples
+        self._task, self._samples, self._instruments = plan.data.task, samples, instruments
         self._mixes = class_mixes(plan)
         self._flat = FlatModel(plan.model, plan.data.task, plan.seed, device)
         self._flat.module.eval()
@@ -50,6 +50,7 @@ class Evaluator:
     @torch.no_grad()
     @np.errstate(all="ignore")
     def evaluate(self, k: int, covers: dict[int, int], snapshots: dict[int, Arrays]) -> Evaluation:
+        """The metrics of round k, from the honest agents' snapshots. `covers` has each snapshot's checksum."""
         models = {n: torch.from_numpy(snapshot["model"]) for n, snapshot in snapshots.items()}
         centre = average(list(models.values()))
         mix = np.mean([self._mixes[n] for n in models], axis=0)
@@ -88,8 +89,8 @@ class Evaluator:
     def _logits(self, models: Sequence[Tensor], samples: Samples) -> Iterator[Tensor]:
         """Samples × models × classes, a batch at a time."""
         module, device = self._flat.module, self._flat.vector.device
-        models = [model.to(device) for model in models]
-        wide = module.stacked(torch.stack(list(models))) if isinstance(module, Softmax) else None
+        on_device = [model.to(device) for model in models]
+        wide = module.stacked(torch.stack(on_device)) if isinstance(module, Softmax) else None
         for start in range(0, len(samples), BATCH):
             stored = samples.x[start : start + BATCH]
             x = self._batch[: len(stored)]
@@ -99,7 +100,7 @@ class Evaluator:
                 logits = as_array(x).reshape(len(x), -1) @ as_array(wide[0]).T + as_array(wide[1])
                 yield as_tensor(logits).view(len(x), len(models), -1).cpu()
             else:
-                yield torch.stack([self._forward(model, x) for model in models], dim=1).cpu()
+                yield torch.stack([self._forward(model, x) for model in on_device], dim=1).cpu()
 
     def _forward(self, model: Tensor, x: Tensor) -> Tensor:
         self._flat.vector.copy_(model)
@@ -108,6 +109,7 @@ class Evaluator:
 
 
 def average(models: Sequence[Tensor]) -> Tensor:
+    """The mean of flat models, summed in float64 and returned in float32."""
     total = torch.zeros_like(models[0], dtype=torch.float64)
     for model in models:
         total += model
@@ -115,13 +117,14 @@ def average(models: Sequence[Tensor]) -> Tensor:
 
 
 def model_sha256(models: Sequence[Tensor]) -> str:
+    """One hash over the bytes of all these models, in order."""
     digest = hashlib.sha256()
     for model in models:
         digest.update(model.numpy().data)
     return digest.hexdigest()
 
 
-def _metrics(shards: Sequence[Score], test: Score, mix: NDArray[np.float64]) -> dict[str, float]:
+def _metrics(shards: Sequence[Score], test: Score, mix: Floats) -> dict[str, float]:
     train_loss = _mean([score.loss for score in shards])
     return {
         "train_loss": train_loss,

@@ -1,4 +1,4 @@
-"""Turn snapshots into cached figures. Any number of readers may do so at any time, or be killed at it."""
+"""Turn snapshots into cached metrics. Any number of readers may do so at any time, or be killed at it."""
 
 import io
 import os
@@ -27,6 +27,8 @@ IDLE_FACTOR = 50
 
 
 class Gatherer:
+    """Evaluates the rounds of one run folder that have snapshots, and caches the metrics there."""
+
     def __init__(self, folder: RunFolder, data_dir: Path | None = None) -> None:
         self.folder, self.plan, self._data_dir = folder, folder.read_plan(), data_dir
         self.journals = Journals(folder, self.plan)
@@ -52,7 +54,7 @@ class Gatherer:
         return found
 
     def gather_all(self) -> None:
-        """Bring the figures and model.pt up to date: the newest first, in case time runs out."""
+        """Bring the metrics and model.pt up to date: the newest first, in case time runs out."""
         self.gather_newest()
         saved = self._save_model()
         while self.gather_newest():
@@ -128,10 +130,12 @@ class Gatherer:
 
 
 def gather(path: Path, data_dir: Path | None = None) -> None:
+    """Evaluate all that is left in a run folder, and write model.pt."""
     Gatherer(RunFolder(path), data_dir).gather_all()
 
 
 def assist(path: Path) -> None:
+    """Evaluate rounds beside another reader, so that it finishes sooner."""
     Gatherer(RunFolder(path)).gather_shuffled()
 
 

@@ -4,16 +4,5 @@ from byzmesh.runlog.records.agent_dir import AgentDir, Series
 from byzmesh.runlog.records.counters import Counters, count
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.journals import AgentStatus, Journals, parse
-from byzmesh.runlog.records.metrics import (
-    METRICS,
-    OWN_METRICS,
-    PER_ROUND_THEORY,
-    VALIDATION,
-    Evaluation,
-    Measurements,
-    Values,
-    cached,
-    finite,
-    show,
-)
+from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS, VALIDATION, Evaluation, cached, finite, show
 from byzmesh.runlog.records.plan import AgentPlan, Data, Edges, Plan, Rewiring

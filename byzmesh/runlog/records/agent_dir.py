@@ -28,13 +28,16 @@ class Series:
     suffix: str
 
     def at(self, k: int) -> Path:
+        """The path of round k's file, whether or not it exists."""
         return self.path / f"{k:07d}{self.suffix}"
 
     def rounds(self) -> list[int]:
+        """The rounds that have a file, in order."""
         stems = (file.stem for file in self.path.glob(f"*{self.suffix}"))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
 
     def drop_after(self, k: int) -> None:
+        """Delete the files of all rounds later than k."""
         for later in self.rounds():
             if later > k:
                 self.at(later).unlink(missing_ok=True)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import TypeVar
-
-Key = TypeVar("Key")
+from typing import Any
 
 
 @dataclass
 class Counters:
+    """One agent's totals since the start of the run. Its journal stores them under the key `tally`."""
+
     bytes_sent: int = 0
     tap_bytes_sent: int = 0
     bytes_received: int = 0
@@ -38,6 +38,7 @@ class Counters:
         self._rejected_in: dict[int, int] = {}
 
     def reject(self, sender: int, reason: str, k: int) -> None:
+        """Count a message refused in round k. `rejected` grows once per round, however many there are."""
         count(self.reasons.setdefault(sender, {}), reason)
         if self._rejected_in.get(sender) != k:
             self._rejected_in[sender] = k
@@ -58,5 +59,6 @@ class Counters:
                 count(self.distrusted, sender)
 
 
-def count(counter: dict[Key, int], key: Key) -> None:
+def count(counter: dict[Any, int], key: int | str) -> None:
+    """Add one to a key's count, which starts at 0."""
     counter[key] = counter.get(key, 0) + 1

@@ -15,6 +15,8 @@ from byzmesh.runlog.records.plan import Plan
 
 
 class RunFolder:
+    """The paths in a run folder, and access to the files that hold its plan and its shards."""
+
     def __init__(self, path: Path | str) -> None:
         self.path = path = user_path(path).absolute()
         self.experiment = path / "experiment.yaml"
@@ -43,29 +45,23 @@ class RunFolder:
 
     @property
     def contents(self) -> list[Path]:
-        return [
-            self.experiment,
-            self.plan,
-            self.shards,
-            self.start,
-            self.agents,
-            self.test_set,
-            self.plugins,
-            self.tensorboard,
-            self.gathered.path,
-            *self.outputs,
-        ]
+        """Every file and folder that a run may write at the top of its folder."""
+        files = [self.experiment, self.plan, self.shards, self.start]
+        return [*files, self.agents, self.test_set, self.plugins, self.tensorboard, self.gathered.path, *self.outputs]
 
     def agent_dir(self, agent: int) -> AgentDir:
+        """The folder of the agent with this id."""
         return AgentDir(self.agents / str(agent))
 
     def read_plan(self) -> Plan:
+        """Read plan.json, upgrading an older one, and make the run's stored plug-ins loadable."""
         if not self.plan.is_file():
             raise BadInput(f"{self.path} holds no run: it has no plan.json. Name the folder that a run wrote.")
         store.adopt(self.plugins)
         return read_record(self.plan, Plan, upgraded_plan)
 
     def write_shards(self, shards: list[Indices], held_out: Indices) -> None:
+        """Store each agent's indices into the training set, and those of the validation set."""
         named = {str(n): shard for n, shard in enumerate(shards)} | {"validation": held_out}
         write_arrays(self.shards, {name: indices.astype(np.uint32) for name, indices in named.items()})
 
@@ -75,6 +71,7 @@ class RunFolder:
         return [arrays[str(n)].astype(np.int64) for n in range(len(arrays) - 1)]
 
     def read_held_out(self) -> Indices:
+        """The validation set's indices into the training set."""
         return _arrays(self.shards)["validation"].astype(np.int64)
 
     def read_start(self) -> NDArray[np.float32] | None:

@@ -1,4 +1,4 @@
-"""Where every agent stands, by its journal. Each refresh reads only what is new."""
+"""Every agent's status, from its journal. Each refresh reads only what is new."""
 
 import json
 from dataclasses import dataclass, field
@@ -33,6 +33,7 @@ class AgentStatus:
     end: dict[str, Any] = field(default_factory=dict)
 
     def refresh(self) -> None:
+        """Apply the whole lines that the journal has gained since the last call."""
         try:
             if self.path.stat().st_size == self.offset:
                 return
@@ -48,7 +49,7 @@ class AgentStatus:
             self._apply(record)
 
     def state(self) -> str:
-        """Its own last word, or else `running`, `pending` (not started) or `died`."""
+        """The status that the agent ended with, or else `running`, `pending` (not started) or `died`."""
         if not self.end and is_locked(self.path):
             return "running"
         self.refresh()  # it may have ended between the last read and the look at its lock
@@ -78,6 +79,8 @@ class AgentStatus:
 
 
 class Journals:
+    """The status of each agent that takes part in a run. `honest` has the honest ones alone."""
+
     def __init__(self, folder: RunFolder, plan: Plan) -> None:
         self.plan = plan
         self.statuses = {n: AgentStatus(folder.agent_dir(n).journal) for n in plan.present}
@@ -86,10 +89,12 @@ class Journals:
         self.refresh()
 
     def refresh(self) -> None:
+        """Read what is new in every journal."""
         for status in self.statuses.values():
             status.refresh()
 
     def finished(self) -> list[AgentStatus]:
+        """The honest agents that ran to the last round."""
         return [status for status in self.honest.values() if status.end.get("status") == "finished"]
 
     def is_final(self, k: int) -> bool:
@@ -97,6 +102,7 @@ class Journals:
         return all(status.end or status.round > k or k in status.snapshots for status in self.honest.values())
 
     def front(self) -> int:
+        """The latest round that any honest agent has reached."""
         return max(status.round for status in self.honest.values())
 
     def evaluable(self) -> dict[int, dict[int, int]]:
@@ -109,9 +115,8 @@ class Journals:
             for n, status in self.honest.items():
                 for k, crc in status.snapshots.items():
                     self._rounds.setdefault(k, {})[n] = crc
-        rounds = self._rounds
         settled = self.plan.rounds if self.finished() else self.front() - self.plan.max_drift - 1
-        return {k: rounds[k] for k in sorted(rounds) if k <= settled or len(rounds[k]) == len(self.honest)}
+        return {k: crcs for k, crcs in sorted(self._rounds.items()) if k <= settled or len(crcs) == len(self.honest)}
 
 
 def parse(lines: bytes) -> list[dict[str, Any]]:

@@ -1,7 +1,8 @@
-"""The figures of one evaluated round, as they are cached in the run folder."""
+"""The metrics of one evaluated round, as they are cached in the run folder."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_record
@@ -25,6 +26,8 @@ VALIDATION = {
 PER_ROUND_THEORY = ("sigma2", "delta2", "rho", "optimization_error")
 OWN_METRICS = ("train_loss", "test_loss", "train_accuracy", "test_accuracy", "gap", "generalization_error")
 Values = dict[str, float | None]
+Facts = dict[str, Any]
+"""summary.json, or a part of it."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,20 @@ class Measurements:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """One round's metrics: those of the average honest model, and in `own` those of each honest agent's."""
+
     round: int
     covers: dict[int, int]
     """The honest agents whose snapshots went in, and each one's checksum."""
     average: Values
-    """The figures of the average model. None stands for what is not finite."""
+    """The metrics of the average model. None stands for what is not finite."""
     own: dict[int, Values]
     model_sha256: str
     theory: Measurements | None = None
 
 
 def cached(folder: RunFolder, k: int) -> Evaluation | None:
+    """The stored evaluation of round k, or None if there is no sound one."""
     try:
         return read_record(folder.gathered.at(k), Evaluation)
     except BadInput:  # missing or torn: it is derived, so it can be made again
@@ -55,6 +61,7 @@ def cached(folder: RunFolder, k: int) -> Evaluation | None:
 
 
 def show(name: str, value: float | None) -> str:
+    """A metric as users read it: an accuracy in percent, and n/a for a missing value."""
     if value is None:
         return "n/a"
     if name.endswith("accuracy"):
@@ -63,4 +70,5 @@ def show(name: str, value: float | None) -> str:
 
 
 def finite(metrics: dict[str, float]) -> Values:
+    """The metrics with None in place of NaN and infinity, which JSON cannot hold."""
     return {name: float(value) if math.isfinite(value) else None for name, value in metrics.items()}

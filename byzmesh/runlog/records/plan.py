@@ -1,7 +1,5 @@
 """The record of what was drawn for a run: plan.json."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -39,6 +37,7 @@ class AgentPlan:
 
     @property
     def samples(self) -> int:
+        """The size of its shard."""
         return sum(self.class_counts)
 
 
@@ -62,6 +61,8 @@ class Data:
 
 @dataclass(frozen=True)
 class Rewiring:
+    """The graphs of a run whose graph changes every so many rounds."""
+
     every: int
     family: Choice | None
     """None for a graph from a file."""
@@ -70,6 +71,7 @@ class Rewiring:
 
     @property
     def every_edge(self) -> Edges:
+        """The edges that are in any of the graphs."""
         return sorted({edge for edges in self.graphs for edge in edges})
 
 
@@ -102,35 +104,42 @@ class Plan:
     codes: list[str] = field(default_factory=list)
     """The code of every plug-in, as it is named in the run's plugins folder."""
 
-    def with_settings(self, **changes: Any) -> Plan:
+    def with_settings(self, **changes: Any) -> "Plan":
         """A copy in which these settings differ. Nothing is checked, or drawn again."""
         return replace(self, settings=self.settings.model_copy(update=changes))
 
     def edges_at(self, k: int) -> Edges:
+        """The edges of the graph in round k."""
         return self.rewiring.graphs[max(0, k) // self.rewiring.every] if self.rewiring else self.edges
 
     @cached_property
     def every_edge(self) -> Edges:
+        """The edges that exist in any round."""
         return self.rewiring.every_edge if self.rewiring else self.edges
 
     @cached_property
     def honest(self) -> list[int]:
+        """The honest agents' ids, in order."""
         return [agent.id for agent in self.agents if agent.role == "honest"]
 
     @cached_property
     def byzantine(self) -> list[int]:
+        """The Byzantine agents' ids, absent ones included."""
         return [agent.id for agent in self.agents if agent.role == "byzantine"]
 
     @cached_property
     def present(self) -> list[int]:
+        """The ids of the agents that are started."""
         return [agent.id for agent in self.agents if agent.present]
 
     @property
     def rounds(self) -> int:
+        """The number of rounds that the run is to last."""
         return self.settings.rounds
 
     @property
     def seed(self) -> int:
+        """The seed from which all of the run's random streams follow."""
         return self.settings.seed
 
     @property
@@ -140,4 +149,5 @@ class Plan:
 
     @property
     def cooperates(self) -> bool:
+        """False under the rule `none`, where every agent trains alone."""
         return self.settings.rule != "none"

@@ -16,6 +16,8 @@ from byzmesh.runlog.records.plan import Plan
 
 @dataclass(frozen=True)
 class RunSamples:
+    """What a run is evaluated on: the test set, each honest agent's shard and the validation set."""
+
     test: Samples
     shards: dict[int, Samples]
     validation: Samples
@@ -41,12 +43,12 @@ def _all_samples(folder: RunFolder, plan: Plan, data_dir: Path | None) -> RunSam
         return RunSamples(Samples.mapped(folder.test_set), shards, Samples.mapped(folder.validation_set))
     except (OSError, ValueError, EOFError):
         dataset, indices = reload_dataset(plan, data_dir), folder.read_shards()
-        return RunSamples(
-            dataset.test, {n: dataset.train[indices[n]] for n in plan.honest}, dataset.train[folder.read_held_out()]
-        )
+        shards = {n: dataset.train[indices[n]] for n in plan.honest}
+        return RunSamples(dataset.test, shards, dataset.train[folder.read_held_out()])
 
 
 def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
+    """Load a run's data set again, and refuse it if its fingerprint has changed."""
     data, choice = plan.data, plan.data.choice
     recorded = data.folder if data.folder and Path(data.folder).is_dir() else None
     named = data_dir or recorded or os.environ.get("BYZMESH_DATA")
@@ -55,8 +57,6 @@ def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
         choice = replace(choice, name=str(data_dir / Path(choice.name).name))
     dataset = load_dataset(choice, Source(folder, wanted=data.wanted), data.split, plan.seed)
     if dataset.fingerprint() != data.fingerprint:
-        raise BadInput(
-            f"{choice.name} is no longer the data that this run was trained on. "
-            "Name a folder that holds the original with --data-dir."
-        )
+        advice = "Name a folder that holds the original with --data-dir."
+        raise BadInput(f"{choice.name} is no longer the data that this run was trained on. {advice}")
     return dataset

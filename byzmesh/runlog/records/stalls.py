@@ -13,21 +13,21 @@ class StallDetector:
 
     def __init__(self, journals: Journals) -> None:
         self._journals = journals
-        self._watch = Stopwatch(longest_tick=1.0)
+        self._stopwatch = Stopwatch(longest_tick=1.0)
         self._touched, self._grown = _Change(), _Change()
 
     def overdue(self, open_agents: list[int]) -> bool:
         """Whether all of these agents have stopped for good. Call it every second or so."""
-        now, settings = self._watch.tick(), self._journals.plan.settings
+        now, settings = self._stopwatch.tick(), self._journals.plan.settings
         statuses = [self._journals.statuses[n] for n in open_agents]
         untouched = self._touched.since([_modified(status.path) for status in statuses], now)
         unwritten = self._grown.since([status.offset for status in statuses], now)
         if not (finished := self._journals.finished()):
             return untouched > max(STALE_SECONDS, settings.start_timeout)
         # Others have finished, so these are stragglers: stopped, or alive and stuck.
-        patience = max(float(status.end.get("patience", 0)) for status in finished)
+        longest_wait = max(float(status.end.get("patience", 0)) for status in finished)
         stale = max(STALE_SECONDS, 2 * (settings.round_timeout or 0))
-        return untouched > stale or unwritten > stale + 2 * patience
+        return untouched > stale or unwritten > stale + 2 * longest_wait
 
 
 class _Change:

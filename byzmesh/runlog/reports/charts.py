@@ -1,4 +1,7 @@
-"""The report's pictures, as SVG. Colours are Okabe and Ito's, and never the only cue."""
+"""The look that all charts share, and the run report's curves.
+
+Draw inside `styled()`. Colours are Okabe and Ito's, and never the only cue.
+"""
 
 import base64
 import io
@@ -13,7 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from byzmesh.data.dataset import Floats
 from byzmesh.runlog.records import Plan
+from byzmesh.runlog.results.stats import Row, grouped
 
 BLUE, RED, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#9AA0A6"
 LINES = ((BLUE, "-"), (RED, "--"), (GREEN, ":"))
@@ -28,19 +33,21 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 SYMBOLS = {"sigma2": "σ²", "delta2": "δ²", "rho": "contraction ρ"}
-Rows = Sequence[dict[str, Any]]
+ERRORS = ("loss", "consensus_error", "optimization_error", "sigma2")
+LARGEST = 1e300
+"""Beyond this, matplotlib overflows when it places the ticks."""
 
 
 @contextmanager
-def quiet_fonts() -> Iterator[None]:
-    """A glyph that matplotlib lacks does not matter: the browser draws the text, with its own fonts."""
-    with warnings.catch_warnings():
+def styled() -> Iterator[None]:
+    """Draw in the reports' style. A glyph that matplotlib lacks does not matter, since the browser draws the text."""
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         yield
 
 
-@matplotlib.rc_context(STYLE)
 def class_mix(plan: Plan) -> str:
+    """A heat map of each class's share of each agent's shard."""
     counts = np.array([agent.class_counts for agent in plan.agents])
     figure = Figure(figsize=(5.2, 4.2))
     axes = figure.add_axes((0.2, 0.19, 0.7, 0.78))
@@ -59,8 +66,8 @@ def class_mix(plan: Plan) -> str:
     return as_url(figure)
 
 
-@matplotlib.rc_context(STYLE)
-def curves(rows: Rows, names: Sequence[str]) -> str:
+def curves(rows: Sequence[Row], names: Sequence[str]) -> str:
+    """Up to three metrics over the rounds, on an axis that suits the first."""
     figure, axes = _axes(names[0], [row[name] for row in rows for name in names])
     for name, (colour, style) in zip(names, LINES, strict=False):
         _line(axes, rows, name, color=colour, linestyle=style, label=SYMBOLS.get(name, name.replace("_", " ")))
@@ -68,45 +75,60 @@ def curves(rows: Rows, names: Sequence[str]) -> str:
     return as_url(figure)
 
 
-@matplotlib.rc_context(STYLE)
-def own_curves(rows: Rows, name: str) -> str:
+def own_curves(rows: Sequence[Row], name: str) -> str:
     """One thin line per honest agent."""
     figure, axes = _axes(name, [row[name] for row in rows])
-    by_agent: dict[int, list[dict[str, Any]]] = {}
-    for row in rows:
-        by_agent.setdefault(row["agent"], []).append(row)
-    for own in by_agent.values():
+    for own in grouped(rows, ["agent"]).values():
         _line(axes, own, name, color=BLUE, linewidth=1, alpha=0.6)
     axes.set_title(f"each agent's own {name.replace('_', ' ')}", size=9)
     return as_url(figure)
 
 
-def _axes(name: str, values: Sequence[float | None]) -> tuple[Figure, Axes]:
+def logged_curve(rows: Sequence[Row], name: str) -> str:
+    """A column from `log`, through the rounds that have a value. Its name implies no unit, so the axis is plain."""
+    figure, axes = _axes()
+    _line(axes, [row for row in rows if row[name] is not None and abs(row[name]) < LARGEST], name, color=BLUE)
+    axes.set_title(name, size=9)
+    return as_url(figure)
+
+
+def _axes(name: str = "", values: Sequence[float | None] = ()) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(5.2, 3.1))
-    axes = figure.add_axes((0.13, 0.16, 0.83, 0.72), xlabel="round")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-    axes.grid(alpha=0.25)
-    if name.endswith(("accuracy", "distrusted")):
-        axes.yaxis.set_major_formatter(percent)
-    elif name.endswith(("loss", "consensus_error", "optimization_error", "sigma2")):
-        widen(axes, values)
+    axes = figure.add_axes((0.13, 0.16, 0.83, 0.72))
+    round_axis(axes, 5)
+    metric_axis(axes, name, values)
     return figure, axes
 
 
-def widen(axes: Axes, values: Sequence[float | None]) -> None:
-    """Take a log scale if the values span more than two powers of ten."""
-    if (positive := [value for value in values if value and value > 0]) and max(positive) > 100 * min(positive):
+def round_axis(axes: Axes, ticks: int) -> None:
+    """Make the x axis one of rounds, cut into at most so many intervals."""
+    axes.set_xlabel("round")
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
+
+
+def metric_axis(axes: Axes, name: str, values: Sequence[float | None] = ()) -> None:
+    """Suit the y axis to a metric: percent for a share, a log scale for errors that span over two powers of ten."""
+    axes.grid(alpha=0.25)
+    positive = [value for value in values if value and value > 0]
+    if name.endswith(("accuracy", "distrusted")):
+        axes.yaxis.set_major_formatter(percent)
+    elif name.endswith(ERRORS) and positive and max(positive) > 100 * min(positive):
         axes.set_yscale("log", nonpositive="mask")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
 
 
-def _line(axes: Axes, rows: Rows, name: str, **style: Any) -> None:
-    values = np.array([row[name] for row in rows], dtype=float)
-    axes.plot([row["round"] for row in rows], values, marker="o" if len(rows) < 4 else "", **style)
+def _line(axes: Axes, rows: Sequence[Row], name: str, **style: Any) -> None:
+    axes.plot(column(rows, "round"), column(rows, name), marker="o" if len(rows) < 4 else "", **style)
+
+
+def column(rows: Sequence[Row], name: str) -> Floats:
+    """One column of the rows, with NaN for a missing value."""
+    return np.array([row[name] for row in rows], dtype=float)
 
 
 def percent(value: float, position: float | None = None) -> str:
+    """A tick's label for a share: 0.25 becomes 25%."""
     return f"{round(100 * value, 6):g}%"
 
 

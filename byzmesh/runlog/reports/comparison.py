@@ -6,14 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from byzmesh.core.settings import Settings
 from byzmesh.runlog.records import METRICS, show
 from byzmesh.runlog.reports import study_charts
-from byzmesh.runlog.reports.charts import STYLE, as_url, percent, quiet_fonts, widen
+from byzmesh.runlog.reports.charts import as_url, column, metric_axis, round_axis, styled
 from byzmesh.runlog.reports.study_page import Part, page
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.results.stats import Row, plain
@@ -23,6 +21,8 @@ CURVES = [name for name in METRICS if name != "label_shift"]
 
 
 class Comparison:
+    """Several runs, named by their paths, with the settings in which they differ and notes on what is unfair."""
+
     def __init__(self, runs: Mapping[Path, Outputs]) -> None:
         root = os.path.commonpath(list(runs))
         self.runs = {os.path.relpath(path, root): outputs for path, outputs in runs.items()}
@@ -30,38 +30,34 @@ class Comparison:
         self._settings = {name: run.plan.settings.model_dump(mode="json") for name, run in self.runs.items()}
         values = {key: [each[key] for each in self._settings.values()] for key in Settings.model_fields}
         self.differing = [key for key in values if key != "data_dir" and len(set(map(json.dumps, values[key]))) > 1]
-        self._given = [
-            key
-            for key in self.differing
-            if key == "rule"
-            or any(value and key not in plan.derived for value, plan in zip(values[key], plans, strict=True))
-        ]
-        self.notes = [
-            f"{name} is {status}." for name, run in self.runs.items() if (status := run.summary["status"]) != "finished"
-        ]
+        stored = zip(plans, self._settings.values(), strict=True)
+        given = {key for plan, each in stored for key in each if each[key] and key not in plan.derived}
+        self._given = [key for key in self.differing if key == "rule" or key in given]
+        statuses = {name: run.summary["status"] for name, run in self.runs.items()}
+        self.notes = [f"{name} is {status}." for name, status in statuses.items() if status != "finished"]
         if len({plan.data.fingerprint for plan in plans}) > 1:
             self.notes.append("These runs were not tested on the same data.")
         if len({run.summary["round"] for run in runs.values()}) > 1:
             self.notes.append("These runs end at different rounds.")
 
     def table(self, names: Sequence[str]) -> list[Row]:
+        """A row per run, with these metrics at its last evaluated round."""
         return [
             {"run": self._label(name), "round": run.summary["round"]}
             | {key: show(key, run.summary[key]) for key in names}
             for name, run in self.runs.items()
         ]
 
+    @styled()
     def page(self) -> str:
+        """The comparison as HTML: curves, final metrics and the settings that differ."""
         settings = [
             {"setting": key} | {name: _text(each[key]) for name, each in self._settings.items()}
             for key in self.differing
         ]
-        with matplotlib.rc_context(STYLE), quiet_fonts():
-            picture = as_url(self._curves())
+        caption = "The average honest model. Local accuracy is the mean over the agents' own models."
         parts = [
-            Part(
-                "Curves", "The average honest model. Local accuracy is the mean over the agents' own models.", picture
-            ),
+            Part("Curves", caption, as_url(self._curves())),
             Part("Last evaluated round", "One seed each: for intervals, use a sweep.", rows=self.table(CURVES)),
             Part("What differs", "All other settings are equal." if settings else "No setting does.", rows=settings),
         ]
@@ -75,18 +71,12 @@ class Comparison:
         figure = Figure(figsize=(11, 5.6 + 0.1 * len(self.runs)), layout="constrained")
         for key, axes in zip(CURVES, figure.subplots(2, len(CURVES) // 2).flat, strict=True):
             for (name, run), style in zip(self.runs.items(), study_charts.styles(list(self.runs)), strict=True):
-                values = [float("nan") if row[key] is None else row[key] for row in run.metrics]
-                style["marker"] *= len(values) < 4
+                style["marker"] *= len(rows := run.metrics) < 4
                 # matplotlib leaves a label that starts with _ out of the legend.
-                axes.plot([row["round"] for row in run.metrics], values, label=f" {self._label(name)}", **style)
-            axes.set(title=key.replace("_", " "), xlabel="round")
-            axes.title.set_size(10)
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
-            axes.grid(alpha=0.25)
-            if key.endswith("accuracy"):
-                axes.yaxis.set_major_formatter(percent)
-            elif key.endswith(("loss", "consensus_error")):
-                widen(axes, [row[key] for run in self.runs.values() for row in run.metrics])
+                axes.plot(column(rows, "round"), column(rows, key), label=f" {self._label(name)}", **style)
+            axes.set_title(key.replace("_", " "), size=10)
+            round_axis(axes, 4)
+            metric_axis(axes, key, [row[key] for run in self.runs.values() for row in run.metrics])
         study_charts.finish(figure)
         return figure
 

@@ -2,42 +2,39 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any
 
-import matplotlib
 import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
-from numpy.typing import NDArray
+from matplotlib.ticker import FuncFormatter
 
 from byzmesh.core.graphs import graph_of
+from byzmesh.data.dataset import Floats
 from byzmesh.runlog.records import Edges, Plan
-from byzmesh.runlog.reports.charts import BLUE, GREY, RED, STYLE, as_url, curves, percent
-from byzmesh.runlog.results.stats import grouped
-from byzmesh.runlog.results.trust import Row, share
+from byzmesh.runlog.reports.charts import BLUE, GREY, RED, as_url, curves, percent, round_axis, styled
+from byzmesh.runlog.results.stats import Row, grouped
+from byzmesh.runlog.results.trust import share
 
 LABELLED = 40
-MOST_SPRUNG = 200
+MOST_FOR_SPRINGS = 200
 DISTRUST = LinearSegmentedColormap.from_list("distrust", ["#C9CED4", "#E69F00", "#6A1B00"])
-Spots = NDArray[np.float64]
 
 
-@matplotlib.rc_context(STYLE)
+@styled()
 def graph(count: int, edges: Edges, byzantine: Collection[int], at_risk: Collection[int] = ()) -> Figure:
+    """The graph of `count` agents, with the Byzantine ones as squares and those `at_risk` ringed."""
     figure, axes, spots = _canvas(count, edges)
     thin = min(1.0, math.sqrt(60 / max(1, len(edges))))
     for hostile, colour, style in ((False, GREY, "-"), (True, RED, "--")):
         lines = [spots[list(edge)] for edge in edges if (edge[0] in byzantine or edge[1] in byzantine) == hostile]
         axes.add_collection(LineCollection(lines, colors=colour, linestyles=style, linewidths=thin, zorder=1))
-    _agents(figure, axes, spots, byzantine, at_risk)
+    _agents(axes, spots, byzantine, at_risk)
     return figure
 
 
-@matplotlib.rc_context(STYLE)
 def trust_graph(plan: Plan, rows: Sequence[Row]) -> str:
     """The half of an edge that touches an agent shows how that agent treated the other."""
     figure, axes, spots = _canvas(len(plan.agents), plan.every_edge)
@@ -50,23 +47,23 @@ def trust_graph(plan: Plan, rows: Sequence[Row]) -> str:
     axes.add_collection(lines)
     theirs = [((spots[n] + spots[m]) / 2, spots[m]) for n, m in links if plan.agents[m].attack]
     axes.add_collection(LineCollection(theirs, colors=RED, linestyles=":", linewidths=widths.min() * 1.5, zorder=1))
-    _agents(figure, axes, spots, plan.byzantine)
+    _agents(axes, spots, plan.byzantine)
     figure.colorbar(lines, figure.add_axes((0.87, 0.2, 0.025, 0.7)), format=FuncFormatter(percent))
     return as_url(figure)
 
 
-@matplotlib.rc_context(STYLE)
 def trust_map(plan: Plan, rows: Sequence[Row]) -> str:
+    """A heat map of how often each sender was distrusted, over the rounds."""
     ends = sorted({row["round"] for row in rows})
     places, table = {k: place for place, k in enumerate(ends)}, np.full((len(plan.agents), len(ends)), np.nan)
     for (m, k), some in grouped(rows, ["neighbour", "round"]).items():
         table[m, places[k]] = share(some)
     figure = Figure(figsize=(5.2, 4.2))
-    axes = figure.add_axes((0.14, 0.14, 0.76, 0.83), xlabel="round", ylabel="sender")
+    axes = figure.add_axes((0.14, 0.14, 0.76, 0.83), ylabel="sender")
     sides = np.arange(len(table) + 1) - 0.5
     cells = axes.pcolormesh([0, *ends], sides, table, cmap=DISTRUST, vmin=0, vmax=1, rasterized=table.size > 500)
     axes.invert_yaxis()
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    round_axis(axes, 5)
     if len(table) <= 25:
         axes.set_yticks(range(len(table)), [f"{'■ ' * (agent.role == 'byzantine')}{agent.id}" for agent in plan.agents])
     figure.colorbar(cells, format=FuncFormatter(percent), fraction=0.06)
@@ -74,43 +71,41 @@ def trust_map(plan: Plan, rows: Sequence[Row]) -> str:
 
 
 def trust_curves(rows: Sequence[Row]) -> str:
-    points: dict[int, dict[str, Any]] = {}
+    """The shares of honest and of Byzantine messages that were distrusted, over the rounds."""
+    points: dict[int, Row] = {}
     for (k, role), some in grouped(rows, ["round", "role"]).items():
         points.setdefault(k, {"round": k, "honest_distrusted": None, "byzantine_distrusted": None})
         points[k][f"{role}_distrusted"] = share(some)
     return curves(list(points.values()), ["honest_distrusted", "byzantine_distrusted"])
 
 
-def _canvas(count: int, edges: Edges) -> tuple[Figure, Axes, Spots]:
+def _canvas(count: int, edges: Edges) -> tuple[Figure, Axes, Floats]:
     figure = Figure(figsize=(5.2, 4.2))
     axes = figure.add_axes((0, 0.08, 0.95, 0.92), aspect="equal", xlim=(-1.15, 1.15), ylim=(-1.15, 1.15))
     axes.set_axis_off()
     return figure, axes, _layout(count, edges)
 
 
-def _layout(count: int, edges: Edges) -> Spots:
+def _layout(count: int, edges: Edges) -> Floats:
     """A sparse graph shows its shape. Any other lies on a circle in id order, which makes two easy to compare."""
     angles = 2 * math.pi * np.arange(count) / count
     spots = np.column_stack([np.sin(angles), np.cos(angles)])
     shape = graph_of(count, edges)
-    if 3 < count <= MOST_SPRUNG and nx.density(shape) < 0.4 and nx.is_connected(shape):
+    if 3 < count <= MOST_FOR_SPRINGS and nx.density(shape) < 0.4 and nx.is_connected(shape):
         sprung = nx.kamada_kawai_layout(shape, pos=dict(enumerate(spots)))
         return np.array([sprung[n] for n in range(count)])
     return spots
 
 
-def _agents(
-    figure: Figure, axes: Axes, spots: Spots, byzantine: Collection[int], at_risk: Collection[int] = ()
-) -> None:
+def _agents(axes: Axes, spots: Floats, byzantine: Collection[int], at_risk: Collection[int] = ()) -> None:
     count = len(spots)
     size, honest = min(480.0, (220 / count**0.8) ** 2 / 2 + 4), [n for n in range(count) if n not in byzantine]
     for ids, colour, marker, name in ((honest, BLUE, "o", "honest"), (list(byzantine), RED, "s", "Byzantine")):
         if ids:
             axes.scatter(spots[ids, 0], spots[ids, 1], s=size, c=colour, marker=marker, label=name, zorder=2)
     if ids := list(at_risk):
-        axes.scatter(
-            spots[ids, 0], spots[ids, 1], s=1.7 * size, c="none", edgecolors="black", label="at risk", zorder=2
-        )
+        x, y = spots[ids].T
+        axes.scatter(x, y, s=1.7 * size, c="none", edgecolors="black", label="at risk", zorder=2)
     for n, (x, y) in enumerate(spots if count <= LABELLED else ()):
         axes.text(x, y, str(n), color="white", ha="center", va="center_baseline", size=min(11, 0.7 * size**0.5))
-    figure.legend(loc="lower center", ncols=3, markerscale=math.sqrt(70 / size))
+    axes.figure.legend(loc="lower center", ncols=3, markerscale=math.sqrt(70 / size))

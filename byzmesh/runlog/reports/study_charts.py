@@ -1,4 +1,4 @@
-"""Charts of means over seeds. Call them inside `matplotlib.rc_context(runlog.charts.STYLE)`."""
+"""Charts of means over seeds. Call them inside `charts.styled()`."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -8,44 +8,41 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from byzmesh.runlog.reports.charts import percent
+from byzmesh.runlog.reports.charts import metric_axis, round_axis
 from byzmesh.runlog.results.stats import Estimate, Row, grouped, over_seeds, plain
 
 SHOWN = ("gap", "generalization_error", "test_loss", "test_accuracy")
 """A gap never stands without its loss and accuracy: an attack can shrink it by stopping the learning."""
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES, MARKERS = ("-", "--", "-.", ":"), "osD^vP"
+REFERENCE_LINES = (("0.1", "--"), ("0.45", ":"))
 Series = Mapping[str, Sequence[Row]]
 
 
 def panels(titles: Sequence[str], extra_height: float = 0.0) -> tuple[Figure, Any]:
-    """A row of the four figures for each title."""
+    """A figure with a row of panels, one per metric in `SHOWN`, for each title."""
     figure = Figure(figsize=(11, 2.5 * len(titles) + 0.45 + extra_height), layout="constrained")
     grid = figure.subplots(len(titles), len(SHOWN), squeeze=False)
     for title, row in zip(titles, grid, strict=True):
         row[0].set_ylabel(title, weight="bold", wrap=True)
         for name, axes in zip(SHOWN, row, strict=True):
             axes.set_title(name.replace("_", " "), size=10)
-            axes.grid(alpha=0.25)
-            if name.endswith("accuracy"):
-                axes.yaxis.set_major_formatter(percent)
+            metric_axis(axes, name)
     return figure, grid
 
 
 def finish(figure: Figure) -> None:
     """Add one legend for all panels, and cut off what wide intervals drew outside the possible values."""
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         low, high = axes.get_ylim()
         if axes.get_title().endswith(("accuracy", "loss")) and axes.get_yscale() == "linear":
             axes.set_ylim(max(low, 0), min(high, 1) if axes.get_title().endswith("accuracy") else high)
-    entries = {
-        text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
+        entries |= {text: handle for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
     if entries:
         columns = max(1, min(len(entries), 110 // (max(map(len, entries)) + 8)))
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
 
 
 def draw_curves(row: Sequence[Axes], series: Series, order: Sequence[str] = ()) -> None:
@@ -53,31 +50,24 @@ def draw_curves(row: Sequence[Axes], series: Series, order: Sequence[str] = ()) 
     for name, axes in zip(SHOWN, row, strict=True):
         for (text, rows), style in zip(series.items(), styles(series, order), strict=True):
             points = {k: over_seeds(some, name) for (k,), some in sorted(grouped(rows, ["round"]).items())}
-            band(axes, points, label=text, color=style["color"], linestyle=style["linestyle"])
-        axes.set_xlabel("round")
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
-
-
-def band(axes: Axes, points: Mapping[int, Estimate], **style: Any) -> None:
-    axes.plot(list(points), [each.mean for each in points.values()], **style)
-    lows, highs = [each.low for each in points.values()], [each.high for each in points.values()]
-    axes.fill_between(list(points), lows, highs, color=style["color"], alpha=0.15, linewidth=0)
+            del style["marker"]
+            lows, highs = [each.low for each in points.values()], [each.high for each in points.values()]
+            axes.plot(list(points), [each.mean for each in points.values()], label=text, **style)
+            axes.fill_between(list(points), lows, highs, color=style["color"], alpha=0.15, linewidth=0)
+        round_axis(axes, 4)
 
 
 def draw_points(row: Sequence[Axes], series: Series, key: str, joined: bool, references: Series | None = None) -> None:
-    """Final figures against the values of `key`, with error bars. References are level lines with bands."""
+    """Final metrics against the values of `key`, with error bars. References are level lines with bands."""
     values = list(dict.fromkeys(each[key] for rows in series.values() for each in rows))
     for name, axes in zip(SHOWN, row, strict=True):
         for position, ((text, rows), style) in enumerate(zip(series.items(), styles(series), strict=True)):
             points = {values.index(value): over_seeds(some, name) for (value,), some in grouped(rows, [key]).items()}
             x = np.array(list(points)) + (0.07 if joined else 0.18) * (position - (len(series) - 1) / 2)
             style |= {"markersize": 4.5, "linewidth": 1.2} | ({} if joined else {"linestyle": ""})
-            axes.errorbar(
-                x, [p.mean for p in points.values()], [p.margin for p in points.values()], label=text, **style
-            )
-        for (text, rows), (colour, dash) in zip(
-            (references or {}).items(), (("0.1", "--"), ("0.45", ":")), strict=False
-        ):
+            means, margins = [each.mean for each in points.values()], [each.margin for each in points.values()]
+            axes.errorbar(x, means, margins, label=text, **style)
+        for (text, rows), (colour, dash) in zip((references or {}).items(), REFERENCE_LINES, strict=False):
             if not math.isnan((level := over_seeds(rows, name)).mean):
                 axes.axhline(level.mean, color=colour, linestyle=dash, linewidth=1.3, label=text)
                 axes.axhspan(level.low, level.high, color=colour, alpha=0.1, linewidth=0)
@@ -102,17 +92,8 @@ def heat_map(rows: Sequence[Row], name: str = "test_accuracy") -> Figure:
         text = "" if each is None else "diverged" if math.isnan(mean) else f"{mean:.1%}"
         text += f"\n± {each.margin:.1%}" if each and not math.isnan(each.margin) else ""
         text = text.replace("%", "").replace("diverged", "div.") if crowded else text
-        weight = "bold" if j == len(attacks) else "normal"
-        axes.text(
-            j,
-            i,
-            text,
-            ha="center",
-            va="center",
-            size=9 - 1.5 * crowded,
-            weight=weight,
-            color="white" if mean < 0.55 else "black",
-        )
+        weight, colour = "bold" if j == len(attacks) else "normal", "white" if mean < 0.55 else "black"
+        axes.text(j, i, text, ha="center", va="center", size=9 - 1.5 * crowded, weight=weight, color=colour)
     axes.axvline(len(attacks) - 0.5, color="white", linewidth=5)
     names = [*(attack or "no attack" for attack in attacks), "worst case"]
     tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded or max(map(len, names)) > 14 else {}
@@ -123,5 +104,6 @@ def heat_map(rows: Sequence[Row], name: str = "test_accuracy") -> Figure:
 
 
 def styles(series: Collection[str], order: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """A colour, a dash and a marker for each series, by its place in `order` if that is given."""
     looks = dict(zip(order or series, zip(cycle(COLOURS), cycle(DASHES), cycle(MARKERS)), strict=False))
     return [dict(zip(("color", "linestyle", "marker"), looks[text], strict=True)) for text in series]

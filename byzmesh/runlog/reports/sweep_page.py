@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-import matplotlib
-
 from byzmesh.runlog.reports import study_charts
-from byzmesh.runlog.reports.charts import STYLE, as_url
+from byzmesh.runlog.reports.charts import as_url, styled
 from byzmesh.runlog.reports.study_page import Part
 from byzmesh.runlog.results.stats import Row, grouped, label, over_seeds, plain
 
@@ -14,25 +12,24 @@ MOST_LINES = 7
 
 
 def final_table(results: Sequence[Row], axes: Sequence[str]) -> list[Row]:
+    """A row per combination of the swept settings, with each metric's mean and interval over the seeds."""
     return [
-        {
-            **dict(zip(axes, map(plain, point), strict=True)),
-            "seeds": len(rows),
-            **{name: over_seeds(rows, name).text(name) for name in study_charts.SHOWN},
-        }
+        dict(zip(axes, map(plain, point), strict=True))
+        | {"seeds": len(rows), **{name: over_seeds(rows, name).text(name) for name in study_charts.SHOWN}}
         for point, rows in grouped(results, axes).items()
     ]
 
 
+@styled()
 def parts(results: Sequence[Row], curves: Sequence[Row], axes: Sequence[str], tuned: Sequence[str]) -> list[Part]:
+    """The sections of a sweep's page: heat maps of rules against attacks, the final metrics, and curves."""
     caption = (
         "The average honest model at the last round: the mean over seeds, and its 95% interval. Under the rule none, "
         "the mean of the agents' own models. n/a marks a setting in which a seed diverged."
     )
-    table = Part("Final figures", caption, rows=final_table(results, [*axes, *tuned]))
-    with matplotlib.rc_context(STYLE):
-        has_curves = len({row["round"] for row in curves}) > 2
-        return [*_heat_maps(results, axes), table, *(_curves(curves, axes) if has_curves else ())]
+    table = Part("Final metrics", caption, rows=final_table(results, [*axes, *tuned]))
+    has_curves = len({row["round"] for row in curves}) > 2
+    return [*_heat_maps(results, axes), table, *(_curves(curves, axes) if has_curves else ())]
 
 
 def _heat_maps(results: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:
@@ -54,13 +51,10 @@ def _curves(curves: Sequence[Row], axes: Sequence[str]) -> Iterator[Part]:
     order = [label(lines, point) for point in grouped(curves, lines)]
     figure, grid = study_charts.panels([label(axes[:split], point) for point, _ in facets[:MOST_CHARTS]])
     for row, (_, rows) in zip(grid, facets, strict=False):
-        study_charts.draw_curves(
-            row, {label(lines, point): some for point, some in grouped(rows, lines).items()}, order
-        )
+        series = {label(lines, point): some for point, some in grouped(rows, lines).items()}
+        study_charts.draw_curves(row, series, order)
     study_charts.finish(figure)
-    caption = (
-        "Means over seeds, with 95% intervals as bands. The gap is test loss minus train loss; the generalization "
-    )
-    caption += "error is the same, with the test classes weighted as the honest agents hold them."
+    caption = "Means over seeds, with 95% intervals as bands. The gap is test loss minus train loss; the "
+    caption += "generalization error is the same, with the test classes weighted as the honest agents hold them."
     caption += f" The first {MOST_CHARTS} of {len(facets)} rows: curves.csv has all." * (len(facets) > MOST_CHARTS)
     yield Part("Curves", caption, as_url(figure))

@@ -12,6 +12,7 @@ LOCK_SECONDS = 10
 
 
 def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
+    """Derive a run's outputs from its records as they are now, write them to its folder, and return them."""
     # One writer at a time, so that a reader who saw the run unfinished cannot have the last word.
     with folder.plan.open("rb") as guard:
         lock(guard.fileno(), LOCK_SECONDS)
@@ -19,12 +20,8 @@ def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
         facts = {"dataset": outputs.plan.data.name, "format": FORMAT}
         columns = list(outputs.metrics[0]) if outputs.metrics else ["round", *METRICS, "honest_agents"]
         write_csv(folder.metrics, columns, outputs.metrics, facts)
-        write_csv(
-            folder.agent_metrics,
-            ["round", "agent", *OWN_METRICS, *outputs.logged.own_columns],
-            outputs.agent_metrics,
-            facts,
-        )
+        own_columns = ["round", "agent", *OWN_METRICS, *outputs.logged.own_columns]
+        write_csv(folder.agent_metrics, own_columns, outputs.agent_metrics, facts)
         if outputs.trust:
             write_csv(folder.trust, COLUMNS, outputs.trust, facts)
         if outputs.plan.settings.tensorboard:

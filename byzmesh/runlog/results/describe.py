@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from byzmesh.core.settings import Settings
 from byzmesh.runlog.records import Plan
+from byzmesh.runlog.records.metrics import Facts
+
+FAULTS = ("missed", "lost", "rejected")
 
 
 def listing(ids: Iterable[object], most: int = 12) -> str:
+    """The first few items joined by commas, and how many more there are."""
     items = list(map(str, ids))
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def setup(plan: Plan) -> dict[str, str]:
+    """The experiment in a line per topic, such as the graph, the attackers and the data."""
     settings, agents = plan.settings, plan.agents
     honest = [agents[n] for n in plan.honest]
     degrees = span([len(agent.weights) for agent in honest])
@@ -25,7 +29,7 @@ def setup(plan: Plan) -> dict[str, str]:
         "graph": f"{topology}, {len(agents)} agents, {len(plan.edges)} edges, honest degree {degrees}, "
         f"λ = {plan.spectral_gap:.3f}" + (f"; redrawn every {plan.rewiring.every:,} round(s)" if plan.rewiring else ""),
         **({"names": listing(f"{n} is {name}" for n, name in enumerate(plan.names))} if named else {}),
-        "attackers": _attackers(plan),
+        "attackers": _attackers(plan) if plan.byzantine else "none",
         "algorithm": f"{settings.algorithm}, sending {', '.join(field.name for field in plan.profile.fields)}",
         "rule": rule if plan.profile.aggregates else "not used by this algorithm",
         "data": f"{plan.data.name}, {settings.split} split, {partition}, "
@@ -37,45 +41,34 @@ def setup(plan: Plan) -> dict[str, str]:
 
 
 def sentences(plan: Plan) -> list[str]:
+    """The lines of `setup` as one paragraph, for a study's page."""
     return [" ".join(f"{name.capitalize()}: {text}." for name, text in setup(plan).items())]
 
 
-def faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
+def faults(summary: Facts) -> list[Facts]:
     """One row per sender that honest agents missed, lost or refused, with their counts summed."""
-    rows: dict[int, Counter[str]] = {}
-    reasons: dict[int, Counter[str]] = {}
-    for agent in summary["agents"]:
-        if agent["role"] == "honest":
-            for kind in ("missed", "lost", "rejected"):
-                for sender, rounds in agent[kind].items():
-                    rows.setdefault(int(sender), Counter())[kind] += rounds
-            for sender, counts in agent["reasons"].items():
-                reasons.setdefault(int(sender), Counter()).update(counts)
+    honest = [agent for agent in summary["agents"] if agent["role"] == "honest"]
+    senders = {sender for agent in honest for kind in FAULTS for sender in agent[kind]}
     return [
-        {
-            "sender": sender,
-            "role": summary["agents"][sender]["role"],
-            **{kind: rows[sender][kind] for kind in ("missed", "lost", "rejected")},
-            "reasons": why(reasons.get(sender, {})),
-        }
-        for sender in sorted(rows)
+        {"sender": int(m), "role": summary["agents"][int(m)]["role"]}
+        | {kind: sum(agent[kind].get(m, 0) for agent in honest) for kind in FAULTS}
+        | {"reasons": why(sum((Counter(agent["reasons"][m]) for agent in honest if m in agent["reasons"]), Counter()))}
+        for m in sorted(senders, key=int)
     ]
 
 
-def distrust(summary: dict[str, Any]) -> str:
+def distrust(summary: Facts) -> str:
     """Empty if the rule reports no weights."""
     if not (trust := summary["trust"]):
         return ""
-    shares = [
-        f"{value:.1%} of the {whose} messages"
-        for whose, key in (("attackers'", "byzantine_distrusted"), ("honest", "honest_distrusted"))
-        if (value := trust[key]) is not None
-    ]
+    by_role = {"attackers'": trust["byzantine_distrusted"], "honest": trust["honest_distrusted"]}
+    shares = [f"{share:.1%} of the {whose} messages" for whose, share in by_role.items() if share is not None]
     wrongly = "" if trust["wrongly"] is None else f" {trust['wrongly']:.1%} of its distrust fell on honest agents."
     return f"The rule distrusted {' and '.join(shares)}.{wrongly}"
 
 
 def why(reasons: dict[str, int]) -> str:
+    """The reasons for refused messages, each with its count."""
     return ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
 
 
@@ -96,12 +89,11 @@ def _attackers(plan: Plan) -> str:
     by_attack: dict[str, list[int]] = {}
     for n in plan.byzantine:
         by_attack.setdefault(str(plan.agents[n].attack), []).append(n)
-    if not by_attack:
-        return "none"
     taps = sum(len(agent.tapped) for agent in plan.agents)
     attacks = "; ".join(f"{listing(ids)}: {attack}" for attack, ids in by_attack.items())
     return f"{attacks} ({plan.settings.knowledge}, {taps} tap{'s' * (taps != 1)})"
 
 
 def span(values: list[int]) -> str:
+    """The range of the values, as in `3 to 7`, or the one value that they share."""
     return f"{min(values):,}" if min(values) == max(values) else f"{min(values):,} to {max(values):,}"

@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 
 from byzmesh.core.settings import RunSettings
-from byzmesh.runlog.records import METRICS, PER_ROUND_THEORY, VALIDATION, Journals, Values, finite
+from byzmesh.runlog.records import Journals
+from byzmesh.runlog.records.metrics import METRICS, PER_ROUND_THEORY, VALIDATION, Values, finite
 
 _TAKEN = {*METRICS, *VALIDATION, *PER_ROUND_THEORY, *RunSettings.model_fields}
 _TAKEN |= {"round", "agent", "honest_agents", "format", "status", "cell", "model_sha256", "quick"}
@@ -32,5 +33,5 @@ class Logged:
         return finite({column: sum(values) / len(values) if values else math.nan for column, values in found.items()})
 
     def own(self, k: int, agent: int) -> Values:
-        """One honest agent's."""
+        """What one honest agent logged in the rounds that led up to k."""
         return finite({column: self._values.get((k, column), {}).get(agent, math.nan) for column in self.own_columns})

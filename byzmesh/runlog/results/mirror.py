@@ -10,6 +10,7 @@ from byzmesh.core import BadInput
 
 
 def require_tensorboard() -> None:
+    """Refuse `--tensorboard` before the run starts, if TensorBoard is not installed."""
     if importlib.util.find_spec("tensorboard") is None:
         raise BadInput('--tensorboard needs TensorBoard. In the byzmesh folder, run: pip install ".[tensorboard]"')
 

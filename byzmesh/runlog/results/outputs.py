@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.core.files import write_text
-from byzmesh.runlog.records import OWN_METRICS, PER_ROUND_THEORY, Evaluation, Journals, Plan, RunFolder, cached
+from byzmesh.runlog.records import Journals, Plan, RunFolder
+from byzmesh.runlog.records.metrics import OWN_METRICS, PER_ROUND_THEORY, Evaluation, Facts, cached
 from byzmesh.runlog.results.logged import Logged
-from byzmesh.runlog.results.summary import Facts, summarize
+from byzmesh.runlog.results.summary import summarize
 from byzmesh.runlog.results.trust import trust_rows
 
 
 @dataclass(frozen=True)
 class Outputs:
+    """The content of summary.json and the rows of metrics.csv, agents.csv and trust.csv."""
+
     plan: Plan
     summary: Facts
     metrics: list[Facts]
@@ -25,6 +28,7 @@ class Outputs:
 
 
 def read_outputs(folder: RunFolder) -> Outputs:
+    """Derive a run's outputs from its journals and cached metrics, without evaluating or writing anything."""
     plan = folder.read_plan()
     journals = Journals(folder, plan)
     evaluations = [e for k in folder.gathered.rounds() if (e := cached(folder, k))]
@@ -49,9 +53,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Sequence[Facts], facts: 
 
 def _cell(value: Any) -> Any:
     """Spreadsheets run text that starts like a formula, unless a quote goes before it."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def _row(evaluation: Evaluation) -> Facts:

@@ -21,10 +21,12 @@ class Estimate:
 
     @property
     def low(self) -> float:
+        """The lower end of the 95% interval."""
         return self.mean - self.margin
 
     @property
     def high(self) -> float:
+        """The upper end of the 95% interval."""
         return self.mean + self.margin
 
     @property
@@ -33,6 +35,7 @@ class Estimate:
         return "supported" if self.low > 0 else "not supported" if self.high < 0 else "inconclusive"
 
     def text(self, name: str = "") -> str:
+        """As `mean ± margin`, in the format of the metric with this name."""
         if math.isnan(self.mean):
             return "n/a"
         return show(name, self.mean) + ("" if math.isnan(self.margin) else f" ± {show(name, self.margin)}")
@@ -52,12 +55,13 @@ def estimate(values: Iterable[float | None]) -> Estimate:
 
 
 def metric_of(row: Row, name: str) -> float | None:
-    """Without cooperation nobody holds the average model, so the agents' own figures stand in for it."""
+    """Without cooperation nobody holds the average model, so the agents' own metrics stand in for it."""
     value: float | None = row.get(f"local_{name}", row[name]) if row["rule"] == "none" else row[name]
     return value
 
 
 def over_seeds(rows: Iterable[Row], name: str) -> Estimate:
+    """The mean of a metric and its interval, from a row per seed."""
     return estimate(metric_of(row, name) for row in rows)
 
 
@@ -77,10 +81,12 @@ def grouped(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], l
 
 
 def having(rows: Iterable[Row], **values: Any) -> list[Row]:
+    """The rows whose columns have these values."""
     return [row for row in rows if all(row[key] == value for key, value in values.items())]
 
 
 def label(keys: Sequence[str], values: Sequence[Any]) -> str:
+    """A name for one combination of settings, as in `median, β = 0.1`."""
     symbols = {"beta": "β", "samples": "Z"}
     parts = [
         str(value) if key in ("rule", "attack", "partition") else f"{symbols.get(key, key)} = {plain(value)}"
@@ -91,6 +97,7 @@ def label(keys: Sequence[str], values: Sequence[Any]) -> str:
 
 
 def plain(value: Any) -> str:
+    """A setting's value as short text, which is empty for None."""
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 

@@ -1,35 +1,25 @@
 """The facts of a run and its status, from the journals and the cached metrics alone."""
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
 
 from byzmesh.core.files import FORMAT
-from byzmesh.runlog.records import (
-    METRICS,
-    OWN_METRICS,
-    VALIDATION,
-    AgentPlan,
-    AgentStatus,
-    Counters,
-    Evaluation,
-    Journals,
-    Plan,
-)
+from byzmesh.runlog.records import AgentPlan, AgentStatus, Counters, Journals, Plan
+from byzmesh.runlog.records.metrics import METRICS, OWN_METRICS, VALIDATION, Evaluation, Facts
 from byzmesh.runlog.results.describe import listing
 from byzmesh.runlog.results.trust import verdicts
 from byzmesh.runlog.theory.theorems import diagnose
 
-Facts = dict[str, Any]
-
 
 def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], trust: list[Facts]) -> Facts:
+    """The content of summary.json."""
     last = evaluations[-1] if evaluations else None
-    agents = [_agent(planned, journals.statuses.get(planned.id), last) for planned in plan.agents]
+    agents = [_agent(agent, journals.statuses.get(agent.id), last) for agent in plan.agents]
     for agent, name in zip(agents, plan.names, strict=False):
         agent["name"] = name
-    paces = [status.ms_per_round for status in journals.honest.values() if status.ms_per_round]
+    round_times = [status.ms_per_round for status in journals.honest.values() if status.ms_per_round]
     return {
         "format": FORMAT,
         "status": _status(plan, agents, last),
@@ -42,7 +32,7 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         **{name: last.average[name] for name in VALIDATION if last and name in last.average},
         "covers": list(last.covers) if last else [],
         "model_sha256": last.model_sha256 if last else None,
-        "ms_per_round": statistics.median(paces) if paces else None,
+        "ms_per_round": statistics.median(round_times) if round_times else None,
         "lambda": plan.spectral_gap,
         "warnings": plan.warnings,
         "notes": list(_notes(plan, agents, journals, evaluations)),
@@ -62,22 +52,22 @@ def planned(plan: Plan) -> Facts:
         "warnings": plan.warnings,
         "settings": plan.settings.model_dump(mode="json"),
         "edges": [list(edge) for edge in plan.edges],
-        "agents": [{"id": planned.id, "role": planned.role, "samples": planned.samples} for planned in plan.agents],
+        "agents": [{"id": agent.id, "role": agent.role, "samples": agent.samples} for agent in plan.agents],
     }
 
 
-def _agent(planned: AgentPlan, status: AgentStatus | None, last: Evaluation | None) -> Facts:
-    own = last.own.get(planned.id, {}) if last else {}
-    state = status.state() if status else "absent"
+def _agent(agent: AgentPlan, status: AgentStatus | None, last: Evaluation | None) -> Facts:
+    own = last.own.get(agent.id, {}) if last else {}
+    state = status.state() if status else "absent"  # first, since it may read more of the journal
     return {
-        "id": planned.id,
-        "role": planned.role,
-        "attack": str(planned.attack) if planned.attack else None,
+        "id": agent.id,
+        "role": agent.role,
+        "attack": str(agent.attack) if agent.attack else None,
         "pid": status.pid if status else None,
         "status": state,
         "error": status.end.get("error") if status else None,
         "rounds": status.round if status else 0,
-        "samples": planned.samples,
+        "samples": agent.samples,
         **asdict(Counters()),
         **(status.counters if status else {}),
         **{name: own.get(name) for name in OWN_METRICS},
@@ -99,13 +89,16 @@ def _status(plan: Plan, agents: list[Facts], last: Evaluation | None) -> str:
     if last.average["train_loss"] is None or last.average["test_loss"] is None:
         return "diverged"
     whole = honest == {"finished"} and len(last.covers) == len(plan.honest)
-    return "finished" if whole and not any(_lapses(plan, agents)) else "degraded"
+    return "finished" if whole and not any(_timing_faults(plan, agents)) else "degraded"
 
 
-def _lapses(plan: Plan, agents: list[Facts]) -> Iterator[str]:
+def _timing_faults(plan: Plan, agents: list[Facts]) -> Iterator[str]:
     """Ways in which timing, and not the seed, shaped the result."""
-    if misses := _honest_misses(plan, agents):
-        senders = ", ".join(f"{count} from agent {sender}" for sender, count in misses.items())
+    misses = Counter[int]()
+    for n in plan.honest:
+        misses.update({int(m): count for m, count in agents[n]["missed"].items() if agents[int(m)]["role"] == "honest"})
+    if misses:
+        senders = ", ".join(f"{count} from agent {sender}" for sender, count in sorted(misses.items()))
         yield f"Honest agents missed honest messages ({senders}), so this run cannot be repeated bit for bit."
     for n in plan.honest:
         if agents[n]["skipped"]:
@@ -116,22 +109,10 @@ def _lapses(plan: Plan, agents: list[Facts]) -> Iterator[str]:
             yield f"Agent {n} (byzantine) was out of step or gone, so its attack did not run in every round."
 
 
-def _honest_misses(plan: Plan, agents: list[Facts]) -> dict[int, int]:
-    """By honest sender, how many of its messages honest agents missed."""
-    misses: dict[int, int] = {}
-    for n in plan.honest:
-        for sender, rounds in agents[n]["missed"].items():
-            if agents[int(sender)]["role"] == "honest":
-                misses[int(sender)] = misses.get(int(sender), 0) + rounds
-    return dict(sorted(misses.items()))
-
-
 def _non_finite(journals: Journals) -> Iterator[str]:
-    found = sorted(
-        (k, n, who, size) for n, each in journals.statuses.items() for who, (k, size) in each.non_finite.items()
-    )
-    for who in dict.fromkeys(each[2] for each in found):
-        k, n, _, size = next(each for each in found if each[2] == who)
+    found = [(k, n, who, size) for n, each in journals.statuses.items() for who, (k, size) in each.non_finite.items()]
+    for who in dict.fromkeys(each[2] for each in sorted(found)):
+        k, n, _, size = min(each for each in found if each[2] == who)
         effect = "That made the agent diverge." if n in journals.honest else "Its victims refuse such messages."
         cause = f"{who} returned NaN or infinity in round {k} at agent {n}"
         yield f"{cause}, from finite inputs that reached {size:.3g} at most. {effect}"
@@ -149,7 +130,7 @@ def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: lis
         if agent["status"] not in ("finished", "running"):
             yield f"Agent {agent['id']} (honest) did not finish: {agent['status']} after round {agent['rounds']}."
     yield from _non_finite(journals)
-    yield from _lapses(plan, agents)
+    yield from _timing_faults(plan, agents)
     if partial := [e for e in evaluations if len(e.covers) < len(plan.honest)]:
         lacking = sorted({n for e in partial for n in plan.honest if n not in e.covers})
         yield (

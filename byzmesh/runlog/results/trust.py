@@ -1,12 +1,12 @@
 """Whom the honest agents' rule distrusted, and when. Only a reader knows whether it was right to."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from byzmesh.runlog.records import Plan, RunFolder, parse
+from byzmesh.runlog.results.stats import Row
 
-Row = dict[str, Any]
 COLUMNS = ("round", "agent", "neighbour", "role", "rounds", "kept", "distrusted")
+_COUNTERS = ("weighed", "kept", "distrusted")
 
 
 def trust_rows(folder: RunFolder, plan: Plan) -> list[Row]:
@@ -49,12 +49,9 @@ def _stretches(n: int, counts_by_round: dict[int, Row], plan: Plan) -> Iterator[
     before: Row = {}
     for k, counters in counts_by_round.items():
         for m in counters.get("weighed", ()):
-            rounds, kept, distrusted = (
-                counters[key].get(m, 0) - before.get(key, {}).get(m, 0) for key in ("weighed", "kept", "distrusted")
-            )
+            rounds, kept, distrusted = (counters[key].get(m, 0) - before.get(key, {}).get(m, 0) for key in _COUNTERS)
             if rounds > 0:
                 attack = plan.agents[int(m)].attack
                 role = "byzantine" if attack and attack.options.get("start", 0) < k else "honest"
-                values = (k, n, int(m), role, rounds, kept / rounds, distrusted)
-                yield dict(zip(COLUMNS, values, strict=True))
+                yield dict(zip(COLUMNS, (k, n, int(m), role, rounds, kept / rounds, distrusted), strict=True))
         before = counters

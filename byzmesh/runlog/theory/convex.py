@@ -1,30 +1,28 @@
 """Softmax regression's objective in float64: its gradients, its smoothness and its minimizer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from byzmesh.data.dataset import Samples, Task
+from byzmesh.data.dataset import Floats as Floats
+from byzmesh.data.dataset import Indices, Samples, Task
 from byzmesh.learning.tasks.classification import log_probabilities
-
-Floats = NDArray[np.float64]
 
 
 class Objective:
     """The mean over shards of the mean loss on each, plus l2/2·‖x‖²."""
 
-    def __init__(self, shards: Sequence[tuple[Floats, NDArray[np.int64]]], classes: int, l2: float) -> None:
+    def __init__(self, shards: Sequence[tuple[Floats, Indices]], classes: int, l2: float) -> None:
         self._shards, self._classes, self._l2 = list(shards), classes, l2
 
     @classmethod
-    def on(cls, shards: Sequence[Samples], task: Task, l2: float) -> Objective:
+    def on(cls, shards: Sequence[Samples], task: Task, l2: float) -> "Objective":
+        """The objective on stored shards, with their features scaled as the model sees them."""
         arrays = [(task.features(shard.x).reshape(len(shard), -1).astype(np.float64), shard.y) for shard in shards]
         return cls(arrays, task.classes, l2)
 
-    def each(self) -> list[Objective]:
+    def each(self) -> list["Objective"]:
+        """One objective per shard, as an agent alone would have it."""
         return [Objective([shard], self._classes, self._l2) for shard in self._shards]
 
     def __call__(self, model: Floats) -> tuple[float, Floats]:
@@ -42,6 +40,7 @@ class Objective:
         return self._l2 + max(float(_squared_norms(x).max()) for x, _ in self._shards) / 2
 
     def minimizer(self) -> Floats:
+        """The x* that L-BFGS finds from zero."""
         from scipy.optimize import minimize
 
         start = np.zeros((self._shards[0][0].shape[1] + 1) * self._classes)
@@ -49,13 +48,13 @@ class Objective:
         best: Floats = minimize(self, start, jac=True, method="L-BFGS-B", options=options).x
         return best
 
-    def _on_shard(self, model: Floats, x: Floats, y: NDArray[np.int64]) -> tuple[float, Floats, Floats]:
+    def _on_shard(self, model: Floats, x: Floats, y: Indices) -> tuple[float, Floats, Floats]:
         logits = x @ model[: -self._classes].reshape(self._classes, -1).T + model[-self._classes :]
-        logits = log_probabilities(logits)
-        errors, rows = np.exp(logits), np.arange(len(y))
+        logs = log_probabilities(logits)
+        errors, rows = np.exp(logs), np.arange(len(y))
         errors[rows, y] -= 1
         gradient = np.concatenate([(errors.T @ x).ravel(), errors.sum(axis=0)]) / len(y)
-        return float(-logits[rows, y].mean()), gradient, errors
+        return float(-logs[rows, y].mean()), gradient, errors
 
 
 def _squared_norms(x: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,17 +9,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from byzmesh.core.files import Arrays, read_arrays, write_arrays
-from byzmesh.data.dataset import Samples
+from byzmesh.data.dataset import Floats, Samples
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.modules.linear import Softmax
 from byzmesh.learning.tasks import classification
-from byzmesh.runlog.records import Measurements, Plan, RunFolder, finite
+from byzmesh.runlog.records import Plan, RunFolder
+from byzmesh.runlog.records.metrics import Measurements, finite
 from byzmesh.runlog.records.samples import RunSamples
-from byzmesh.runlog.theory.convex import Floats, Objective
+from byzmesh.runlog.theory.convex import Objective
 from byzmesh.runlog.theory.mixing import class_mixes, contraction, virtual_matrix
 
 
 class Instruments:
+    """Measures the theorems' quantities for one run. Those that need convexity are for softmax alone."""
+
     def __init__(self, folder: RunFolder, plan: Plan, samples: RunSamples, device: str) -> None:
         self._folder, self._plan, self._shards = folder, plan, samples.shards
         self._flat = FlatModel(plan.model, plan.data.task, plan.seed, device)
@@ -30,6 +32,7 @@ class Instruments:
         self._objectives: dict[tuple[int, ...], tuple[Objective, Arrays]] = {}
 
     def measure(self, k: int, centre: Tensor, snapshots: Mapping[int, Arrays], class_loss: Floats) -> Measurements:
+        """The quantities at round k. `centre` is the average model, and `class_loss` its test loss by class."""
         agents, size = tuple(snapshots), self._flat.parameters
         overall = dict.fromkeys(("rho", "optimization_error", "initial_distance", "smoothness"), math.nan)
         distances = dict.fromkeys(agents, math.nan)
@@ -96,5 +99,5 @@ def noise_and_heterogeneity(moments: Iterable[tuple[Floats, float]]) -> tuple[fl
     return float(np.maximum(np.max(variances), 0)), float(np.maximum(spread, 0))
 
 
-def _squared(vector: NDArray[Any]) -> float:
+def _squared(vector: Floats | NDArray[np.float32]) -> float:
     return float(vector @ vector)

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.core.mixing import block_of, metropolis, mixing_matrix
+from byzmesh.data.dataset import Floats
 from byzmesh.rules.context import virtual_of
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records import Plan
-
-Floats = NDArray[np.float64]
 
 
 def virtual_matrix(plan: Plan, agents: Sequence[int], k: int = 0) -> Floats:
@@ -20,10 +19,8 @@ def virtual_matrix(plan: Plan, agents: Sequence[int], k: int = 0) -> Floats:
     from byzmesh.core.graphs import graph_of, without
 
     kind = virtual_of(RULES.of(plan.rule))
-    graph = graph_of(len(plan.agents), plan.edges_at(k))
-    given = metropolis(
-        without(graph, [agent.id for agent in plan.agents if agent.leaves_at is not None and agent.leaves_at <= k])
-    )
+    gone = [agent.id for agent in plan.agents if agent.leaves_at is not None and agent.leaves_at <= k]
+    given = metropolis(without(graph_of(len(plan.agents), plan.edges_at(k)), gone))
     weights, own = block_of(given, agents), np.diag([1 - sum(given[n].values()) for n in agents])
     matrix: Floats = {
         "uniform": (weights > 0) + np.eye(len(agents)),
@@ -59,4 +56,5 @@ def jensen_shannon(p: Floats, q: Floats) -> float:
 
 
 def class_mixes(plan: Plan) -> Mapping[int, Floats]:
+    """By honest agent, the share of each class in its shard."""
     return {n: np.array(plan.agents[n].class_counts) / plan.agents[n].samples for n in plan.honest}

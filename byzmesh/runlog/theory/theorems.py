@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from byzmesh.core.mixing import spectral_gap
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
-from byzmesh.runlog.records import Evaluation, Plan
+from byzmesh.runlog.records import Plan
+from byzmesh.runlog.records.metrics import Evaluation, Facts
 from byzmesh.runlog.theory.mixing import chi_squared, class_mixes, jensen_shannon, virtual_matrix
 
-Facts = dict[str, Any]
 QUANTITIES = {
     "sigma2": ("σ²", "the noise of one sample's gradient at the average model, for the noisiest agent"),
     "delta2": ("δ²", "how much the agents' gradients differ there"),
@@ -50,33 +49,24 @@ def diagnose(plan: Plan, evaluations: Sequence[Evaluation]) -> Facts | None:
     mixes = class_mixes(plan)
     average = np.mean([mixes[n] for n in agents], axis=0)
     own = {n: {"id": n, "phi": jensen_shannon(mixes[n], average), **last.own[n]} for n in agents}
-    shared = _over_samples(
-        values["mu"], sum(sizes.values()), values["initial_distance"], values["sigma2"], values["delta2"]
-    )
+    mu, sigma2 = values["mu"], values["sigma2"]
+    shared = _over_samples(mu, sum(sizes.values()), values["initial_distance"], sigma2, values["delta2"])
     alone = [
-        {
-            "id": n,
-            **_over_samples(values["mu"], sizes[n], own[n]["initial_distance"], values["sigma2"]),
-            "phi": own[n]["phi"],
-        }
+        {"id": n, **_over_samples(mu, sizes[n], own[n]["initial_distance"], sigma2), "phi": own[n]["phi"]}
         for n in agents
     ]
+    with_attackers = shared | {"byzantine": _byzantine_term(values, len(agents))}
     return {
         **{name: values[name] for name in QUANTITIES},
         "conditions": _conditions(plan, values, list(sizes.values())),
-        "scaling_terms": {
-            "theorem_3": shared,
-            "theorem_6": {**shared, "byzantine": _byzantine_term(values, len(agents))},
-            "theorem_7": alone,
-        },
+        "scaling_terms": {"theorem_3": shared, "theorem_6": with_attackers, "theorem_7": alone},
         "agents": list(own.values()),
     }
 
 
 def _over_samples(mu: float | None, samples: int, *quantities: float | None) -> Facts:
-    return {
-        name: q / (mu * samples) if mu and q is not None else None for name, q in zip(TERMS, quantities, strict=False)
-    }
+    terms = [quantity / (mu * samples) if mu and quantity is not None else None for quantity in quantities]
+    return dict(zip(TERMS, terms, strict=False))
 
 
 def _byzantine_term(values: Facts, count: int) -> float | None:
@@ -90,15 +80,11 @@ def _conditions(plan: Plan, values: Facts, sizes: list[int]) -> list[Facts]:
     limit = values["lambda"] / (8 * math.sqrt(len(sizes)))
     schedule, ctx = SCHEDULES.bind(plan.schedule), ScheduleContext(settings.lr, settings.l2, plan.rounds)
     step = max(schedule(k, ctx) for k in range(min(plan.rounds, 100_000)))
+    rho_detail = "ρ̂ was not measured" if rho is None else f"ρ̂ = {rho:.3g} against {max(limit, 0):.3g}"
+    against = f" against {1 / (2 * smoothness):.3g}" if smoothness else ", and L is unknown"
     checks = {
-        "ρ < λ/(8√N)": (
-            rho is not None and rho >= limit,
-            "ρ̂ was not measured" if rho is None else f"ρ̂ = {rho:.3g} against {max(limit, 0):.3g}",
-        ),
-        "α ≤ 1/(2L)": (
-            smoothness is not None and step > 1 / (2 * smoothness),
-            f"α reaches {step:.3g}" + (f" against {1 / (2 * smoothness):.3g}" if smoothness else ", and L is unknown"),
-        ),
+        "ρ < λ/(8√N)": (rho is not None and rho >= limit, rho_detail),
+        "α ≤ 1/(2L)": (smoothness is not None and step > 1 / (2 * smoothness), f"α reaches {step:.3g}{against}"),
         "batch 1": (settings.batch_size != 1, f"batch {settings.batch_size}"),
         "equal Z": (min(sizes) != max(sizes), f"shards of {min(sizes):,} to {max(sizes):,} samples"),
         "strongly convex": (not values["mu"], f"{plan.model.name} with l2 = {settings.l2:g}"),

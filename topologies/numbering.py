@@ -37,10 +37,8 @@ def numbered(graph: nx.Graph, where: str) -> nx.Graph:
         if a == b:
             raise GraphError(f"{where}: agent {names[a]} is joined to itself. Remove that edge.")
         if not graph.has_edge(b, a):
-            raise GraphError(
-                f"{where} is directed: {names[a]} leads to {names[b]}, but not back. "
-                "Links work both ways, so make the graph undirected."
-            )
+            advice = "Links work both ways, so make the graph undirected."
+            raise GraphError(f"{where} is directed: {names[a]} leads to {names[b]}, but not back. {advice}")
     notes = [*graph.graph.get("byzmesh notes", ())]
     if any(str(weight) not in ("1", "1.0") for *_, weight in graph.edges(data="weight", default=1)):
         notes.append(WEIGHTS_NOTE)
@@ -56,19 +54,16 @@ def _in_order(names: Iterable[int | str], where: str) -> list[int | str]:
     spellings: dict[str, int | str] = {}
     for name in names:
         if (folded := gist(str(name))) in spellings:
-            raise GraphError(
-                f"{where} has both {spellings[folded]!r} and {name!r}. Give each agent one name of its own."
-            )
+            advice = "Give each agent one name of its own."
+            raise GraphError(f"{where} has both {spellings[folded]!r} and {name!r}. {advice}")
         spellings[folded] = name
     numbers = sorted(name for name in spellings.values() if isinstance(name, int))
     if len(numbers) < len(spellings):
         return sorted(spellings.values(), key=_natural)
     for expected, number in enumerate(numbers, min(max(numbers[0], 0), 1)):
         if number != expected:
-            raise GraphError(
-                f"{where}: agent {expected} is on no edge, but agent {number} is. "
-                "Number the agents without gaps, from 0 or from 1."
-            )
+            advice = "Number the agents without gaps, from 0 or from 1."
+            raise GraphError(f"{where}: agent {expected} is on no edge, but agent {number} is. {advice}")
     return list(numbers)
 
 

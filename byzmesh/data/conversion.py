@@ -43,14 +43,13 @@ def held_apart(y: NDArray[Any], where: str) -> NDArray[np.bool_]:
 
 
 def from_arrays(arrays: Mapping[str, NDArray[Any]], where: str) -> Dataset:
+    """Check the four arrays named in `KEYS`, and number their classes from 0. Errors name them by `where`."""
     x, x_test = (_features(arrays[key], f"{key} in {where}") for key in ("x_train", "x_test"))
     y, y_test = (_labels(arrays[key], f"{key} in {where}") for key in ("y_train", "y_test"))
     for part, features, labels in (("train", x, y), ("test", x_test, y_test)):
         if len(features) != len(labels):
-            raise BadInput(
-                f"{where}: x_{part} has {len(features)} samples and y_{part} {len(labels)}. "
-                "Give one label per sample, with samples along the first axis."
-            )
+            advice = "Give one label per sample, with samples along the first axis."
+            raise BadInput(f"{where}: x_{part} has {len(features)} samples and y_{part} {len(labels)}. {advice}")
     if x.shape[1:] != x_test.shape[1:] or x.dtype != x_test.dtype:
         raise BadInput(
             f"{where}: training samples are {x.dtype} {x.shape[1:]}, but test samples are "
@@ -94,9 +93,8 @@ def _labels(y: NDArray[Any], where: str) -> NDArray[Any]:
 
 def _is_part(part: Any) -> bool:
     """A pair (x, y), or a torch Dataset."""
-    return (isinstance(part, tuple) and len(part) == 2) or any(
-        kind.__name__ == "Dataset" for kind in type(part).__mro__
-    )
+    is_pair = isinstance(part, tuple) and len(part) == 2
+    return is_pair or any(kind.__name__ == "Dataset" for kind in type(part).__mro__)
 
 
 def _pair(part: Any) -> tuple[Any, ...]:

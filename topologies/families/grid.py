@@ -12,6 +12,7 @@ def grid(agents: int, rng: Generator, *, rows: Annotated[int, Ge(1)] | None = No
 
 
 def lattice(agents: int, rows: int | None, wrapped: bool) -> Graph:
+    """A grid, or a torus if it is `wrapped`. Without `rows` it is as near a square as the count allows."""
     import networkx as nx
 
     if rows is None:

@@ -7,10 +7,8 @@ def hypercube(agents: int, rng: Generator) -> Graph:
     import networkx as nx
 
     bits = agents.bit_length() - 1
-    if agents != 2**bits:
-        raise GraphError(
-            f"A hypercube needs a power of two, not {agents}. Use --agents {2**bits} or {2 ** (bits + 1)}."
-        )
+    if agents != (below := 2**bits):
+        raise GraphError(f"A hypercube needs a power of two, not {agents}. Use --agents {below} or {2 * below}.")
     graph = nx.empty_graph(agents)
     graph.add_edges_from((n, n ^ 2**bit) for n in range(agents) for bit in range(bits))
     return graph

@@ -11,10 +11,8 @@ def regular(agents: int, rng: Generator, *, degree: Annotated[int, Ge(1)] = 4) -
     import networkx as nx
 
     if degree >= agents or degree * agents % 2:
-        raise GraphError(
-            f"No graph of {agents} agents has degree {degree} everywhere. Keep the degree below --agents, "
-            "and make one of the two even."
-        )
+        advice = "Keep the degree below --agents, and make one of the two even."
+        raise GraphError(f"No graph of {agents} agents has degree {degree} everywhere. {advice}")
     seed = int(rng.integers(2**63))
     if 2 * degree < agents:
         return nx.random_regular_graph(degree, agents, seed)

@@ -16,6 +16,7 @@ _FORM = "Write one edge per line as two ids or two names, such as `0 1`."
 
 
 def read(rows: list[Row], path: Path) -> nx.Graph:
+    """The graph with an edge per row. Its nodes keep the names that the file gives them."""
     header = header_of(rows)
     if not (body := rows[bool(header) :]):
         raise GraphError(f"{path} holds no edges. {_FORM}")
@@ -24,14 +25,10 @@ def read(rows: list[Row], path: Path) -> nx.Graph:
     graph, numeric = nx.Graph(), _mostly_numbers(body, ends)
     if header and weight_at < 0:
         weight_at = _unnamed_weight(rows, ends)
-    if (
-        not header
-        and len(body) > 3
-        and body[0].fields == [str(len({end for row in body[1:] for end in row.fields[:2]})), str(len(body) - 1)]
-    ):
-        raise body[0].refuse(
-            path, "this looks like the counts of agents and edges. Remove it; or if it is an edge, move it down."
-        )
+    later_agents = {end for row in body[1:] for end in row.fields[:2]}
+    if not header and len(body) > 3 and body[0].fields == [str(len(later_agents)), str(len(body) - 1)]:
+        advice = "Remove it; or if it is an edge, move it down."
+        raise body[0].refuse(path, f"this looks like the counts of agents and edges. {advice}")
     for row in body:
         if row.fields == rows[0].fields and header:  # files that were joined end to end
             continue

@@ -58,9 +58,8 @@ def _graph(matrix: NDArray[np.float64], names: list[int | str], body: list[Row],
     np.fill_diagonal(joined, False)  # a mixing matrix has the own weights there
     if np.triu(joined).any() and np.tril(joined).any() and len(lone := np.argwhere(joined & ~joined.T)):
         a, b = lone[0]
-        raise body[a].refuse(
-            path, f"{names[a]} leads to {names[b]}, but not back. Links work both ways, so make the matrix symmetric."
-        )
+        advice = "Links work both ways, so make the matrix symmetric."
+        raise body[a].refuse(path, f"{names[a]} leads to {names[b]}, but not back. {advice}")
     graph = nx.empty_graph(names)
     graph.add_edges_from((names[a], names[b]) for a, b in np.argwhere(joined).tolist())
     graph.graph["byzmesh notes"] = [] if np.isin(matrix, (0, 1)).all() else [WEIGHTS_NOTE]

@@ -16,12 +16,15 @@ _WEIGHT = re.compile(r"'weight': *(?:np\.\w+\()?([^,})]+)")
 
 
 class Row(NamedTuple):
+    """The fields of one line of the file, with that line's number."""
+
     line: int
     fields: list[str]
     weight: str | None = None
     """From a trailing dict of attributes."""
 
     def refuse(self, path: Path, why: str) -> GraphError:
+        """The error to raise for this row, naming its file and its line."""
         return GraphError(f"{path}, line {self.line}: {why}")
 
 
@@ -38,9 +41,8 @@ def rows_of(text: str, path: Path) -> list[Row]:
         try:
             fields = [field.strip().strip("'") for field in _split(line, separators)]
         except csv.Error as error:
-            raise Row(number, []).refuse(
-                path, f"this cannot be split into fields ({error}). Check its quotes."
-            ) from None
+            why = f"this cannot be split into fields ({error}). Check its quotes."
+            raise Row(number, []).refuse(path, why) from None
         while fields and not fields[-1]:
             fields.pop()
         if fields and not (number == 1 and fields[0].lower().startswith("sep=")):  # a hint that Excel writes
@@ -52,6 +54,7 @@ def rows_of(text: str, path: Path) -> list[Row]:
 
 
 def number_in(field: str) -> float | None:
+    """The finite number in a field, or None. A decimal comma, `true` and `false` are understood."""
     try:
         value = float({"true": "1", "false": "0"}.get(field.lower(), field).replace(",", "."))
     except ValueError:

@@ -18,6 +18,7 @@ _MALFORMED = (nx.NetworkXException, ValueError, LookupError, TypeError, Attribut
 
 
 def graphml(text: str, path: Path) -> nx.Graph:
+    """Read GraphML that holds one graph and declares no entities."""
     text = re.sub(r"^\s*<\?xml[^>]*>", lambda declaration: "\n" * declaration[0].count("\n"), text)  # it is decoded now
     _check_xml(text, path)
     try:
@@ -29,6 +30,7 @@ def graphml(text: str, path: Path) -> nx.Graph:
 
 
 def gml(text: str, path: Path) -> nx.Graph:
+    """Read GML. The nodes go by their labels if each has its own, and otherwise by their ids."""
     _check_depth(text, path)
     try:
         graph = nx.parse_gml(text, label="id")
@@ -40,6 +42,7 @@ def gml(text: str, path: Path) -> nx.Graph:
 
 
 def node_link(text: str, path: Path) -> nx.Graph:
+    """Read node-link JSON, as networkx and D3 write it."""
     _check_depth(text, path)
     try:
         content = json.loads(text, object_pairs_hook=_unique)
@@ -53,9 +56,8 @@ def node_link(text: str, path: Path) -> nx.Graph:
     except GraphError as error:
         raise GraphError(f"{path}: {error}") from None
     except _MALFORMED:
-        raise GraphError(
-            f'{path} is not node-link JSON. It needs "nodes", and "edges" or "links" with "source" and "target".'
-        ) from None
+        needs = '"nodes", and "edges" or "links" with "source" and "target"'
+        raise GraphError(f"{path} is not node-link JSON. It needs {needs}.") from None
     if len(graph) < len(ids):
         raise GraphError(f"{path} gives two nodes the same id. Give each its own.")
     if strays := [(place, end) for place, edge in enumerate(ends, 1) for end in edge[:2] if end not in graph]:

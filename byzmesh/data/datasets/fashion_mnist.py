@@ -6,5 +6,4 @@ CLASSES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt",
 
 def fashion_mnist(source: Source) -> Dataset:
     """70,000 pictures of clothes, 28×28 pixels (Xiao, Rasul and Vollgraf)."""
-
     return Dataset(*FASHION.load(source), CLASSES)

@@ -13,10 +13,10 @@ _kept: dict[tuple[str, Path | None], Dataset] = {}
 
 
 def load_dataset(choice: Choice, source: Source, split: str, seed: int) -> Dataset:
+    """The chosen data set with its `mean` and `std`, split anew by the seed if `split` is `reshuffled`."""
     dataset = _kept.get((str(_unscaled(choice)), source.folder)) or _read(_unscaled(choice), replace(source, seed=seed))
-    dataset = replace(
-        dataset, **{key: choice.options[key] for key in choice.options.keys() - DATASETS.own_options(choice)}
-    )
+    standardization = {key: choice.options[key] for key in choice.options.keys() - DATASETS.own_options(choice)}
+    dataset = replace(dataset, **standardization)
     return dataset.reshuffled(stream(seed, "split")) if split == "reshuffled" else dataset
 
 

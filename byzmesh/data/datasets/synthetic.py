@@ -23,7 +23,6 @@ def synthetic(
 
     Class c is N(separation·e_c, I), so the best possible logits are separation·x_c.
     """
-
     # Twice what is dealt, which leaves room for a validation set and for skewed class mixes.
     train = max(LEAST, 2 * source.wanted)
     if features < classes:

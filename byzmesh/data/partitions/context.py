@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from byzmesh.data.dataset import Floats as Floats
 from byzmesh.data.dataset import Indices as Indices
-
-Floats = NDArray[np.float64]
 
 
 @dataclass
@@ -27,6 +25,7 @@ class PartitionContext:
 
     @property
     def each(self) -> int:
+        """Samples per holder in an equal split, rounded down."""
         return self.total // self.holders
 
     @cached_property
@@ -53,6 +52,7 @@ class PartitionContext:
 
 
 def shares(logs: Floats) -> Floats:
+    """Weights that sum to 1, from their logarithms."""
     weights: Floats = np.exp(logs - logs.max())
     return weights / float(weights.sum())
 

@@ -8,7 +8,6 @@ from byzmesh.data.partitions.context import Floats, Indices, PartitionContext, a
 
 def dirichlet_equal(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
     """Equal shards that together follow the data's class mix: Dir(beta) weights, balanced by Sinkhorn."""
-
     columns = apportion(ctx.each * ctx.holders, ctx.supply / ctx.supply.sum())
     held = columns > 0
     counts = np.zeros((ctx.holders, ctx.classes), np.int64)
@@ -19,7 +18,6 @@ def dirichlet_equal(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.
 
 def _sinkhorn(logs: Floats, each: int, columns: Indices) -> Floats:
     """Scale rows and columns in turn. Sharp weights are approached in stages, or it would crawl."""
-
     stages = int(np.ceil(np.log2(max(1.0, float(np.ptp(logs))))))
     logs = logs / 2 ** (stages + 1)
     for _ in range(stages + 1):
@@ -36,7 +34,6 @@ def _sinkhorn(logs: Floats, each: int, columns: Indices) -> Floats:
 
 def _round(exact: Floats, each: int, columns: Indices) -> Indices:
     """Round down, then fill the rows and columns that are short, the largest remainders first."""
-
     exact = exact * np.minimum(1, columns / np.maximum(exact.sum(axis=0), 1e-300))
     counts: Indices = np.floor(exact).astype(np.int64)
     row_room, column_room = each - counts.sum(axis=1), columns - counts.sum(axis=0)

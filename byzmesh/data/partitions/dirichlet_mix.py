@@ -11,7 +11,6 @@ def dirichlet_mix(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0)
 
     A holder whose class has run out moves on to the class that it weighs next highest.
     """
-
     left = ctx.supply.copy()
     counts = np.zeros((ctx.holders, ctx.classes), np.int64)
     for row, logs in zip(counts, ctx.log_gamma(beta), strict=True):

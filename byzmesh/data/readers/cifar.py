@@ -44,9 +44,8 @@ def read_cifar(path: Path) -> Dataset:
         return _dataset({file.name: file.read_bytes() for file in folder.iterdir() if _BATCH.fullmatch(file.name)})
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise BadInput(
-            f"Cannot read {path} as CIFAR-10: {cause}. Name a sound CIFAR-10 folder or tar archive, or an .npz file."
-        ) from error
+        advice = "Name a sound CIFAR-10 folder or tar archive, or an .npz file."
+        raise BadInput(f"Cannot read {path} as CIFAR-10: {cause}. {advice}") from error
 
 
 def _checked(raw: bytes) -> Dataset:

@@ -24,6 +24,8 @@ MAX_BYTES = 64 * 2**20
 
 @dataclass(frozen=True)
 class IdxSet:
+    """A data set of four IDX files: where to look for them, where to download them, and their checksums."""
+
     name: str
     layouts: tuple[str, ...]
     """Folders to try, below the data folder unless they are absolute."""
@@ -31,12 +33,11 @@ class IdxSet:
     md5: tuple[str, ...]
 
     def load(self, source: Source) -> tuple[Samples, Samples]:
+        """The training and test sets, from IDX files, else from a Keras .npz, else by download."""
         found = [self._find(source, part) for part in range(4)]
         if any(array is None for array in found):
             found = self._keras(source) or found
-        x, y, x_test, y_test = (
-            self._download(source, part) if array is None else array for part, array in enumerate(found)
-        )
+        x, y, x_test, y_test = (self._download(source, n) if each is None else each for n, each in enumerate(found))
         return Samples(x[:, None], y.astype(np.int64)), Samples(x_test[:, None], y_test.astype(np.int64))
 
     def _find(self, source: Source, part: int) -> NDArray[Any] | None:

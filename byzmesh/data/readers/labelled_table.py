@@ -1,9 +1,9 @@
 """A user's own data, as a table with a label column."""
 
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +14,24 @@ from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.text import gist
 from byzmesh.data.conversion import from_arrays, held_apart
 from byzmesh.data.dataset import Dataset
-from byzmesh.data.readers.table import LABELS, MISSING, Table, read_table
+from byzmesh.data.readers.table import LABELS, MISSING, Table, normalized, read_table
 
 INDICES = ("", "unnamed: 0", "index", "id")
 MOST_CLASSES = 1000
+_NUMBER = re.compile(r"[+-]?[0-9]{1,15}([.,][0-9]*)?([eE][+-]?0?[0-9])?")
 
 
 def load_csv(
     path: Path, *, label: str | None = None, ignore: str = "", test: str | None = None, normalize: bool = False
 ) -> Dataset:
+    """Read a table, with columns given by name or number. Without a `test` file, a fifth is held out for testing."""
     table = read_table(path)
     target = _column(table, label) if label else _guess_label(table)
     index = [0] if table.headed and table.columns[0].lower() in INDICES and target != 0 else []
     dropped = {target, *index, *(_column(table, name) for name in ignore.split("+") if name)}
     if not (used := [column for column in range(len(table.columns)) if column not in dropped]):
-        raise BadInput(
-            f"{path} has no column of features beside its labels. Is it separated by commas, semicolons or tabs?"
-        )
+        advice = "Is it separated by commas, semicolons or tabs?"
+        raise BadInput(f"{path} has no column of features beside its labels. {advice}")
     tables = [table] if test is None else [table, read_table(path.parent / user_path(test))]
     if [name.lower() for name in tables[-1].columns] != [name.lower() for name in table.columns]:
         raise BadInput(f"{tables[-1].path} has other columns than {path}. Give both the same, in the same order.")
@@ -41,17 +42,15 @@ def load_csv(
         x = (x - x[~testing].mean(axis=0, dtype=np.float64)) / np.where(spread > 0, spread, 1)
     arrays = {"x_train": x[~testing], "y_train": y[~testing], "x_test": x[testing], "y_test": y[testing]}
     notes = [f"The column {table.columns[0]!r} of {path.name} is taken for row numbers, and left out."] * len(index)
-    if not label and table.columns[target].lower() not in LABELS[:3]:
-        notes.append(
-            f"The column {table.columns[target]!r} of {path.name} is taken for the labels. label= names another."
-        )
+    if not label and (guess := table.columns[target]).lower() not in LABELS[:3]:
+        notes.append(f"The column {guess!r} of {path.name} is taken for the labels. label= names another.")
     return replace(from_arrays(arrays, str(path)), notes=notes)
 
 
 def _column(table: Table, name: str) -> int:
     """By name, or by number from 1; −1 is the last."""
     folded = [column.lower() for column in table.columns]
-    if (wanted := unicodedata.normalize("NFC", name.strip().lower())) in folded:
+    if (wanted := normalized(name.lower())) in folded:
         return folded.index(wanted)
     if re.fullmatch(r"-?[0-9]{1,9}", wanted) and 0 < abs(place := int(wanted)) <= len(folded):
         return place - 1 if place > 0 else len(folded) + place
@@ -67,43 +66,30 @@ def _guess_label(table: Table) -> int:
     found = [i for i, name in enumerate(names) if name in LABELS] or table.text_columns()
     if len(found) == 1 and found[0] in (int(names[0] in INDICES), len(names) - 1):
         return found[0]
-    example = table.columns[-1] if table.headed else "-1"
-    raise BadInput(
-        f"It is not plain which column of {table.path} holds the labels. "
-        f"Name it, as in --dataset {table.path.name}:label={example}."
-    )
+    example = f"--dataset {table.path.name}:label={table.columns[-1] if table.headed else -1}"
+    raise BadInput(f"It is not plain which column of {table.path} holds the labels. Name it, as in {example}.")
 
 
 def _labels(tables: list[Table], column: int) -> NDArray[Any]:
-    cells = [
-        (table, line, unicodedata.normalize("NFC", row[column].strip())) for table in tables for line, row in table.rows
-    ]
+    cells = [(each, line, normalized(row[column])) for each in tables for line, row in each.rows]
     counts = Counter(text for *_, text in cells)
-    numbers = {
-        text: float(text.replace(",", "."))
-        for text in counts
-        if re.fullmatch(r"[+-]?[0-9]{1,15}([.,][0-9]*)?([eE][+-]?0?[0-9])?", text)
-    }
+    numbers = {text: float(text.replace(",", ".")) for text in counts if _NUMBER.fullmatch(text)}
     numeric = 2 * sum(counts[text] for text in numbers) > len(cells)
     commonest = {gist(text): text for text, _ in reversed(counts.most_common())}
     usual = {text: text if numeric else commonest[gist(text)] for text in counts}
     for table, line, text in cells:
+        refuse = partial(table.refuse, line, column)
         if "\n" in text:
-            raise table.refuse(line, column, "the label runs over several lines. Check its quotes.")
+            raise refuse("the label runs over several lines. Check its quotes.")
         if not table.headed and line == table.rows[0][0] and counts[text] == 1 and len(cells) > 3 * len(counts):
-            raise table.refuse(
-                line, column, f"no other row has the label {text!r}. If this is a header, call that column label."
-            )
+            raise refuse(f"no other row has the label {text!r}. If this is a header, call that column label.")
         if MISSING.fullmatch(text) and not (text == "-" and "+" in counts):
-            raise table.refuse(line, column, f"the label is missing ({text!r}). Fill it in, or remove the row.")
+            raise refuse(f"the label is missing ({text!r}). Fill it in, or remove the row.")
         if numeric and (text not in numbers or numbers[text] % 1):
-            raise table.refuse(
-                line, column, f"{text[:30]!r} is not a class among whole numbers. Is this the label column?"
-            )
+            raise refuse(f"{text[:30]!r} is not a class among whole numbers. Is this the label column?")
         if text != usual[text]:
-            raise table.refuse(line, column, f"the label {text!r} is elsewhere {usual[text]!r}. Spell it one way.")
+            raise refuse(f"the label {text!r} is elsewhere {usual[text]!r}. Spell it one way.")
     if len(counts) > MOST_CLASSES:
-        raise BadInput(
-            f"The label column of {tables[0].path} has {len(counts):,} values. Name one of classes, with label=."
-        )
+        advice = "Name one of classes, with label=."
+        raise BadInput(f"The label column of {tables[0].path} has {len(counts):,} values. {advice}")
     return np.array([numbers[text] if numeric else text for *_, text in cells])

@@ -17,6 +17,7 @@ _SAVE = "Save it with numpy.savez(path, x_train=..., y_train=..., x_test=..., y_
 
 
 def read_npz(path: Path) -> dict[str, NDArray[Any]]:
+    """The four arrays as they are stored. Nothing is unpickled."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             if archive.zip and sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
@@ -37,4 +38,5 @@ def read_npz(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def load_npz(path: Path) -> Dataset:
+    """The file's arrays, checked and made into a data set."""
     return from_arrays(read_npz(path), str(path))

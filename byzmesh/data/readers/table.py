@@ -30,6 +30,8 @@ _TRUTHS = {"true": "1", "false": "0"}
 
 @dataclass(frozen=True)
 class Table:
+    """The cells of a file as text, in rows of equal length."""
+
     path: Path
     columns: list[str]
     """Their names, or without a header their numbers from 1."""
@@ -39,13 +41,16 @@ class Table:
     delimiter: str
 
     def refuse(self, line: int, column: int, why: str) -> BadInput:
+        """The error to raise for one cell, naming its line and its column."""
         return BadInput(f"{self.path}, line {line}, column {self.columns[column][:40]}: {why}")
 
     def text_columns(self) -> list[int]:
+        """The columns whose first 200 rows hold mostly words."""
         some = [row for _, row in self.rows[:200]]
         return [i for i in range(len(self.columns)) if 2 * sum(map(_is_word, (row[i] for row in some))) > len(some)]
 
     def numbers(self, columns: list[int]) -> NDArray[np.float32]:
+        """These columns as a matrix. A cell that is not a finite number is refused by its place."""
         pick, values = itemgetter(*columns, columns[0]), np.empty((len(self.rows), len(columns)), np.float32)
         mark = self._decimal_mark(columns)
         for out, (line, row) in zip(values, self.rows, strict=True):
@@ -84,15 +89,15 @@ class Table:
             advice = f"Write a plain number, or leave the column out with ignore={self.columns[column][:40]}."
             raise self.refuse(line, column, f"{text[:30]!r} is not a number. {advice}")
         if ",."[mark == ","] in text:
-            raise self.refuse(
-                line, column, f"{text!r} does not use the decimal mark {mark!r}, as the rest do. Use one mark."
-            )
+            why = f"{text!r} does not use the decimal mark {mark!r}, as the rest do. Use one mark."
+            raise self.refuse(line, column, why)
         if abs(value := float(text.replace(mark, "."))) > 3e38:
             raise self.refuse(line, column, f"{text[:30]!r} is too large for float32. Scale the column down.")
         return value
 
 
 def read_table(path: Path) -> Table:
+    """Read a file that may be gzipped, finding out its delimiter and whether it has a header."""
     raw = io.StringIO(_text(path)).readlines()
     lines = ["\n" if _SKIPPED.match(line) else line for line in raw]  # emptied, so that line numbers hold
     # Commas come last, since they may be decimal marks.
@@ -109,16 +114,19 @@ def read_table(path: Path) -> Table:
     first = rows[0][1]
     for line, row in rows:
         if len(row) != len(first):
-            raise BadInput(
-                f"{path}, line {line}: this row has {len(row)} fields, and line {rows[0][0]} has {len(first)}. "
-                "Give every row the same columns."
-            )
+            counts = f"this row has {len(row)} fields, and line {rows[0][0]} has {len(first)}"
+            raise BadInput(f"{path}, line {line}: {counts}. Give every row the same columns.")
     if not _is_header(first, [row for _, row in rows[1:200]]):
         return Table(path, [str(n + 1) for n in range(len(first))], False, rows, delimiter)
-    names = [unicodedata.normalize("NFC", name.strip()) for name in first]
+    names = [normalized(name) for name in first]
     if twice := [name for name, count in Counter(map(str.lower, names)).items() if count > 1]:
         raise BadInput(f"{path}, line {rows[0][0]}: two columns are called {twice[0]!r}. Rename one.")
     return Table(path, names, True, [each for each in rows[1:] if each[1] != first], delimiter)
+
+
+def normalized(cell: str) -> str:
+    """Without the spaces around it, and with each accented letter in one form."""
+    return unicodedata.normalize("NFC", cell.strip())
 
 
 def _rows(lines: list[str], delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
@@ -146,9 +154,8 @@ def _is_header(first: list[str], later: list[list[str]]) -> bool:
     """Words above numbers, or the 0, 1, 2 of pandas. A single word among numbers is a damaged sample."""
     if any(cell.strip().lower() in LABELS and all(row[i] != cell for row in later) for i, cell in enumerate(first)):
         return True
-    if len(first) > 3 and [cell.strip() for cell in first if cell.strip()] == list(
-        map(str, range(sum(map(bool, first))))
-    ):
+    numbering = [str(n) for n in range(sum(map(bool, first)))]
+    if len(first) > 3 and [cell.strip() for cell in first if cell.strip()] == numbering:
         return True
     above_numbers = [cell for i, cell in enumerate(first) if 2 * sum(_is_word(row[i]) for row in later) <= len(later)]
     return 2 * sum(map(_is_word, above_numbers)) >= max(1, len(above_numbers))
@@ -168,11 +175,9 @@ def _text(path: Path) -> str:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             raw = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
-            if max(len(raw), path.stat().st_size) > MAX_BYTES:
-                raise BadInput(
-                    f"{path} holds more than {MAX_BYTES // 2**20} MB of text. Save the data as an .npz file."
-                )
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "it is damaged"
         raise BadInput(f"Cannot read the data file {path}: {cause}. Check the path.") from error
+    if max(len(raw), path.stat().st_size) > MAX_BYTES:
+        raise BadInput(f"{path} holds more than {MAX_BYTES // 2**20} MB of text. Save the data as an .npz file.")
     return decoded(raw, path)

@@ -11,6 +11,8 @@ from byzmesh.core import BadInput
 
 @dataclass(frozen=True)
 class Size:
+    """What a model needs, from which a run's memory and time are estimated before it starts."""
+
     entries: int
     """Floats in the flat vector."""
     activations: int
@@ -24,9 +26,8 @@ class Size:
 
 
 def image_shape(shape: Sequence[int], user: str, least: int = 4) -> tuple[int, int, int]:
+    """The channels, height and width. Other data is refused in the name of `user`, the setting that needs images."""
     if len(shape) != 3 or min(shape[1:]) < least:
-        raise BadInput(
-            f"{user} needs images of at least {least}×{least} pixels, but the samples have the shape "
-            f"{tuple(shape)}. Use other data, or leave it out."
-        )
+        needs = f"{user} needs images of at least {least}×{least} pixels"
+        raise BadInput(f"{needs}, but the samples have the shape {tuple(shape)}. Use other data, or leave it out.")
     return shape[0], shape[1], shape[2]

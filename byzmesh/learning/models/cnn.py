@@ -12,21 +12,15 @@ def cnn(shape: Sequence[int], classes: int, *, norm: Literal["group", "batch"] =
     from byzmesh.learning.modules.layers import normed_convolution
 
     channels, height, width = shape
-    stages = [
-        layer
-        for before, after in ((channels, 16), (16, 32))
-        for layer in (*normed_convolution(before, after, norm), nn.ReLU(), nn.MaxPool2d(2))
-    ]
-    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(32 * (height // 4) * (width // 4), classes))
+    first = (*normed_convolution(channels, 16, norm), nn.ReLU(), nn.MaxPool2d(2))
+    second = (*normed_convolution(16, 32, norm), nn.ReLU(), nn.MaxPool2d(2))
+    return nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(32 * (height // 4) * (width // 4), classes))
 
 
 def size(shape: Sequence[int], classes: int, *, norm: str) -> Size:
+    """What `cnn` needs for these samples, which must be images."""
     channels, height, width = image_shape(shape, "--model cnn")
     norms = (16 + 32) * (4 if norm == "batch" else 2)
     head = (32 * (height // 4) * (width // 4) + 1) * classes
-    return Size(
-        9 * (channels * 16 + 16 * 32) + norms + head,
-        120 * height * width,
-        5000 * height * width,
-        statistics=2 * (16 + 32) * (norm == "batch"),
-    )
+    entries = 9 * (channels * 16 + 16 * 32) + norms + head
+    return Size(entries, 120 * height * width, 5000 * height * width, statistics=2 * (16 + 32) * (norm == "batch"))

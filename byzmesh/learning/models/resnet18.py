@@ -20,6 +20,7 @@ def resnet18(shape: Sequence[int], classes: int, *, norm: Literal["batch", "grou
 
 
 def size(shape: Sequence[int], classes: int, *, norm: str) -> Size:
+    """What `resnet18` needs for these samples, which must be images."""
     channels, height, width = image_shape(shape, "--model resnet18")
     per_channel = 4 if norm == "batch" else 2
     entries = (9 * channels + per_channel) * WIDTHS[0] + (WIDTHS[-1] + 1) * classes
@@ -27,10 +28,5 @@ def size(shape: Sequence[int], classes: int, *, norm: str) -> Size:
         shortcut = (before + per_channel) * (before != after)
         entries += (9 * before + 9 * after + 2 * per_channel + shortcut) * after
     one_pixel = norm == "batch" and max(height, width) <= 8  # BatchNorm needs two values per channel
-    return Size(
-        entries,
-        1800 * height * width,
-        540_000 * height * width,
-        least_batch=2 if one_pixel else 1,
-        statistics=9600 * (norm == "batch"),
-    )
+    pixels, statistics = height * width, 9600 * (norm == "batch")
+    return Size(entries, 1800 * pixels, 540_000 * pixels, least_batch=2 if one_pixel else 1, statistics=statistics)

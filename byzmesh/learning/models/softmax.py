@@ -13,6 +13,6 @@ def softmax(shape: Sequence[int], classes: int) -> Module:
 
 
 def size(shape: Sequence[int], classes: int) -> Size:
-    return Size(
-        (math.prod(shape) + 1) * classes, math.prod(shape) + 2 * classes, math.prod(shape) * classes, convex=True
-    )
+    """What `softmax` needs for these samples. Its loss is convex."""
+    features = math.prod(shape)
+    return Size((features + 1) * classes, features + 2 * classes, features * classes, convex=True)

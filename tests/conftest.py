@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import Launched
 from hypothesis import settings
@@ -51,3 +52,12 @@ def start(tmp_path):
     yield start
     for launched in started:
         launched.end()
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    """Small colour images, channels last, whose class is the brightest channel."""
+    rng, y = np.random.default_rng(0), np.arange(150) % 3
+    x = (rng.integers(150, size=(150, 8, 8, 3)) + 100 * np.eye(3)[y][:, None, None]).astype(np.uint8)
+    np.savez(tmp_path / "pictures.npz", x_train=x[:120], y_train=y[:120], x_test=x[120:], y_test=y[120:])
+    return {"dataset": "pictures.npz", "model": "cnn:norm=batch", "agents": 6, "p": 1, "partition": "iid", "lr": 0.05}

@@ -1,0 +1,131 @@
+"""Container tests run whenever a Docker engine answers.
+
+COMPOSE names the Compose command, BASE_IMAGE the base, and BYZMESH_WHEELS a folder of wheels for an
+offline build. The same bits need the same library versions there as here.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+import yaml
+from harness import ROOT, blobs, launch, until
+
+from launcher import BadInput, Experiment, run
+from launcher.deploy.compose import compose_file, write_project
+
+COMPOSE = shlex.split(os.environ.get("COMPOSE", "docker compose"))
+OWNER = 1234
+
+
+def test_the_top_level_files_are_what_launch_compose_writes(tmp_path):
+    assert launch("compose", "--byz", "2", "--out", "project").returncode == 0
+    for name in ("docker-compose.yml", "Dockerfile", ".dockerignore"):
+        assert (ROOT / name).read_text() == (tmp_path / "project" / name).read_text()
+    with pytest.raises(BadInput, match="not an empty folder"):
+        write_project(Experiment(out="project"))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"samples": 999}, {"init": "nowhere.pt"}, {"dataset": "cifar10", "link": "0-77:loss=1"}]
+)
+def test_a_project_that_cannot_run_is_not_written(tmp_path, settings):
+    with pytest.raises(BadInput):
+        write_project(blobs(out="project", **settings))
+    assert not list(tmp_path.iterdir())
+
+
+def test_gpus_are_reserved_and_absent_agents_get_no_container(tmp_path):
+    text, _ = compose_file(Experiment(agents=3, p=1, byz_ids=[1], attack="absent", device="cuda"), tmp_path)
+    services = yaml.safe_load(text)["services"]
+    assert list(services) == ["setup", "gather", "agent-0", "agent-2"]
+    assert services["agent-2"]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert services["setup"]["build"]["args"]["TORCH_INDEX"] == ""
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.name = folder, f"byzmesh-test-{uuid.uuid4().hex[:8]}"
+        self.environment = os.environ | {"COMPOSE_PROJECT_NAME": self.name}
+
+    def compose(self, *arguments, check=True):
+        options = {"cwd": self.folder, "env": self.environment, "capture_output": True, "text": True, "timeout": 900}
+        done = subprocess.run([*COMPOSE, *arguments], **options)
+        assert not (check and done.returncode), done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    def prepare(self):
+        for wheel in Path(os.environ.get("BYZMESH_WHEELS", "none")).glob("*.whl"):
+            shutil.copy(wheel, self.folder / "wheels")
+        if os.geteuid() == 0:
+            os.chown(self.folder / "runs", OWNER, OWNER)
+
+    def summaries(self):
+        return [json.loads(path.read_text()) for path in sorted(self.folder.glob("runs/*/summary.json"))]
+
+
+@pytest.fixture
+def project(tmp_path):
+    try:
+        for command in (["docker", "info"], [*COMPOSE, "version"]):
+            subprocess.run(command, check=True, capture_output=True, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        pytest.skip("no Docker engine with Compose answers")
+    yield (made := Project(tmp_path / "project"))
+    made.compose("down", "--volumes", "--timeout", "1", check=False)
+    subprocess.run(["docker", "rmi", "--no-prune", f"{made.name}-agent"], capture_output=True, timeout=120)
+
+
+@pytest.mark.timeout(1200)
+def test_the_top_level_cluster_gives_the_local_bits(project):
+    project.folder.mkdir()
+    for name in ("agent", "attacks", "byzmesh", "launcher", "topologies", "wheels"):
+        shutil.copytree(ROOT / name, project.folder / name)
+    for name in ("docker-compose.yml", "Dockerfile", ".dockerignore", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, project.folder)
+    (project.folder / "runs").mkdir()
+    project.prepare()
+    project.compose("up", "--build")
+    (summary,) = project.summaries()
+    local = run(Experiment(byz=2, transport="inproc", quiet=True, no_report=True)).summary
+    assert (summary["status"], summary["dataset"]) == ("finished", local["dataset"])
+    assert summary["model_sha256"] == local["model_sha256"]
+    assert {path.stat().st_uid for path in project.folder.glob("runs/**/*")} == {
+        (project.folder / "runs").stat().st_uid
+    }
+    assert not list(project.folder.rglob("secrets.json"))
+
+
+@pytest.mark.timeout(1200)
+def test_a_killed_container_a_second_up_and_what_an_agent_can_read(project):
+    (project.folder.parent / "tri$angle.edges").write_text("0 1\n1 2\n0 2\n")
+    Path("mine.py").write_text("from helper import my_rule as rule\nfrom my_model import MyModel as Model\n")
+    shutil.copy(ROOT / "examples" / "my_rule.py", "helper.py")
+    shutil.copy(ROOT / "examples" / "my_model.py", ".")
+    own = {"topology": "tri$angle.edges", "rule": "mine.py:rule", "model": "mine.py:Model:width=8"}
+    write_project(blobs(rounds=1500, link="delay=8ms", eval_every=100, out=project.folder, **own))
+    project.prepare()
+    project.compose("up", "--build", "--detach")
+    until(lambda: '"round": 100' in project.compose("exec", "-T", "agent-1", "cat", "agent/journal.jsonl", check=False))
+    look = (
+        "id -u; find / -path /proc -prune -o -name secrets.json -print -o -path '*/shard/x.npy' -print 2>/dev/null; :"
+    )
+    seen = project.compose("exec", "-T", "agent-1", "sh", "-c", look).split()
+    assert sorted(seen) == ["/byzmesh/agent/secrets.json", "/byzmesh/agent/shard/x.npy", "10001"]
+    project.compose("kill", "agent-1")
+    until(lambda: not project.compose("ps", "--quiet").strip())
+    project.compose("up")
+    broken, whole = project.summaries()
+    assert (broken["status"], [agent["status"] for agent in broken["agents"]]) == (
+        "degraded",
+        ["finished", "died", "finished"],
+    )
+    again = run(
+        Experiment.from_file(sorted(project.folder.glob("runs/*/experiment.yaml"))[1], transport="inproc", quiet=True)
+    )
+    assert (whole["status"], whole["model_sha256"]) == ("finished", again.summary["model_sha256"])

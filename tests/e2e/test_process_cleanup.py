@@ -1,0 +1,59 @@
+"""No process outlives its run."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+from harness import ENDLESS, alive, flags, run_blobs, until
+
+from launcher.engines import children
+
+
+@pytest.mark.parametrize("transport", ["zmq", "inproc"])
+def test_ctrl_c_leaves_a_readable_run_and_no_process(start, transport):
+    running = start(*flags(byz=2, rounds=ENDLESS, eval_every=100, transport=transport, report=True))
+    running.await_round(200)
+    family = running.family()
+    os.killpg(running.process.pid, signal.SIGINT)
+    assert running.wait() == 130
+    assert not any(map(alive, family))
+    assert (running.summary["status"], len(running.summary["covers"])) == ("interrupted", 8)
+    assert running.summary["round"] >= 100
+    assert all((running.folder / name).stat().st_size for name in ("report.html", "metrics.csv", "model.pt"))
+    assert "Traceback" not in running.output
+
+
+def test_no_process_outlives_a_killed_launcher(start):
+    running = start(*flags(byz=2, rounds=ENDLESS, eval_every=100))
+    running.await_round(100)
+    running.agent(0).suspend()
+    family = running.family()
+    assert len(family) == 12
+    running.process.kill()
+    until(lambda: not any(map(alive, family)), 20)
+
+
+def test_a_scripts_runs_share_a_fork_server_that_ends_when_it_is_left_idle(monkeypatch):
+    def servers():
+        return [child for child in psutil.Process().children() if alive(child) and "forkserver" in str(child.cmdline())]
+
+    run_blobs(agents=2, rounds=2)
+    (first,) = servers()
+    monkeypatch.setattr(children, "SPARE_SECONDS", 0.0)
+    monkeypatch.setenv("SERVER", str(first.pid))
+    results = run_blobs(agents=2, rounds=2, rule=lambda own: own * 0 + (os.getppid() == int(os.environ["SERVER"])))
+    assert results.state_dict()["bias"].tolist() == [1] * 6
+    until(lambda: not servers(), 20)
+
+
+def test_the_portable_tie_to_a_parent():
+    child = "import os, time, byzmesh.core.libc as f; f.watch_parent(os.getppid()); print(flush=True); time.sleep(60)"
+    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
+    with psutil.Popen([sys.executable, "-c", parent], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        (orphan,) = process.children()
+        process.kill()
+    until(lambda: not alive(orphan), 20)

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import BLOBS, alive, csv_rows, launch, run_blobs, until
+
+import launcher
+from byzmesh.runlog.records.folder import RunFolder
+from launcher import BadInput, RunFailed
+
+GRID = "grid:\n  rule: [mean, ios]\n  attack: [alie, sign-flip]\nseeds: 2\n"
+
+
+def write(text, name="s.yaml", **base):
+    Path(name).write_text(f"base: {json.dumps(BLOBS | base)}\n{text}")
+    return name
+
+
+def test_killed_and_rerun_equals_unbroken_equals_dask_with_a_worker_killed(start, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    file = write(GRID, agents=5, byz=2, rounds=150, checkpoint_every=10)
+    study = launcher.sweep(file, "unbroken", quiet=True)
+    wanted = (tmp_path / "unbroken/results.csv").read_text()
+    assert len(study.results) == len(csv_rows("unbroken/results.csv")) == 8
+    assert (
+        study.results[-1]["model_sha256"]
+        == run_blobs(agents=5, byz=2, rounds=150, seed=1, transport="inproc").summary["model_sha256"]
+    )
+    assert "Rules against attacks" in (tmp_path / "unbroken/report.html").read_text()
+    folders = [RunFolder(study.folder / "cells" / row["cell"]) for row in study.results]
+    assert len({(f.read_plan().seed, str(f.read_plan().edges), str(f.read_shards())) for f in folders}) == 2  # paired
+
+    running = start("sweep", file, "--jobs", 2)
+    running.when(
+        lambda: (
+            list(running.folder.glob("cells/*.json")) and list(running.folder.glob("cells/*/agents/0/checkpoints/0*"))
+        )
+    )
+    family = running.family()
+    running.process.kill()
+    until(lambda: not any(map(alive, family)))
+    done = {path: path.stat().st_mtime_ns for path in running.folder.glob("cells/*.json")}
+    assert 0 < len(done) < 8
+    assert f"8 cells, {len(done)} already done" in launch("sweep", file, "--out", running.folder).stderr
+    assert (running.folder / "results.csv").read_text() == wanted
+    assert done == {path: path.stat().st_mtime_ns for path in done}
+
+    with ExitStack() as stack:
+
+        def dask(module, *arguments):
+            command = [
+                sys.executable,
+                "-m",
+                f"distributed.cli.{module}",
+                "--host=127.0.0.1",
+                "--scheduler-file=dask.json",
+            ]
+            process = stack.enter_context(
+                psutil.Popen([*command, "--no-dashboard", *arguments], stderr=subprocess.DEVNULL)
+            )
+            stack.callback(lambda: alive(process) and process.kill())
+            return process
+
+        dask("dask_scheduler", "--port=0", "--dashboard-address=127.0.0.1:0")
+        workers = [
+            dask("dask_worker", "--no-nanny", "--nthreads=1", "--dashboard-address=127.0.0.1:0") for _ in range(2)
+        ]
+        with distributed.Client(scheduler_file="dask.json", timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            running = start("sweep", file, "--scheduler", client.scheduler.address)
+            running.when(lambda: len([tasks for tasks in client.processing().values() if tasks]) == 2)
+        workers[0].kill()
+        assert running.wait() == 0, running.output
+    assert (running.folder / "results.csv").read_text() == wanted
+
+
+def test_one_failed_cell_does_not_stop_the_rest_and_an_edited_file_is_run_again(tmp_path):
+    (tmp_path / "g.edges").write_text("0 1\n1 2\n")
+    file = write("grid:\n  samples: [5, 999, 10]\n", topology="g.edges")
+    with pytest.raises(RunFailed, match=r"1 of 3 cells failed.*Lower --samples"):
+        launcher.sweep(file, quiet=True)
+    before = csv_rows("runs/s/results.csv")
+    assert [(row["samples"], row["status"]) for row in before] == [
+        ("5", "finished"),
+        ("999", "failed"),
+        ("10", "finished"),
+    ]
+    (tmp_path / "g.edges").write_text("0 1\n1 2\n0 2\n")
+    assert "3 cells, 0 already done" in launch("sweep", file, "--dry-run").stderr
+    with pytest.raises(BadInput, match=r"holds the results of `launch sweep .*s\.yaml`"):
+        launcher.sweep(write(GRID, "other.yaml"), "runs/s")
+
+
+def test_tuning_goes_by_validation_and_never_by_the_test_set():
+    file = write("grid:\n  rule: [mean, scc]\ntune:\n  rule.tau: [1e-4, 1]\n", partition="label", holders="honest")
+    study = launcher.sweep(file, quiet=True)
+    assert [(row["rule"], row["tuned_rule.tau"]) for row in study.results] == [("mean", None), ("scc", 1)]
+    assert [row["chosen"] for row in csv_rows("runs/s/tuning.csv")] == ["True", "False", "True"]
+    # With the validation losses swapped and the test losses left alone, the other radius must win.
+    paths = [
+        path for path in study.folder.glob("cells/*.json") if "scc" in json.loads(path.read_text())["settings"]["rule"]
+    ]
+    stored = [json.loads(path.read_text()) for path in paths]
+    for path, outcome, loss in zip(
+        paths, stored, [each["metrics"][-1]["validation_loss"] for each in stored[::-1]], strict=True
+    ):
+        outcome["metrics"][-1]["validation_loss"] = loss
+        path.write_text(json.dumps(outcome))
+    assert launcher.sweep(file, quiet=True).results[1]["tuned_rule.tau"] == 1e-4

@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from harness import ENDLESS, SECONDS, flags, sha
+
+import launcher
+from launcher.engines import torchrun
+from launcher.planning.addresses import reserved
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
+LOCAL = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+ALL_FOUR = ["gaussian", "alie", "sign-flip", "duplicate"]
+
+
+@pytest.fixture(autouse=True)
+def loopback(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+
+
+def test_each_rank_is_an_agent_under_each_attack(tmp_path):
+    (tmp_path / "study.py").write_text(
+        "import sys; from launcher import Experiment, run\n"
+        "for attack in sys.argv[2:]:\n"
+        "    run(Experiment(dataset=sys.argv[1], lr=0.2, rounds=40, topology='ring', byz=1, attack=attack,\n"
+        "                   transport='gloo', out=attack, no_report=True, quiet=True))\n"
+    )
+    command = [*TORCHRUN, *LOCAL, "--nproc-per-node=4", "study.py", flags()[1], *ALL_FOUR]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=SECONDS)
+    assert done.returncode == 0, done.stderr
+    for attack in ALL_FOUR:
+        summary = json.loads((tmp_path / attack / "summary.json").read_text())
+        assert (summary["status"], len({agent["pid"] for agent in summary["agents"]})) == ("finished", 4)
+        assert summary["model_sha256"] == sha(agents=4, topology="ring", byz=1, attack=attack)
+
+
+def test_a_node_does_not_overwrite_its_part_of_an_earlier_run(tmp_path, monkeypatch):
+    store = torch.distributed.HashStore()
+    store.set("run", json.dumps({"folder": "run", "run": "new", "present": [0, 1], "files": [], "resumed": False}))
+    monkeypatch.setattr(torchrun, "_store", lambda: store)
+    (tmp_path / "run/agents/1").mkdir(parents=True)
+    (tmp_path / "run/agents/1/journal.jsonl").write_text("{}\n")
+    with pytest.raises(launcher.BadInput, match="holds an earlier run"):
+        torchrun.follow(1)
+
+
+def test_two_nodes_without_a_shared_disk(tmp_path):
+    if subprocess.run(["sh", "-c", "unshare -m true"], capture_output=True, timeout=30).returncode:
+        pytest.skip("needs mount namespaces")
+    for name in ("disk", "other-disk"):
+        (tmp_path / name).mkdir()
+    with reserved("127.0.0.1", [0]) as endpoints:
+        meeting = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={endpoints[0].address.split(':')[2]}"]
+        job = ["-m", "launcher", *flags(transport="gloo", out="disk/run")]
+        apart = ["unshare", "-m", "sh", "-c", 'mount --bind other-disk disk && exec "$@"', "sh"]
+        nodes = [
+            subprocess.Popen(
+                [*prefix, *TORCHRUN, *meeting, f"--node-rank={n}", *job], stderr=subprocess.PIPE, text=True
+            )
+            for n, prefix in enumerate([[], apart])
+        ]
+        try:
+            errors = [node.communicate(timeout=SECONDS)[1] for node in nodes]
+        finally:
+            for node in nodes:
+                node.terminate()
+    assert [node.returncode for node in nodes] == [0, 0], errors
+    assert "Agents 1 wrote to other machines' disks" in errors[0]
+    subprocess.run(["cp", "-r", "other-disk/run/agents", "disk/run"], check=True, timeout=30)
+    summary = launcher.report("disk/run", quiet=True).summary
+    assert (summary["status"], summary["model_sha256"]) == ("finished", sha(agents=2))
+
+
+def test_a_rank_that_dies_fails_the_run_instead_of_hanging_it(start):
+    running = start(*flags(transport="gloo", agents=3, p=1, rounds=ENDLESS, eval_every=100))
+    running.await_round(100, agent=1)
+    running.agent(1).kill()
+    assert (running.wait(), running.summary["status"]) == (1, "failed")
+    assert "The run failed. Agent 1 (honest) killed" in running.output

@@ -1,0 +1,38 @@
+"""Components that several tests run: all built-in rules and value attacks, and some algorithms."""
+
+from harness import EXAMPLES
+
+from attacks.registry import ATTACKS
+from byzmesh import Traits
+from byzmesh.rules.registry import RULES
+
+EVERY_RULE = [*(name for name in RULES.functions if name != "none"), "scc:tau=adaptive", "nnm+tm", "arc+ios", "none"]
+EVERY_ATTACK = [
+    *(name for name, attack in ATTACKS.functions.items() if not Traits.of(attack).on_wire),
+    *(f"{name}:scale=search" for name in ("alie", "sign-flip", "dissensus", "spectral")),
+    "gaussian:start=5",
+    "absent:start=5",
+    "duplicate:target=7",
+]
+DSGD, TRACKING = (f"{EXAMPLES}/my_algorithm.py:{name}" for name in ("dsgd", "gradient_tracking"))
+MIXED_FIELDS = """
+def mine(agent):
+    agent.step()
+    sent = {
+        "model": agent.model,
+        "count": torch.tensor([agent.id, 2**40 + agent.round]),
+        "flag": torch.tensor([True, False, agent.id > 0]),
+        "grid": agent.model[:6].double().view(2, 3) / 3,
+        "half": agent.model[:5].bfloat16(),
+        "size": float(agent.model.norm()),
+    }
+    inbox = yield sent
+    total = 0
+    for name, value in sent.items():
+        own, rows, result = torch.as_tensor(value), inbox[name], inbox.aggregate(name)
+        assert (rows.dtype, rows.shape, result.shape) == (own.dtype, (len(inbox.senders), *own.shape), own.shape)
+        total += float(result.flatten()[0])
+    agent.log("exact", inbox["count"].tolist() == [[m, 2**40 + agent.round] for m in inbox.senders])
+    agent.model = inbox.aggregate("model") + total / 1000
+"""
+"""An algorithm whose model depends on a field of every type."""

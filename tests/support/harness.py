@@ -1,0 +1,163 @@
+"""Running the product as a user would."""
+
+import csv
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from byzmesh.core.files import read_arrays
+from byzmesh.runlog.records.folder import RunFolder
+from byzmesh.runlog.records.journals import parse
+from launcher import Experiment, resume, run
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES, STORED, CASES = ROOT / "examples", ROOT / "tests" / "stored", Path(__file__).parent / "cases"
+LAUNCH = str(Path(sys.executable).with_name("launch"))
+BLOBS = {"dataset": str(CASES / "blobs.npz"), "lr": 0.2, "rounds": 40, "eval_every": 20}
+EIGHT = {"topology": str(CASES / "eight.edges"), "byz_ids": "2,5"}
+SMALL = {"agents": 4, "p": 1, "byz": 1, "rounds": 10}
+ENDLESS = 10**7
+SECONDS = 150
+
+
+def blobs(**settings):
+    return Experiment(**{**BLOBS, "quiet": True, "no_report": True, **settings})
+
+
+def run_blobs(**settings):
+    return run(blobs(**settings))
+
+
+def sha(**settings):
+    return run_blobs(**{"transport": "inproc", **settings}).summary["model_sha256"]
+
+
+def run_inproc(**settings):
+    return run_blobs(transport="inproc", **settings)
+
+
+def extended(results, rounds):
+    """The run, resumed from its last checkpoint."""
+    longer = resume(results.folder, rounds=rounds, quiet=True, no_report=True)
+    assert first_rounds(results.folder)[-1] == results.summary["round"]
+    return longer
+
+
+def first_rounds(folder):
+    return [record["round"] for record in journal(folder, 0) if record["event"] == "start"]
+
+
+def final_models(results, key="model"):
+    folder, last = RunFolder(results.folder), results.summary["round"]
+    return {n: read_arrays(folder.agent_dir(n).snapshots.at(last))[0][key] for n in results.summary["covers"]}
+
+
+def csv_rows(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def plugin(source, name="mine"):
+    """Writes a file that holds one component, and gives the text that chooses it."""
+    Path(f"{name}.py").write_text(f"import numpy as np\nimport torch\n{textwrap.dedent(source)}")
+    return f"{name}.py:{name}"
+
+
+def flags(report=False, **settings):
+    pairs = {**BLOBS, **settings}.items()
+    given = [part for key, value in pairs for part in (f"--{key.replace('_', '-')}", str(value))]
+    return given if report else [*given, "--no-report"]
+
+
+def launch(*arguments, **options):
+    command = [LAUNCH, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, **options)
+
+
+def wide_data(path, features):
+    """Data whose model is as large as a test needs."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(120, features)).astype(np.float32) / features**0.5, np.arange(120) % 4
+    np.savez(path, x_train=x[:80], y_train=y[:80], x_test=x[80:], y_test=y[80:])
+    return str(path)
+
+
+def until(condition, seconds=SECONDS):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the awaited state never came"
+        time.sleep(0.01)
+    return value
+
+
+def alive(process):
+    try:
+        # A zombie's other threads may still be exiting, and until then its files stay locked.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def journal(folder, agent):
+    path = Path(folder) / "agents" / str(agent) / "journal.jsonl"
+    return parse(path.read_bytes()) if path.exists() else []
+
+
+def honest(summary):
+    return [agent for agent in summary["agents"] if agent["role"] == "honest"]
+
+
+class Launched:
+    """A `launch` in the background. Faults are scripted by what its journals say."""
+
+    def __init__(self, parent, number, arguments, out=True, **options):
+        self.folder, self._log = parent / f"run{number}", parent / f"output{number}"
+        command = [LAUNCH, *map(str, arguments), *(["--out", str(self.folder)] if out else [])]
+        with self._log.open("w") as log:
+            self.process = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True, **options)
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    @property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    def latest(self, agent):
+        return next((record for record in reversed(journal(self.folder, agent)) if "tally" in record), {"round": -1})
+
+    def when(self, condition):
+        def check():
+            running = alive(self.process)
+            value = condition()
+            assert value or running, self.output
+            return value
+
+        return until(check)
+
+    def await_round(self, k, agent=0):
+        self.when(lambda: self.latest(agent)["round"] >= k)
+        return self.latest(agent)
+
+    def agent(self, n):
+        return psutil.Process(int((self.folder / "agents" / str(n) / "pid").read_text()))
+
+    def family(self):
+        return self.process.children(recursive=True)
+
+    def wait(self):
+        return self.process.wait(SECONDS)
+
+    def end(self):
+        with suppress(psutil.NoSuchProcess):
+            for process in [self.process, *self.family()]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.wait()

@@ -1,0 +1,93 @@
+"""Each attack's message, worked by hand."""
+
+import math
+from dataclasses import replace
+from statistics import NormalDist
+
+import pytest
+import torch
+
+from attacks.alie import hidden_scale
+from attacks.context import AttackContext, Victim
+from attacks.registry import ATTACKS
+from byzmesh.core.streams import stream
+
+
+def forge(name, seen, k=0, size=2, given=None, **options):
+    """Victim 0 has the honest neighbours 1, 2 and 3, and the Byzantine 8 and 9."""
+    seen = {n: torch.tensor(model, dtype=torch.float32) for n, model in seen.items()}
+    victim = Victim(0, dict.fromkeys([1, 2, 3, 8, 9], 0.1), [8, 9], 2)
+    model = seen.get(0, torch.zeros(size))
+    context = AttackContext(k, 10, victim, model, seen, {}, None, None, lambda: stream(0, "test", k), None)
+    return ATTACKS.function(name)(replace(context, **given or {}), **options)
+
+
+SEEN = {0: [50, 50], 1: [1, 0], 2: [2, 0], 3: [3, 6], 7: [-9, -9]}
+
+
+def test_sign_flip_uses_the_victims_honest_neighbours_only():
+    assert forge("sign-flip", SEEN, scale=2).tolist() == [-4, -4]
+
+
+def test_alie_adds_sample_standard_deviations():
+    r = NormalDist().inv_cdf(4 / 5)  # d = 5 and f = 2, so s = 1
+    assert forge("alie", SEEN).tolist() == pytest.approx([2 + r, 2 + r * math.sqrt(12)])
+    assert forge("alie", SEEN, scale=-1).tolist() == pytest.approx([1, 2 - math.sqrt(12)])
+
+
+def test_alie_keeps_its_quantile_finite():
+    assert hidden_scale(d=3, f=2) == pytest.approx(NormalDist().inv_cdf(5 / 6))
+    assert hidden_scale(d=1, f=1) == 0
+
+
+def test_attacks_fall_back_on_what_they_hear():
+    assert forge("sign-flip", {0: [5, 5], 2: [2, 0]}).tolist() == [-2, 0]
+    assert forge("sign-flip", {0: [5, 5]}).tolist() == [-5, -5]
+    assert forge("alie", {0: [5, 5]}).tolist() == [5, 5]
+    assert forge("duplicate", {0: [5, 5]}, target=7).tolist() == [5, 5]
+
+
+def test_duplicate_repeats_its_target():
+    assert forge("duplicate", SEEN, target=7).tolist() == [-9, -9]
+
+
+def test_gaussian_is_fresh_noise_of_the_given_spread():
+    first, second = (forge("gaussian", {}, k, size=20_000, std=3) for k in (0, 1))
+    assert (float(first.mean()), float(first.std())) == pytest.approx((0, 3), abs=0.1)
+    assert abs(float(torch.corrcoef(torch.stack([first, second]))[0, 1])) < 0.05
+
+
+def test_dissensus_and_isolation_undo_the_honest_pull():
+    # Σ w·z = 0.1·(−144, −144), and the attackers weigh 0.2.
+    assert forge("isolation", SEEN).tolist() == pytest.approx([122, 122])
+    assert forge("dissensus", SEEN).tolist() == pytest.approx([158, 158])
+    assert forge("dissensus", SEEN, scale=0.5).tolist() == pytest.approx([86, 86])
+
+
+def test_ipm_reverses_the_mean_honest_step():
+    before = {n: torch.tensor(model) for n, model in {0: [40.0, 40], 1: [0.0, 0], 2: [0.0, 0], 3: [0.0, 3]}.items()}
+    assert forge("ipm", SEEN, given={"before": before}, eps=0.5).tolist() == pytest.approx([39, 39.5])
+
+
+def test_spectral_pushes_along_the_fiedler_vector():
+    u = {0: 0.5, 1: 0.5, 3: -0.5, 7: -0.5}  # Σ u·x = (28.5, 26.5)
+    assert forge("spectral", SEEN, given={"fiedler": u}, scale=2).tolist() == pytest.approx([78.5, 76.5])
+
+
+def test_constant_is_its_value():
+    assert (forge("constant", SEEN).tolist(), forge("constant", SEEN, value=-3).tolist()) == ([0, 0], [-3, -3])
+
+
+def test_a_search_finds_the_edge_of_what_the_rule_accepts():
+    def rule(message):  # it takes any message within 10 of the honest neighbours' mean, (2, 2)
+        return message if (message - 2).norm() <= 10 else torch.tensor([2.0, 2])
+
+    given = {"rule": rule, "state": {}}
+    sent = [forge("sign-flip", SEEN | {0: [2, 2]}, k, given=given, scale="search") for k in range(8)]
+    assert sent[0].tolist() == [-2, -2]  # the ladder's best strength is 2
+    assert sent[-1].tolist() == pytest.approx([2 - 2 * 2**1.75] * 2)  # the edge is at 3.54, between 2^1.75 and 2^2
+
+
+def test_nan_and_huge_are_what_they_say():
+    assert [str(float(forge("nan", SEEN, k).sum())) for k in range(3)] == ["nan", "inf", "-inf"]
+    assert forge("huge", SEEN).abs().tolist() == pytest.approx([1e30, 1e30])

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import pytest
+from harness import BLOBS, ROOT
+
+import launcher
+from launcher import BadInput
+from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.sweepfile import read_sweep
+from launcher.studies.sweeps import lay_out
+
+GRID = "grid:\n  rule: [mean, ios]\n  attack: [alie, sign-flip]\nseeds: 2\n"
+
+
+def write(text, name="s.yaml", **base):
+    Path(name).write_text(f"base: {json.dumps(BLOBS | base)}\n{text}")
+    return name
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("grid:\n  byz: [0, 2]\n", "line 2.*Name the `rule`"),
+        ("grid:\n  beta: [1]\n  bata: [1]\n", "line 4.*Did you mean 'beta'"),
+        ("grid:\n  beta: [1, -1]\n", "line 3.*greater than 0"),
+        ("grid:\n  beta: []\n", "no values"),
+        ("gird: {}\n", "Did you mean 'grid'"),
+        ("seeds: [1, 1]\n", "different seeds"),
+        ("seeds: 0\n", "takes a count"),
+        ("seeds: 999999999\n", "more than 100,000 cells"),
+        ("grid: {seed: [1, 2]}\n", "Use `seeds:`"),
+        ("tune: {lr: [1, 2], by: test_loss}\n", "never by the test set"),
+        ("tune: {rule.tua: [1, 2]}\n", "No cell has rule.tua"),
+    ],
+)
+def test_bad_sweeps_start_nothing(tmp_path, text, message):
+    with pytest.raises(BadInput, match=message):
+        launcher.sweep(write(text))
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_study_does_not_write_into_another_folder(tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    (tmp_path / "cells").mkdir()
+    with pytest.raises(BadInput, match="something other than a study"):
+        launcher.sweep(write(GRID), ".")
+
+
+def test_the_example_sweep_tunes_only_the_rule_that_has_a_radius():
+    plan = read_sweep(ROOT / "examples" / "sweep.yaml")
+    assert [len(plan.candidates(point)) for point in plan.points()] == [1] * 8 + [2] * 4
+
+
+def test_every_setting_has_its_own_label_and_no_seed_counts_twice():
+    grids = "grid:\n- {byz: [0, 1], attack: [gaussian, alie], rule: ios}\n"
+    grids += "- {partition.beta: [0.1, 9], rule: scc, rule.tau: 2}\n"
+    labels = [
+        trial.labels for trial in lay_out(read_sweep(Path(write(grids))), StudyRunner("out", StudyMarker("sweep")))
+    ]
+    assert [(each["attack"], each["beta"], each["rule.tau"]) for each in labels] == [
+        (None, 1, None),
+        ("gaussian", 1, None),
+        ("alie", 1, None),
+        (None, 0.1, 2),
+        (None, 9, 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("base", "message"), [({"samples": 999}, "Lower --samples"), ({"transport": "nccl"}, "one GPU")]
+)
+def test_a_sweep_of_which_no_cell_can_run_is_bad_input(base, message):
+    with pytest.raises(BadInput, match=message):
+        launcher.sweep(write("seeds: 2\n", **base), dry_run=True)

@@ -1,6 +1,6 @@
-"""Four processes trade 45 MB vectors, all with all: through an agent's links, or over bare ZeroMQ.
+"""Four processes trade 45 MB vectors, all with all: through an agent's exchange and transport, or over bare ZeroMQ.
 
-python benchmarks/exchange.py links|bare
+python benchmarks/exchange.py byzmesh|bare
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import multiprocessing
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from multiprocessing.queues import Queue
 from statistics import median
 
@@ -17,9 +18,11 @@ import torch
 import zmq
 
 from agent.runtime.config import AgentConfig
+from agent.runtime.exchange import Exchange
 from agent.transport.config import Secrets
 from agent.transport.zeromq.transport import ZmqTransport
 from byzmesh.learning.numerics import numerics
+from byzmesh.runlog.records.counters import Counters
 from launcher import Experiment
 from launcher.engines.configs import ConfigBuilder
 from launcher.planning.addresses import reserved
@@ -28,15 +31,15 @@ from launcher.planning.draft import draw_plan
 SIZE, ROUNDS, WARM_UP, SECONDS = 11_250_000, 14, 2, 120
 
 
-def links(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
-    ours = ZmqTransport(config, model, secrets)
-    ours.open(0)
+def ours(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
+    exchange = Exchange(config, model, Counters(), partial(ZmqTransport, secrets=secrets))
+    exchange.transport.open(0)
     for k in range(ROUNDS):
-        ours.send(k, model)
-        if not all(ours.receive(k, model)[1]):
+        exchange.broadcast(k, {"model": model})
+        if not all(exchange.receive(k, exchange.sent).valid):
             sys.exit("A message was missed.")
         yield
-    ours.close()
+    exchange.transport.close()
 
 
 def bare(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
@@ -58,7 +61,7 @@ def bare(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator
 
 def agent(how: str, config: AgentConfig, secrets: Secrets, paces: Queue) -> None:
     with numerics(1):
-        ends = [time.perf_counter() for _ in {"links": links, "bare": bare}[how](config, secrets, torch.randn(SIZE))]
+        ends = [time.perf_counter() for _ in {"byzmesh": ours, "bare": bare}[how](config, secrets, torch.randn(SIZE))]
     paces.put(1000 * (ends[-1] - ends[WARM_UP - 1]) / (ROUNDS - WARM_UP))
 
 

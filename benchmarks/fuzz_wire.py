@@ -16,7 +16,7 @@ import numpy as np
 
 from agent.transport import wire
 
-RUN, SENDER, SIZE = "0123456789abcdef", 3, 16
+RUN, SENDER, SIZE, DUE = "0123456789abcdef", 3, 16, 300
 TOKENS = [bytes([first]) + tail for first in range(0xC0, 0xE0) for tail in (b"", b"\0\0", b"\xff" * 4, b"\x01\x7f")]
 
 
@@ -33,7 +33,7 @@ def mutated(rng: random.Random, corpus: list[bytes]) -> bytes:
 
 def outcome(frame: bytes) -> str:
     try:
-        k, kind, payload = wire.decode(memoryview(frame), RUN, SENDER, SIZE)
+        k, kind, payload = wire.decode(memoryview(frame), RUN, SENDER, SIZE, DUE)
     except wire.Refused as refusal:
         return refusal.args[0]
     assert msgpack.unpackb(frame[1 : 1 + frame[0]]) == [wire.VERSION, RUN, SENDER, kind, k]
@@ -46,8 +46,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    rng, outcomes, model = random.Random(options.seed), Counter(), np.ones(SIZE // 4, np.float32)
-    corpus = [wire.encode(RUN, SENDER, k, kind, None if kind else model) for k in (0, 300, 2**40) for kind in range(4)]
+    rng, outcomes, model = random.Random(options.seed), Counter(), np.ones(SIZE // 4, np.float32).tobytes()
+    corpus = [wire.encode(RUN, SENDER, k, kind, b"" if kind else model) for k in (0, DUE, 2**40) for kind in range(4)]
     deadline = time.monotonic() + options.seconds
     while time.monotonic() < deadline:
         frame = mutated(rng, corpus)

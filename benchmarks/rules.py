@@ -15,6 +15,7 @@ from statistics import median
 import torch
 from torch import Tensor
 
+from byzmesh.core.arrays import Array, as_array, as_tensor
 from byzmesh.learning.numerics import numerics
 from byzmesh.rules.context import RuleContext, split
 from byzmesh.rules.registry import RULES
@@ -43,13 +44,13 @@ def main(name: str, repeats: int, device: str = "cpu") -> None:
     own, given = torch.randn(SIZE, device=device), torch.randn(DEGREE, SIZE, device=device)
     inbox = given.mul_(torch.arange(1, DEGREE + 1, device=device)[:, None]).clone()
     before = peak_bytes()
-    context = RuleContext([1 / (DEGREE + 1)] * DEGREE, B, 1, torch.empty_like(own), SIZE, None, None)
+    context = RuleContext([1 / (DEGREE + 1)] * DEGREE, B, 1, as_array(own), SIZE, None, None)
     work = [
-        lambda: split(RULES.function(name)(own, inbox, context))[0],
+        lambda: split(RULES.function(name)(as_array(own), as_array(inbox), context))[0],
         lambda: {"tm": by_sorting, "ios": by_looping}[name](own, inbox),
     ]
 
-    def timed(job: Callable[[], Tensor]) -> float:
+    def timed(job: Callable[[], Array]) -> float:
         float(inbox.copy_(given)[0, 0])  # reading a value waits for a GPU
         began = time.perf_counter()
         float(job()[0])
@@ -58,7 +59,7 @@ def main(name: str, repeats: int, device: str = "cpu") -> None:
     result = work[0]()
     vectors = (peak_bytes() - before) / (4 * SIZE)
     inbox.copy_(given)
-    torch.testing.assert_close(result, work[1](), atol=1e-4, rtol=0)
+    torch.testing.assert_close(as_tensor(result), work[1](), atol=1e-4, rtol=0)
     ours, theirs = zip(*([timed(job) for job in work] for _ in range(repeats)), strict=True)
     print(json.dumps({"ms": median(ours), "baseline_ms": median(theirs), "vectors": vectors}))
 

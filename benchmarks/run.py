@@ -15,14 +15,14 @@ from statistics import median
 from watching import LAUNCH, launched, script, watched
 
 ATTACKED = ("--byz", "2", "--rule", "ios", "--attack", "alie")
-Figures = dict[str, float]
+Measurements = dict[str, float]
 Row = tuple[str, str, float, str, float | None]
 """The work, what was measured, the figure, its unit, and the most that it may be."""
 WORST = {"missed": max, "private": max, "test_accuracy": min}
-"""Figures of which a median could hide a failure."""
+"""Measurements of which a median could hide a failure."""
 
 
-def interleaved(work: dict[str, Callable[[], Figures]], repeats: int) -> dict[str, Figures]:
+def interleaved(work: dict[str, Callable[[], Measurements]], repeats: int) -> dict[str, Measurements]:
     """Medians. The jobs take turns, so that a drift in the machine's speed meets all of them alike."""
     runs = [{name: job() for name, job in work.items()} for _ in range(repeats)]
     print(runs, file=sys.stderr)
@@ -71,12 +71,12 @@ def rules(repeats: int) -> Iterator[Row]:
 
 
 def exchange(repeats: int) -> Iterator[Row]:
-    found = interleaved({how: lambda how=how: script("exchange.py", how) for how in ("bare", "links")}, repeats)
-    yield ratio("45 MB models among 4 agents", found["links"]["ms"], found["bare"]["ms"], "bare ZeroMQ", 1.5)
+    found = interleaved({how: lambda how=how: script("exchange.py", how) for how in ("bare", "byzmesh")}, repeats)
+    yield ratio("45 MB models among 4 agents", found["byzmesh"]["ms"], found["bare"]["ms"], "bare ZeroMQ", 1.5)
 
 
 def scale(repeats: int) -> Iterator[Row]:
-    def job(agents: int) -> Figures:
+    def job(agents: int) -> Measurements:
         return watched(340, "--agents", agents, "--byz", agents // 20, "--topology", "regular:degree=6", read_at=300)
 
     found = interleaved({"100": lambda: job(100), "1000": lambda: job(1000)}, repeats)
@@ -97,7 +97,7 @@ def long(repeats: int) -> Iterator[Row]:
 
 
 def start(repeats: int) -> Iterator[Row]:
-    def timed(*flags: str) -> Figures:
+    def timed(*flags: str) -> Measurements:
         began = time.perf_counter()
         done = subprocess.run([LAUNCH, *flags], capture_output=True, text=True, timeout=60)
         if done.returncode != (0 if "--help" in flags else 2):

@@ -1,4 +1,4 @@
-"""Run a command, and take its figures from outside."""
+"""Run a command, and measure it from outside."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from run import ATTACKED, Figures, interleaved
+from run import ATTACKED, Measurements, interleaved
 from watching import SECONDS, launch_command
 
 ROUNDS, AGENTS = 4000, 10
@@ -32,7 +32,7 @@ PARTS = {
 }
 
 
-def profiled(command: list[str], folder: Path) -> Figures:
+def profiled(command: list[str], folder: Path) -> Measurements:
     """Microseconds per agent and round, by shared object: its share of the window, times the whole run's pace."""
     record = str(folder / "perf.data")
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
@@ -78,7 +78,7 @@ def main() -> None:
     if not shutil.which("perf"):
         sys.exit("This needs Linux's perf. Install it: Debian calls it linux-perf.")
 
-    def job(*flags: str, floor: bool = False) -> Figures:
+    def job(*flags: str, floor: bool = False) -> Measurements:
         with tempfile.TemporaryDirectory() as name:
             bare = [sys.executable, str(Path(__file__).with_name("floor.py")), str(ROUNDS)]
             return profiled(bare if floor else launch_command(f"{name}/run", ROUNDS, "--no-report", *flags), Path(name))

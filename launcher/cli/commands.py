@@ -1,4 +1,4 @@
-"""The `launch` command. Heavy imports wait until the flags have been checked, as `byzmesh` loads its API lazily."""
+"""The `launch` command. Heavy imports wait until the flags have been checked."""
 
 import os
 import signal
@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-import byzmesh
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput, unknown
 from byzmesh.core.libc import keep_freed_memory
@@ -48,7 +47,9 @@ def launch(ctx: click.Context, /, **flags: Any) -> None:
             from launcher.engines.children import warm_up
 
             warm_up()
-        byzmesh.run(experiment)
+        from launcher.api.runs import run
+
+        run(experiment)
     elif any(value not in (None, ()) for value in flags.values()):
         raise BadInput(f"Flags before `{ctx.invoked_subcommand}` would have no effect. Put its own flags after it.")
 
@@ -83,7 +84,9 @@ def list_command(kind: str | None) -> None:
 @_folder_flags
 def report_command(**flags: Any) -> None:
     """Gather a run folder, during its run or after it."""
-    byzmesh.report(**flags)
+    from launcher.api.runs import report
+
+    report(**flags)
 
 
 @launch.command("resume")
@@ -93,7 +96,9 @@ def report_command(**flags: Any) -> None:
 @click.option("--no-report", is_flag=True, help="Leave out report.html. `launch report` can make it later.")
 def resume_command(**flags: Any) -> None:
     """Go on from the newest round that all agents hold."""
-    byzmesh.resume(**flags)
+    from launcher.api.runs import resume
+
+    resume(**flags)
 
 
 @launch.command("compare")
@@ -102,7 +107,9 @@ def resume_command(**flags: Any) -> None:
 @_quiet
 def compare_command(**flags: Any) -> None:
     """Overlay several runs in one report."""
-    byzmesh.compare(**flags)
+    from launcher.api.comparing import compare
+
+    compare(**flags)
 
 
 @launch.command("topology")
@@ -112,7 +119,10 @@ def topology_command(**flags: Any) -> None:
 
     Here --out names the picture: a .png, .svg or .pdf file.
     """
-    byzmesh.topology(experiment_from(flags))
+    experiment = experiment_from(flags)
+    from launcher.api.topology import topology
+
+    topology(experiment)
 
 
 @launch.command("sweep")
@@ -123,7 +133,9 @@ def sweep_command(**flags: Any) -> None:
 
     FILE may also name a sweep that ships with byzmesh: leaderboard, two-castle, or figure-1 to figure-10.
     """
-    byzmesh.sweep(**flags)
+    from launcher.studies.sweeps import sweep
+
+    sweep(**flags)
 
 
 @launch.command("paper")
@@ -135,7 +147,9 @@ def sweep_command(**flags: Any) -> None:
 @_study_flags
 def paper_command(**flags: Any) -> None:
     """Redo the figures of arXiv:2506.09438, with verdicts."""
-    byzmesh.paper(**flags)
+    from launcher.studies.paper import paper
+
+    paper(**flags)
 
 
 @launch.command("stability")
@@ -145,7 +159,10 @@ def paper_command(**flags: Any) -> None:
 @experiment_flags
 def stability_command(pairs: int, control: bool, jobs: int | None, **flags: Any) -> None:
     """Measure on-average stability by twin runs."""
-    byzmesh.stability(experiment_from(flags), pairs, control=control, jobs=jobs)
+    experiment = experiment_from(flags)
+    from launcher.studies.stability import stability
+
+    stability(experiment, pairs, control=control, jobs=jobs)
 
 
 @launch.command("cooperation")
@@ -153,7 +170,10 @@ def stability_command(pairs: int, control: bool, jobs: int | None, **flags: Any)
 @experiment_flags
 def cooperation_command(jobs: int | None, **flags: Any) -> None:
     """Say for each honest agent whether cooperating pays."""
-    byzmesh.cooperation(experiment_from(flags), jobs=jobs)
+    experiment = experiment_from(flags)
+    from launcher.studies.cooperation import cooperation
+
+    cooperation(experiment, jobs=jobs)
 
 
 @launch.command("agent")

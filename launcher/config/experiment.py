@@ -11,7 +11,6 @@ from pydantic import ConfigDict, ValidationError, model_validator
 from byzmesh.core import BadInput, user_path
 from byzmesh.core.settings import Invocation, RunSettings
 from launcher.config import spelling
-from launcher.config.files import read_config
 
 
 class Experiment(Invocation, RunSettings):
@@ -28,6 +27,8 @@ class Experiment(Invocation, RunSettings):
     @classmethod
     def from_file(cls, path: str | Path, **overrides: Any) -> Experiment:
         """Read a YAML or JSON file, such as a run's experiment.yaml. The overrides win."""
+        from launcher.config.files import read_config  # it loads NumPy, which --help has no use for
+
         config = read_config(user_path(path))
         with config.locating(spelling.tidy(overrides, KEYS, keep_auto=True)):
             return cls.layered(config.values, overrides)

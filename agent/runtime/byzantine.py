@@ -28,11 +28,10 @@ class ByzantineAgent:
         self._config, self._learner, self._exchange, self._recorder = config, learner, exchange, recorder
         self._attack, self._start = ATTACKS.bind(config.attacker.attack), config.attacker.start
         self._driver, self._victims = round_driver(config, learner, Logbook()), VictimSimulator(config, learner)
-        self._initial = {
-            name: namespace(value).zeros_like(value) for name, value in exchange.sent.items() if name != "model"
-        }
+        self._initial = {name: namespace(value).zeros_like(value) for name, value in exchange.sent.items()}
         """What stands in for a value that was not heard: the starting model, or 0."""
-        self._initial |= {name: as_array(learner.model.clone()) for name in exchange.sent.keys() & {"model"}}
+        if "model" in self._initial:
+            self._initial["model"] = as_array(learner.model.clone())
         self._hears_before, traits = config.attacker.hears_before, Traits.of(ATTACKS.of(config.attacker.attack))
         self._remembers = traits.before and not self._hears_before and "model" in self._initial
         self._states: dict[str, dict[Any, Any]] = {}
@@ -65,24 +64,17 @@ class ByzantineAgent:
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds. Most attackers keep nothing, and then need none."""
-        parts = {
-            "algorithm": self._driver.agent.state,
-            "heard": self._remembers and self._before,
-            "victim": self._victims.states,
-            "attack": {field: state for field, state in self._states.items() if state},
-        }
-        return (self._learner.state() if self._trained >= 0 else {}) | {
-            key: part for key, part in parts.items() if part
-        }
+        parts = {"algorithm": self._driver.agent.state, "victim": self._victims.states}
+        parts["attack"] = {field: state for field, state in self._states.items() if state}
+        kept = {key: part for key, part in parts.items() if part} | ({"heard": self._before} if self._remembers else {})
+        return kept | self._learner.state() if self._trained >= 0 else kept
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a checkpoint, or from nothing."""
         self._learner.restore(state)
         self._trained = self._recorder.round - 1 if "model" in state else -1
-        self._driver.agent.state, self._before = (
-            state.get("algorithm", {}),
-            {m: as_array(model) for m, model in state.get("heard", {}).items()},
-        )
+        self._driver.agent.state = state.get("algorithm", {})
+        self._before = {m: as_array(model) for m, model in state.get("heard", {}).items()}
         self._victims.states, self._states = state.get("victim", {}), state.get("attack", {})
 
     def _hear(self, k: int) -> None:
@@ -142,10 +134,8 @@ class ByzantineAgent:
         return as_array(torch.stack([own, *heard])[1:])
 
     def _gossip(self, field: str, own: Array, rows: Array, valid: Sequence[bool]) -> Array:
-        x = as_tensor(computable(own))
+        x, others = as_tensor(computable(own)), as_tensor(computable(rows, leading=1))
         pull = torch.zeros_like(x)
-        for row, weight in zip(
-            as_tensor(computable(rows, leading=1)), self._exchange.phase.weights.values(), strict=True
-        ):
+        for row, weight in zip(others, self._exchange.phase.weights.values(), strict=True):
             pull.add_(row - x, alpha=weight)
         return as_array((x + pull).view(own.shape))

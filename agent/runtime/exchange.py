@@ -16,8 +16,8 @@ from byzmesh.algorithms.messages import Field, Message
 from byzmesh.core import Array, PluginFailed, as_tensor
 from byzmesh.runlog.records import Counters
 
-BEFORE = "model before"
-"""An extra field for the receivers that ask for it: the model at the start of the round."""
+BEFORE = "model\0before"
+"""An extra field for the receivers that ask for it: the model at the start of the round. No user's has that name."""
 
 Connect = Callable[[TransportConfig, Counters], Transport]
 

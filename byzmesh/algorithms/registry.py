@@ -19,8 +19,8 @@ class _TensorInbox(Inbox):
         vars(self).update(vars(inbox))
         self._watched = watched
 
-    def __getitem__(self, field: str) -> Tensor:
-        return as_tensor(super().__getitem__(field))
+    def __getitem__(self, field: str) -> Any:
+        return self._watched(super().__getitem__, field)
 
     def aggregate(self, field: str) -> Any:
         return self._watched(super().aggregate, field)
@@ -65,10 +65,8 @@ def _checked(call: Call, agent: Agent) -> Round:
 def _message(call: Call, sent: Any, model: Tensor) -> Message:
     import torch
 
-    if not isinstance(sent, Mapping) or not all(isinstance(name, str) and name.isidentifier() for name in sent):
-        raise PluginFailed(
-            f"{call} yielded {type(sent).__name__}, and not a dict of tensors under plain names. {_FORM}"
-        )
+    if not isinstance(sent, Mapping) or not all(isinstance(name, str) and name.isprintable() for name in sent):
+        raise PluginFailed(f"{call} yielded {type(sent).__name__}, not a dict of tensors under plain names. {_FORM}")
     try:
         return {name: torch.as_tensor(value, device=model.device).detach() for name, value in sent.items()}
     except (TypeError, ValueError, RuntimeError) as error:

@@ -26,7 +26,7 @@ class _Dummy:
 
     def step(self, k: int, repeat: int) -> None:
         self.used.add("step")
-        self.model -= self.gradient(k, repeat) * self._lr
+        self.model -= self.gradient(k, repeat) / 10
 
     def gradient(self, k: int, repeat: int) -> Tensor:
         return self.model.cos() + 2
@@ -69,10 +69,9 @@ def _fields(algorithm: Choice, sent: Message, model: Tensor) -> list[Field]:
     import torch
 
     who = f"The algorithm {algorithm.name}"
-    if odd := [
-        name for name, each in sent.items() if not each.numel() or each.is_complex() or each.layout != torch.strided
-    ]:
-        raise BadInput(f"{who} sends {odd[0]} as an empty, complex or sparse tensor. Send a dense one of real numbers.")
+    for name, value in sent.items():
+        if not value.numel() or value.is_complex() or value.layout != torch.strided:
+            raise BadInput(f"{who} sends {name} as an empty, complex or sparse tensor. Send a dense, real one.")
     if not any(value.is_floating_point() for value in sent.values()):
         raise BadInput(f"{who} sends no tensor of floats. Yield at least one, such as agent.model.")
     if (own := sent.get("model", model)).shape != model.shape or own.dtype != model.dtype:

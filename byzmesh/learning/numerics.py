@@ -11,6 +11,7 @@ import torch
 from byzmesh.core.plugins import own_random_state
 
 _POOLS = threadpoolctl.ThreadpoolController()
+"""Found once, since that takes as long as the rest of an agent's start."""
 
 
 @contextmanager

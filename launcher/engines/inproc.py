@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
+import threadpoolctl
+
 from agent.runtime.journal import Journal
 from agent.runtime.runner import AgentRunner
 from agent.transport.inproc import InprocHub, InprocTransport
@@ -25,6 +27,8 @@ class InprocEngine(Engine):
         order = [*plan.honest, *(n for n in plan.present if n in plan.byzantine)]
         try:
             with ExitStack() as stack, numerics(plan.settings.threads, plan.settings.deterministic):
+                # A user's script may have loaded more libraries, which agents in processes get with one thread.
+                stack.enter_context(threadpoolctl.threadpool_limits(plan.settings.threads, user_api="blas"))
                 journals = {n: stack.enter_context(closing(Journal(folder.agent_dir(n).journal))) for n in order}
                 runners = [AgentRunner(builder.config(n), folder.agent_dir(n), journals[n]) for n in order]
                 return _train(runners, range(first_round, plan.rounds), gatherer, display)

@@ -1,13 +1,9 @@
-from typing import Annotated
-
-from annotated_types import Ge, Le
-
 from attacks.context import AttackContext, Traits
-from byzmesh.core import Array, namespace
+from byzmesh.core import Array, Float32, namespace
 
 
 @Traits(sees="victim")
-def constant(ctx: AttackContext, *, value: Annotated[float, Ge(-3e38), Le(3e38)] = 0.0) -> Array:
+def constant(ctx: AttackContext, *, value: Float32 = 0.0) -> Array:
     """The same value in every entry.
 
     The message is value·(1, …, 1). A baseline, from no one paper.

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
-from annotated_types import Ge
-
-from byzmesh.core import Array, Generator, Logbook, as_array, as_kind_of, as_tensor, stacked, weighted_sum
+from byzmesh.core import Array, Generator, Logbook, Natural, as_array, as_kind_of, as_tensor, stacked, weighted_sum
 
 Attack = TypeVar("Attack", bound=Callable[..., Any])
 
@@ -75,7 +73,7 @@ class Wire(Protocol):
         """Hold back this round, once, however many victims ask."""
 
 
-def timing(*, start: Annotated[int, Ge(0)] = 0) -> None:
+def timing(*, start: Natural = 0) -> None:
     """The option that every attack takes: the agent behaves honestly until round `start`."""
 
 

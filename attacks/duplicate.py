@@ -1,12 +1,9 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
 from attacks.context import Array, AttackContext, Traits
+from byzmesh.core import Natural
 
 
 @Traits(sees="target")
-def duplicate(ctx: AttackContext, *, target: Annotated[int, Ge(0)] | None = None) -> Array:
+def duplicate(ctx: AttackContext, *, target: Natural | None = None) -> Array:
     """Repeat one honest agent's model, the same for the whole run, drawn by the seed unless given.
 
     An attacker that does not hear the target repeats the victim's own model.

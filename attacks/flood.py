@@ -1,12 +1,9 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
 from attacks.context import Array, AttackContext, Traits
+from byzmesh.core import Count
 
 
 @Traits(sees="victim", on_wire=True)
-def flood(ctx: AttackContext, *, copies: Annotated[int, Ge(1)] = 20) -> Array:
+def flood(ctx: AttackContext, *, copies: Count = 20) -> Array:
     """Echo the victim's model, and that many more copies of it, as fast as the victim reads."""
     frame = ctx.wire.frame(ctx.round, ctx.model)
     for _ in range(copies):

@@ -1,13 +1,9 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
 from attacks.context import AttackContext, Traits
-from byzmesh.core import Array, as_tensor
+from byzmesh.core import Array, NonNegative, as_tensor
 
 
 @Traits(sees="victim")
-def gaussian(ctx: AttackContext, *, std: Annotated[float, Ge(0)] = 1.0) -> Array:
+def gaussian(ctx: AttackContext, *, std: NonNegative = 1.0) -> Array:
     """Fresh N(0, std²) entries, independent per attacker, victim and round.
 
     As in the experiments of Ye, Sun and Ling, arXiv:2506.09438.

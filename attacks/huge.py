@@ -1,13 +1,9 @@
-from typing import Annotated
-
-from annotated_types import Ge, Le
-
 from attacks.context import AttackContext, Traits
-from byzmesh.core import Array, as_tensor
+from byzmesh.core import Array, Float32, as_tensor
 
 
 @Traits(sees="victim")
-def huge(ctx: AttackContext, *, value: Annotated[float, Ge(-3e38), Le(3e38)] = 1e30) -> Array:
+def huge(ctx: AttackContext, *, value: Float32 = 1e30) -> Array:
     """Finite entries of ±value, large enough to overflow a float32 distance.
 
     The message is value·(±1, …, ±1), with drawn signs. It tests the arithmetic, and is from no paper.

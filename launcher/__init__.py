@@ -8,6 +8,6 @@ from byzmesh.core.packages import refuse_shadows
 refuse_shadows()
 
 if TYPE_CHECKING:
-    from byzmesh import *  # noqa: F403
+    from byzmesh import *
 else:
     __all__, __getattr__ = byzmesh.__all__, byzmesh.__getattr__

@@ -2,6 +2,4 @@
 
 from byzmesh.core import BadInput
 
-
-class GraphError(BadInput):
-    """A graph cannot be read or used. The message names the cause and the fix."""
+GraphError = BadInput

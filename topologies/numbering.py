@@ -7,8 +7,8 @@ from numbers import Integral
 
 import networkx as nx
 
+from byzmesh.core import BadInput
 from byzmesh.core.text import gist
-from topologies import GraphError
 
 MOST_AGENTS = 10_000
 _ID = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?0?[0-9])?")  # numpy.savetxt writes 12 as 1.2e+01
@@ -29,16 +29,16 @@ def numbered(graph: nx.Graph, where: str) -> nx.Graph:
     In the result, `graph["names"]` has the names unless the ids stayed, and `graph["notes"]` what to tell the user.
     """
     if not 0 < len(graph) <= MOST_AGENTS:
-        raise GraphError(f"{where} has {len(graph):,} agents. It must have from 1 to {MOST_AGENTS:,}.")
+        raise BadInput(f"{where} has {len(graph):,} agents. It must have from 1 to {MOST_AGENTS:,}.")
     names = {node: name_of(node) for node in graph}
     order = _in_order(names.values(), where)
     ids = {name: n for n, name in enumerate(order)}
     for a, b in graph.edges():
         if a == b:
-            raise GraphError(f"{where}: agent {names[a]} is joined to itself. Remove that edge.")
+            raise BadInput(f"{where}: agent {names[a]} is joined to itself. Remove that edge.")
         if not graph.has_edge(b, a):
             advice = "Links work both ways, so make the graph undirected."
-            raise GraphError(f"{where} is directed: {names[a]} leads to {names[b]}, but not back. {advice}")
+            raise BadInput(f"{where} is directed: {names[a]} leads to {names[b]}, but not back. {advice}")
     notes = [*graph.graph.get("byzmesh notes", ())]
     if any(str(weight) not in ("1", "1.0") for *_, weight in graph.edges(data="weight", default=1)):
         notes.append(WEIGHTS_NOTE)
@@ -55,7 +55,7 @@ def _in_order(names: Iterable[int | str], where: str) -> list[int | str]:
     for name in names:
         if (folded := gist(str(name))) in spellings:
             advice = "Give each agent one name of its own."
-            raise GraphError(f"{where} has both {spellings[folded]!r} and {name!r}. {advice}")
+            raise BadInput(f"{where} has both {spellings[folded]!r} and {name!r}. {advice}")
         spellings[folded] = name
     numbers = sorted(name for name in spellings.values() if isinstance(name, int))
     if len(numbers) < len(spellings):
@@ -63,7 +63,7 @@ def _in_order(names: Iterable[int | str], where: str) -> list[int | str]:
     for expected, number in enumerate(numbers, min(max(numbers[0], 0), 1)):
         if number != expected:
             advice = "Number the agents without gaps, from 0 or from 1."
-            raise GraphError(f"{where}: agent {expected} is on no edge, but agent {number} is. {advice}")
+            raise BadInput(f"{where}: agent {expected} is on no edge, but agent {number} is. {advice}")
     return list(numbers)
 
 

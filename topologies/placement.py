@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 import networkx as nx
 from numpy.random import Generator
 
+from byzmesh.core import BadInput
 from byzmesh.core.graphs import without
-from topologies import GraphError
 
 DRAWS = 200
 MOST_SOURCES = 300
@@ -29,7 +29,7 @@ def connected_graph(draw: Callable[[], nx.Graph], byzantine: Collection[int], ad
         else:
             return graph
         previous = graph
-    raise GraphError(f"{problem} {advice}")
+    raise BadInput(f"{problem} {advice}")
 
 
 def ranked(graph: nx.Graph, placement: str, rng: Generator) -> list[int]:

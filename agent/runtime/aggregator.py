@@ -1,22 +1,23 @@
 """An agent's rule at work: the honest agent's own, and an attacker's copy of a victim's."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from agent.runtime.config import AgentConfig
 from byzmesh.core import Array, Logbook, computable
+from byzmesh.core.plugins import Function
 from byzmesh.core.streams import field_stream
 from byzmesh.learning.learner import Learner
-from byzmesh.rules.context import Aggregate, RuleContext, split
+from byzmesh.rules.context import RuleContext, split
+
+Kept = Sequence[float] | None
 
 
 class Aggregator:
     """One agent's rule, with a context and a state for each field. Rules see every field as a flat vector of floats."""
 
-    def __init__(
-        self, rule: Callable[..., Aggregate], learner: Learner, config: AgentConfig, id: int, log: Logbook
-    ) -> None:
+    def __init__(self, rule: Function, learner: Learner, config: AgentConfig, id: int, log: Logbook) -> None:
         self._rule, self._learner, self._config, self._id, self._log = rule, learner, config, id, log
         self.states: dict[str, dict[Any, Any]] = {}
         self.place({}, 0)
@@ -25,9 +26,7 @@ class Aggregator:
         """From now on, the rows come from these neighbours."""
         self.weights, self._b, self._contexts = weights, b, dict[str, RuleContext]()
 
-    def __call__(
-        self, k: int, field: str, own: Array, rows: Array, valid: Sequence[bool]
-    ) -> tuple[Array, Sequence[float] | None]:
+    def __call__(self, k: int, field: str, own: Array, rows: Array, valid: Sequence[bool]) -> tuple[Array, Kept]:
         """The rule's result, and the weight that each neighbour kept if the rule tells. It may overwrite `rows`."""
         if (vector := computable(own)) is not own:
             rows = computable(rows, leading=1)

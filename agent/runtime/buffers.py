@@ -44,9 +44,7 @@ class Outgoing:
     def __init__(self, slots: Mapping[str, Slot], model: Tensor, through_host: bool) -> None:
         self._bytes = model.new_zeros(size_of(slots), dtype=torch.uint8)
         self._staged = _on_host(self._bytes) if through_host else self._bytes
-        self.values = {
-            name: as_array(self._bytes[slot.span].view(slot.dtype).view(slot.shape)) for name, slot in slots.items()
-        }
+        self.values = {name: as_array(self._bytes[s.span].view(s.dtype).view(s.shape)) for name, s in slots.items()}
         self.payload: Payload = self._staged.numpy().data if through_host else self._bytes
 
     def pack(self, message: Message) -> None:
@@ -83,10 +81,8 @@ class Incoming:
         self._senders, self._rows = senders, {}
         self._matrices = {name: as_array(space[: len(senders)]) for name, space in self._spaces.items()}
         for name, landing in self._landings.items():
-            rows = (row.view(-1).view(torch.uint8) for row in landing)
-            self._rows[name] = {
-                m: row.numpy().data if self._through_host else row for m, row in zip(senders, rows, strict=False)
-            }
+            rows = zip(senders, (row.view(-1).view(torch.uint8) for row in landing), strict=False)
+            self._rows[name] = {m: row.numpy().data if self._through_host else row for m, row in rows}
 
     def load(self, payloads: Mapping[int, Payload], stand_in: Message) -> None:
         """Check what came. Whatever is not valid counts as `stand_in`."""

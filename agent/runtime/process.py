@@ -22,13 +22,12 @@ from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.records import AgentDir
 
 HEARTBEAT_SECONDS = 1.0
+Cue = Callable[[], object]
+"""Returns when it is worth calling on the neighbours."""
 
 
-def run_agent(folder: Path, cue: Callable[[], object] = tuple) -> None:
-    """Run the agent whose configuration is in `folder` to its end. For the main thread of its own process.
-
-    `cue` returns when it is worth calling on the neighbours.
-    """
+def run_agent(folder: Path, cue: Cue = tuple) -> None:
+    """Run the agent whose configuration is in `folder` to its end. For the main thread of its own process."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     schedule_as("SCHED_BATCH")  # a thread that wakes then waits its turn: a third fewer switches where cores are short
@@ -39,18 +38,12 @@ def run_agent(folder: Path, cue: Callable[[], object] = tuple) -> None:
 
 
 def take_part(
-    config: AgentConfig,
-    agent_dir: AgentDir,
-    provided: object,
-    cue: Callable[[], object] = tuple,
-    own_process: bool = False,
+    config: AgentConfig, agent_dir: AgentDir, provided: object, cue: Cue = tuple, own_process: bool = False
 ) -> None:
     """Run one agent in this thread. Its transport gets what is `provided`."""
     pick_device(config.training.device, config.slot)  # refuse before the journal says that the agent has started
-    with (
-        closing(Journal(agent_dir.journal)) as journal,
-        numerics(config.threads, config.training.deterministic, own_process=own_process),
-    ):
+    numerical_settings = numerics(config.threads, config.training.deterministic, own_process=own_process)
+    with closing(Journal(agent_dir.journal)) as journal, numerical_settings:
         runner = AgentRunner(config, agent_dir, journal)
         try:
             threading.Thread(target=_heartbeat, args=(agent_dir.journal, config.network.slowdown), daemon=True).start()

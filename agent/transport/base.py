@@ -26,9 +26,7 @@ class Transport(ABC):
 
     def __init__(self, config: TransportConfig, counters: Counters) -> None:
         self.config, self.counters = config, counters
-        self.shaped = {
-            peer.id: ShapedLink(peer.shape, config.seed, config.id, peer.id) for peer in config.peers if peer.shape
-        }
+        self.shaped = {to.id: ShapedLink(to.shape, config.seed, config.id, to.id) for to in config.peers if to.shape}
         self.missed = set[int]()
         """The sources from which nothing came for the latest round."""
         self._enter(0)
@@ -56,14 +54,15 @@ class Transport(ABC):
     def receive(self, k: int) -> dict[int, Payload]:
         """Wait for round k, and return what came, by sender. It stays valid until the next call."""
         counters, start = self.counters, time.perf_counter()
-        payloads, lost = self._collect(k)
+        payloads = self._collect(k)
         counters.wait_seconds += time.perf_counter() - start
-        counters.bytes_received += self.config.size * len(payloads)
-        self.missed = set() if len(payloads) == len(self.sources) else set(self.sources).difference(payloads, lost)
-        for sender in lost:
-            count(counters.lost, sender)
+        self.missed = set() if len(payloads) == len(self.sources) else set(self.sources).difference(payloads)
         for sender in self.missed:
             count(counters.missed, sender)
+        for sender in [m for m in payloads if payloads[m] is None]:
+            count(counters.lost, sender)
+            del payloads[sender]
+        counters.bytes_received += self.config.size * len(payloads)
         return payloads
 
     def catch_up(self, k: int) -> int:
@@ -86,8 +85,8 @@ class Transport(ABC):
         """Send the payload, or for None the news that it was lost."""
 
     @abstractmethod
-    def _collect(self, k: int) -> tuple[dict[int, Payload], set[int]]:
-        """Round k's payloads, and the senders whose messages a shaped link lost."""
+    def _collect(self, k: int) -> dict[int, Payload | None]:
+        """Round k's payloads by sender, with None for those that a shaped link lost."""
 
     def _enter(self, index: int) -> None:
         self._index, self.phase = index, self.config.phases[index]

@@ -29,9 +29,7 @@ class GroupTransport(Transport):
         rows = max(len(phase.sources) for phase in config.phases)
         self._slots = torch.zeros(rows, config.size, dtype=torch.uint8, device=self._device).unbind()
         # There are no headers to tell of a loss, so the receiver draws the sender's losses for itself.
-        self._inbound = {
-            peer.id: ShapedLink(peer.inbound, config.seed, peer.id, config.id) for peer in config.peers if peer.inbound
-        }
+        self._inbound = {m.id: ShapedLink(m.inbound, config.seed, m.id, config.id) for m in config.peers if m.inbound}
         self._group = self._join(store)
 
     def skip(self, k: int, to: int, size: int) -> None:
@@ -70,11 +68,11 @@ class GroupTransport(Transport):
         )
         return dist.group.WORLD
 
-    def _collect(self, k: int) -> tuple[dict[int, Payload], set[int]]:
+    def _collect(self, k: int) -> dict[int, Payload | None]:
         lost = {m for m in self.sources if m in self._inbound and self._inbound[m].loses(k)}
         slots = {m: slot for m, slot in zip(self.sources, self._slots, strict=False) if m not in lost}
         self._fill(k, slots)
-        return {m: self._payload(slot) for m, slot in slots.items()}, lost
+        return {m: self._payload(slot) for m, slot in slots.items()} | dict.fromkeys(lost)
 
     @abstractmethod
     def _fill(self, k: int, slots: dict[int, torch.Tensor]) -> None:

@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from byzmesh.core import LOG
+from byzmesh.core.stopwatch import Clock
 
 LEAST_SECONDS = 5.0
 OWN_ROUNDS = 10
@@ -78,9 +79,7 @@ class PeerState:
 class FailureDetector:
     """Decides whom to wait for. Times named `now` and `began` are a Stopwatch's."""
 
-    def __init__(
-        self, sources: Iterable[int], timeouts: TimeoutPolicy, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, sources: Iterable[int], timeouts: TimeoutPolicy, clock: Clock = time.monotonic) -> None:
         self.peers = {source: PeerState() for source in sources}
         self.timeouts = timeouts
         self.highest = -1

@@ -8,13 +8,11 @@ from agent.transport.config import TransportConfig
 from byzmesh.runlog.records import Counters
 
 
-class InprocHub:
-    """What the agents of one process share."""
+class InprocHub(defaultdict[int, dict[int, Payload]]):
+    """What the agents of one process have sent, by receiver and sender."""
 
     def __init__(self) -> None:
-        self.posted: defaultdict[int, dict[int, Payload]] = defaultdict(dict)
-        """By receiver and sender."""
-        self.lost: defaultdict[int, set[int]] = defaultdict(set)
+        super().__init__(dict)
 
 
 class InprocTransport(Transport):
@@ -25,14 +23,9 @@ class InprocTransport(Transport):
         self._hub = hub
 
     def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
-        sender = self.config.id
-        if payload is None:
-            for receiver in receivers:
-                self._hub.lost[receiver].add(sender)
-            return
-        posted = self._hub.posted
+        sender, hub = self.config.id, self._hub
         for receiver in receivers:
-            posted[receiver][sender] = payload
+            hub[receiver][sender] = payload
 
-    def _collect(self, k: int) -> tuple[dict[int, Payload], set[int]]:
-        return self._hub.posted.pop(self.config.id, {}), self._hub.lost.pop(self.config.id, set())
+    def _collect(self, k: int) -> dict[int, Payload | None]:
+        return self._hub.pop(self.config.id, {})

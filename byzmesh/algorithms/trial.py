@@ -76,7 +76,5 @@ def _fields(algorithm: Choice, sent: Message, model: Tensor) -> list[Field]:
         raise BadInput(f"{who} sends no tensor of floats. Yield at least one, such as agent.model.")
     if (own := sent.get("model", model)).shape != model.shape or own.dtype != model.dtype:
         raise BadInput(f"{who} sends a field called model that has another shape or type than agent.model. Rename it.")
-    return [
-        Field(name, str(value.dtype).removeprefix("torch."), None if value.shape == model.shape else list(value.shape))
-        for name, value in sorted(sent.items())
-    ]
+    shapes = {name: None if value.shape == model.shape else list(value.shape) for name, value in sent.items()}
+    return [Field(name, str(sent[name].dtype).removeprefix("torch."), shapes[name]) for name in sorted(sent)]

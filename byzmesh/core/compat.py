@@ -1,11 +1,12 @@
 """All that exists only so that programs, plug-ins and files from earlier releases keep working."""
 
-import importlib.util
 import json
 import re
 import sys
 from functools import cached_property, wraps
+from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -39,10 +40,8 @@ def upgraded_plan(plan: dict[str, Any]) -> dict[str, Any]:
     if not plan.get("rule"):  # from before there were plug-ins, so its options are numbers and single words
         name, *given = re.split("[:,]", plan["settings"]["rule"])
         pairs = (option.split("=") for option in given)
-        plan["rule"] = {
-            "name": name,
-            "options": {key: text if text.isalpha() else json.loads(text) for key, text in pairs},
-        }
+        options = {key: text if text.isalpha() else json.loads(text) for key, text in pairs}
+        plan["rule"] = {"name": name, "options": options}
     return {"fault_tolerant": plan["settings"]["transport"] == "zmq"} | plan
 
 
@@ -95,14 +94,12 @@ def offer_moved_modules() -> None:
 class _MovedModules:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         for old in sorted(MOVED_MODULES, reverse=True):  # a module comes before its package
-            if f"{name}.".startswith(f"{old}.") and importlib.util.find_spec(
-                new := MOVED_MODULES[old] + name[len(old) :]
-            ):
+            if f"{name}.".startswith(f"{old}.") and find_spec(new := MOVED_MODULES[old] + name.removeprefix(old)):
                 return ModuleSpec(name, self, loader_state=new, is_package=True)  # type: ignore[arg-type]
         return None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        held = {key: value for key, value in vars(importlib.import_module(spec.loader_state)).items() if key[0] != "_"}
+        held = {key: value for key, value in vars(import_module(spec.loader_state)).items() if key[0] != "_"}
         vars(module := ModuleType(spec.name)).update(held | {RENAMED[key]: held[key] for key in held.keys() & RENAMED})
         return module
 

@@ -1,6 +1,8 @@
-"""Types from the heavy libraries, for annotations. At run time they are `Any`, so that `--help` imports none."""
+"""Types for components' signatures. Those of the heavy libraries are `Any` at run time, so `--help` imports none."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from annotated_types import Ge, Gt, Le
 
 if TYPE_CHECKING:
     from networkx import Graph
@@ -10,4 +12,11 @@ if TYPE_CHECKING:
 else:
     Generator = Graph = Module = Tensor = Any
 
-__all__ = ["Generator", "Graph", "Module", "Tensor"]
+# An option's range is checked before the run.
+Float32 = Annotated[float, Ge(-3e38), Le(3e38)]
+Natural = Annotated[int, Ge(0)]
+Count = Annotated[int, Ge(1)]
+NonNegative = Annotated[float, Ge(0)]
+Positive = Annotated[float, Gt(0)]
+Share = Annotated[float, Ge(0), Le(1)]
+PositiveShare = Annotated[float, Gt(0), Le(1)]

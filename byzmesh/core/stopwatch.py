@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 
+Clock = Callable[[], float]
+
 
 class Stopwatch:
     """Time spent listening. A gap in which this process did not run is not held against its peers."""
 
-    def __init__(self, longest_tick: float, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, longest_tick: float, clock: Clock = time.monotonic) -> None:
         self.now = 0.0
         self._longest, self._clock, self._last = longest_tick, clock, clock()
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 BLOCK = 128
 
@@ -24,11 +23,9 @@ def field_stream(seed: int, purpose: str, field: str, *keys: int) -> np.random.G
 class Draws:
     """One draw per round, made a block at a time, since making a stream costs as much as a small step."""
 
-    def __init__(
-        self, draw: Callable[[np.random.Generator, int], NDArray[Any]], seed: int, purpose: str, *keys: int
-    ) -> None:
+    def __init__(self, draw: Callable[[np.random.Generator, int], Any], seed: int, purpose: str, *keys: int) -> None:
         self._draw, self._stream = draw, partial(stream, seed, purpose, *keys)
-        self._blocks: dict[int, tuple[int, NDArray[Any]]] = {}
+        self._blocks: dict[int, tuple[int, Any]] = {}
 
     def at(self, k: int, repeat: int = 0) -> Any:
         """The draw of round k. Each `repeat` of a round gets another."""

@@ -10,17 +10,17 @@ from pathlib import Path
 from byzmesh.core.errors import BadInput
 
 
-def decoded(raw: bytes, path: Path, error: type[BadInput] = BadInput) -> str:
+def decoded(raw: bytes, path: Path) -> str:
     """UTF-8, or UTF-16 with a byte-order mark, as Windows saves it. Every line then ends in a plain newline."""
     try:
         text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
     except UnicodeDecodeError as cause:
         line = raw.count(b"\n", 0, cause.start) + 1
-        raise error(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from cause
+        raise BadInput(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from cause
     text = re.sub(r"\r\n?", "\n", text).replace("\ufeff", "").rstrip("\x1a")
     if (end := text.find("\0")) >= 0:
         line = text.count("\n", 0, end) + 1
-        raise error(f"{path}, line {line}: this is not UTF-8 text. Save the file as plain text in UTF-8.")
+        raise BadInput(f"{path}, line {line}: this is not UTF-8 text. Save the file as plain text in UTF-8.")
     return text
 
 

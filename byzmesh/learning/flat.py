@@ -25,10 +25,8 @@ class FlatModel:
         self.trained = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
         with self.blamed():
             changing = _changing(self.module, task, device) if self.is_plugin else {}
-        buffers = dict(self.module.named_buffers())
-        shared = {
-            name: b for name, b in buffers.items() if b.is_floating_point() and ("running_" in name or name in changing)
-        }
+        floats = {name: buffer for name, buffer in self.module.named_buffers() if buffer.is_floating_point()}
+        shared = {name: buffer for name, buffer in floats.items() if "running_" in name or name in changing}
         self.counters = {name: buffer for name, buffer in changing.items() if name not in shared}
         """What else a user's model changes as it trains. It does not travel, but a checkpoint holds it."""
         tensors = [*self.trained, *shared.values()]
@@ -36,11 +34,9 @@ class FlatModel:
         self.vector = torch.cat([tensor.detach().flatten() for tensor in tensors])
         for tensor, view in zip(tensors, views(self.vector, tensors), strict=True):
             tensor.data = view
-        variances = [b for name, b in self.module.named_buffers() if name.endswith("running_var")]
-        self._variances = None
-        if variances:
-            spans = [torch.arange(v.numel(), device=device) + v.storage_offset() for v in variances]
-            self._variances = torch.cat(spans)
+        variances = [buffer for name, buffer in self.module.named_buffers() if name.endswith("running_var")]
+        spans = [torch.arange(each.numel(), device=device) + each.storage_offset() for each in variances]
+        self._variances = torch.cat(spans) if spans else None
 
     def mend_statistics(self, own: Tensor, received: Tensor, is_model: bool) -> None:
         """Undo what can only be forged in BatchNorm's statistics, and would give NaN under any rule.

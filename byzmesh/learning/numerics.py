@@ -24,12 +24,9 @@ def numerics(threads: int, deterministic: bool = False, *, own_process: bool = F
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with (
-            _POOLS.limit(limits=threads, user_api="blas"),
-            np.errstate(all="ignore"),
-            nullcontext() if own_process else own_random_state(),
-            _repeatable_kernels() if deterministic else nullcontext(),
-        ):
+        random_state = nullcontext() if own_process else own_random_state()
+        kernels = _repeatable_kernels() if deterministic else nullcontext()
+        with _POOLS.limit(limits=threads, user_api="blas"), np.errstate(all="ignore"), random_state, kernels:
             yield
     finally:
         torch.set_num_threads(before)

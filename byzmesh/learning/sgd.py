@@ -21,9 +21,8 @@ class SGD:
         """`backward(c)` puts c·∇loss into the gradient: a closed form can fold c in where that costs least."""
         if self._momentum:
             backward(1.0)
-            velocity = self.state["velocity"].lerp_(
-                self._gradient.add_(self._parameters, alpha=self._l2), 1 - self._momentum
-            )
+            velocity = self.state["velocity"]
+            velocity.lerp_(self._gradient.add_(self._parameters, alpha=self._l2), 1 - self._momentum)
             self._parameters.sub_(torch.mul(velocity, size, out=self._gradient))
         else:
             backward(size)

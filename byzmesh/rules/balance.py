@@ -1,21 +1,13 @@
 import math
-from typing import Annotated
 
-from annotated_types import Ge, Gt, Le
-
+from byzmesh.core import NonNegative, Positive, Share
 from byzmesh.rules.context import Aggregate, Array, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, mix, tame_statistics
 
 
 @virtual_weights("uniform")
 def balance(
-    own: Array,
-    inbox: Array,
-    ctx: RuleContext,
-    *,
-    gamma: Annotated[float, Gt(0)] = 0.3,
-    kappa: Annotated[float, Ge(0)] = 1.0,
-    alpha: Annotated[float, Ge(0), Le(1)] = 0.5,
+    own: Array, inbox: Array, ctx: RuleContext, *, gamma: Positive = 0.3, kappa: NonNegative = 1.0, alpha: Share = 0.5
 ) -> Aggregate:
     """Accept the models within gamma·exp(−kappa·k/K)·‖x‖, and return alpha·x + (1 − alpha)·their mean.
 

@@ -1,20 +1,9 @@
-from typing import Annotated
-
-from annotated_types import Ge, Gt
-
-from byzmesh.core import Array, as_kind_of, copied
+from byzmesh.core import Array, Count, Positive, as_kind_of, copied
 from byzmesh.rules.context import Aggregate, RuleContext
 from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
 
 
-def cc(
-    own: Array,
-    inbox: Array,
-    ctx: RuleContext,
-    *,
-    tau: Annotated[float, Gt(0)] = 0.1,
-    iterations: Annotated[int, Ge(1)] = 1,
-) -> Aggregate:
+def cc(own: Array, inbox: Array, ctx: RuleContext, *, tau: Positive = 0.1, iterations: Count = 1) -> Aggregate:
     """Centred clipping: v ← v + Σ w·clip(x_m − v, tau) over all models, from the previous aggregate v.
 
     Karimireddy, He and Jaggi, 2021. The own model is clipped too. In the first round v is the own model.

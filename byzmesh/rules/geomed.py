@@ -2,23 +2,17 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from byzmesh.core import Array, namespace
+from byzmesh.core import Array, Count, namespace
 from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import Floats, gram_with_own, mix, tame_statistics
 
 SETTLED = 1e-4
+Smoothing = Annotated[float, Ge(1e-30)]
 
 
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers")
-def geomed(
-    own: Array,
-    inbox: Array,
-    ctx: RuleContext,
-    *,
-    nu: Annotated[float, Ge(1e-30)] = 1e-6,
-    iterations: Annotated[int, Ge(1)] = 50,
-) -> Aggregate:
+def geomed(own: Array, inbox: Array, ctx: RuleContext, *, nu: Smoothing = 1e-6, iterations: Count = 50) -> Aggregate:
     """The geometric median of the own and the received models, by Weiszfeld's steps smoothed at nu.
 
     Pillutla, Kakade and Harchaoui, 2022. The steps move weights, not models, and end once none moves by 1e-4.

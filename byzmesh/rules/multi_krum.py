@@ -1,14 +1,11 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
+from byzmesh.core import Count
 from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
 from byzmesh.rules.geometry import mix, squared_distances, tame_statistics
 
 
 @virtual_weights("uniform")
 @Degree(2, 2, "scores by at least the one nearest model, and may choose an attacker's")
-def multi_krum(own: Array, inbox: Array, ctx: RuleContext, *, m: Annotated[int, Ge(1)] | None = None) -> Aggregate:
+def multi_krum(own: Array, inbox: Array, ctx: RuleContext, *, m: Count | None = None) -> Aggregate:
     """The plain mean of the m models with the best Krum scores; by default d + 1 − b of them.
 
     Blanchard, El Mhamdi, Guerraoui and Stainer, 2017. A score is the summed squared distance to the

@@ -1,16 +1,13 @@
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
-from annotated_types import Gt
-
+from byzmesh.core import Positive
 from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext
 from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
 
 
 @Degree(1, 1, "clips as usual, but with tau=adaptive keeps its own model")
-def scc(
-    own: Array, inbox: Array, ctx: RuleContext, *, tau: Annotated[float, Gt(0)] | Literal["adaptive"] = 0.1
-) -> Aggregate:
+def scc(own: Array, inbox: Array, ctx: RuleContext, *, tau: Positive | Literal["adaptive"] = 0.1) -> Aggregate:
     """Self-centred clipping: x + Σ w_nm·clip(x_m − x, tau). tau=adaptive sets the radius in each round.
 
     He, Karimireddy and Jaggi, 2022.

@@ -1,22 +1,13 @@
 import math
-from typing import Annotated
 
-from annotated_types import Ge, Gt, Le
-
+from byzmesh.core import PositiveShare, Share
 from byzmesh.rules.balance import blend
 from byzmesh.rules.context import Aggregate, Array, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, farthest_first, tame_statistics
 
 
 @virtual_weights("uniform")
-def ubar(
-    own: Array,
-    inbox: Array,
-    ctx: RuleContext,
-    *,
-    rho: Annotated[float, Gt(0), Le(1)] = 0.4,
-    alpha: Annotated[float, Ge(0), Le(1)] = 0.5,
-) -> Aggregate:
+def ubar(own: Array, inbox: Array, ctx: RuleContext, *, rho: PositiveShare = 0.4, alpha: Share = 0.5) -> Aggregate:
     """Of the ⌊rho·d⌋ nearest models, accept those no worse than x on the own batch, or else the best one.
 
     Guo et al., 2021. Returns alpha·x + (1 − alpha)·their mean. The nearest model is always a candidate.

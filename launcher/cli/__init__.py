@@ -1,5 +1,3 @@
 """The `launch` command."""
 
-from launcher.cli.commands import main
-
-__all__ = ["main"]
+from launcher.cli.commands import main as main

@@ -178,7 +178,9 @@ def cooperation_command(jobs: int | None, **flags: Any) -> None:
 
 @launch.command("agent")
 @click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
-@click.option("--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for the bundle to appear.")
+@click.option(
+    "--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for its configuration to appear."
+)
 def agent_command(path: Path, wait: float) -> None:
     """Run one agent from its folder, such as DIR/agents/3."""
     from launcher.deploy.standalone import run_standalone
@@ -190,7 +192,7 @@ def agent_command(path: Path, wait: float) -> None:
 @click.option("--hosts", required=True, type=click.Path(path_type=Path), help="A HOST or HOST:PORT per line.")
 @experiment_flags
 def plan_command(hosts: Path, **flags: Any) -> None:
-    """Write one bundle per agent, for several hosts."""
+    """Write one folder per agent, for several hosts."""
     experiment = experiment_from(flags)
     from launcher.deploy.hosts import plan_for_hosts
 

@@ -1,11 +1,7 @@
-from typing import Annotated
-
-from annotated_types import Gt, Le
-
-from byzmesh.core import Generator, Graph
+from byzmesh.core import Generator, Graph, PositiveShare
 
 
-def er(agents: int, rng: Generator, *, p: Annotated[float, Gt(0), Le(1)] = 0.7) -> Graph:
+def er(agents: int, rng: Generator, *, p: PositiveShare = 0.7) -> Graph:
     """Erdős–Rényi: each pair of agents is joined with probability p."""
     import networkx as nx
     import numpy as np

@@ -1,11 +1,7 @@
-from typing import Annotated
-
-from annotated_types import Gt
-
-from byzmesh.core import Generator, Graph
+from byzmesh.core import Generator, Graph, Positive
 
 
-def geometric(agents: int, rng: Generator, *, radius: Annotated[float, Gt(0)] | None = None) -> Graph:
+def geometric(agents: int, rng: Generator, *, radius: Positive | None = None) -> Graph:
     """Random points in the unit square, joined within a radius: by default √(ln N/N), which mostly connects them."""
     import networkx as nx
     import numpy as np

@@ -1,12 +1,7 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
-from byzmesh.core import Generator, Graph
-from topologies import GraphError
+from byzmesh.core import BadInput, Count, Generator, Graph
 
 
-def grid(agents: int, rng: Generator, *, rows: Annotated[int, Ge(1)] | None = None) -> Graph:
+def grid(agents: int, rng: Generator, *, rows: Count | None = None) -> Graph:
     """A rectangle, numbered row by row; as near a square as the count allows, unless rows is given."""
     return lattice(agents, rows, wrapped=False)
 
@@ -18,7 +13,7 @@ def lattice(agents: int, rows: int | None, wrapped: bool) -> Graph:
     if rows is None:
         rows = max(each for each in range(1, agents + 1) if agents % each == 0 and each * each <= agents)
         if rows == 1 and agents > 3:
-            raise GraphError(f"{agents} agents fill no rectangle. Change --agents, or give rows=1 for a single row.")
+            raise BadInput(f"{agents} agents fill no rectangle. Change --agents, or give rows=1 for a single row.")
     if agents % rows:
-        raise GraphError(f"{agents} agents do not fill {rows} rows. Make --agents a multiple of {rows}.")
+        raise BadInput(f"{agents} agents do not fill {rows} rows. Make --agents a multiple of {rows}.")
     return nx.convert_node_labels_to_integers(nx.grid_2d_graph(rows, agents // rows, wrapped), ordering="sorted")

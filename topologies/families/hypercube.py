@@ -1,5 +1,4 @@
-from byzmesh.core import Generator, Graph
-from topologies import GraphError
+from byzmesh.core import BadInput, Generator, Graph
 
 
 def hypercube(agents: int, rng: Generator) -> Graph:
@@ -8,7 +7,7 @@ def hypercube(agents: int, rng: Generator) -> Graph:
 
     bits = agents.bit_length() - 1
     if agents != (below := 2**bits):
-        raise GraphError(f"A hypercube needs a power of two, not {agents}. Use --agents {below} or {2 * below}.")
+        raise BadInput(f"A hypercube needs a power of two, not {agents}. Use --agents {below} or {2 * below}.")
     graph = nx.empty_graph(agents)
     graph.add_edges_from((n, n ^ 2**bit) for n in range(agents) for bit in range(bits))
     return graph

@@ -1,18 +1,13 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
-from byzmesh.core import Generator, Graph
-from topologies import GraphError
+from byzmesh.core import BadInput, Count, Generator, Graph
 
 
-def regular(agents: int, rng: Generator, *, degree: Annotated[int, Ge(1)] = 4) -> Graph:
+def regular(agents: int, rng: Generator, *, degree: Count = 4) -> Graph:
     """A random graph in which every agent has the same degree."""
     import networkx as nx
 
     if degree >= agents or degree * agents % 2:
         advice = "Keep the degree below --agents, and make one of the two even."
-        raise GraphError(f"No graph of {agents} agents has degree {degree} everywhere. {advice}")
+        raise BadInput(f"No graph of {agents} agents has degree {degree} everywhere. {advice}")
     seed = int(rng.integers(2**63))
     if 2 * degree < agents:
         return nx.random_regular_graph(degree, agents, seed)

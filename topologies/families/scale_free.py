@@ -1,15 +1,10 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
-from byzmesh.core import Generator, Graph
-from topologies import GraphError
+from byzmesh.core import BadInput, Count, Generator, Graph
 
 
-def scale_free(agents: int, rng: Generator, *, links: Annotated[int, Ge(1)] = 2) -> Graph:
+def scale_free(agents: int, rng: Generator, *, links: Count = 2) -> Graph:
     """Barabási–Albert: each new agent joins that many earlier ones, preferring those of high degree."""
     import networkx as nx
 
     if links >= agents:
-        raise GraphError(f"scale-free cannot give {links} links to each of {agents} agents. Keep links below --agents.")
+        raise BadInput(f"scale-free cannot give {links} links to each of {agents} agents. Keep links below --agents.")
     return nx.barabasi_albert_graph(agents, links, int(rng.integers(2**63)))

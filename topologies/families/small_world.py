@@ -1,17 +1,14 @@
 from typing import Annotated
 
-from annotated_types import Ge, Le
+from annotated_types import Ge
 
-from byzmesh.core import Generator, Graph
-from topologies import GraphError
+from byzmesh.core import BadInput, Generator, Graph, Share
 
 
-def small_world(
-    agents: int, rng: Generator, *, degree: Annotated[int, Ge(2)] = 4, shortcuts: Annotated[float, Ge(0), Le(1)] = 0.2
-) -> Graph:
+def small_world(agents: int, rng: Generator, *, degree: Annotated[int, Ge(2)] = 4, shortcuts: Share = 0.2) -> Graph:
     """Watts–Strogatz: a ring of that even degree, each edge of which moves with the probability shortcuts."""
     import networkx as nx
 
     if degree % 2 or degree >= agents:
-        raise GraphError(f"small-world cannot have degree {degree}. Make it even, and below --agents.")
+        raise BadInput(f"small-world cannot have degree {degree}. Make it even, and below --agents.")
     return nx.watts_strogatz_graph(agents, degree, shortcuts, int(rng.integers(2**63)))

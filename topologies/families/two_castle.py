@@ -1,5 +1,4 @@
-from byzmesh.core import Generator, Graph
-from topologies import GraphError
+from byzmesh.core import BadInput, Generator, Graph
 
 
 def two_castle(agents: int, rng: Generator) -> Graph:
@@ -7,7 +6,7 @@ def two_castle(agents: int, rng: Generator) -> Graph:
     import networkx as nx
 
     if agents % 2 or agents < 4:
-        raise GraphError(f"two-castle cannot have {agents} agents. Make --agents even, and 4 or more.")
+        raise BadInput(f"two-castle cannot have {agents} agents. Make --agents even, and 4 or more.")
     graph = nx.complete_graph(agents)
     graph.remove_edges_from((n, n + agents // 2) for n in range(agents // 2))
     return graph

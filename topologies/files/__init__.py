@@ -5,8 +5,8 @@ from pathlib import Path
 
 import networkx as nx
 
+from byzmesh.core import BadInput
 from byzmesh.core.text import decoded
-from topologies import GraphError
 from topologies.files import edgelist, matrix, structured
 from topologies.files.rows import rows_of
 from topologies.numbering import numbered
@@ -35,11 +35,11 @@ def _text(path: Path) -> str:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise GraphError(f"Cannot read the graph file {path}: {error.strerror}. Check the path.") from error
+        raise BadInput(f"Cannot read the graph file {path}: {error.strerror}. Check the path.") from error
     if len(raw) > MAX_BYTES:
-        raise GraphError(f"{path} is larger than {MAX_BYTES // 2**20} MB. Is it really a graph file?")
-    text = decoded(raw, path, GraphError)
+        raise BadInput(f"{path} is larger than {MAX_BYTES // 2**20} MB. Is it really a graph file?")
+    text = decoded(raw, path)
     if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
         line = text.count("\n", 0, control.start()) + 1
-        raise GraphError(f"{path}, line {line}: this is not plain text. Save the file as UTF-8.")
+        raise BadInput(f"{path}, line {line}: this is not plain text. Save the file as UTF-8.")
     return text

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import networkx as nx
 
-from topologies import GraphError
+from byzmesh.core import BadInput
 from topologies.files.rows import Row, number_in
 from topologies.numbering import name_of
 
@@ -19,7 +19,7 @@ def read(rows: list[Row], path: Path) -> nx.Graph:
     """The graph with an edge per row. Its nodes keep the names that the file gives them."""
     header = header_of(rows)
     if not (body := rows[bool(header) :]):
-        raise GraphError(f"{path} holds no edges. {_FORM}")
+        raise BadInput(f"{path} holds no edges. {_FORM}")
     ends, weight_at = header or ((0, 1), 2)
     width = len(rows[0].fields) if header else 3 if _has_weights(body) else 2
     graph, numeric = nx.Graph(), _mostly_numbers(body, ends)

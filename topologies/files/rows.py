@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from byzmesh.core import BadInput
 from byzmesh.core.text import delimiters
-from topologies import GraphError
 
 _COMMENT = re.compile(r"(?:^\s*(?:%|//)|(?:^|(?<=\s))#(?!N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)).*")
 _ATTRIBUTES = re.compile(r"(?<=[\s,;])\{.*\}\s*$")  # as networkx's write_edgelist ends a line
@@ -23,9 +23,9 @@ class Row(NamedTuple):
     weight: str | None = None
     """From a trailing dict of attributes."""
 
-    def refuse(self, path: Path, why: str) -> GraphError:
+    def refuse(self, path: Path, why: str) -> BadInput:
         """The error to raise for this row, naming its file and its line."""
-        return GraphError(f"{path}, line {self.line}: {why}")
+        return BadInput(f"{path}, line {self.line}: {why}")
 
 
 def rows_of(text: str, path: Path) -> list[Row]:

@@ -11,7 +11,7 @@ from xml.parsers import expat
 
 import networkx as nx
 
-from topologies import GraphError
+from byzmesh.core import BadInput
 
 MAX_DEPTH = 20
 _MALFORMED = (nx.NetworkXException, ValueError, LookupError, TypeError, AttributeError, ParseError)
@@ -26,7 +26,7 @@ def graphml(text: str, path: Path) -> nx.Graph:
             warnings.simplefilter("ignore")  # of ports and untyped keys, neither of which matters here
             return nx.parse_graphml(text)
     except _MALFORMED as error:
-        raise GraphError(f"{path} is not GraphML ({error}). Export it again.") from error
+        raise BadInput(f"{path} is not GraphML ({error}). Export it again.") from error
 
 
 def gml(text: str, path: Path) -> nx.Graph:
@@ -36,7 +36,7 @@ def gml(text: str, path: Path) -> nx.Graph:
         graph = nx.parse_gml(text, label="id")
     except _MALFORMED as error:
         line = f", line {place[1]}" if (place := re.search(r"at \((\d+), \d+\)", str(error))) else ""
-        raise GraphError(f"{path}{line}: this is not valid GML ({str(error)[:100]}). Export it again.") from error
+        raise BadInput(f"{path}{line}: this is not valid GML ({str(error)[:100]}). Export it again.") from error
     labels = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
     return nx.relabel_nodes(graph, labels) if len(set(labels.values())) == len(graph) else graph
 
@@ -52,16 +52,16 @@ def node_link(text: str, path: Path) -> nx.Graph:
         graph = nx.empty_graph(ids, nx.DiGraph if content.get("directed") is True else nx.Graph)
         ends = [(_hashable(edge["source"]), _hashable(edge["target"]), edge.get("weight", 1)) for edge in edges]
     except json.JSONDecodeError as error:
-        raise GraphError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). Fix that line.") from None
-    except GraphError as error:
-        raise GraphError(f"{path}: {error}") from None
+        raise BadInput(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). Fix that line.") from None
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
     except _MALFORMED:
         needs = '"nodes", and "edges" or "links" with "source" and "target"'
-        raise GraphError(f"{path} is not node-link JSON. It needs {needs}.") from None
+        raise BadInput(f"{path} is not node-link JSON. It needs {needs}.") from None
     if len(graph) < len(ids):
-        raise GraphError(f"{path} gives two nodes the same id. Give each its own.")
+        raise BadInput(f"{path} gives two nodes the same id. Give each its own.")
     if strays := [(place, end) for place, edge in enumerate(ends, 1) for end in edge[:2] if end not in graph]:
-        raise GraphError(f"{path}: edge {strays[0][0]} names {strays[0][1]!r}, which is not among the nodes. Add it.")
+        raise BadInput(f"{path}: edge {strays[0][0]} names {strays[0][1]!r}, which is not among the nodes. Add it.")
     graph.add_weighted_edges_from(ends)
     return graph
 
@@ -73,14 +73,14 @@ def _hashable(node: Any) -> Any:
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping := dict(pairs)) < len(pairs):
-        raise GraphError("an object has the same key twice. Keep one.")
+        raise BadInput("an object has the same key twice. Keep one.")
     return mapping
 
 
 def _check_depth(text: str, path: Path) -> None:
     brackets = re.finditer(r"[\[\]{}]", re.sub(r'"[^"\n]*"', "", text))
     if any(depth > MAX_DEPTH for depth in accumulate(1 if each[0] in "[{" else -1 for each in brackets)):
-        raise GraphError(f"{path} is nested more than {MAX_DEPTH} deep. Is it really a graph file?")
+        raise BadInput(f"{path} is nested more than {MAX_DEPTH} deep. Is it really a graph file?")
 
 
 def _check_xml(text: str, path: Path) -> None:
@@ -89,7 +89,7 @@ def _check_xml(text: str, path: Path) -> None:
     nodes, ends, graphs = set[str](), dict[str, int](), list[int]()
 
     def refuse(why: str, line: int = 0) -> None:
-        raise GraphError(f"{path}, line {line or parser.CurrentLineNumber}: {why}")
+        raise BadInput(f"{path}, line {line or parser.CurrentLineNumber}: {why}")
 
     def enter(tag: str, attributes: dict[str, str]) -> None:
         open_tags.append(tag := tag.rpartition(":")[2])

@@ -66,9 +66,8 @@ class VictimWire:
     def frame(self, k: int, model: Array, sender: int | None = None) -> bytes:
         """A message that is well-formed, if `model` has the right size."""
         config = self.raw.config
-        return bytes(
-            wire.encode(config.run, config.id if sender is None else sender, k, wire.MESSAGE, self.pack(model))
-        )
+        claimed = config.id if sender is None else sender
+        return bytes(wire.encode(config.run, claimed, k, wire.MESSAGE, self.pack(model)))
 
     def send(self, *frames: bytes) -> bool:
         """Send past the queue, and say whether the victim took it."""

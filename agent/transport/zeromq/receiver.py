@@ -7,7 +7,7 @@ import zmq
 from agent.transport import wire
 from agent.transport.config import TransportConfig
 from agent.transport.failures import FailureDetector
-from agent.transport.zeromq import auth
+from agent.transport.zeromq.auth import QUEUE, Socket
 from agent.transport.zeromq.sender import NOBLOCK
 from byzmesh.core.stopwatch import Stopwatch
 from byzmesh.runlog.records import Counters
@@ -17,20 +17,10 @@ class Receiver:
     """Reads the agent's one listening socket."""
 
     def __init__(
-        self,
-        config: TransportConfig,
-        socket: auth.Socket,
-        detector: FailureDetector,
-        watch: Stopwatch,
-        counters: Counters,
+        self, config: TransportConfig, socket: Socket, detector: FailureDetector, watch: Stopwatch, counters: Counters
     ) -> None:
-        self._config, self._socket, self._detector, self._watch, self._counters = (
-            config,
-            socket,
-            detector,
-            watch,
-            counters,
-        )
+        self._config, self._socket, self._counters = config, socket, counters
+        self._detector, self._watch = detector, watch
         # A lasting neighbour is at most one round ahead; any other agent as many as it is far.
         lasting = config.lasting
         self._ahead = {m: 1 if m in lasting else config.network.max_drift for m in detector.peers}
@@ -46,11 +36,10 @@ class Receiver:
         self.pending = set(sources).difference(self._rounds.setdefault(k, {}))
         self.awaited = self._detector.awaited(self.pending, k)
 
-    def end(self, k: int) -> tuple[dict[int, memoryview], set[int]]:
-        """Round k's payloads, and the senders whose messages were lost."""
-        self.pending, arrived = set(), self._rounds.pop(k)
-        payloads = {sender: payload for sender, payload in arrived.items() if payload is not None}
-        return payloads, arrived.keys() - payloads
+    def end(self, k: int) -> dict[int, memoryview | None]:
+        """Stop waiting, and hand over what came for round k."""
+        self.pending = set()
+        return self._rounds.pop(k)
 
     def forget_before(self, k: int) -> None:
         """The agent jumps to round k."""
@@ -58,7 +47,7 @@ class Receiver:
 
     def skim(self, k: int) -> None:
         """Read what has already come, so that those whom nobody waits for are still heard."""
-        for _ in range(2 * auth.QUEUE * len(self._ahead)):
+        for _ in range(2 * QUEUE * len(self._ahead)):
             if not self.read(k, NOBLOCK):
                 return
 

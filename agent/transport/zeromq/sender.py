@@ -12,6 +12,7 @@ from agent.transport.shaping import ShapedLink
 from agent.transport.zeromq.auth import Socket
 
 RETRY_SECONDS = 0.005
+Beat = Callable[[int], bytes | memoryview]
 NOBLOCK = int(zmq.NOBLOCK)
 _send: Callable[..., object] = zmq.backend.Socket.send  # without pyzmq's Python wrapper
 
@@ -54,13 +55,7 @@ class Connection:
 class Sender:
     """All of an agent's outgoing connections."""
 
-    def __init__(
-        self,
-        connections: dict[int, Connection],
-        beat: Callable[[int], bytes | memoryview],
-        interval: float | None,
-        slowdown: float = 1.0,
-    ) -> None:
+    def __init__(self, connections: dict[int, Connection], beat: Beat, interval: float | None, slowdown: float) -> None:
         """`beat` makes the frame that announces a round. With no `interval`, it is sent only to greet."""
         self.connections = connections
         self.lock = threading.Lock()
@@ -84,9 +79,8 @@ class Sender:
                 connection.next_round = k + 1
                 if connection.shaped or connection.queue or not connection.push(frame, now):
                     held = held or not connection.queue
-                    connection.hold(
-                        frame, connection.shaped.arrival(k, len(data), now) if connection.shaped else now, now
-                    )
+                    due = connection.shaped.arrival(k, len(data), now) if connection.shaped else now
+                    connection.hold(frame, due, now)
         if held:
             self._wake.set()
 
@@ -112,11 +106,7 @@ class Sender:
             now = time.monotonic()
             for connection in connections:
                 self._flush(connection, now)
-            connections = [
-                connection
-                for connection in connections
-                if connection.queue and now < max(connection.sent_at, connection.queue[0][0]) + seconds
-            ]
+            connections = [c for c in connections if c.queue and now < max(c.sent_at, c.queue[0][0]) + seconds]
             if not connections:
                 break
             time.sleep(RETRY_SECONDS / 5)

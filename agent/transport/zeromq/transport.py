@@ -32,9 +32,8 @@ class ZmqTransport(Transport):
         self._tick = beat / 5
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         transit = max((shape.longest(size) for shape in network.shapes), default=0.0)
-        timeouts = TimeoutPolicy(
-            network.round_timeout, transit, size * len(self.sources), config.trusting, network.slowdown
-        )
+        inbox = size * len(self.sources)
+        timeouts = TimeoutPolicy(network.round_timeout, transit, inbox, config.trusting, network.slowdown)
         self._detector = FailureDetector(config.sources, timeouts)
         self._waiting = self._had_gap = self._deserted = False
         self._context: auth.Context = zmq.Context()
@@ -104,7 +103,7 @@ class ZmqTransport(Transport):
         content = (wire.LOST, b"") if payload is None else (wire.MESSAGE, payload)
         self._sender.post(k, wire.encode(self.config.run, self.config.id, k, *content), receivers)
 
-    def _collect(self, k: int) -> tuple[dict[int, Payload], set[int]]:
+    def _collect(self, k: int) -> dict[int, Payload | None]:
         receiver, timeouts = self._receiver, self._detector.timeouts
         timeouts.computed(time.monotonic() - self._computing_since - self._raw.end_round())
         self._waiting = True
@@ -120,9 +119,8 @@ class ZmqTransport(Transport):
             receiver.read(k)
             if len(receiver.awaited) >= awaited and self._watch.ticked(self._tick / 2):
                 believed = quorum(self.phase.tolerance, len(self.phase.weights))
-                receiver.awaited -= self._detector.expire(
-                    receiver.awaited, began, self._watch.now, self._grace(k), believed
-                )
+                gone = self._detector.expire(receiver.awaited, began, self._watch.now, self._grace(k), believed)
+                receiver.awaited -= gone
         self._had_gap |= (now := time.monotonic()) - self._computing_since > timeouts.silent / 2
         self._waiting, self._computing_since = False, now
         return receiver.end(k)
@@ -140,13 +138,12 @@ class ZmqTransport(Transport):
         return network.start_timeout if k - self._first <= network.max_drift else 0.0
 
     def _connections(self, secrets: Secrets) -> dict[int, Connection]:
-        config, lasting, connections = self.config, self.config.lasting, {}
-        for peer in config.peers:
-            socket = auth.dial(
-                self._context, peer, config.id, secrets.links[peer.id], config.network.encrypt, config.network.slowdown
-            )
+        network, lasting, connections = self.config.network, self.config.lasting, {}
+        for peer in self.config.peers:
+            secret = secrets.links[peer.id]
+            socket = auth.dial(self._context, peer, self.config.id, secret, network.encrypt, network.slowdown)
             shaped = self.shaped[peer.id] if peer.shape and peer.shape.takes_time else None
-            connections[peer.id] = Connection(socket, 2 if peer.id in lasting else config.network.max_drift + 1, shaped)
+            connections[peer.id] = Connection(socket, 2 if peer.id in lasting else network.max_drift + 1, shaped)
         return connections
 
     def _beat(self, next_round: int) -> bytes | memoryview:

@@ -1,18 +1,6 @@
 """A user's own components: from a file, from an object in a script or notebook, or from an entry point."""
 
 from byzmesh.core.plugins.calling import Call, Contract, Function, adapted
-from byzmesh.core.plugins.choosing import (
-    as_text,
-    choose,
-    expectation,
-    file_of,
-    is_path,
-    moved,
-    number,
-    options,
-    split_options,
-    split_spec,
-    with_options,
-)
+from byzmesh.core.plugins.choosing import *
 from byzmesh.core.plugins.guards import blamed, own_random_state, seed_from, seed_globals
 from byzmesh.core.plugins.registry import Choice, Registry, canonical

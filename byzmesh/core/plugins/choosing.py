@@ -147,9 +147,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     try:
         return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
     except PydanticUserError:
-        raise BadInput(
-            f"An option of the type {kind} cannot be given as text. Use a number, a word or a bool."
-        ) from None
+        advice = "Use a number, a word or a bool."
+        raise BadInput(f"An option of the type {kind} cannot be given as text. {advice}") from None
 
 
 def _is_file(registry: Registry, text: str) -> bool:

@@ -22,11 +22,8 @@ def blamed(kind: str, name: str, refusing: bool = False, advice: str = "") -> It
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [
-            frame
-            for frame in frames
-            if not frame.filename.startswith(_OURS) and "/torch/nn/modules/module" not in frame.filename
-        ]
+        foreign = (frame for frame in frames if not frame.filename.startswith(_OURS))
+        own = [frame for frame in foreign if "/torch/nn/modules/module" not in frame.filename]
         lines = "".join([*traceback.format_list(own), *traceback.format_exception_only(error)]).rstrip()
         message = f"The {kind} {name} raised {type(error).__name__}. {advice}".rstrip() + f"\n{lines}"
         raise (BadInput if refusing else PluginFailed)(message) from error

@@ -57,9 +57,8 @@ def keep(thing: object) -> str:
     try:
         content = pickled(thing)
     except Exception as error:
-        raise BadInput(
-            f"{label} cannot be sent to other processes ({error}). Let it open its files and locks itself."
-        ) from error
+        advice = "Let it open its files and locks itself."
+        raise BadInput(f"{label} cannot be sent to other processes ({error}). {advice}") from error
     _codes[code := f"{label}-{hashlib.sha256(content).hexdigest()[:12]}.pkl"] = content
     return f"{FOLDER}/{code}"
 

@@ -3,7 +3,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Le
 
-from byzmesh.core import BadInput
+from byzmesh.core import BadInput, Count, NonNegative
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Samples, Source
 
@@ -16,8 +16,8 @@ def synthetic(
     *,
     classes: Annotated[int, Ge(2), Le(1000)] = 10,
     features: Annotated[int, Ge(2)] = 20,
-    separation: Annotated[float, Ge(0)] = 3.0,
-    test: Annotated[int, Ge(1)] = 20_000,
+    separation: NonNegative = 3.0,
+    test: Count = 20_000,
 ) -> Dataset:
     """Equally likely Gaussian classes, drawn afresh by the seed and as large as --samples needs.
 

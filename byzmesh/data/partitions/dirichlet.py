@@ -1,12 +1,10 @@
-from typing import Annotated
-
 import numpy as np
-from annotated_types import Gt
 
+from byzmesh.core import Positive
 from byzmesh.data.partitions.context import Indices, PartitionContext, apportion, shares, top_up
 
 
-def dirichlet(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
+def dirichlet(ctx: PartitionContext, *, beta: Positive = 1.0) -> list[Indices]:
     """The usual split: each class is dealt over the holders by a Dir(beta) draw. Sizes vary."""
     logs = ctx.log_gamma(beta)
     counts = np.stack([apportion(ctx.taken[c], shares(logs[:, c])) for c in range(ctx.classes)], axis=1)

@@ -1,12 +1,10 @@
-from typing import Annotated
-
 import numpy as np
-from annotated_types import Gt
 
+from byzmesh.core import Positive
 from byzmesh.data.partitions.context import Floats, Indices, PartitionContext, apportion
 
 
-def dirichlet_equal(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
+def dirichlet_equal(ctx: PartitionContext, *, beta: Positive = 1.0) -> list[Indices]:
     """Equal shards that together follow the data's class mix: Dir(beta) weights, balanced by Sinkhorn."""
     columns = apportion(ctx.each * ctx.holders, ctx.supply / ctx.supply.sum())
     held = columns > 0

@@ -1,12 +1,10 @@
-from typing import Annotated
-
 import numpy as np
-from annotated_types import Gt
 
+from byzmesh.core import Positive
 from byzmesh.data.partitions.context import Indices, PartitionContext, apportion, shares
 
 
-def dirichlet_mix(ctx: PartitionContext, *, beta: Annotated[float, Gt(0)] = 1.0) -> list[Indices]:
+def dirichlet_mix(ctx: PartitionContext, *, beta: Positive = 1.0) -> list[Indices]:
     """Equal shards, each by its own Dir(beta) class mix. Whole classes may go unheld.
 
     A holder whose class has run out moves on to the class that it weighs next highest.

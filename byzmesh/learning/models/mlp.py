@@ -4,13 +4,13 @@ from typing import Annotated
 
 from annotated_types import Ge, Lt
 
-from byzmesh.core import Module
+from byzmesh.core import Count, Module
 from byzmesh.learning.models import Size
 
 Rate = Annotated[float, Ge(0), Lt(1)]
 
 
-def mlp(shape: Sequence[int], classes: int, *, hidden: Annotated[int, Ge(1)] = 128, dropout: Rate = 0.0) -> Module:
+def mlp(shape: Sequence[int], classes: int, *, hidden: Count = 128, dropout: Rate = 0.0) -> Module:
     """One hidden layer with ReLU."""
     from torch import nn
 

@@ -1,12 +1,10 @@
 import math
-from typing import Annotated
 
-from annotated_types import Ge
-
+from byzmesh.core import Natural
 from byzmesh.learning.schedules import ScheduleContext
 
 
-def cosine(k: int, ctx: ScheduleContext, *, warmup: Annotated[int, Ge(0)] = 0) -> float:
+def cosine(k: int, ctx: ScheduleContext, *, warmup: Natural = 0) -> float:
     """A linear rise to lr over the warmup rounds, then half a cosine down to 0 at the run's end."""
     if k < warmup:
         return ctx.lr * (k + 1) / warmup

@@ -1,10 +1,7 @@
-from typing import Annotated
-
-from annotated_types import Ge
-
+from byzmesh.core import NonNegative
 from byzmesh.learning.schedules import ScheduleContext
 
 
-def inverse(k: int, ctx: ScheduleContext, *, decay: Annotated[float, Ge(0)] = 0.01) -> float:
+def inverse(k: int, ctx: ScheduleContext, *, decay: NonNegative = 0.01) -> float:
     """lr/(1 + decay·k)."""
     return ctx.lr / (1 + decay * k)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from byzmesh.data.dataset import Floats as Floats
-from byzmesh.data.dataset import Indices, Samples, Task
+from byzmesh.data.dataset import Floats, Indices, Samples, Task
 from byzmesh.learning.tasks.classification import log_probabilities
 
 

@@ -219,7 +219,7 @@ EXCHANGE = "yield {'model': agent.model}"
         ("agent.step()", {}, "did not yield"),
         (f"if agent.round: {EXCHANGE}", {}, "did not yield"),
         (f"{EXCHANGE}; {EXCHANGE}", {}, "yielded twice"),
-        ("yield agent.model", {}, "yielded Tensor, and not a dict"),
+        ("yield agent.model", {}, "yielded Tensor, not a dict"),
         ("yield {'model': 'text'}", {}, "not a tensor"),
         ("yield {}", {}, "no tensor of floats"),
         ("yield {'x': agent.model[:0]}", {}, "x as an empty"),

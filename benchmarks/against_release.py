@@ -23,7 +23,7 @@ from watching import SECONDS, launched, watched
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASED = ROOT / "benchmarks" / "plugins" / "released.py"
-BASE = {"dataset": str(ROOT / "tests/cases/blobs.npz"), "byz": 2, "lr": 0.2, "rounds": 30, "eval_every": 10}
+BASE = {"dataset": str(ROOT / "tests/support/cases/blobs.npz"), "byz": 2, "lr": 0.2, "rounds": 30, "eval_every": 10}
 BASE |= {"transport": "inproc", "checkpoint_every": 10}
 QUIET = {"quiet": True, "no_report": True}
 BATCH_NORM = {"dataset": "digits", "model": "cnn:norm=batch", "agents": 6, "byz": 1, "lr": 0.02, "eval_samples": 100}
@@ -34,6 +34,7 @@ VARIED = {
     "BatchNorm, searched": BATCH_NORM | {"attack": "sign-flip:scale=search", "rule": "scc"},
     "BatchNorm, label-flip": BATCH_NORM | {"attack": "label-flip", "rule": "ubar", "momentum": 0.5},
     "dropout": {"model": "mlp:dropout=0.3", "local_steps": 2},
+    "a model of several chunks": {"model": "mlp:hidden=5001", "rule": "nnm+cc", "attack": "alie", "eval_samples": 20},
     "momentum": {"momentum": 0.9, "local_steps": 3, "attack": "alie:start=15"},
     "rewiring": {"rewire": 4, "rule": "cc", "attack": "dissensus:scale=search"},
     "lossy links": {"link": "loss=0.2", "attack": "ipm"},

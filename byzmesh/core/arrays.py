@@ -60,7 +60,7 @@ def computable(array: Array, leading: int = 0) -> Array:
     if array.ndim == leading + 1 and _is_computable(array.dtype):
         return array
     flat = as_tensor(array).reshape(*array.shape[:leading], math.prod(array.shape[leading:]))
-    return as_array(flat if _is_computable(flat.dtype) else flat.float())
+    return as_array(flat if _is_computable(flat.dtype) else flat.float() if flat.itemsize < 4 else flat.double())
 
 
 def magnitude(*arrays: Array) -> float:

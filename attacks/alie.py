@@ -3,7 +3,7 @@ from statistics import NormalDist
 
 from attacks.context import AttackContext
 from attacks.search import Scale, line, scaled
-from byzmesh.core import Array, namespace, weighted_sum
+from byzmesh.core import Array, as_array, as_kind_of, namespace, weighted_sum
 
 
 def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Array:
@@ -12,10 +12,10 @@ def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Array:
     Baruch, Baruch and Goldberg, 2019. Unless it is given, the scale is Φ⁻¹((d − s)/d) with
     s = ⌊(d + 1)/2⌋ − f, for a victim with d neighbours of which f attack.
     """
-    offsets = ctx.honest - ctx.mean
+    offsets = as_array(ctx.honest - ctx.mean)
     offsets *= offsets
     variance = weighted_sum(offsets, [1 / max(1, len(offsets) - 1)] * len(offsets))
-    std = namespace(variance).sqrt(variance, out=variance)
+    std = as_kind_of(ctx.mean, namespace(variance).sqrt(variance, out=variance))
     default = hidden_scale(len(ctx.victim.weights), len(ctx.victim.byzantine))
     return scaled(ctx, line(ctx.mean, std), default if scale is None else scale, default)
 

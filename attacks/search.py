@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from attacks.context import AttackContext
-from byzmesh.core import Array, as_tensor
+from byzmesh.core import Array, as_array, as_tensor
 
 Scale: TypeAlias = float | Literal["search"]
+Forge = Callable[[float], Array]
+"""From a scale to a message."""
 STEPS = 4
 """Strengths are 2^(level/STEPS)."""
 MOVES = (1, 4, 1, 10)
@@ -15,9 +17,7 @@ AFRESH = 50
 LADDER = range(-10 * STEPS, 10 * STEPS + 1, STEPS)
 
 
-def scaled(
-    ctx: AttackContext, forge: Callable[[float], Array], scale: Scale, default: float, harmless: float = 0
-) -> Array:
+def scaled(ctx: AttackContext, forge: Forge, scale: Scale, default: float, harmless: float = 0) -> Array:
     """The message at that scale, or at the one that moves the victim farthest from its honest average.
 
     A strength is a scale's excess over the `harmless` one. Each round tries the `default` scale, the last best
@@ -28,7 +28,7 @@ def scaled(
     key, centre = f"level/{ctx.victim.id}", ctx.average
 
     def harm(scale: float) -> float:
-        offset = ctx.rule(forge(scale)) - centre
+        offset = as_array(ctx.rule(forge(scale)) - centre)
         if not math.isfinite(squared := float(offset.dot(offset))):
             squared = float(as_tensor(offset).double().square().sum())
         return -1.0 if math.isnan(squared) else squared
@@ -44,6 +44,6 @@ def scaled(
     return forge(harmless + 2 ** (best / STEPS) if harms[best] > harm(default) else default)
 
 
-def line(start: Array, direction: Array) -> Callable[[float], Array]:
+def line(start: Array, direction: Array) -> Forge:
     """scale ↦ start + scale·direction."""
     return lambda scale: start + direction * scale

@@ -31,7 +31,7 @@ class Aggregator:
         if (vector := computable(own)) is not own:
             rows = computable(rows, leading=1)
         ctx = self._contexts.get(field) or self._contexts.setdefault(field, self._context(field, vector))
-        ctx.state = self.states.setdefault(field, {})
+        ctx.state = self.states.get(field, {})
         result, kept = split(self._rule(vector, rows, ctx.begin(k, valid)))
         self.states[field] = ctx.state
         return result if vector is own else result.reshape(own.shape), kept

@@ -1,6 +1,5 @@
 """Messages as bytes: the fields lie one after the other, each at a multiple of its entries' size."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from agent.transport.base import Payload
 from byzmesh.algorithms.messages import Field, Message
-from byzmesh.core import Array, PluginFailed, as_array, as_tensor, computable, shared
+from byzmesh.core import HUGE, Array, PluginFailed, as_array, computable, magnitude, shared
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,11 @@ def lay_out(fields: Sequence[Field], model: Tensor) -> dict[str, Slot]:
 def size_of(slots: Mapping[str, Slot]) -> int:
     """The bytes in a payload."""
     return int(max(slot.span.stop for slot in slots.values()))
+
+
+def is_plainly_finite(array: Array) -> bool:
+    """One dot product shows that all entries are. Only an overflow or a fault needs a closer look."""
+    return float((entries := computable(array.ravel())).dot(entries)) < HUGE
 
 
 class Outgoing:
@@ -84,18 +88,12 @@ class Incoming:
             rows = zip(senders, (row.view(-1).view(torch.uint8) for row in landing), strict=False)
             self._rows[name] = {m: row.numpy().data if self._through_host else row for m, row in rows}
 
-    def load(self, payloads: Mapping[int, Payload], stand_in: Message) -> None:
-        """Check what came. Whatever is not valid counts as `stand_in`."""
+    def load(self, payloads: Mapping[int, Payload], stand_in: Message, checked: bool) -> None:
+        """Check what came, unless its senders have. Whatever is not valid counts as `stand_in`."""
         self.payloads, self._stand_in, self._fresh = payloads, stand_in, set(self._slots)
-        self.whole = len(payloads) == len(self._senders)
-        for name in self._slots:
-            # One dot product shows that all entries are finite. Only an overflow or a fault needs a look at each row.
-            entries = computable(self._fill(name).ravel())
-            self.whole = self.whole and math.isfinite(entries.dot(entries))
-        if self.whole:
-            self.valid[:] = [True] * len(payloads)
-        else:
-            self.valid[:] = [m in payloads and self._is_finite(i) for i, m in enumerate(self._senders)]
+        matrices = list(map(self._fill, self._slots))
+        self.whole = len(payloads) == len(self._senders) and (checked or all(map(is_plainly_finite, matrices)))
+        self.valid[:] = [True] * len(payloads) if self.whole else map(self._is_valid, range(len(self._senders)))
 
     def rows(self, name: str) -> Array:
         """A field's matrix. The caller may overwrite it: another call gives it afresh."""
@@ -113,9 +111,9 @@ class Incoming:
             matrix.copy_(self._landings[name][: len(matrix)])
         return matrix
 
-    def _is_finite(self, index: int) -> bool:
-        rows = (as_tensor(matrix)[index] for matrix in self._matrices.values())
-        return all(math.isfinite(row.sum()) or row.isfinite().all() for row in rows)
+    def _is_valid(self, index: int) -> bool:
+        rows = (matrix[index : index + 1] for matrix in self._matrices.values())
+        return self._senders[index] in self.payloads and magnitude(*rows) < HUGE
 
 
 def _on_host(tensor: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Saver:
 
     def save(self, k: int, state: dict[str, Any]) -> None:
         """Write the state after k rounds."""
-        notes = flattened(state, arrays := dict[str, Any]())
+        notes, arrays = flattened(state)
         self.settle()
         self._series.path.mkdir(exist_ok=True)
         if self._held is None:
@@ -59,13 +59,9 @@ class Saver:
             self._synced.set()
 
     def _sync(self, k: int, held: set[int]) -> None:
-        """In few system calls, since after each this thread takes the interpreter from the rounds."""
         with suppress(OSError):  # if it did not reach the disk, its checksum will tell
-            descriptor = os.open(self._series.at(k), os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            with self._series.at(k).open("rb", buffering=0) as file:
+                os.fsync(file.fileno())
             for old in sorted(held)[: -self._keep]:
                 self._series.at(old).unlink(missing_ok=True)
                 held.discard(old)

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from agent.runtime.buffers import Incoming, Outgoing, lay_out, size_of
+from agent.runtime.buffers import Incoming, Outgoing, is_plainly_finite, lay_out, size_of
 from agent.runtime.config import AgentConfig, AgentPhase
 from agent.transport.base import Transport
 from agent.transport.config import TransportConfig
@@ -59,7 +59,7 @@ class Exchange:
 
     def broadcast(self, k: int, message: Message) -> None:
         """Send to every neighbour and tap."""
-        self._pack(message)
+        self._pack(k, message)
         self._counters.bytes_sent += self._to_neighbours
         self._counters.tap_bytes_sent += self._to_taps
         for payload, receivers in self._deliveries:
@@ -70,7 +70,7 @@ class Exchange:
         if message is None:
             self.transport.skip(k, to, self._size)
         else:
-            self._pack(message)
+            self._pack(k, message)
             self._counters.bytes_sent += self._size
             payload = self._outgoing.payload  # the next neighbour's message will take its place
             copy = memoryview(bytearray(payload)) if self.transport.through_host else payload.clone()
@@ -78,7 +78,8 @@ class Exchange:
 
     def receive(self, k: int, stand_in: Message) -> Incoming:
         """Wait for round k. The rows are in the order of the phase's sources."""
-        self.incoming.load(payloads := self.transport.receive(k), stand_in)
+        payloads, doubted = self.transport.receive(k), self.transport.doubted
+        self.incoming.load(payloads, stand_in, checked=doubted is not None and k not in doubted)
         if not self.incoming.whole:
             for sender, sound in zip(self.transport.sources, self.incoming.valid, strict=True):
                 if sender in payloads and not sound:
@@ -96,13 +97,13 @@ class Exchange:
             payload = payload.ljust(slot.span.start, b"\0") + value.view(torch.uint8).numpy().tobytes()
         return payload
 
-    def _pack(self, message: Message) -> None:
+    def _pack(self, k: int, message: Message) -> None:
         if message.keys() != self.sent.keys():
-            raise PluginFailed(
-                f"The algorithm sent the fields {sorted(message)}, but in its trial {sorted(self.sent)}. "
-                "Send the same ones in every round."
-            )
+            found = f"The algorithm sent the fields {sorted(message)}, but in its trial {sorted(self.sent)}."
+            raise PluginFailed(f"{found} Send the same ones in every round.")
         self._outgoing.pack(message)
+        if self.transport.doubted is not None and not all(map(is_plainly_finite, self.sent.values())):
+            self.transport.doubted.add(k)  # one check here saves one for every receiver
 
     def _enter(self, phase: AgentPhase) -> None:
         self.phase, payload, receivers = phase, self._outgoing.payload, self.transport.receivers

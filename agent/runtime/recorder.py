@@ -75,7 +75,7 @@ class Recorder:
             if values := state() | ({} if self.log == Logbook() else {"log": vars(self.log)}):
                 self._saver.save(self.round, {**values, "tally": self._counts()})
         elif self._done == 1 and self._config.checkpoint_every:
-            flattened(state(), {})  # say now what no checkpoint could hold, and not after hours
+            flattened(state())  # say now what no checkpoint could hold, and not after hours
         if self._latest >= self._next_line:
             self._write("progress")
 
@@ -101,6 +101,6 @@ class Recorder:
         if self._done:  # the first round always gets a line
             self._next_line = self._latest + PROGRESS_SECONDS * self._config.network.slowdown
         steady = self._done - self._warm_up
-        pace = 1000 * (self._latest - self._steady_from) / steady if steady > 0 else None
+        milliseconds = 1000 * (self._latest - self._steady_from) / steady if steady > 0 else None
         facts |= {"non_finite": self.log.non_finite} if self.log.non_finite else {}
-        self._journal.write(event, round=self.round, ms_per_round=pace, tally=self._counts(), **facts)
+        self._journal.write(event, round=self.round, ms_per_round=milliseconds, tally=self._counts(), **facts)

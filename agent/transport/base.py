@@ -23,6 +23,8 @@ class Transport(ABC):
 
     through_host = True
     """Whether payloads lie in the host's memory, even if the agent computes on a GPU."""
+    doubted: set[int] | None = None
+    """Where senders can be believed: the rounds in which one of them found that its message needs a check."""
 
     def __init__(self, config: TransportConfig, counters: Counters) -> None:
         self.config, self.counters = config, counters

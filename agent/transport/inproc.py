@@ -13,6 +13,7 @@ class InprocHub(defaultdict[int, dict[int, Payload]]):
 
     def __init__(self) -> None:
         super().__init__(dict)
+        self.doubted = set[int]()
 
 
 class InprocTransport(Transport):
@@ -20,7 +21,7 @@ class InprocTransport(Transport):
 
     def __init__(self, config: TransportConfig, counters: Counters, hub: InprocHub) -> None:
         super().__init__(config, counters)
-        self._hub = hub
+        self._hub, self.doubted = hub, hub.doubted
 
     def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
         sender, hub = self.config.id, self._hub
@@ -28,4 +29,5 @@ class InprocTransport(Transport):
             hub[receiver][sender] = payload
 
     def _collect(self, k: int) -> dict[int, Payload | None]:
+        self._hub.doubted.discard(k - 1)
         return self._hub.pop(self.config.id, {})

@@ -29,21 +29,20 @@ class Trainable(Protocol):
 class Agent:
     """The argument of an algorithm. Sockets, files and clocks are out of its sight."""
 
-    def __init__(
-        self, learner: Trainable, id: int, rounds: int, make_rng: Callable[[int], Stream], log: Logbook
-    ) -> None:
+    def __init__(self, learner: Trainable, id: int, rounds: int, rng_at: Callable[[int], Stream], log: Logbook) -> None:
         self.id, self.round, self.rounds = id, 0, rounds
         self.state: dict[Any, Any] = {}
         """What lasts from round to round, and is checkpointed."""
         self.log = log
         """`agent.log(name, number)` adds a column to the metrics, and a curve to the report."""
-        self._learner, self._make_rng, self._batches = learner, make_rng, 0
+        self._learner, self._rng_at, self._batches = learner, rng_at, 0
         self._rng: Stream | None = None
         self._model = self._array = as_array(learner.model)
 
     @property
     def model(self) -> Array:
         """The flat vector itself, which `step` changes in place. Assigning to it copies."""
+        detach(self.state, [self._array])  # the caller may be about to write to it
         return self._model
 
     @model.setter
@@ -61,7 +60,7 @@ class Agent:
     @property
     def rng(self) -> Stream:
         """A random stream of this agent and round."""
-        self._rng = self._rng or self._make_rng(self.round)
+        self._rng = self._rng or self._rng_at(self.round)
         return self._rng
 
     def step(self) -> None:

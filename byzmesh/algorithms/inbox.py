@@ -1,6 +1,6 @@
 """What an agent received in a round."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from byzmesh.algorithms.messages import Message
 from byzmesh.core import Array, copied
@@ -15,7 +15,7 @@ class Inbox:
     """A row per neighbour, in id order. Where a message is missing or was refused, the own value stands in."""
 
     def __init__(
-        self, own: Message, rows: Rows, weights: Mapping[int, float], valid: list[bool], combine: Combine
+        self, own: Message, rows: Rows, weights: dict[int, float], valid: list[bool], combine: Combine
     ) -> None:
         self._own, self._rows, self._weights, self._valid, self._combine = own, rows, weights, valid, combine
 

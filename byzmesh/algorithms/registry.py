@@ -16,7 +16,7 @@ _FORM = 'Give it exactly one exchange in every round, such as `inbox = yield {"m
 
 class _TensorInbox(Inbox):
     def __init__(self, inbox: Inbox, watched: Function) -> None:
-        vars(self).update(vars(inbox))
+        vars(self).update(vars(inbox), _valid=inbox.valid)
         self._watched = watched
 
     def __getitem__(self, field: str) -> Any:
@@ -27,9 +27,14 @@ class _TensorInbox(Inbox):
 
 
 def _checked(call: Call, agent: Agent) -> Round:
-    inputs = [magnitude(agent.model)]
+    inputs, k = [magnitude(agent.model)], agent.round
+    address = as_tensor(agent.model).data_ptr()
 
     def check(*results: Tensor) -> None:
+        if agent.round != k:
+            raise PluginFailed(f"{call} used an inbox after its round. Keep `inbox[field]` in agent.state instead.")
+        if agent.model.data_ptr() != address:
+            raise PluginFailed(f"{call} replaced agent.model's memory, as `.data = x` does. Write `agent.model = x`.")
         agent.log.check_finite(str(call), agent.round, max(inputs), agent.model, *results)
 
     def watched(function: Function, *arguments: Any) -> Any:

@@ -1,6 +1,6 @@
 """Before a run: find out what an algorithm sends and calls, by playing it without data and without neighbours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from byzmesh.algorithms.agent import Agent, RoundDriver
@@ -37,12 +37,12 @@ class _Dummy:
 
 
 def try_out(
-    algorithm: Choice, entries: int, id: int, weights: Mapping[int, float], rounds: int, lr: float, needs_step: bool
+    algorithm: Choice, entries: int, id: int, weights: dict[int, float], rounds: int, lr: float, needs_step: bool
 ) -> Profile:
     """Play agent `id`, whose neighbours send what it sends.
 
-    Some algorithms combine or step only now and then. So the trial goes on, within bounds, until it has seen the rule
-    used, and with `needs_step` the optimizer too.
+    Some algorithms combine or step only now and then. So the trial goes on, within bounds, until it has seen a
+    changed model sent and the rule used, and with `needs_step` the optimizer too.
     """
     from byzmesh.core.streams import stream
 
@@ -60,7 +60,7 @@ def try_out(
                 driver.finish(Inbox(sent, rows.__getitem__, weights, [True] * len(weights), dummy.combine))
             except PluginFailed as error:
                 raise BadInput(error.in_round(f"round {k} of a trial before the run")) from error.__cause__
-            if k and wanted <= dummy.used:
+            if k and (stepped or "model" not in sent) and wanted <= dummy.used:
                 break
     return Profile(fields, "step" in dummy.used, "rule" in dummy.used, stepped)
 

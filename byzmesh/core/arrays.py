@@ -18,6 +18,8 @@ from byzmesh.core.hints import Tensor
 Array: TypeAlias = Any
 """A NumPy array or a tensor."""
 CPU_CHUNK, GPU_CHUNK = 2**15, 2**21
+HUGE = 1e150
+"""A larger entry counts as not finite: no type could hold the distances between such vectors."""
 
 _SCRATCH = threading.local()
 _SHARED = WeakValueDictionary[Hashable, Any]()
@@ -90,9 +92,9 @@ def shared(key: Hashable, make: Callable[[], Any]) -> Any:
 
 def weighted_sum(rows: Array, weights: Sequence[float]) -> Array:
     """One matrix product: a sum along the agent axis is several times slower."""
-    return (
-        rows.new_tensor(weights) @ rows if is_torch(rows) else sys.modules["numpy"].array(weights, rows.dtype).dot(rows)
-    )
+    if is_torch(rows):
+        return rows.new_tensor(weights) @ rows
+    return sys.modules["numpy"].array(weights, rows.dtype).dot(rows)
 
 
 def stacked(vectors: Sequence[Array]) -> Array:

@@ -60,11 +60,11 @@ def upgraded_checkpoint(flat: dict[str, Any]) -> dict[str, Any]:
 
 
 class RuleContextAliases:
-    """The scratch space that rules once took from their context."""
+    """The scratch space that rules once took from their context. It starts as NaN: built-in rules no longer fill it."""
 
-    out = cached_property(lambda self: as_tensor(self.like).new_empty(self.size))
-    stand_in = cached_property(lambda self: as_tensor(self.like).new_empty(self.size))
-    judged = property(lambda self: self.parameters)
+    out = cached_property(lambda self: as_tensor(self.like).new_full((self.size,), float("nan")))
+    stand_in = cached_property(lambda self: as_tensor(self.like).new_full((self.size,), float("nan")))
+    judged = property(lambda self: self.parameters, lambda self, size: setattr(self, "parameters", size))
     chunks = property(lambda self: chunks(self.like, self.size))
     judged_chunks = property(lambda self: chunks(self.like, self.parameters))
     arrays = property(lambda self: (as_array(self.out), scratch(as_array(self.like), len(self.weights) + 2)))
@@ -80,7 +80,8 @@ def with_released_keywords(context: Class) -> Class:
 
     @wraps(make)
     def __init__(*arguments: Any, **given: Any) -> None:
-        make(*arguments, **{keywords.get(key, key): value for key, value in given.items()})
+        released = {new: given.pop(old) for old, new in keywords.items() if old in given}
+        make(*arguments, **given | released)
 
     context.__init__ = __init__  # type: ignore[misc]
     return context

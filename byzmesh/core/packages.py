@@ -17,7 +17,5 @@ def refuse_shadows() -> None:
     for name in PACKAGES:
         spec = importlib.util.find_spec(name)
         if spec and spec.origin and Path(spec.origin).resolve() != ROOT / name / "__init__.py":
-            raise ImportError(
-                f"{spec.origin} hides byzmesh's own package {name!r}. Rename it (to my_{name}, say), "
-                "or use the `launch` command, which does not look in the current folder."
-            )
+            advice = f"Rename it (to my_{name}, say), or use the `launch` command, which does not look in this folder."
+            raise ImportError(f"{spec.origin} hides byzmesh's own package {name!r}. {advice}")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzmesh.core import Array, Logbook, as_tensor, magnitude, shared
+from byzmesh.core import Array, Logbook, PluginFailed, as_tensor, magnitude, shared
 from byzmesh.core.devices import generator_of, pick_device
 from byzmesh.core.plugins import seed_globals
 from byzmesh.core.streams import Draws
@@ -77,6 +77,8 @@ class Learner:
 
     def loss(self, candidate: Array, k: int) -> float:
         """The loss of another model on round k's latest batch."""
+        if len(candidate) != len(self.model):
+            raise PluginFailed("The rule asked for the loss of a value that is not a model. Use another --rule.")
         if not self._has_data:
             return 0.0
         if k != self._round:

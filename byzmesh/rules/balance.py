@@ -1,6 +1,6 @@
 import math
 
-from byzmesh.core import NonNegative, Positive, Share
+from byzmesh.core import NonNegative, Positive, Share, as_array
 from byzmesh.rules.context import Aggregate, Array, RuleContext, virtual_weights
 from byzmesh.rules.geometry import distances, mix, tame_statistics
 
@@ -14,7 +14,7 @@ def balance(
     Fang et al., 2024. If none is accepted, the own model stays.
     """
     tame_statistics(own, inbox, ctx)
-    x = own[: ctx.parameters]
+    x = as_array(own)[: ctx.parameters]
     radius = gamma * math.exp(-kappa * ctx.round / ctx.rounds) * math.sqrt(x.dot(x))
     return blend(own, inbox, [m for m, r in enumerate(distances(inbox, own, ctx)) if r <= radius], alpha, ctx)
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from operator import add
 from typing import Any, TypeAlias
 
-from byzmesh.core import CPU_CHUNK, Array, as_tensor, chunks, copied, is_torch, namespace, scratch, weighted_sum
-from byzmesh.rules.context import RuleContext
+from byzmesh.core import CPU_CHUNK, as_array, as_tensor, chunks, copied, is_torch, namespace, scratch, weighted_sum
+from byzmesh.rules.context import Array, RuleContext
 
 Floats: TypeAlias = Any
 """A small NumPy matrix, in double precision."""
@@ -20,13 +20,13 @@ def mix(own: Array, inbox: Array, weights: Sequence[float], ctx: RuleContext) ->
     """Σ w_m·x_m, with the remaining weight on the own model."""
     if not weights:
         return copied(own)
-    mixed, rest = weighted_sum(inbox, weights), 1 - sum(weights)
+    x, mixed, rest = as_array(own), weighted_sum(as_array(inbox), weights), 1 - sum(weights)
     if ctx.size <= CPU_CHUNK:  # slicing would cost more than the sum
-        mixed += own * rest
+        mixed += x * rest
     else:
-        for part in chunks(own, ctx.size):
-            mixed[part] += own[part] * rest
-    return mixed
+        for part in chunks(x, ctx.size):
+            mixed[part] += x[part] * rest
+    return mixed if x is own else as_tensor(mixed)  # a plug-in may call a rule on tensors
 
 
 def distances(inbox: Array, centre: Array, ctx: RuleContext) -> list[float]:
@@ -82,8 +82,9 @@ def tame_statistics(own: Array, inbox: Array, ctx: RuleContext) -> None:
         received.clamp_(ordered[trim], ordered[-1 - trim])
 
 
-def _summed(measure: Callable[[Array], Any], rows: Array, point: Array, ctx: RuleContext) -> list[float]:
+def _summed(measure: Callable[[Array], Any], inbox: Array, centre: Array, ctx: RuleContext) -> list[float]:
     """As Python's floats: for a handful of numbers they are quicker than arrays, and they do not overflow."""
+    rows, point = as_array(inbox), as_array(centre)
     xp, space, total = namespace(point), scratch(point, len(rows)), list[float]()
     for part in chunks(point, ctx.parameters):
         found = measure(xp.subtract(rows[:, part], point[part], out=space[:, : part.stop - part.start]))

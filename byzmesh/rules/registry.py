@@ -9,6 +9,7 @@ def _checked(call: Call, given: Array, rows: Array, ctx: RuleContext) -> Aggrega
     seed_globals(seed_from(ctx.make_rng(ctx.round)))
     own, inbox = as_tensor(given), as_tensor(rows)
     version, loss, largest = own._version, ctx.loss, magnitude(given, rows)
+    ctx.valid = list(ctx.valid)  # the agent's own list changes with the next round
     ctx.loss = own_random_state()(loss)  # it seeds the generators too
     try:
         result = call(own, inbox, ctx)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-from byzmesh.core import BadInput, as_kind_of, as_tensor, stacked
+from byzmesh.core import HUGE, BadInput, as_kind_of, as_tensor, copied, magnitude, stacked
 from byzmesh.core.plugins import adapted, choose, own_random_state, with_options
 from byzmesh.rules.context import RuleContext, split
 from byzmesh.rules.registry import RULES
@@ -26,30 +26,37 @@ def aggregate(
 
     `rule` is what `--rule` takes, or a function. The result is a tensor if `own` is one, and otherwise a NumPy array.
     The inputs stay as they are. `weights` has one entry per row and leaves the rest of 1 to `own`; by default all
-    weigh the same. A row that is not finite counts as `own`. `cc` keeps its centre in `state`, and `ubar` needs `loss`.
+    weigh the same. A row with an entry that is not finite, or beyond 1e150, counts as `own`.
+    `cc` keeps its centre in `state`, and `ubar` needs `loss`.
     """
     import numpy as np
     import torch
 
     from byzmesh.core.streams import stream
 
-    x, *rows = (each.detach() if torch.is_tensor(each) else torch.tensor(np.array(each)) for each in (own, *inbox))
+    try:
+        x, *rows = (each.detach() if torch.is_tensor(each) else torch.tensor(np.array(each)) for each in (own, *inbox))
+        weights = [1 / (len(rows) + 1)] * len(rows) if weights is None else [float(weight) for weight in weights]
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"Give own and the rows as tensors or arrays, and weights as numbers: {error}") from error
     if not x.numel() or any(row.shape != x.shape for row in rows):
         raise BadInput(f"own has the shape {tuple(x.shape)}. Give it entries, and every row of the inbox that shape.")
-    weights = [1 / (len(rows) + 1)] * len(rows) if weights is None else [float(weight) for weight in weights]
     if len(weights) != len(rows) or not (all(weight > 0 for weight in weights) and math.fsum(weights) <= 1 + 1e-6):
         raise BadInput(f"Give one positive weight for each of the {len(rows)} rows. They may sum to 1 at most.")
-    if b < 0 or b != int(b):
+    if not isinstance(b, int | float | np.number) or not (b >= 0 and b % 1 == 0):
         raise BadInput(f"b cannot be {b}: make it a whole number, 0 or more.")
     precision = x.dtype if x.dtype in (torch.float32, torch.float64) else torch.float64
-    valid = [bool(row.isfinite().all()) for row in rows]
-    rows = [row if sound else x for row, sound in zip(rows, valid, strict=True)]
     matrix = stacked([each.to(x.device, precision).flatten() for each in (x, *rows)])
+    valid = [magnitude(row) < HUGE for row in matrix[1:]]
+    matrix[[False, *(not sound for sound in valid)]] = copied(matrix[0])
     judge = (lambda model: float(loss(as_kind_of(own, model).reshape(x.shape)))) if loss else _no_loss
     ctx = RuleContext(weights, int(b), 1, matrix[0], x.numel(), judge, partial(stream, 0, "rule", 0), valid=valid)
-    ctx.state, ctx.senders = {} if state is None else state, list(range(1, len(matrix)))
+    ctx.state, ctx.senders = dict(state or {}), list(range(1, len(matrix)))
     with np.errstate(all="ignore"), own_random_state():
         result = as_tensor(split(_bound(rule, options)(matrix[0], matrix[1:], ctx))[0]).view(x.shape)
+    if state is not None:
+        state.clear()
+        state.update(ctx.state)
     return as_kind_of(own, result.to(x.dtype) if x.is_floating_point() else result)
 
 

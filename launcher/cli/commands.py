@@ -177,10 +177,8 @@ def cooperation_command(jobs: int | None, **flags: Any) -> None:
 
 
 @launch.command("agent")
-@click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
-@click.option(
-    "--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for its configuration to appear."
-)
+@click.argument("path", metavar="FOLDER", type=click.Path(path_type=Path))
+@click.option("--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for bundle.json to appear.")
 def agent_command(path: Path, wait: float) -> None:
     """Run one agent from its folder, such as DIR/agents/3."""
     from launcher.deploy.standalone import run_standalone

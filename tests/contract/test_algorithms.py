@@ -247,6 +247,7 @@ def test_an_algorithm_that_cannot_work_starts_nothing(body, settings, message):
 def test_a_message_that_changes_during_the_run_fails_it(later, message):
     source = f"""
     def mine(agent):
+        agent.step()
         if agent.round == 7:
             {later}
         else:
@@ -290,3 +291,39 @@ def test_an_algorithm_takes_options_and_its_random_draws_repeat():
     assert sha(algorithm=plugin(source), **SMALL) == sha(**SMALL)
     job = SMALL | {"algorithm": f"{plugin(source)}:size=0.01"}
     assert extended(run_inproc(**job | {"rounds": 4}), 10).summary["model_sha256"] == sha(**job) != sha(**SMALL)
+
+
+def test_a_model_that_is_put_into_the_state_keeps_its_value_through_a_write_in_place():
+    def moved(agent):
+        agent.state["earlier"] = agent.model
+        agent.model -= 0.5
+        agent.log("moved", (agent.state["earlier"] - agent.model).mean())
+        yield {"model": agent.model}
+
+    assert run_inproc(algorithm=moved, agents=2, rounds=3).metrics[-1]["moved"] == 0.5
+
+
+def test_replacing_the_models_memory_and_keeping_an_inbox_are_refused():
+    def leaking(agent):
+        inbox = yield {"model": agent.model - agent.gradient()}
+        agent.model.data = inbox.aggregate("model")
+
+    kept = []
+
+    def late(agent):
+        kept.append((yield {"model": agent.model}))
+        agent.model = kept[0].aggregate("model")
+
+    for algorithm, message in ((leaking, "Write `agent.model = x`"), (late, "used an inbox after its round")):
+        with pytest.raises(BadInput, match=message):
+            run_inproc(algorithm=algorithm)
+
+
+def test_the_trial_waits_for_a_first_step_that_comes_late():
+    text = plugin("""
+    def mine(agent):
+        if agent.round >= 5:
+            agent.step()
+        agent.model = (yield {"model": agent.model}).aggregate("model")
+    """)
+    assert try_out(choose(ALGORITHMS, text), 54, 0, {1: 0.5}, 10, 0.1, needs_step=False) == Profile()

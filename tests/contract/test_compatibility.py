@@ -1,5 +1,6 @@
 """Programs, plug-ins and files that were written for version 0.1.0 keep working."""
 
+import dataclasses
 import importlib
 import json
 import pickle
@@ -143,3 +144,25 @@ def test_an_agents_configuration_from_the_release_is_read():
     assert (config.network.max_drift, config.network.slowdown) == (stored["network"]["reach"], 1)
     assert ([victim.id for victim in config.phases[0].victims], config.phases[0].tapped) == ([1, 4], [2, 3])
     assert (config.rule.name, config.rule.options, config.training.lr) == ("scc", {"tau": 0.5}, 0.2)
+
+
+@pytest.mark.parametrize("name", ["ios", "cc", "balance", "geomed", "tm"])
+def test_a_plug_in_that_calls_built_ins_under_their_old_names_gives_their_bits(name):
+    rule = f"""
+    from agent.rules.{name} import {name}
+    from agent.rules.steps.nnm import nnm
+    def mine(own, inbox, ctx):
+        return {name}(nnm(own, inbox, ctx)[0], inbox, ctx)
+    """
+    attack = plugin(
+        "from attacks.alie import alie\ndef mine_too(ctx):\n    return alie(ctx, scale='search')", "mine_too"
+    )
+    assert sha(rule=plugin(rule), attack=attack, **SMALL) == sha(
+        rule=f"nnm+{name}", attack="alie:scale=search", **SMALL
+    )
+
+
+def test_judged_can_be_replaced_and_set():
+    ctx = byzmesh.RuleContext([0.5], 0, 1, torch.zeros(9), 9, None, None)
+    ctx.judged = 7
+    assert (ctx.parameters, dataclasses.replace(ctx, judged=5).parameters) == (7, 5)

@@ -159,3 +159,45 @@ def test_a_state_that_cannot_be_stored_fails_the_first_round_unless_checkpoints_
     with pytest.raises(RunFailed, match=rf"{path} cannot be checkpointed: it is a set.*--checkpoint-every 0.*round 0"):
         run_inproc(**job)
     assert run_inproc(checkpoint_every=0, **job).status == "finished"
+
+
+def test_special_dicts_and_a_tensor_that_is_kept_twice_come_back_as_they_were():
+    rule = plugin("""
+    from collections import Counter, defaultdict
+    def mine(own, inbox, ctx):
+        state = ctx.state
+        if not state:
+            state.update(scores=defaultdict(float), seen=Counter(), a=(twin := torch.zeros(())), b=twin)
+            state[frozenset([1])] = torch.fft.rfft(own)
+        state["scores"][ctx.round] += 1
+        state["seen"][ctx.round] += 1
+        state["a"] += 1
+        return inbox.mean(dim=0) + (state["b"] + state[frozenset([1])][1].imag) / 100
+    """)
+    job = SMALL | {"rule": rule}
+    assert extended(run_inproc(**job | {"rounds": 4}), 10).summary["model_sha256"] == sha(**job)
+
+
+def test_a_rule_may_keep_which_rows_were_valid():
+    def keeping(copy):
+        def rule(own, inbox, ctx):
+            last, ctx.state["valid"] = ctx.state.get("valid", ctx.valid), copy(ctx.valid)
+            return inbox.mean(dim=0) + sum(last) / 100
+
+        return sha(rule=rule, link="loss=0.3", **SMALL)
+
+    assert keeping(lambda valid: valid) == keeping(list)
+
+
+def test_any_logged_name_is_drawn_and_an_attackers_never_joins_an_honest_one():
+    names = ["_x", "$y_$", "<b>", "my accuracy", "损失", "k", "attack_k"]
+
+    def rule(own, ctx):
+        for name in names:
+            ctx.log(name, -5)
+        return own
+
+    results = run_inproc(rule=rule, attack=lambda ctx: (ctx.log("k", 3), ctx.model)[1], no_report=False, **SMALL)
+    wanted = dict.fromkeys(names, -5) | {"attack_attack_k": 3}
+    assert {name: results.metrics[-1][name] for name in wanted} == wanted
+    assert "&lt;b&gt;" in (results.folder / "report.html").read_text()

@@ -89,6 +89,11 @@ def test_each_refusal_is_counted_and_nothing_is_half_applied(near):
     assert (near.transport.counters.rejected, near.transport.counters.missed) == ({1: 2}, {1: 1})
 
 
+def test_a_peer_may_claim_a_loss_on_a_link_that_is_not_shaped(near):
+    near.neighbour.send(wire.encode(near.run, 1, 0, wire.LOST))
+    assert near.receive(0) == [[-7] * 4]
+
+
 def test_an_early_model_waits_for_its_round(near):
     near.neighbour.send(near.frame(1, 5))
     assert near.receive(0) == [[-7] * 4]

@@ -99,3 +99,26 @@ def test_a_users_function_gets_tensors_and_leaves_the_global_generators_alone():
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises(BadInput, match=message):
         aggregate(**{"rule": "ios", "own": OWN, "inbox": ROWS} | changes)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rule", ["ios", "geomed", "mean"])
+def test_a_row_too_large_for_its_distances_counts_as_the_own(rule, dtype):
+    own = np.array(OWN, dtype)
+    assert aggregate(rule, own, [[1e160, 4], *ROWS], b=1).tolist() == aggregate(rule, own, [OWN, *ROWS], b=1).tolist()
+
+
+def test_a_rule_may_replace_its_state():
+    def counting(own, ctx):
+        ctx.state = {"calls": ctx.state.get("calls", 0) + 1}
+        return own
+
+    state = {"calls": 1, "stale": 0}
+    aggregate(counting, OWN, ROWS, state=state)
+    assert state == {"calls": 2}
+
+
+@pytest.mark.parametrize("arguments", [(OWN, ROWS, None), (OWN, ROWS, math.inf), (OWN, [None]), ({"w": 1}, ROWS)])
+def test_what_is_no_number_is_bad_input(arguments):
+    with pytest.raises(BadInput):
+        aggregate("ios", *arguments)

@@ -9,7 +9,7 @@ import zmq
 
 from agent.transport import wire
 from agent.transport.config import Secrets, TransportConfig
-from agent.transport.zeromq import auth
+from agent.transport.zeromq.auth import Context, Socket, dial
 from agent.transport.zeromq.sender import NOBLOCK, Sender
 from byzmesh.core import Array
 from byzmesh.runlog.records import Counters
@@ -21,20 +21,20 @@ class RawWire:
     """What an attacker's wires to all its victims share."""
 
     def __init__(
-        self, config: TransportConfig, secrets: Secrets, context: auth.Context, sender: Sender, counters: Counters
+        self, config: TransportConfig, secrets: Secrets, context: Context, sender: Sender, counters: Counters
     ) -> None:
         self.config, self.sender, self.counters = config, sender, counters
         self._secrets, self._context = secrets, context
-        self._impostors: dict[int, auth.Socket] = {}
+        self._impostors: dict[int, Socket] = {}
         self._stalled = 0.0
 
-    def impostor(self, victim: int, name: int) -> auth.Socket:
+    def impostor(self, victim: int, name: int) -> Socket:
         """A second connection, under another's name. The own secret would only log in as oneself."""
         if victim not in self._impostors:
             peer = next(peer for peer in self.config.peers if peer.id == victim)
             encrypt = self.config.network.encrypt
             secret = zmq.curve_keypair()[1].decode() if encrypt else self._secrets.links[victim]
-            self._impostors[victim] = auth.dial(self._context, peer, name, secret, encrypt)
+            self._impostors[victim] = dial(self._context, peer, name, secret, encrypt)
             self._impostors[victim].connect(peer.address)
         return self._impostors[victim]
 

@@ -49,7 +49,7 @@ class Registry:
     contract: Contract | None = None
     """None if there are no plug-ins of this kind."""
     steps: Registry | None = None
-    """What may come before a component, as in `nnm+tm`. Each takes a component, and returns one that does both."""
+    """What may come before a component, as in `nnm+tm`. Its package's `before` joins the two."""
     common: Function = lambda: None
     """Its keywords are options that every component of this kind takes, and that the component never sees."""
     reader_of: Callable[[Path], Function] | None = None
@@ -105,7 +105,7 @@ class Registry:
             raise unknown(self.kind, base, [*self.functions, *self.installed])
         for step in reversed(steps):
             assert self.steps
-            function = self.steps.function(step)(function)
+            function = importlib.import_module(self.steps.package).before(self.steps.function(step), function)
         return function
 
     def of(self, choice: Choice) -> Function:

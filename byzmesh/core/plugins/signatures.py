@@ -14,9 +14,7 @@ from byzmesh.core import BadInput
 _SYNONYMS = {"num_classes": "classes", "n_classes": "classes"}
 
 
-def fit(
-    function: Any, offered: Sequence[str], who: str, aliases: dict[str, str]
-) -> tuple[Callable[..., Any], list[Parameter]]:
+def fit(function: Any, offered: Sequence[str], who: str, aliases: dict[str, str]) -> tuple[Any, list[Parameter]]:
     """A function that takes all the `offered` arguments and passes on those that are wanted; and its options."""
     try:
         parameters = inspect.signature(function).parameters.values()

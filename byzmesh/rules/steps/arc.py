@@ -1,10 +1,8 @@
 from byzmesh.core import Array, as_tensor
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, clipping, distances, tame_statistics
-from byzmesh.rules.steps import step
 
 
-@step
 @Degree(2, 0, "may leave an attacker unclipped")
 def arc(own: Array, inbox: Array, ctx: RuleContext) -> tuple[Array, Floats]:
     """Adaptive robust clipping: clip each x_m − x to the (j + 1)-th largest distance, j = ⌊2b(n − b)/n⌋.

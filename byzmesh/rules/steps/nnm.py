@@ -1,10 +1,8 @@
-from byzmesh.core import Array, chunks, namespace, scratch
+from byzmesh.core import Array, as_array, as_kind_of, chunks, namespace, scratch
 from byzmesh.rules.context import Degree, RuleContext
 from byzmesh.rules.geometry import Floats, squared_distances, tame_statistics
-from byzmesh.rules.steps import step
 
 
-@step
 @Degree(2, 0, "mixes attackers in")
 def nnm(own: Array, inbox: Array, ctx: RuleContext) -> tuple[Array, Floats]:
     """Nearest-neighbour mixing: each model, the own too, becomes the mean of the d + 1 − b nearest to it.
@@ -18,11 +16,12 @@ def nnm(own: Array, inbox: Array, ctx: RuleContext) -> tuple[Array, Floats]:
     np.fill_diagonal(apart, -1)
     count, matrix = max(1, len(apart) - ctx.b), np.zeros_like(apart)
     np.put_along_axis(matrix, apart.argsort(axis=1, kind="stable")[:, :count], 1 / count, axis=1)
-    xp, space = namespace(own), scratch(own, len(matrix))
-    mixed, shares = xp.empty_like(own), xp.asarray(matrix, dtype=own.dtype, device=own.device)
+    x, rows = as_array(own), as_array(inbox)
+    xp, space = namespace(x), scratch(x, len(matrix))
+    mixed, shares = xp.empty_like(x), xp.asarray(matrix, dtype=x.dtype, device=x.device)
     for part in chunks(own, ctx.size):
         old = space[:, : part.stop - part.start]
-        old[0], old[1:] = own[part], inbox[:, part]
+        old[0], old[1:] = x[part], rows[:, part]
         new = shares @ old
-        mixed[part], inbox[:, part] = new[0], new[1:]
-    return mixed, matrix
+        mixed[part], rows[:, part] = new[0], new[1:]
+    return as_kind_of(own, mixed), matrix

@@ -20,7 +20,9 @@ class Logged:
         for n, status in journals.statuses.items():
             for k, means in status.logged.items():
                 for name, mean in means.items():
-                    column = f"attack_{name}" if n not in journals.honest and name in honest else name
+                    column = name
+                    while n not in journals.honest and column in honest:
+                        column = f"attack_{column}"
                     taken = column in _TAKEN or column.startswith(("local_", "tuned_", "logged_"))
                     self._values[k, f"logged_{column}" if taken else column][n] = mean
         self.columns = sorted({column for _, column in self._values})

@@ -82,6 +82,7 @@ class ByzantineAgent:
         incoming, sources = self._exchange.receive(k, stand_in), self._exchange.transport.sources
         self._heard = {m: i for i, m in enumerate(sources) if incoming.valid[i]}
         self._rows = {field: incoming.rows(field) for field in stand_in}
+        del incoming.payloads  # as large as all these rows
         flat = {field: computable(rows, leading=1) for field, rows in self._rows.items()}
         self._seen = {field: {m: rows[i] for m, i in self._heard.items()} for field, rows in flat.items()}
         if self._hears_before:

@@ -64,7 +64,8 @@ class Receiver:
                     pass
                 raise wire.Refused("extra-frames")
             due = k if sender in self.pending else k + 1
-            self._file(k, sender, *wire.decode(memoryview(frame), config.run, sender, config.size, due))  # type: ignore[arg-type]
+            their, kind, payload = wire.decode(memoryview(frame), config.run, sender, config.size, due)  # type: ignore[arg-type]
+            self._file(k, sender, their, kind, payload)
         except wire.Refused as refusal:
             self._counters.reject(sender, refusal.args[0], k)
         if sender in self.pending and self._detector.awaited([sender], k):
@@ -75,19 +76,18 @@ class Receiver:
 
     def _file(self, k: int, sender: int, their: int, kind: int, payload: memoryview) -> None:
         config, now, is_beat = self._config, self._watch.now, kind >= wire.BUSY
-        if their >= config.rounds + is_beat:
+        if their == k and sender in self.pending and not is_beat:
+            self.pending.remove(sender)
+        elif their >= config.rounds + is_beat:
             raise wire.Refused("future")
-        if is_beat:
-            self._detector.beat(sender, their, kind == wire.WAITING, now)
-            return
-        if not k <= their <= k + self._ahead[sender]:
+        elif is_beat:
+            return self._detector.beat(sender, their, kind == wire.WAITING, now)
+        elif not k <= their <= k + self._ahead[sender]:
             self._detector.out_of_time(sender, their, now, behind=their < k)
             raise wire.Refused("stale" if their < k else "future")
-        if len(config.phases) > 1 and sender not in config.phases[config.phase(their)].sources:
+        elif len(config.phases) > 1 and sender not in config.phases[config.phase(their)].sources:
             raise wire.Refused("unlinked")
-        if sender not in self.pending if their == k else sender in self._rounds.setdefault(their, {}):
+        elif their == k or sender in self._rounds.setdefault(their, {}):
             raise wire.Refused("repeated")
         self._detector.on_time(sender, their, now)
         self._rounds[their][sender] = payload if kind == wire.MESSAGE else None
-        if their == k:
-            self.pending.remove(sender)

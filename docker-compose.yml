@@ -5,11 +5,12 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: ['BYZMESH_OFFLINE=${BYZMESH_OFFLINE:-0}', 'BYZMESH_MIRROR=${BYZMESH_MIRROR:-}', OPENBLAS_CORETYPE,
+      OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     build:
       context: .
       args: {BASE_IMAGE: '${BASE_IMAGE:-python:3.11-slim}'}
     command: [container, setup, --byz=2]
-    environment: {BYZMESH_OFFLINE: '${BYZMESH_OFFLINE:-0}', BYZMESH_MIRROR: '${BYZMESH_MIRROR:-}'}
     volumes: ['run:/byzmesh/run', 'agent-0:/byzmesh/run/agents/0', 'agent-1:/byzmesh/run/agents/1', 'agent-2:/byzmesh/run/agents/2',
       'agent-3:/byzmesh/run/agents/3', 'agent-4:/byzmesh/run/agents/4', 'agent-5:/byzmesh/run/agents/5', 'agent-6:/byzmesh/run/agents/6',
       'agent-7:/byzmesh/run/agents/7', 'agent-8:/byzmesh/run/agents/8', 'agent-9:/byzmesh/run/agents/9', '${BYZMESH_DATA:-data}:/byzmesh/data']
@@ -17,6 +18,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -32,6 +34,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -42,6 +45,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -52,6 +56,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -62,6 +67,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -72,6 +78,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -82,6 +89,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -92,6 +100,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -102,6 +111,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -112,6 +122,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}
@@ -122,6 +133,7 @@ services:
     image: ${COMPOSE_PROJECT_NAME:-byzmesh}-agent
     init: true
     cap_drop: [ALL]
+    environment: [OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, NPY_DISABLE_CPU_FEATURES, ATEN_CPU_CAPABILITY, MKL_CBWR]
     pull_policy: never
     depends_on:
       setup: {condition: service_completed_successfully}

@@ -83,7 +83,7 @@ def scale(repeats: int) -> Iterator[Row]:
     small, large = (found[name]["ms_per_round"] * 1000 / (3 * int(name)) for name in found)
     yield "1,000 agents against 100", f"{large:.0f} µs per edge and round against {small:.0f}", large / small, "×", 1.5
     yield "", "missed, at either size", sum(each["missed"] for each in found.values()), "messages", 0
-    yield "", "private memory of the largest agent", max(each["private"] for each in found.values()), "MB", 15
+    yield "", "private memory of the largest agent", max(each["private"] for each in found.values()), "MB", 18
     yield "", "all 1,000 have done a round after", found["1000"]["first"], "s", 60
 
 

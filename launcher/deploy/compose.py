@@ -31,6 +31,8 @@ HEADER = """\
 # Written by `launch compose`. Run it with `docker compose up --build`; the result lands in ./runs.
 # BYZMESH_DATA names a folder that already holds the data set (start it with / or ./).
 """
+KERNELS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NPY_DISABLE_CPU_FEATURES", "ATEN_CPU_CAPABILITY", "MKL_CBWR")
+"""These variables choose the CPU kernels, and so the bits. A container gets those that are set on the host."""
 _GPU = {"resources": {"reservations": {"devices": [{"driver": "nvidia", "count": "all", "capabilities": ["gpu"]}]}}}
 
 
@@ -61,7 +63,7 @@ def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, 
     agents, cuda = sorted(graph.neighbourhoods.graph), experiment.device != "cpu"
     run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]
     data = f"${{BYZMESH_DATA:-{_escaped(experiment.data_dir or 'data')}}}:/byzmesh/data"
-    common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"]}
+    common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"], "environment": KERNELS}
     later = {**common, "pull_policy": "never", "depends_on": {"setup": {"condition": "service_completed_successfully"}}}
     build_args = {"BASE_IMAGE": "${BASE_IMAGE:-python:3.11-slim}"} | ({"TORCH_INDEX": ""} if cuda else {})
     # Mounted at their path on the host, so that the run's experiment.yaml works there too.
@@ -69,7 +71,7 @@ def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, 
     setup = common | {
         "build": {"context": ".", "args": build_args},  # only here: several services that build one tag would race
         "command": ["container", "setup", *map(_escaped, _flags(settings))],
-        "environment": {"BYZMESH_OFFLINE": "${BYZMESH_OFFLINE:-0}", "BYZMESH_MIRROR": "${BYZMESH_MIRROR:-}"},
+        "environment": ["BYZMESH_OFFLINE=${BYZMESH_OFFLINE:-0}", "BYZMESH_MIRROR=${BYZMESH_MIRROR:-}", *KERNELS],
         "volumes": [*run, data, mount] if copies else [*run, data],
     }
     gather = {
@@ -99,8 +101,7 @@ class _Plain(yaml.SafeDumper):
 
 def _portable(experiment: Experiment, inputs: Path) -> tuple[dict[str, Any], dict[Path, Path]]:
     """Files that lay in one folder stay together, since a plug-in may import those beside it."""
-    copies: dict[Path, Path] = {}
-    folders: dict[Path, Path] = {}
+    copies, folders = dict[Path, Path](), dict[Path, Path]()
 
     def copied(key: str, source: Path) -> Path:
         name = f"{key}-{len(folders)}" if inputs / key in folders.values() else key

@@ -48,6 +48,12 @@ def test_gpus_are_reserved_and_absent_agents_get_no_container(tmp_path):
     assert services["setup"]["build"]["args"]["TORCH_INDEX"] == ""
 
 
+def test_every_container_takes_over_the_hosts_choice_of_kernels(tmp_path):
+    text, _ = compose_file(Experiment(agents=3, p=1), tmp_path)
+    for service in yaml.safe_load(text)["services"].values():
+        assert {"OPENBLAS_CORETYPE", "ATEN_CPU_CAPABILITY"} <= set(service["environment"])
+
+
 class Project:
     def __init__(self, folder):
         self.folder, self.name = folder, f"byzmesh-test-{uuid.uuid4().hex[:8]}"

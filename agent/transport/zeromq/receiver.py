@@ -81,7 +81,8 @@ class Receiver:
         elif their >= config.rounds + is_beat:
             raise wire.Refused("future")
         elif is_beat:
-            return self._detector.beat(sender, their, kind == wire.WAITING, now)
+            self._detector.beat(sender, their, kind == wire.WAITING, now)
+            return
         elif not k <= their <= k + self._ahead[sender]:
             self._detector.out_of_time(sender, their, now, behind=their < k)
             raise wire.Refused("stale" if their < k else "future")

@@ -27,12 +27,11 @@ class ZmqTransport(Transport):
 
     def __init__(self, config: TransportConfig, counters: Counters, secrets: Secrets) -> None:
         super().__init__(config, counters)
-        network, size = config.network, config.size
+        network, size, inbox = config.network, config.size, config.size * len(self.sources)
         beat = min(BEAT_SECONDS * network.slowdown, (network.round_timeout or math.inf) / 5)
         self._tick = beat / 5
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         transit = max((shape.longest(size) for shape in network.shapes), default=0.0)
-        inbox = size * len(self.sources)
         timeouts = TimeoutPolicy(network.round_timeout, transit, inbox, config.trusting, network.slowdown)
         self._detector = FailureDetector(config.sources, timeouts)
         self._waiting = self._had_gap = self._deserted = False

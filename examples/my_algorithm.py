@@ -1,4 +1,4 @@
-"""launch --byz 2 --algorithm examples/my_algorithm.py:gradient_tracking"""
+"""launch --algorithm examples/my_algorithm.py:gradient_tracking --lr 0.05"""
 
 
 def dsgd(agent):

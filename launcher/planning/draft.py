@@ -21,8 +21,9 @@ from launcher.planning.algorithm import profile_of
 from launcher.planning.churn import with_absences
 from launcher.planning.compression import compression_of
 from launcher.planning.data import deal, described, find_data, on_the_features
-from launcher.planning.learning import default_rates, learning_of, rehearse
+from launcher.planning.learning import learning_of, rehearse
 from launcher.planning.neighbourhoods import Neighbourhoods
+from launcher.planning.rates import default_rates
 from launcher.planning.sites import check_validation, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
 from launcher.planning.timing import POINTS, with_timing

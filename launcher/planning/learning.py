@@ -4,18 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice, choose
-from byzmesh.data.dataset import Dataset, Indices, Samples
+from byzmesh.data.dataset import Dataset, Samples
 from byzmesh.data.forms import Form, conventional_form, forms_to_try
 from byzmesh.learning.config import Wiring
 from byzmesh.learning.metrics import Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
 from byzmesh.learning.models import Size
 from byzmesh.learning.models.registry import MODELS
-from byzmesh.learning.optimizers import Defaults
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.tasks.registry import TASKS
 from byzmesh.runlog.records import MetricPlan, Plan
@@ -23,8 +20,6 @@ from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.resources import model_size
-
-NEURAL_LR = 0.015
 
 
 @dataclass(frozen=True)
@@ -107,29 +102,6 @@ def smallest_batch(plan: Plan) -> int:
     """That of any honest agent."""
     batch = plan.settings.batch_size
     return min(plan.agents[n].samples for n in plan.honest) if batch == "full" else batch
-
-
-def default_rates(learning: Learning, shards: list[Indices]) -> dict[str, float]:
-    """The `lr` and `l2` of a run that gives neither."""
-    declared, convex = Defaults.of(OPTIMIZERS.of(learning.optimizer)), learning.size.convex
-    lr = declared.lr or (1.0 if convex else NEURAL_LR)
-    if not declared.lr and learning.dataset.task_name == "regression":
-        lr = _regression_rate(learning.dataset, shards, convex)
-    return {"lr": lr, "l2": (0.01 if convex else 5e-4) if declared.l2 is None else declared.l2}
-
-
-def _regression_rate(dataset: Dataset, shards: list[Indices], convex: bool) -> float:
-    """A squared error has no bound, so the step must suit the data's scale.
-
-    For a linear model, L is at most twice the mean of ‖a‖², with the bias's 1 counted in a, and 1/L is safe on every
-    shard. The curvature of a neural model also grows with the size of the targets.
-    """
-    task, most = dataset.task, 32 if dataset.train.drawer else 2000
-    parts = (dataset.train[shard[:: -(-len(shard) // most)]].loaded() for shard in shards if len(shard))
-    squares = [np.square(task.features(part.x), dtype=np.float64).sum() / len(part) for part in parts]
-    rate = 0.5 / (1 + max(squares)) if task.dtype.startswith("float") else 1.0
-    spread = np.sqrt(np.square(dataset.train.y, dtype=np.float64).mean())
-    return float(f"{rate if convex else min(NEURAL_LR, rate / max(1, spread)):.2g}")
 
 
 def _forms(model: Choice, dataset: Dataset, augment: bool) -> list[Form]:

@@ -1,5 +1,6 @@
 """Draw a graph and its Byzantine agents, so that the whole and the honest part are both connected."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import filterfalse
 
@@ -12,6 +13,10 @@ from topologies.limits import check_edges
 
 DRAWS = 200
 MOST_SOURCES = 300
+PLACINGS = 50
+"""How often attackers are drawn on one graph, before another graph is."""
+MOST_DRAWN_EDGES = 10**5
+"""Over all the graphs that are drawn in search of a minority."""
 
 
 def connected_graph(draw: Callable[[], nx.Graph], byzantine: Collection[int], advice: str) -> nx.Graph:
@@ -39,7 +44,7 @@ def connected_graph(draw: Callable[[], nx.Graph], byzantine: Collection[int], ad
 def ranked(graph: nx.Graph, placement: str, rng: Generator) -> list[int]:
     """The agents, in the order in which they turn Byzantine. The seed breaks ties."""
     order: list[int] = rng.permutation(len(graph)).tolist()
-    if placement == "random":
+    if placement in ("minority", "random"):
         return order
     if placement == "hubs":
         scores = dict(graph.degree)
@@ -71,6 +76,37 @@ def place(graph: nx.Graph, count: int, order: list[int]) -> list[int]:
         # An agent stays a cut node, unless all that it cut off has just been taken.
         cuts.difference_update(*(side for side in sides if len(side) == 1))
     return sorted(set(graph) - set(rest))
+
+
+def in_minority(
+    graph: nx.Graph, byzantine: list[int], redraw: Callable[[], nx.Graph], rng: Generator | None
+) -> tuple[nx.Graph, list[int]]:
+    """A graph and attackers under which every honest agent has d ≥ 2f + 1, or else those that were given.
+
+    The attackers are drawn anew with `rng`, and stay without it. Only if that fails is the graph drawn anew too.
+    """
+    if _is_minority(graph, byzantine):
+        return graph, byzantine
+    candidate = graph
+    for _ in range(min(DRAWS, 1 + MOST_DRAWN_EDGES // max(1, graph.number_of_edges()))):
+        drawn = (ranked(candidate, "random", rng)[: len(byzantine)] for _ in range(PLACINGS)) if rng else [byzantine]
+        for places in drawn:
+            if _is_minority(candidate, places) and not _cut(without(candidate, places)):
+                return candidate, sorted(places)
+        try:
+            fresh = redraw()
+        except BadInput:  # connected graphs are rare in this family
+            break
+        if len(fresh) != len(graph) or fresh.edges == candidate.edges:
+            break
+        candidate = fresh
+    return graph, byzantine
+
+
+def _is_minority(graph: nx.Graph, byzantine: list[int]) -> bool:
+    heard = graph.pred if graph.is_directed() else graph.adj
+    threats = Counter(n for attacker in byzantine for n in graph.adj[attacker])
+    return all(len(heard[n]) >= 2 * threats[n] + 1 for n in threats.keys() - byzantine)
 
 
 def _sides(graph: nx.Graph, node: int) -> tuple[list[int], list[int]]:

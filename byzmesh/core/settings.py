@@ -64,8 +64,10 @@ class ThreatSettings(Group):
 
     byz: Natural | None = setting(None, "How many agents are Byzantine.", "0, or as many as --byz-ids names")
     byz_ids: tuple[Natural, ...] | None = setting(None, "Which agents are Byzantine, such as 7,9.", "drawn")
-    placement: Literal["random", "hubs", "bridges"] = setting(
-        "random", "Where --byz puts the attackers: anywhere, at the highest degrees, or on the most shortest paths."
+    placement: Literal["minority", "random", "hubs", "bridges"] = setting(
+        "minority",
+        "Where --byz puts the attackers: so that they are a minority of every agent's neighbours, anywhere, "
+        "at the highest degrees, or on the most shortest paths.",
     )
     attack: tuple[str, ...] = setting(
         ("sign-flip",), "Repeat it to deal several attacks out over the Byzantine agents, in id order."
@@ -74,10 +76,11 @@ class ThreatSettings(Group):
         "omniscient", "Whether attackers get taps, or hear only their own neighbours."
     )
     rule: str | None = setting(None, "The aggregation rule.", "ios; mean without Byzantine agents")
-    tolerance: Natural | Literal["exact"] | None = setting(
+    tolerance: Natural | Literal["exact", "max"] | None = setting(
         None,
-        "The b that all agents assume, or exact: each one's true number of Byzantine neighbours.",
-        "the most Byzantine neighbours that any honest agent has",
+        "The b that all agents assume; exact for each one's true number of Byzantine neighbours; or max for the "
+        "largest of those.",
+        "max, but lower for an agent with too few neighbours for that",
     )
 
 
@@ -115,7 +118,9 @@ class TrainingSettings(Group):
     metric: tuple[str, ...] = setting((), "A further metric, by its name or as FILE.py:function. Repeat it for more.")
     optimizer: str | None = setting(None, "How a local step moves.", "sgd; adamw for language")
     init: Annotated[float, Field(ge=0, le=1e30)] | Path | None = setting(
-        None, "The starting point: the scale of a random draw, or a model file.", "zeros; a draw for neural models"
+        None,
+        "The starting point: the scale of a random draw, or a model file.",
+        "a draw that suits the model and the data",
     )
     l2: Annotated[float, Field(ge=0)] | None = setting(
         None, "Weight decay.", "0.01; 5e-4 for neural models; 0 with adam, 0.01 with adamw"
@@ -150,7 +155,9 @@ class TimeSettings(Group):
 class RecordSettings(Group):
     """Evaluation and checkpoints."""
 
-    eval_every: Count = setting(100, "Rounds between evaluations. Round 0 and the last are always evaluated.")
+    eval_every: Count | None = setting(
+        None, "Rounds between evaluations. Round 0 and the last are always evaluated.", "a twentieth of the rounds"
+    )
     eval_samples: Count | None = setting(None, "Evaluate on this many of the test set and of each shard.", "all")
     eval_device: Device | None = setting(None, "Where the models are evaluated.", "as --device")
     diagnostics: bool = setting(False, "Also measure the theory's quantities. The model's bits do not change.")
@@ -207,12 +214,13 @@ class Settings(RunSettings):
     byz: int
     byz_ids: tuple[int, ...]
     rule: str
-    tolerance: int | Literal["exact"]
+    tolerance: int | Literal["exact", "max"]
     dataset: str
     task: TaskName = "classification"
     optimizer: str = "sgd"
     l2: float
     lr: float
+    eval_every: int
     eval_device: str
     keep_snapshots: int | Literal["all"]
     encrypt: bool

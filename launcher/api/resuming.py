@@ -104,5 +104,7 @@ def save_changes(folder: RunFolder, plan: Plan, before: Plan) -> None:
     }
     if new["duration"] != old["duration"]:  # derived anew, it would be another
         lines["eval_interval"] = setting_line("eval_interval", new["eval_interval"], None)
+    if new["rounds"] != old["rounds"] and not plan.timetable:
+        lines["eval_every"] = setting_line("eval_every", new["eval_every"], None)
     kept = [lines.pop(line.partition(":")[0], line) for line in folder.experiment.read_text("utf-8").splitlines()]
     write_text(folder.experiment, "\n".join([*kept, *lines.values(), ""]))

@@ -19,6 +19,7 @@ from byzmesh.runlog.results.mirror import require_mirrors
 from launcher.config.linkspec import values_by_edge
 from launcher.planning import churn, timing
 from launcher.planning.algorithm import refuse_meaningless
+from launcher.planning.graph import BY_RANK
 from launcher.planning.guarantees import lost_guarantees
 from launcher.planning.learning import smallest_batch
 from launcher.planning.neighbourhoods import neighbourhoods_by_round, traits
@@ -140,7 +141,7 @@ def _without_effect(plan: Plan) -> Iterator[str]:
             yield f"--{key} has no effect on the {registry.kind} {text}."
     if "tolerance" not in plan.derived and not plan.profile.aggregates:
         yield f"--tolerance has no effect on the algorithm {plan.algorithm.name}, which takes no rule."
-    if settings.placement != "random" and ("byz_ids" not in plan.derived or not plan.byzantine) and not plan.rewiring:
+    if settings.placement in BY_RANK and ("byz_ids" not in plan.derived or not plan.byzantine) and not plan.rewiring:
         yield "--placement has no effect unless --byz draws the attackers."
     if any(attack.options.get("start", 0) >= plan.rounds for attack in attacks):
         yield "The run ends before an attack starts. Lower its start, or raise --rounds."

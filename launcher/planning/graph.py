@@ -1,5 +1,6 @@
 """Draw the graphs and the roles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import cycle
@@ -22,12 +23,13 @@ from launcher.planning.mixing import mixing_of
 from launcher.planning.neighbourhoods import Neighbourhoods, traits
 from topologies.files import read_graph
 from topologies.limits import MOST_EDGES
-from topologies.placement import connected_graph, place, ranked
+from topologies.placement import connected_graph, in_minority, place, ranked
 from topologies.registry import TOPOLOGIES
 from topologies.rewiring import relabelled
 
 DEFAULT_AGENTS = 10
 DENSER = "Use a denser --topology."
+BY_RANK = ("hubs", "bridges")
 
 
 @dataclass(frozen=True)
@@ -72,14 +74,17 @@ def draw_graph(experiment: Experiment) -> DrawnGraph:
     topology, seed = choose(TOPOLOGIES, experiment.topology), experiment.seed
     if _takes_p(topology):
         topology = with_options(topology, p=experiment.p)
-    graph = _first_graph(experiment, topology)
-    mixing = mixing_of(experiment, graph)
-    order = ranked(graph, "random" if experiment.byz_ids else experiment.placement, stream(seed, "placement"))
+    draw, rng = _drawer(experiment, topology), stream(seed, "placement")
+    graph = draw()
+    order = ranked(graph, "random" if experiment.byz_ids else experiment.placement, rng)
     byzantine = sorted(experiment.byz_ids or place(graph, experiment.byz or 0, order))
+    if experiment.placement == "minority":
+        graph, byzantine = in_minority(graph, byzantine, draw, None if experiment.byz_ids else rng)
+    mixing = mixing_of(experiment, graph)
     attacks = _deal_attacks(experiment, byzantine, sorted(set(graph) - set(byzantine)))
     warnings = [f"The graph: {note}" for note in graph.graph.get("notes", ())]
     passed = sorted(set(order[: len(byzantine)]) - set(byzantine))
-    if passed and experiment.placement != "random" and not experiment.byz_ids:
+    if passed and experiment.placement in BY_RANK and not experiment.byz_ids:
         warnings.append(
             f"--placement {experiment.placement} passed over agent {passed[0]}: without it the honest agents "
             "would not be connected."
@@ -106,7 +111,8 @@ def _takes_p(topology: Choice) -> bool:
     return topology.name in ("er", "directed-er") and topology.name in TOPOLOGIES.functions
 
 
-def _first_graph(experiment: Experiment, topology: Choice) -> nx.Graph:
+def _drawer(experiment: Experiment, topology: Choice) -> Callable[[], nx.Graph]:
+    """Each call gives the seed's next connected graph."""
     agents, advice = experiment.agents, DENSER
     if _takes_p(topology):
         advice = f"No draw with p = {experiment.p:g} did better: raise --p."
@@ -130,7 +136,7 @@ def _first_graph(experiment: Experiment, topology: Choice) -> nx.Graph:
         experiment.check_counts(len(graph))
         return graph
 
-    return connected_graph(counted, experiment.byz_ids or (), advice)
+    return partial(connected_graph, counted, experiment.byz_ids or (), advice)
 
 
 def _redrawn(
@@ -155,17 +161,24 @@ def _another(
     rewiring: Rewiring, placement: str, byzantine: list[int], graph: nx.Graph, rng: Generator
 ) -> tuple[nx.Graph, list[int]]:
     """A graph of the same kind, and the attackers' places in it. A shape that never changes keeps those."""
-    agents = len(graph)
-    if rewiring.family:
-        fresh = connected_graph(partial(TOPOLOGIES.bind(rewiring.family), agents, rng), (), DENSER)
-        if len(fresh) != agents:
-            raise BadInput(f"{rewiring.family.name} gave {len(fresh)} agents after {agents}. Keep their number fixed.")
-        if fresh.is_directed() and not graph.is_directed():
-            raise BadInput(f"{rewiring.family.name} gave a directed graph after an undirected one. Keep to one kind.")
-        fresh = fresh.to_directed() if graph.is_directed() else fresh
-        if edges_of(fresh) != edges_of(graph):
-            return fresh, place(fresh, len(byzantine), ranked(fresh, placement, rng))
-    return graph, byzantine
+    if not rewiring.family:
+        return graph, byzantine
+    draw = partial(_like, graph, rewiring.family, rng)
+    fresh = draw()
+    if edges_of(fresh) == edges_of(graph):
+        return graph, byzantine
+    places = place(fresh, len(byzantine), ranked(fresh, placement, rng))
+    return in_minority(fresh, places, draw, rng) if placement == "minority" else (fresh, places)
+
+
+def _like(first: nx.Graph, family: Choice, rng: Generator) -> nx.Graph:
+    """A connected graph of the family, with as many agents as the first."""
+    fresh = connected_graph(partial(TOPOLOGIES.bind(family), len(first), rng), (), DENSER)
+    if len(fresh) != len(first):
+        raise BadInput(f"{family.name} gave {len(fresh)} agents after {len(first)}. Keep their number fixed.")
+    if fresh.is_directed() and not first.is_directed():
+        raise BadInput(f"{family.name} gave a directed graph after an undirected one. Keep to one kind.")
+    return fresh.to_directed() if first.is_directed() else fresh
 
 
 def _deal_attacks(experiment: Experiment, byzantine: list[int], honest: list[int]) -> dict[int, Choice]:

@@ -46,15 +46,13 @@ class Neighbourhoods:
         """Each honest agent's Byzantine neighbours."""
         self.degrees = {n: len(row) for n, row in rows.items()}
         """How many neighbours each hears in a round."""
-        self.threats = exact = {n: len(hostile) for n, hostile in self.hostile.items()}
+        self.threats = {n: len(hostile) for n, hostile in self.hostile.items()}
         """How many of those may be Byzantine."""
         if rota := mixing.rota:
-            most = rota.most_attackers([(self.degrees[n], exact[n]) for n in self.honest])
+            most = rota.most_attackers([(self.degrees[n], self.threats[n]) for n in self.honest])
             self.degrees = {n: rota.degree(d) for n, d in self.degrees.items()}
-            self.threats = exact = {n: min(most, f) for n, f in exact.items()}
-        self.tolerances = exact
-        if tolerance != "exact":
-            self.tolerances = dict.fromkeys(exact, tolerance if isinstance(tolerance, int) else max(exact.values()))
+            self.threats = {n: min(most, f) for n, f in self.threats.items()}
+        self.tolerances = _tolerances(tolerance, self.degrees, self.threats)
 
     @property
     def edges(self) -> Edges:
@@ -63,8 +61,13 @@ class Neighbourhoods:
 
     @property
     def idle_edges(self) -> Edges:
-        """The edges with an end that is away. Attackers have none between them."""
-        edges = (edge for edge in self._whole.edges if self._gone.isdisjoint(edge) and not self.away.isdisjoint(edge))
+        """The edges with an end that is away."""
+        return [edge for edge in self.links if not self.away.isdisjoint(edge)]
+
+    @property
+    def links(self) -> Edges:
+        """The edges among all that have not left for good. Attackers have none between them."""
+        edges = (edge for edge in self._whole.edges if self._gone.isdisjoint(edge))
         return [(a, b) for a, b in edges if a not in self.attacks or b not in self.attacks]
 
     @property
@@ -108,6 +111,16 @@ class Neighbourhoods:
         }[traits(attack).sees]
         heard = () if self.mixing.rota else self.weights[attacker]
         return sorted({*needed, *victims}.difference(heard, self.attacks, self.away)) if victims else []
+
+
+def _tolerances(given: int | str | None, degrees: dict[int, int], threats: dict[int, int]) -> dict[int, int]:
+    """By default all assume the worst neighbourhood's attackers, as far as d ≥ 2b + 1 allows, and at least their own."""
+    most = max(threats.values())
+    if given is None:
+        return {n: max(f, min(most, (degrees[n] - 1) // 2)) for n, f in threats.items()}
+    if given == "exact":
+        return threats
+    return dict.fromkeys(threats, given if isinstance(given, int) else most)
 
 
 def neighbourhoods_by_round(plan: Plan) -> Iterator[tuple[int, Neighbourhoods]]:

@@ -24,6 +24,8 @@ SIMULATED_STEP = Compute(0.001)
 def with_timing(plan: Plan) -> Plan:
     """With its policy, each honest agent's least time for a step, and its kind of clock."""
     settings, policy = plan.settings, parse_sync(plan.settings.sync)[1]
+    if plan.profile.silent and policy.bounds_drift:  # without messages, only lock-step bounds the drift
+        policy = Policy()
     if policy.missing == "b" and not any(agent.tolerance for agent in plan.agents):
         policy = Policy()
     simulated, compute = is_simulated(settings, policy), _compute(plan)
@@ -33,6 +35,11 @@ def with_timing(plan: Plan) -> Plan:
     _refuse_outside_lock_step(plan)
     refuse_for_duration(plan)
     return plan
+
+
+def default_eval_every(rounds: int) -> int:
+    """So that a run is evaluated about `POINTS` times."""
+    return max(1, round(rounds / POINTS))
 
 
 def is_simulated(settings: RunSettings, policy: Policy) -> bool:
@@ -71,7 +78,7 @@ def cautions(plan: Plan) -> Iterator[str]:
         yield f"Under --duration alone, ctx.rounds is {ENDLESS:,}. If the schedule {name} uses it, give --rounds."
     if plan.simulated and plan.compute != _compute(plan):
         yield "In simulated time, a step for which --compute gives no time takes 1 ms."
-    if settings.duration and settings.eval_every != type(settings).model_fields["eval_every"].default:
+    if settings.duration and "eval_every" not in plan.derived:
         yield "--eval-every has no effect under --duration. Use --eval-interval."
     if settings.diagnostics and (plan.absences or not policy.lock_step):
         yield "The theorems behind --diagnostics take all agents in lock-step. Here, only the measurements hold."

@@ -8,7 +8,7 @@ from agent.transport.kinds import TRANSPORTS
 from launcher.config.experiment import Experiment
 from launcher.config.linkspec import parse_link
 from launcher.config.timespec import parse_compute, parse_sync
-from launcher.planning.timing import POINTS, SIMULATED_STEP, is_simulated
+from launcher.planning.timing import POINTS, SIMULATED_STEP, default_eval_every, is_simulated
 
 
 class Length(NamedTuple):
@@ -39,6 +39,7 @@ def length_of(experiment: Experiment, agents: int, step: float) -> Length:
     rounds = statistics.fmean(min(experiment.most_rounds, duration / pace) for pace in paces)
     real = 0.0 if simulated else min(duration, experiment.most_rounds * max(paces))
     if not experiment.duration:
-        return Length(rounds, experiment.rounds // experiment.eval_every + 1, real, False)
+        every = experiment.eval_every or default_eval_every(experiment.rounds)
+        return Length(rounds, experiment.rounds // every + 1, real, False)
     points = math.ceil(duration / experiment.eval_interval) if experiment.eval_interval else POINTS
     return Length(rounds, points + 1, real, not simulated)

@@ -9,11 +9,12 @@ from byzmesh.rules.geometry import mix, norm_and_distances, tame_statistics
 @needs_total
 @virtual_weights("uniform")
 def balance(
-    own: Array, inbox: Array, ctx: RuleContext, *, gamma: Positive = 0.3, kappa: NonNegative = 1.0, alpha: Share = 0.5
+    own: Array, inbox: Array, ctx: RuleContext, *, gamma: Positive = 1.0, kappa: NonNegative = 1.0, alpha: Share = 0.5
 ) -> Aggregate:
     """Accept the models within gamma·exp(−kappa·k/K)·‖x‖, and return alpha·x + (1 − alpha)·their mean.
 
-    Fang et al., 2024. If none is accepted, the own model stays.
+    Fang et al., 2024. If none is accepted, the own model stays. Their gamma is 0.3, which the first steps of
+    agents with unlike data exceed for good. 1 is the largest that refuses a model of zeros after round 0.
 
     Paper: “Byzantine-Robust Decentralized Federated Learning”, arXiv:2406.10416.
     """

@@ -1,19 +1,38 @@
+import math
+from typing import Literal
+
 from byzmesh.core import Array, Count, Positive, as_kind_of, copied
 from byzmesh.rules.context import Aggregate, RuleContext
 from byzmesh.rules.geometry import clipping, distances_with_own, mix, tame_statistics
 
 
-def cc(own: Array, inbox: Array, ctx: RuleContext, *, tau: Positive = 0.1, iterations: Count = 1) -> Aggregate:
+def cc(
+    own: Array,
+    inbox: Array,
+    ctx: RuleContext,
+    *,
+    tau: Positive | Literal["adaptive"] = "adaptive",
+    iterations: Count = 1,
+) -> Aggregate:
     """Centred clipping: v ← v + Σ w·clip(x_m − v, tau) over all models, from the previous aggregate v.
 
     Karimireddy, He and Jaggi, 2021. The own model is clipped too. In the first round v is the own model.
+    The paper tunes a fixed radius. The adaptive one is byzmesh's own, and shrinks with the step size: 0.15 times the
+    (b + 1)-th smallest distance from v. With b = 0 it clips nothing.
 
     Paper: “Learning from History for Byzantine Robust Optimization”, arXiv:2012.10333.
     """
     tame_statistics(own, inbox, ctx)
     v = as_kind_of(own, ctx.state["centre"]) if "centre" in ctx.state else own
     for _ in range(iterations):
-        share, *weights = clipping([ctx.own_weight, *ctx.weights], distances_with_own(own, inbox, v, ctx), tau)
+        far = distances_with_own(own, inbox, v, ctx)
+        radius = _adaptive_radius(far, ctx.b) if isinstance(tau, str) else tau
+        share, *weights = clipping([ctx.own_weight, *ctx.weights], far, radius)
         v = mix(v, inbox, weights, ctx) - (v - own) * share
     ctx.state["centre"] = copied(v)
     return v, weights
+
+
+def _adaptive_radius(far: list[float], b: int) -> float:
+    """Attackers pull by the whole radius in every round, so it is small. The b nearest cannot make it 0."""
+    return 0.15 * sorted(far)[min(b, len(far) - 1)] if b else math.inf

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from agent.runtime.config import AgentConfig
-from byzmesh.core import Array, Logbook, computable
+from byzmesh.core import Array, Logbook, computable, copied
 from byzmesh.core.plugins import Function
 from byzmesh.core.streams import field_stream
 from byzmesh.learning.learner import Learner
@@ -34,13 +34,32 @@ class Aggregator:
             rows = computable(rows, leading=1)
         if weights is None:
             ctx = self._contexts.get(field) or self._contexts.setdefault(field, self._context(field, vector))
+            result, kept = self._apply(vector, rows, ctx.begin(k, valid))
         else:
-            ctx = self._context(field, vector)
-            ctx.weights = list(weights)
-        ctx.state = self.states.get(field, {})
-        result, kept = split(self._rule(vector, rows, ctx.begin(k, valid)))
-        self.states[field] = ctx.state
+            result, kept = self._weighed(vector, rows, self._context(field, vector).begin(k, valid), weights)
         return result if vector is own else result.reshape(own.shape), kept
+
+    def _weighed(self, own: Array, rows: Array, ctx: RuleContext, weights: Sequence[float]) -> tuple[Array, Kept]:
+        """A row whose weight is 0 is left out, also for a rule that weighs all rows alike."""
+        used = [row for row, weight in enumerate(weights) if weight]
+        ctx.weights = [weights[row] for row in used]
+        if len(used) == len(weights):
+            return self._apply(own, rows, ctx)
+        if not used:
+            return copied(own), None
+        ctx.b = min(ctx.b, (len(used) - 1) // 2)
+        ctx.senders, ctx.valid, ctx.ages = ([each[row] for row in used] for each in (ctx.senders, ctx.valid, ctx.ages))
+        result, kept = self._apply(own, rows[used], ctx)
+        if kept is None:
+            return result, None
+        by_row = dict(zip(used, kept, strict=True))
+        return result, [by_row.get(row, 0.0) for row in range(len(weights))]
+
+    def _apply(self, own: Array, rows: Array, ctx: RuleContext) -> tuple[Array, Kept]:
+        ctx.state = self.states.get(ctx.field, {})
+        aggregate = split(self._rule(own, rows, ctx))
+        self.states[ctx.field] = ctx.state
+        return aggregate
 
     def _context(self, field: str, like: Array) -> RuleContext:
         ctx: RuleContext = RuleContext(
@@ -50,7 +69,7 @@ class Aggregator:
             like=like,
             parameters=self._learner.parameters if like.shape == self._learner.model.shape else len(like),
             loss=lambda candidate: self._learner.loss(candidate, ctx.round),
-            make_rng=partial(field_stream, self._config.seed, "rule", field, self._id),
+            make_rng=partial(field_stream, self._config.seed, "rule", self._config.profile.stream_of(field), self._id),
             id=self._id,
             senders=list(self.weights),
             log=self._log,

@@ -90,8 +90,11 @@ class AheadAgent(ByzantineAgent):
         """Without taps, what a source sent before its newest message serves as its model from before the step."""
         before = self._before
         super()._hear(k)
-        for m, model in self._seen["model"].items() if self._remembers else ():
+        for m, model in self._seen[self._model].items() if self._remembers else ():
             origin, (earlier, held) = self._exchange.transport.origins[m], self._latest.get(m, (-1, None))
             if origin != earlier:
-                before[m], self._latest[m] = self._initial["model"] if held is None else held, (origin, copied(model))
+                before[m], self._latest[m] = (
+                    self._initial[self._model] if held is None else held,
+                    (origin, copied(model)),
+                )
             self._before = before

@@ -50,10 +50,12 @@ class ByzantineAgent:
         self._driver, self._victims = round_driver(config, learner, Logbook()), VictimSimulator(config, learner)
         self._initial = {name: namespace(value).zeros_like(value) for name, value in exchange.sent.items()}
         """What stands in for a value that was not heard: the starting model, or 0."""
-        if "model" in self._initial:
-            self._initial["model"] = as_array(learner.model.clone())
+        self._model = config.profile.model or ""
+        """The name of the model's field."""
+        if self._model in self._initial:
+            self._initial[self._model] = as_array(learner.model.clone())
         self._hears_before, traits = config.attacker.hears_before, Traits.of(ATTACKS.of(config.attacker.attack))
-        self._remembers = traits.before and not self._hears_before and "model" in self._initial
+        self._remembers = traits.before and not self._hears_before and self._model in self._initial
         self._states: dict[str, dict[Any, Any]] = {}
         self._before: dict[int, Array] = {}
         self._trained, self._in_round = -1, False
@@ -74,7 +76,7 @@ class ByzantineAgent:
         self._finish_training()
         if self._remembers:
             earlier = self._before if self._config.network.rota else {}  # few are heard twice in a row
-            self._before = earlier | {m: copied(model) for m, model in self._seen["model"].items()}
+            self._before = earlier | {m: copied(model) for m, model in self._seen[self._model].items()}
         self._recorder.record(k, {}, self.state)
 
     def jump(self, k: int) -> None:
@@ -95,7 +97,7 @@ class ByzantineAgent:
         self._exchange.restore(state)
         self._trained = self._recorder.round - 1 if "model" in state else -1
         self._driver.restore(state.get("algorithm", {}), ALGORITHMS.is_plugin(self._config.algorithm.name))
-        self._before = {m: as_kind_of(self._initial["model"], model) for m, model in state.get("heard", {}).items()}
+        self._before = {m: as_kind_of(self._initial[self._model], model) for m, model in state.get("heard", {}).items()}
         self._victims.states, self._states = state.get("victim", {}), state.get("attack", {})
         self._stopped = state.get("stopped", False)
 
@@ -109,7 +111,7 @@ class ByzantineAgent:
 
     def _catch_up(self) -> None:
         """An attack that does not train leaves its agent's model behind, and to send that would not be honest."""
-        if not self._trains and (heard := list(self._seen.get("model", {}).values())):
+        if not self._trains and (heard := list(self._seen.get(self._model, {}).values())):
             self._driver.agent.state = {}
             if heard[0].shape == self._learner.model.shape:
                 self._driver.agent.model = weighted_sum(stacked(heard), [1 / len(heard)] * len(heard))
@@ -128,7 +130,7 @@ class ByzantineAgent:
             self._driver.finish(Inbox(self._own, self._neighbours, weights, valid, self._gossip))
 
     def _hear(self, k: int) -> None:
-        stand_in = self._initial | ({BEFORE: self._initial["model"]} if self._hears_before else {})
+        stand_in = self._initial | ({BEFORE: self._initial[self._model]} if self._hears_before else {})
         incoming, sources = self._exchange.receive(k, stand_in), self._exchange.transport.sources
         self._recorder.trace(k, self._exchange.lags, None)
         self._round, self._heard = k, {m: i for i, m in enumerate(sources) if incoming.valid[i]}
@@ -136,13 +138,13 @@ class ByzantineAgent:
         del incoming.payloads  # as large as all these rows
         flat = {field: computable(rows, leading=1) for field, rows in self._rows.items()}
         self._seen = {field: {m: rows[i] for m, i in self._heard.items()} for field, rows in flat.items()}
-        if self._trains and self._trained != k and "model" in self._initial:
-            self._untrained["model"] = as_array(self._learner.model.clone())
+        if self._trains and self._trained != k and self._model in self._initial:
+            self._untrained[self._model] = as_array(self._learner.model.clone())
         if self._hears_before:
             self._before = self._seen[BEFORE]
         elif self._remembers and k == 0:
             known = self._exchange.transport.config.sources if self._config.network.rota else self._heard
-            self._before = dict.fromkeys(known, self._initial["model"])
+            self._before = dict.fromkeys(known, self._initial[self._model])
 
     def _view(self, k: int, victim: Victim, field: str) -> View:
         if (own := (seen := self._seen[field]).get(victim.id)) is None:
@@ -177,9 +179,11 @@ class ByzantineAgent:
             state=self._states.setdefault(field, {}),
             rule=partial(self._victims.result, view),
             train=partial(self._trained_value, field),
-            make_rng=partial(field_stream, config.seed, "attack", field, config.id, victim.id, k),
+            make_rng=partial(
+                field_stream, config.seed, "attack", config.profile.stream_of(field), config.id, victim.id, k
+            ),
             make_wire=lambda: self._exchange.wire(victim.id, field, lambda other: self._view(k, victim, other).own),
-            before=self._before if field == "model" else dict.fromkeys(view.seen, computable(self._initial[field])),
+            before=self._before if field == self._model else dict.fromkeys(view.seen, computable(self._initial[field])),
             fiedler=self._exchange.phase.fiedler,
             log=self._recorder.log,
             field=field,

@@ -29,12 +29,12 @@ class CompressedExchange(Exchange):
         super().__init__(config, model, counters, connect)
         assert config.compression is not None
         self.gamma, self._own = config.compression.gamma, Outgoing(self._slots, model, self.transport.through_host)
-        self._own.pack({"model": model} if "model" in self._slots else {})
+        self._pack_model(model)
         fields = [field.name for field in config.profile.fields if field.is_compressible]
         self.public = self.sent | {name: self._own.values[name] for name in fields}
         codec, spans = (
             COMPRESSORS.bind(config.compression.compressor)(len(model)),
-            {f: self._slots[f].span for f in fields},
+            {config.profile.stream_of(field): self._slots[field].span for field in fields},
         )
         self._format = CopyFormat(codec, spans, self.transport.on_host(self._own.payload), config.seed)
         self._publishers = defaultdict[int, Publisher](lambda: Publisher(self._format, config.id))
@@ -57,7 +57,7 @@ class CompressedExchange(Exchange):
         """Small steps would take long to bring the copy there, so the next message holds it whole."""
         for value in self._own.values.values():
             value[...] = 0
-        self._own.pack({"model": model})
+        self._pack_model(model)
         self._publishers[EVERYONE].restart(k, self.transport.on_host(self._own.payload))
 
     def state(self) -> dict[str, Any]:
@@ -71,6 +71,10 @@ class CompressedExchange(Exchange):
             self._copies = {m: Copy(*copy) for m, copy in copies["theirs"].items()}
             for key, each in copies["own"].items():
                 self._publishers[key].restore(each)
+
+    def _pack_model(self, model: Tensor) -> None:
+        if (field := self._config.profile.model) in self._slots:
+            self._own.pack({field: model})
 
     def _send_packed(self, k: int, to: int) -> None:
         self._publish(k, to, [to])

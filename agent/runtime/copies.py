@@ -41,7 +41,7 @@ class CopyFormat:
     """What a sender and its receivers agree on."""
 
     def __init__(self, codec: Codec, spans: Mapping[str, slice], start: memoryview, seed: int) -> None:
-        """`spans` are the places of the compressed fields in a payload, and `start` is the first copy."""
+        """`spans` are the compressed fields' places in a payload, by their streams. `start` is the first copy."""
         self._codec, self._spans, self._seed = codec, spans, seed
         self.first = Copy((-1, zlib.crc32(start)), np.array(start, np.uint8))
         ends = [0, *(end for span in spans.values() for end in (span.start, span.stop)), len(start)]

@@ -34,6 +34,8 @@ class HonestAgent:
         self._driver = round_driver(config, learner, recorder.log)
         self._rule = Aggregator(RULES.bind(config.rule), learner, config, config.id, recorder.log)
         self._snapshot, self._model = dict(learner.flat.live), as_array(learner.model)
+        self._field = config.profile.model or ""
+        """The name of the model's field."""
         self._kept: Kept = None
         self._tells_ages = not config.network.policy.lock_step
         steps = config.training.local_steps
@@ -122,10 +124,11 @@ class HonestAgent:
         exchange, agent, model = self._exchange, self._driver.agent, self._learner.model
         incoming = exchange.receive(k, exchange.public)
         if exchange.phase.weights:
-            rows, senders = incoming.rows("model"), list(exchange.phase.weights)
+            rows, senders = incoming.rows(self._field), list(exchange.phase.weights)
             self._learner.flat.mend_statistics(model, as_tensor(rows), is_model=True)
             self._rule.states = {}
-            agent.model = joining_model(self._rule, k, as_array(model), rows, senders, incoming.valid, self._b())
+            combine = partial(joining_model, self._rule, k, self._field)
+            agent.model = combine(as_array(model), rows, senders, incoming.valid, self._b())
             self._rule.states, agent.state = {}, {}
             exchange.start_afresh(k, model)
         self._snapshot = self._learner.flat.live.copy()
@@ -135,20 +138,20 @@ class HonestAgent:
     def _mended(self, field: str) -> Array:
         own, rows = self._exchange.sent[field], self._exchange.incoming.rows(field)
         if own.shape == self._learner.model.shape:
-            self._learner.flat.mend_statistics(as_tensor(own), as_tensor(rows), is_model=field == "model")
+            self._learner.flat.mend_statistics(as_tensor(own), as_tensor(rows), is_model=field == self._field)
         return rows
 
     def _combine(self, field: str, own: Array, rows: Array, valid: Sequence[bool], weights: Kept) -> Array:
         """Under compression `own` is the public copy v̂, and the result is v + γ·(rule(v̂) − v̂)."""
         result, kept = self._rule(self._driver.agent.round, field, own, rows, valid, weights)
-        if field == "model" or self._kept is None:  # trust counts one field of a round
+        if field == self._field or self._kept is None:  # trust counts one field of a round
             self._kept, self._given = kept, weights
-        if field == "model" and self._config.diagnostics:
+        if field == self._field and self._config.diagnostics:
             self._snapshot |= {"before": as_tensor(own), "after": as_tensor(result).clone()}
         if (value := self._exchange.sent[field]) is not own:
             result -= own
             result *= self._exchange.gamma
             result += value
             if self._learner.parameters < len(value):
-                self._learner.flat.mend_statistics(as_tensor(value), as_tensor(result)[None], field == "model")
+                self._learner.flat.mend_statistics(as_tensor(value), as_tensor(result)[None], field == self._field)
         return result

@@ -7,7 +7,7 @@ from byzmesh.core import Array, as_array, as_tensor, copied
 
 
 def joining_model(
-    rule: Aggregator, k: int, own: Array, rows: Array, senders: Sequence[int], valid: Sequence[bool], b: int
+    rule: Aggregator, k: int, field: str, own: Array, rows: Array, senders: Sequence[int], valid: Sequence[bool], b: int
 ) -> Array:
     """The rule's aggregate of the neighbours, at equal weights.
 
@@ -20,8 +20,8 @@ def joining_model(
     if len(heard) < max(2, 2 * b + 1):
         rows[[not sound for sound in valid]] = own
         rule.place(dict.fromkeys(senders, 1 / (len(senders) + 1)), b)
-        return rule(k, "model", copied(own), rows, valid)[0]
+        return rule(k, field, copied(own), rows, valid)[0]
     ranked = as_tensor(rows := rows[heard]).sort(dim=0).values
     median = as_array(ranked[(len(heard) - 1) // 2] / 2 + ranked[len(heard) // 2] / 2)
     rule.place({senders[row]: 1 / len(heard) for row in heard}, b)
-    return rule(k, "model", median, rows, [True] * len(heard))[0]
+    return rule(k, field, median, rows, [True] * len(heard))[0]

@@ -58,6 +58,7 @@ class NetworkConfig:
     slowest_step: float = 0.0
     """The most seconds for which `--compute` holds any agent in a round."""
     churn: bool = False
+    """Some links are idle, as under churn and where agents train alone."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Phase:
     away: bool = False
     """Churn keeps it out. It has weights only in the round before it joins, in which it just listens."""
     idle: list[int] = field(default_factory=list)
-    """Neighbours whose link is out of use, because one end is away. The two only tell each other their rounds."""
+    """Neighbours whose link is out of use, as when one end is away. The two only tell each other their rounds."""
 
     @property
     def sources(self) -> list[int]:

@@ -1,22 +1,33 @@
 from collections.abc import Iterator
+from functools import partial
 
 from byzmesh.algorithms.agent import Agent, Round
-from byzmesh.algorithms.guarantees import Circumstances, caveats, momentum_lag, tolerates_lag
+from byzmesh.algorithms.guarantees import Circumstances, Recursion, caveats, fits, momentum_lag, tolerates_lag
 from byzmesh.core import Decay, Positive, copied
 
 
+def _recursion(eta: float, mu: float) -> Recursion:
+    return lambda each: ((1 + mu) * (1 - eta * (1 - each)), mu * (1 - eta * (1 - each)))
+
+
+def _options(run: Circumstances) -> dict[str, float]:
+    recursion = partial(_recursion, run.options["outer_lr"])
+    return {"outer_momentum": run.stable_momentum(run.options["outer_momentum"], recursion)}
+
+
 def _caveats(run: Circumstances) -> Iterator[str]:
-    eta, mu = run.options["outer_lr"], run.options["outer_momentum"]
-    if run.is_unstable(lambda each: ((1 + mu) * (1 - eta * (1 - each)), mu * (1 - eta * (1 - each)))):
+    if run.is_unstable(_recursion(run.options["outer_lr"], run.options["outer_momentum"])):
         yield "With these weights, diloco's outer step drives the agents apart, and can diverge. Lower its options."
 
 
+@fits(_options)
 @caveats(_caveats)
 @tolerates_lag(lambda outer_lr, outer_momentum: momentum_lag(outer_momentum) / max(1, outer_lr))
 def diloco(agent: Agent, *, outer_lr: Positive = 0.7, outer_momentum: Decay = 0.9) -> Round:
     """Local steps give θ, and Δ = x − rule(θ) drives Nesterov's momentum: v ← μ·v + Δ, x ← x − η·(Δ + μ·v).
 
     Douillard et al., 2023, there on a complete graph. η is outer_lr and μ is outer_momentum; with 1 and 0 it is dsgd.
+    Where the default μ would drive the agents apart, as on a directed cycle, a run takes a lower one.
 
     Paper: “DiLoCo: Distributed Low-Communication Training of Language Models”, arXiv:2311.08105.
     """

@@ -1,8 +1,23 @@
 from collections.abc import Iterator
 
 from byzmesh.algorithms.agent import Agent, Round
-from byzmesh.algorithms.guarantees import Circumstances, caveats, needs_lock_step, tolerates_lag
+from byzmesh.algorithms.guarantees import Circumstances, caveats, fits, needs_lock_step, tolerates_lag
 from byzmesh.algorithms.messages import Profile
+from byzmesh.core import BadInput
+
+
+def _options(run: Circumstances) -> dict[str, float]:
+    if run.b and "rule" in run.derived:
+        raise BadInput(
+            "exact-diffusion has no default rule under attack, since its correction keeps every error of a rule for "
+            "good. Name a --rule to try one, or use --algorithm dsgd."
+        )
+    if not (run.symmetric or run.changing) and run.is_unstable(lambda each: (1 + each, (1 + each) / 2)):
+        raise BadInput(
+            "With these weights exact-diffusion drives the agents apart at any step size. Use --algorithm push-sum, "
+            "or a --topology whose links work both ways."
+        )
+    return {}
 
 
 def _caveats(run: Circumstances) -> Iterator[str]:
@@ -15,6 +30,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 
 
 @needs_lock_step
+@fits(_options)
 @caveats(_caveats)
 @tolerates_lag(lambda lazy: 0.001)  # only the objective's curvature damps the correction
 @Profile(steps=False)

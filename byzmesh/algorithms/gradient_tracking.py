@@ -1,9 +1,30 @@
 from collections.abc import Iterator
 
 from byzmesh.algorithms.agent import Agent, Round
-from byzmesh.algorithms.guarantees import Circumstances, caveats, needs_lock_step
+from byzmesh.algorithms.guarantees import Circumstances, Recursion, caveats, fits, needs_lock_step
 from byzmesh.algorithms.messages import Field, Profile
-from byzmesh.core import Share
+from byzmesh.core import BadInput, Share
+
+
+def _recursion(step: float) -> Recursion:
+    """`step` is the step size times the objective's curvature."""
+    return lambda each: (each * (2 - step), each * (each - step))
+
+
+def _options(run: Circumstances) -> dict[str, float]:
+    if run.options["leak"]:
+        return {}
+    if run.b and "rule" in run.derived:
+        raise BadInput(
+            "gradient-tracking has no default rule under attack, since its tracker keeps every error of a rule for "
+            "good. Let those fade with --algorithm gradient-tracking:leak=0.3, or name a --rule."
+        )
+    if "lr" in run.derived and not (run.symmetric or run.changing) and run.is_unstable(_recursion(0.5)):
+        raise BadInput(
+            "On these one-way links gradient-tracking diverges at the usual step size. Give a far smaller --lr, "
+            "or use --algorithm push-sum."
+        )
+    return {}
 
 
 def _caveats(run: Circumstances) -> Iterator[str]:
@@ -11,10 +32,11 @@ def _caveats(run: Circumstances) -> Iterator[str]:
         lasting = "only fades by the leak" if run.options["leak"] else "stays for good. Its option leak lets that fade"
         yield f"gradient-tracking is not exact with {run.leaks}: an error in the tracker {lasting}."
     if run.sampled or not run.balanced:
-        yield "gradient-tracking is exact only if the weights of every round are doubly stochastic, and these are not."
+        yield "gradient-tracking needs weights that are doubly stochastic in every round. With these it may not learn."
 
 
 @needs_lock_step
+@fits(_options)
 @caveats(_caveats)
 @Profile([Field("model"), Field("tracker")], steps=False, combines_other_fields=True)
 def gradient_tracking(agent: Agent, *, leak: Share = 0.0) -> Round:

@@ -1,12 +1,15 @@
-"""How an algorithm says under which circumstances its guarantee fails."""
+"""How an algorithm says under which circumstances its guarantee fails, and which options then suit it."""
 
 import cmath
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from byzmesh.algorithms.messages import Algorithm
+
+Recursion = Callable[[complex], tuple[complex, complex]]
+"""For an eigenvalue of the weights, the t and d of the z² − t·z + d by which a disagreement along it evolves."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Circumstances:
     """
     churn: bool = False
     """Agents leave or join."""
+    b: int = 0
+    """The largest tolerance that any agent's rule uses."""
+    derived: Collection[str] = ()
+    """The settings that the user did not give, such as `rule` and `lr`."""
 
     @property
     def leaks(self) -> str:
@@ -46,10 +53,15 @@ class Circumstances:
         causes["churn"] = self.churn
         return " and ".join(cause for cause, holds in causes.items() if holds)
 
-    def is_unstable(self, recursion: Callable[[complex], tuple[complex, complex]]) -> bool:
+    def is_unstable(self, recursion: Recursion) -> bool:
         """Whether disagreement grows. For an eigenvalue, `recursion` gives the t and d of its z² − t·z + d."""
         pairs = ((t, cmath.sqrt(t * t - 4 * d)) for t, d in map(recursion, self.eigenvalues()))
         return any(max(abs(t + root), abs(t - root)) > 2 + 1e-6 for t, root in pairs)
+
+    def stable_momentum(self, most: float, recursion_with: Callable[[float], Recursion]) -> float:
+        """`most`, or the largest tenth below it that is stable with a margin: its square root must be stable too."""
+        lower = (tenths / 10 for tenths in range(9, 0, -1) if tenths / 10 < most)
+        return next((m for m in (most, *lower) if not self.is_unstable(recursion_with(math.sqrt(m)))), 0.0)
 
 
 Caveats = Callable[[Circumstances], Iterable[str]]
@@ -68,6 +80,25 @@ def caveats(sentences: Caveats) -> Callable[[Algorithm], Algorithm]:
 def caveats_of(algorithm: Callable[..., Any], run: Circumstances) -> Iterator[str]:
     """Those that an algorithm declares."""
     yield from getattr(algorithm, "caveats", lambda run: ())(run)
+
+
+def fits(options: Callable[[Circumstances], dict[str, Any]]) -> Callable[[Algorithm], Algorithm]:
+    """Declare a function that gives the options that suit a run. They replace the defaults, and never a given value.
+
+    Where nothing suits, it raises `BadInput` with the flag to give.
+    """
+
+    def declare(algorithm: Algorithm) -> Algorithm:
+        algorithm.__dict__["fits"] = options
+        return algorithm
+
+    return declare
+
+
+def fitting_options(algorithm: Callable[..., Any], run: Circumstances) -> dict[str, Any]:
+    """Those that an algorithm wants in this run, where they differ from what it has."""
+    wanted = getattr(algorithm, "fits", lambda run: {})(run)
+    return {name: value for name, value in wanted.items() if value != run.options[name]}
 
 
 def needs_lock_step(algorithm: Algorithm) -> Algorithm:

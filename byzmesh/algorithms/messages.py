@@ -12,7 +12,7 @@ Algorithm = TypeVar("Algorithm", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Field:
-    """One tensor of a message. The field called `model` is the one that stands for the agent's model."""
+    """One tensor of a message."""
 
     name: str
     """Its key in the message."""
@@ -43,15 +43,25 @@ class Profile:
     aggregates: bool = True
     """It uses the rule."""
     sends_stepped_model: bool = True
-    """Its field `model` differs from the model at the start of the round."""
+    """The model that it sends differs from the model at the start of the round."""
     mixes: bool = True
     """It uses the graph's mixing weights, and not weights of its own or none."""
     combines_other_fields: bool = False
     """It also gives the rule a field that is not the model."""
+    model: str | None = "model"
+    """The name of the field that stands for the agent's model, if one does."""
+    disguises_model: bool = False
+    """No field is the model, but some hold parts of it, or hold it in another type."""
+    silent: bool = False
+    """Nobody would use its messages in this run, so none are sent."""
 
     def __call__(self, algorithm: Algorithm) -> Algorithm:
         algorithm.__dict__["profile"] = self
         return algorithm
+
+    def stream_of(self, field: str) -> str:
+        """The key of a field's random streams. That of the model does not hang on its name."""
+        return "" if field == self.model else field
 
     @classmethod
     def of(cls, algorithm: Callable[..., Any]) -> "Profile":

@@ -1,28 +1,38 @@
 from collections.abc import Iterator
 
 from byzmesh.algorithms.agent import Agent, Round
-from byzmesh.algorithms.guarantees import Circumstances, caveats, needs_lock_step
+from byzmesh.algorithms.guarantees import Circumstances, caveats, fits, needs_lock_step
 from byzmesh.algorithms.messages import Field, Profile
-from byzmesh.core import namespace
+from byzmesh.core import Share, namespace
 
 LEAST_WEIGHT = 1e-300
+RESTORE = 0.05
+
+
+def _loses_mass(run: Circumstances) -> bool:
+    return run.b > 0 or run.attacked or run.lossy or run.churn
+
+
+def _options(run: Circumstances) -> dict[str, float]:
+    return {"restore": RESTORE} if _loses_mass(run) else {}
 
 
 def _caveats(run: Circumstances) -> Iterator[str]:
-    if run.robust:
-        yield "Under a defence push-sum caps masses. Wherever honest ones differ, that drains ω, and it diverges."
-    elif run.leaks:
-        yield f"push-sum does not conserve its mass with {run.leaks}, so its limit is biased, and its steps may grow."
+    if _loses_mass(run) and not run.options["restore"]:
+        yield f"push-sum does not conserve its mass with {run.leaks}. With restore=0, ω can drain until it diverges."
 
 
 @needs_lock_step
+@fits(_options)
 @caveats(_caveats)
 @Profile([Field("mass", "float64", [1], mass=True), Field("model")], steps=False, mixes=False)
-def push_sum(agent: Agent) -> Round:
-    """For directed graphs. Send z = x − α·g/ω and p = ω/(out-degree + 1); then ω ← Σ p, and x ← rule(z) under p/ω.
+def push_sum(agent: Agent, *, restore: Share = 0.0) -> Round:
+    """For directed graphs. Send z = x − α·g/ω and p = ω/(out-degree + 1); then ω ← Σ p, and x ← rule(z) under p/Σp.
 
     Assran, Loizou, Ballas and Rabbat, 2019. ω starts at 1. For a mass that is missing, the last one from that
     neighbour stands in. Since a forged mass would take all the weight, each is capped at the (b + 1)-th largest.
+    That cap, attackers, lossy links and churn all change Σω. So ω ← (1 − restore)·Σ p + restore, where a run with any
+    of them takes restore = 0.05.
 
     Paper: “Stochastic Gradient Push for Distributed Deep Learning”, arXiv:1811.10792.
     """
@@ -36,5 +46,6 @@ def push_sum(agent: Agent) -> Round:
     masses = [last_heard.get(m, share) for m in inbox.senders]
     cap = sorted(masses, reverse=True)[inbox.b] if inbox.b < len(masses) else share
     masses = [min(each, cap) for each in masses]
-    agent.state["weight"] = weight = max(share + sum(masses), LEAST_WEIGHT)
-    agent.model = inbox.aggregate("model", [each / weight for each in masses])
+    total = max(share + sum(masses), LEAST_WEIGHT)
+    agent.state["weight"] = (1 - restore) * total + restore
+    agent.model = inbox.aggregate("model", [each / total for each in masses])

@@ -17,11 +17,14 @@ MOST_ROUNDS, MOST_ENTRIES = 1000, 10**9
 class _Dummy:
     """Stands in for the learner and the rule, and notes which of them are used."""
 
-    def __init__(self, entries: int, lr: float) -> None:
+    def __init__(self, entries: int, lr: float, shift: float) -> None:
+        """Its model and its objective are both moved by `shift`, so its gradients are the same for any."""
         import torch
 
-        self.model, self._lr, self.used = torch.linspace(0.5, 1.5, entries), lr, set[str]()
+        self.model, self._lr, self._shift = torch.linspace(0.5, 1.5, entries) + shift, lr, shift
         self.parameters = entries
+        self.used = set[str]()
+        self.combined = set[str]()
 
     def step_size(self, k: int) -> float:
         return self._lr
@@ -31,45 +34,86 @@ class _Dummy:
         self.model -= self.gradient(k, repeat) / 10
 
     def gradient(self, k: int, repeat: int) -> Tensor:
-        return self.model.cos() + 2
+        return (self.model - self._shift).cos() + 2
 
     def combine(self, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool], weights: object) -> Array:
         self.used |= {"rule", "weights" if weights is None else "own weights"}
-        self.used |= {"others"} if field != "model" else set()
+        self.combined.add(field)
         return copied(computable(own)).reshape(own.shape)
+
+
+class _Player:
+    """An agent whose neighbours send what it sends."""
+
+    def __init__(self, algorithm: Choice, dummy: _Dummy, id: int, weights: dict[int, float], rounds: int) -> None:
+        from byzmesh.core.streams import stream
+
+        agent = Agent(dummy, id, rounds, partial(stream, 0, "trial"), Logbook())
+        self._driver, self._dummy, self._weights = RoundDriver(ALGORITHMS.bind(algorithm), agent), dummy, weights
+
+    def begin(self, k: int) -> Message:
+        self._sent = {name: value.clone() for name, value in self._driver.begin(k, len(self._weights)).items()}
+        return self._sent
+
+    def finish(self) -> None:
+        count = len(self._weights)
+        rows = {name: value.expand(count, *value.shape) for name, value in self._sent.items()}
+        self._driver.finish(Inbox(self._sent, rows.__getitem__, self._weights, [True] * count, self._dummy.combine))
 
 
 def try_out(
     algorithm: Choice, entries: int, id: int, weights: dict[int, float], rounds: int, lr: float, needs_step: bool
 ) -> Profile:
-    """Play agent `id`, whose neighbours send what it sends.
+    """Play agent `id`, and beside it a twin whose model is greater by 1. What differs between them holds the model.
 
     Some algorithms combine or step only now and then. So the trial goes on, within bounds, until it has seen a
     changed model sent and the rule used, and with `needs_step` the optimizer too.
     """
-    from byzmesh.core.streams import stream
-
-    dummy, wanted, stepped = _Dummy(entries, lr), {"rule", "step"} if needs_step else {"rule"}, False
-    driver = RoundDriver(ALGORITHMS.bind(algorithm), Agent(dummy, id, rounds, partial(stream, 0, "trial"), Logbook()))
+    dummy, wanted = _Dummy(entries, lr, shift=0), {"rule", "step"} if needs_step else {"rule"}
+    player = _Player(algorithm, dummy, id, weights, rounds)
+    twin = _Player(algorithm, _Dummy(entries, lr, shift=1), id, weights, rounds)
+    stepped = set[str]()
     with own_random_state():
         for k in range(min(rounds, MOST_ROUNDS, 2 + MOST_ENTRIES // entries)):
             try:
                 start = dummy.model.clone()
-                sent = {name: value.clone() for name, value in driver.begin(k, len(weights)).items()}
+                sent = player.begin(k)
                 if k == 0:
                     fields = _fields(algorithm, sent, start)
-                stepped |= not sent.get("model", start).equal(start)
-                rows = {name: value.expand(len(weights), *value.shape) for name, value in sent.items()}
-                driver.finish(Inbox(sent, rows.__getitem__, weights, [True] * len(weights), dummy.combine))
+                player.finish()
+                shifts = _shifts(sent, twin.begin(k))
+                twin.finish()
             except PluginFailed as error:
                 raise BadInput(error.in_round(f"round {k} of a trial before the run")) from error.__cause__
-            if k and (stepped or "model" not in sent) and wanted <= dummy.used:
+            whole = [field.name for field in fields if field.is_compressible and field.name in shifts]
+            stepped.update(name for name in whole if not sent[name].equal(start))
+            model = _model_field(whole, sent, shifts)
+            if k and (model is None or model in stepped) and wanted <= dummy.used:
                 break
     masses = {field.name for field in Profile.of(ALGORITHMS.of(algorithm)).fields if field.mass}
-    fields, used = [replace(field, mass=field.name in masses) for field in fields], dummy.used
-    # One that never aggregates may still read `inbox.weights`.
-    mixes = "weights" in used or "own weights" not in used
-    return Profile(fields, "step" in used, "rule" in used, stepped, mixes, "others" in used)
+    return Profile(
+        fields=[replace(field, mass=field.name in masses) for field in fields],
+        steps="step" in dummy.used,
+        aggregates="rule" in dummy.used,
+        sends_stepped_model=model in stepped,
+        mixes="weights" in dummy.used or "own weights" not in dummy.used,  # it may read `inbox.weights`
+        combines_other_fields=bool(dummy.combined - {model}),
+        model=model,
+        disguises_model=model is None and any(abs(shift) > 0.1 for shift in shifts.values()),
+    )
+
+
+def _shifts(sent: Message, twins: Message) -> dict[str, float]:
+    """By field: how much greater the twin's entries are on average."""
+    alike = (name for name in sent if name in twins and twins[name].shape == sent[name].shape)
+    return {name: float((twins[name].double() - sent[name].double()).mean()) for name in alike}
+
+
+def _model_field(whole: list[str], sent: Message, shifts: dict[str, float]) -> str | None:
+    """That which moves with the model. One that is called `model` is believed, unless it plainly does not."""
+    if "model" in whole and not (abs(shifts["model"]) < 1e-3 and sent["model"].any()):
+        return "model"
+    return next((name for name in sent if name in whole and 0.5 < shifts[name] < 1.5), None)
 
 
 def _fields(algorithm: Choice, sent: Message, model: Tensor) -> list[Field]:

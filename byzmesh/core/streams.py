@@ -16,8 +16,8 @@ def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
 
 
 def field_stream(seed: int, purpose: str, field: str, *keys: int) -> np.random.Generator:
-    """A stream for one field of a message."""
-    return stream(seed, purpose if field == "model" else f"{purpose}/{field}", *keys)
+    """A stream for one field of a message, by its `Profile.stream_of`."""
+    return stream(seed, f"{purpose}/{field}" if field else purpose, *keys)
 
 
 class Draws:

@@ -129,7 +129,7 @@ class ConfigBuilder:
             window=plan.window,
             duration=settings.duration,
             slowest_step=self._slowest_step,
-            churn=bool(plan.absences),
+            churn=bool(plan.absences) or plan.profile.silent,
         )
         if not self._transport.ranked:
             return network

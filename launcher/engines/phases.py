@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from agent.runtime.config import AgentPhase
 from attacks.context import Victim
-from byzmesh.runlog.records import Plan
+from byzmesh.runlog.records import Edges, Plan
 from launcher.planning.neighbourhoods import Neighbourhoods, neighbourhoods_by_round, traits
 
 Phases = dict[int, AgentPhase]
@@ -15,10 +15,15 @@ def phases_of(plan: Plan) -> dict[int, list[AgentPhase]]:
     """By agent that takes part, in the order of their rounds."""
     graphs = []
     for k, current in neighbourhoods_by_round(plan):
-        phases = _two_way(k, current)
+        if plan.profile.silent:
+            phases, idle = {n: AgentPhase(k, {}, 0) for n in range(len(plan.agents))}, current.links
+        else:
+            phases, idle = _two_way(k, current), current.idle_edges if current.away else []
         if plan.directed or plan.mixing.rota or plan.absences:
             phases = _one_way(phases, current, exact=plan.settings.tolerance == "exact")
-        graphs.append(_with_idle_links(phases, current, plan.policy.lock_step) if current.away else phases)
+        graphs.append(
+            _with_idle_links(phases, idle, current.away, plan.policy.lock_step) if idle or current.away else phases
+        )
     if plan.absences and not plan.policy.lock_step:
         graphs[-1] = _without_orphans(graphs[-1], set(plan.honest))
     series = {n: _distinct([phases[n] for phases in graphs]) for n in plan.present}
@@ -34,14 +39,14 @@ def _distinct(phases: list[AgentPhase]) -> list[AgentPhase]:
     return phases[:1] + [later for phase, later in pairwise(phases) if replace(later, first=phase.first) != phase]
 
 
-def _with_idle_links(phases: Phases, current: Neighbourhoods, lock_step: bool) -> Phases:
+def _with_idle_links(phases: Phases, edges: Edges, away: set[int], lock_step: bool) -> Phases:
     """In lock-step they keep all agents in the same round. Otherwise those who are away follow those who are not."""
     idle: dict[int, set[int]] = {n: set() for n in phases}
-    for a, b in current.idle_edges:
-        if lock_step or not current.away >= {a, b}:
+    for a, b in edges:
+        if lock_step or not away >= {a, b}:
             idle[a].add(b)
             idle[b].add(a)
-    return {n: replace(phase, away=n in current.away, idle=sorted(idle[n])) for n, phase in phases.items()}
+    return {n: replace(phase, away=n in away, idle=sorted(idle[n])) for n, phase in phases.items()}
 
 
 def _without_orphans(phases: Phases, honest: set[int]) -> Phases:

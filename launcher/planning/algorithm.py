@@ -1,8 +1,10 @@
 """What the chosen algorithm sends, and which settings it has a use for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from attacks.context import Traits
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.messages import Profile
 from byzmesh.algorithms.registry import ALGORITHMS
@@ -50,7 +52,8 @@ def profile_of(algorithm: Choice, given: Experiment, settings: Settings, entries
         if flags and not used:
             why = fact if declared else f"did not call {call} in a trial"
             raise BadInput(f"The algorithm {algorithm.name} {why}, so {flags[0]} would have no effect. Leave that out.")
-    return profile
+    # A plug-in may read its inbox without the rule, even in a round that no trial reaches.
+    return replace(profile, silent=declared is not None and profile.aggregates and settings.rule == "none")
 
 
 def refuse_meaningless(plan: Plan) -> None:
@@ -59,6 +62,11 @@ def refuse_meaningless(plan: Plan) -> None:
     for attack in (agent.attack for agent in plan.agents if agent.attack):
         if (field := ATTACKS.common_options(attack).get("field")) not in (None, *names):
             raise unknown("field", str(field), names, f" in the messages of {plan.algorithm.name}")
+        if plan.profile.disguises_model and Traits.of(ATTACKS.of(attack)).before:
+            raise BadInput(
+                f"The attack {attack.name} needs the model from before its step, and {plan.algorithm.name} sends the "
+                "model only in parts or in another type. Send it as one field of float32, or use another --attack."
+            )
     for misfit in misfits(plan) if not ALGORITHMS.is_plugin(plan.algorithm.name) else ():
         raise BadInput(misfit)
 

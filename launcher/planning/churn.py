@@ -31,12 +31,11 @@ def with_absences(plan: Plan) -> Plan:
             raise BadInput(f"Under this --churn no honest agent is present in round {k}. Keep one of them there.")
     if draws and draws[0]["leave"]:
         plan = replace(plan, absences=sorted([*absences, *_drawn(plan, draws[0]["leave"], int(draws[0]["away"]))]))
-    if "model" not in (field.name for field in plan.profile.fields) and any(
-        a.join < plan.rounds for a in plan.absences
-    ):
+    sends_model = any(field.name == plan.profile.model for field in plan.profile.fields)
+    if not sends_model and any(each.join < plan.rounds for each in plan.absences):
         raise BadInput(
-            f"An agent joins from its neighbours' models, and {plan.algorithm.name} sends no field called model. "
-            "Send one, or let agents only leave."
+            f"An agent joins from its neighbours' models, and {plan.algorithm.name} sends no field that is its "
+            "whole model. Send one, or let agents only leave."
         )
     return plan
 

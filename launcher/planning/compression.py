@@ -12,14 +12,14 @@ from byzmesh.compressors.registry import COMPRESSORS
 from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.mixing import ROUNDING, Weights, eigenvalues, is_symmetric
 from byzmesh.core.plugins import choose
+from byzmesh.core.settings import Settings
 from byzmesh.core.streams import stream
-from launcher.config.experiment import Experiment
 from launcher.planning.algorithm import settled_options
 from launcher.planning.learning import trial_numerics
 
 
 def compression_of(
-    given: Experiment, profile: Profile, entries: int, weights: Weights
+    given: Settings, profile: Profile, entries: int, weights: Weights
 ) -> tuple[Compression | None, list[str]]:
     """None without a compressor; and what the user should know. `weights` are those of an average round."""
     compressor = choose(COMPRESSORS, given.compress)

@@ -21,12 +21,13 @@ from launcher.planning.algorithm import profile_of
 from launcher.planning.churn import with_absences
 from launcher.planning.compression import compression_of
 from launcher.planning.data import deal, described, find_data, on_the_features
+from launcher.planning.guarantees import with_fitting_options
 from launcher.planning.learning import learning_of, rehearse
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.rates import default_rates
 from launcher.planning.sites import check_validation, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
-from launcher.planning.timing import POINTS, with_timing
+from launcher.planning.timing import POINTS, default_eval_every, with_timing
 from launcher.planning.triggers import trigger_of
 
 LARGE_MODEL = 250_000
@@ -77,6 +78,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         "optimizer": str(learning.optimizer),
         **default_rates(learning, shards),
         "keep_snapshots": "all" if size.entries <= LARGE_MODEL else 1,
+        "eval_every": default_eval_every(given.rounds),
         "eval_device": given.device,
         **({"eval_interval": max(0.001, given.duration / POINTS)} if given.duration else {}),
         "encrypt": off_loopback and TRANSPORTS[given.transport].secure,
@@ -85,8 +87,6 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     settled = given.model_copy(update=derived)
     settings, algorithm = Settings(**settled.model_dump(exclude=INVOCATION)), choose(ALGORITHMS, given.algorithm)
     profile = profile_of(algorithm, given, settings, size.entries, agents[neighbourhoods.honest[0]])
-    weights = neighbourhoods.mixing.on_average(neighbourhoods.weights)
-    compression, compression_notes = compression_of(given, profile, size.entries, weights)
     plan = Plan(
         settings,
         data,
@@ -112,14 +112,16 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         size=size,
         directed=graph.directed,
         mixing=neighbourhoods.mixing,
-        compression=compression,
         trigger=trigger_of(given, learning),
         made_with=[provenance_of(settings)],
     )
-    plan = with_absences(with_timing(plan))
+    plan = with_fitting_options(with_absences(plan))
+    weights = neighbourhoods.mixing.on_average(neighbourhoods.weights)
+    compression, compression_notes = compression_of(plan.settings, profile, size.entries, weights)
+    plan = with_timing(replace(plan, compression=compression))
     cautions.refuse_impossible(plan)
     rehearse(plan, learning)
-    start, start_warnings = starting_point(given.init, plan)
+    start, start_warnings = starting_point(settings.init, plan)
     warnings = [
         *found.warnings,
         *on_the_features(found.dataset.features, dataset),

@@ -1,10 +1,13 @@
-"""Combinations that run, but under which an algorithm's usual guarantee does not hold."""
+"""Fit an algorithm's options to a run, and say where its usual guarantee does not hold."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 
-from byzmesh.algorithms.guarantees import Circumstances, caveats_of
+from byzmesh.algorithms.guarantees import Circumstances, caveats_of, fitting_options
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core.mixing import eigenvalues, is_balanced, is_symmetric
+from byzmesh.core.plugins import with_options
 from byzmesh.rules.context import virtual_of
 from byzmesh.rules.registry import RULES, WITHOUT_TOLERANCE
 from byzmesh.runlog.records import Plan
@@ -13,6 +16,13 @@ from launcher.planning.algorithm import misfits, settled_options
 from launcher.planning.neighbourhoods import neighbourhoods_by_round
 
 BIASED = "The weights give some agents more say than others, which biases the limit."
+
+
+def with_fitting_options(plan: Plan) -> Plan:
+    """With the options that its algorithm wants here, in place of those that were not given."""
+    wanted = fitting_options(ALGORITHMS.of(plan.algorithm), _circumstances(plan))
+    algorithm = with_options(plan.algorithm, **wanted | plan.algorithm.options)
+    return replace(plan.with_settings(algorithm=str(algorithm)), algorithm=algorithm)
 
 
 def lost_guarantees(plan: Plan) -> Iterator[str]:
@@ -39,18 +49,21 @@ def _circumstances(plan: Plan) -> Circumstances:
     graphs = [each.weights for _, each in neighbourhoods_by_round(plan)]
     most = max(len(row) for weights in graphs for row in weights.values())
     sampled = bool(rota and rota.peers and rota.peers < most)
+    robust = plan.rule.name not in WITHOUT_TOLERANCE
     return Circumstances(
         options=settled_options(plan.algorithm),
-        robust=plan.rule.name not in WITHOUT_TOLERANCE,
-        attacked=any(plan.agents[n].leaves_at != 0 for n in plan.byzantine),
+        robust=robust,
+        attacked=not plan.profile.silent and any(plan.agents[n].leaves_at != 0 for n in plan.byzantine),
         lossy=any(link.get("loss") for link in links),
         directed=plan.directed or sampled,
         changing=len(graphs) > 1 or sampled or (rota is not None and not rota.peers),
         balanced=all(is_balanced(plan.mixing.on_average(weights)) for weights in graphs),
         sampled=sampled,
         symmetric=all(map(is_symmetric, graphs)),
-        eigenvalues=lambda: eigenvalues(plan.mixing.on_average(graphs[0])),
+        eigenvalues=cache(lambda: eigenvalues(plan.mixing.on_average(graphs[0]))),
         churn=bool(plan.absences),
+        derived=plan.derived,
+        b=max(agent.tolerance for agent in plan.agents) if robust else 0,
     )
 
 

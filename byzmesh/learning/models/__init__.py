@@ -32,6 +32,29 @@ class Size:
     """Floats per sample in the output, where those are many."""
 
 
+Rate = Callable[[Sequence[int], float], float]
+"""From the shape of a sample a, and the mean of ‖a‖², to a step size."""
+
+
+@dataclass(frozen=True)
+class Rates:
+    """A decorator that gives the `--lr` and `--l2` with which a model learns. The defaults are for a user's own."""
+
+    sgd: Rate = lambda shape, power: 0.015
+    adam: Rate = lambda shape, power: 1e-3
+    l2: float = 0.0
+
+    def __call__(self, model: Function) -> Function:
+        model.__dict__["rates"] = self
+        return model
+
+    @classmethod
+    def of(cls, model: Callable[..., Any]) -> "Rates":
+        """What a built-in model declares, or else the defaults."""
+        rates: Rates = getattr(model, "rates", cls())
+        return rates
+
+
 def on_tokens(model: Function) -> Function:
     """Say that a model reads rows of tokens, and gives logits for each position."""
     model.__dict__["on_tokens"] = True

@@ -2,11 +2,12 @@ import math
 from collections.abc import Sequence
 
 from byzmesh.core import Module
-from byzmesh.learning.models import Size
+from byzmesh.learning.models import Rates, Size
 
 
+@Rates(sgd=lambda shape, power: min(1, 150 / (1 + power)), l2=0.01)
 def softmax(shape: Sequence[int], classes: int) -> Module:
-    """Softmax regression: logits W·a + bias, starting from zeros."""
+    """Softmax regression: logits W·a + bias."""
     from byzmesh.learning.modules.linear import Softmax
 
     return Softmax(math.prod(shape), classes)

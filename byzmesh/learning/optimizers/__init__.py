@@ -16,6 +16,7 @@ class Defaults:
 
     lr: float | None = 1e-3
     l2: float | None = 0.0
+    adaptive: bool = False
 
     def __call__(self, optimizer: Function) -> Function:
         optimizer.__dict__["defaults"] = self

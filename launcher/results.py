@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
     from byzmesh.runlog.evaluation.predictor import Predictor
 
-_SHOWN = ("round", "train_loss", "test_", "local_", "gap", "generalization_error", "attack_success")
-
 
 @dataclass(frozen=True)
 class Results:
@@ -41,10 +39,17 @@ class Results:
         return frame_of(self, table, ("metrics", "agent_metrics"))
 
     def _repr_html_(self) -> str:
+        from byzmesh.runlog.results import headline
+
         where = f"Run folder: {self.folder}" if self.folder else ""
-        names = [name for name in self.metrics[0] if name.startswith(_SHOWN)] if self.metrics else []
-        lines = [f"{self.status} on {self.summary.get('dataset')}. {where}", *self.summary.get("warnings", ())]
-        return as_html([*lines, *self.summary.get("notes", ())], self.frame()[names])
+        lines = [f"{self.status} on {self.summary.get('dataset')}. {where}"]
+        frame = self.frame()
+        if self.metrics:
+            lines += headline.sentences(self.summary)
+            others = [f"local_{measure}" for measure in (*headline.tested(self.summary), "test_loss", "train_loss")]
+            names = dict.fromkeys(["round", *headline.headline(self.summary), *others, "gap", "generalization_error"])
+            frame = frame[list(names)].rename(columns=headline.titles(self.summary))
+        return as_html([*lines, *self.summary.get("warnings", ()), *self.summary.get("notes", ())], frame)
 
     def state_dict(self) -> dict[str, Tensor]:
         """The state_dict of the honest agents' average model."""

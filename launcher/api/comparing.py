@@ -30,6 +30,6 @@ def compare(folders: Sequence[str | Path], out: str | Path | None = None, *, qui
         file.write(comparison.page().encode(errors="backslashreplace"))
     for note in comparison.notes:
         display.warn(note)
-    rows = comparison.table(comparison.leading)
-    display.show([table_of("Last evaluated round", rows, "the report")], f"Report: {path}")
+    tables = [table_of(title, rows, "the report") for title, rows in comparison.headlines().items()]
+    display.show(tables, f"Report: {path}")
     return path

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,14 @@ from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import keep_loaded
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.runlog.records import RunFolder
-from byzmesh.runlog.records.metrics import time_column
-from byzmesh.runlog.results.stats import Row, grouped
+from byzmesh.runlog.results.stats import Row
 from launcher.api import execution
 from launcher.config.experiment import INVOCATION, Experiment
 from launcher.config.inputs import data_files, plugins_of
 from launcher.planning.data import asked_task, data_folder
 from launcher.planning.draft import draw_plan
 from launcher.results import Results
+from launcher.studies.old_outcomes import upgraded_outcome
 from launcher.terminal.display import Display
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -99,6 +99,13 @@ class Outcome:
     """Whether its seconds are `measured` or `simulated`. None in what was stored before runs kept time."""
     made_with: list[Provenance | None] = field(default_factory=list)
     """As in its plan."""
+    left_behind: list[int] = field(default_factory=list)
+    """As in its summary."""
+
+
+def read_outcome(path: Path) -> Outcome:
+    """The outcome in a study's cells/<key>.json, whichever release stored it."""
+    return read_record(path, Outcome, partial(upgraded_outcome, path.with_suffix("")))
 
 
 def run_cell(cell: Cell, folder: Path) -> Outcome:
@@ -111,17 +118,18 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
         return Outcome("failed", f"{error}" if is_ours(type(error).__module__) else repr(error))
     for checkpoints in folder.glob("agents/*/checkpoints"):
         shutil.rmtree(checkpoints)
-    summary, own = results.summary, _own_rows(results)
+    summary = results.summary
     return Outcome(
         status=results.status,
         settings=results.settings,
         dataset=summary["dataset"],
         model_sha256=summary["model_sha256"],
         warnings=[*summary["warnings"], *summary["notes"], *display.feed.problems],
-        metrics=[row | _own_means(rows) for row, rows in zip(results.metrics, own, strict=True)],
-        own=own[-1] if own else [],
+        metrics=results.metrics,
+        own=_last_own_rows(results),
         clock=summary["clock"],
         made_with=[each and Provenance(**each) for each in summary["made_with"]],
+        left_behind=summary["left_behind"],
     )
 
 
@@ -170,16 +178,9 @@ def _run(cell: Cell, folder: RunFolder, display: Display) -> Results:
     return execution.start(draft, display)
 
 
-def _own_rows(results: Results) -> list[list[Row]]:
-    """Those of each evaluation. Under `--duration` they share their time, and not their round."""
-    key = time_column(results.metrics[0]) if results.settings["duration"] and results.metrics else "round"
-    own = grouped(results.agent_metrics, [key])
-    return [own[row[key],] for row in results.metrics]
-
-
-def _own_means(rows: list[Row]) -> Row:
-    columns = {name: [row[name] for row in rows] for name in ("train_loss", "test_loss", "gap", "generalization_error")}
-    return {f"local_{name}": None if None in values else sum(values) / len(values) for name, values in columns.items()}
+def _last_own_rows(results: Results) -> list[Row]:
+    """An evaluation has a row for each agent that it covers."""
+    return results.agent_metrics[-len(results.summary["covers"]) :]
 
 
 def _digest(path: Path) -> str:

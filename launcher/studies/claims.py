@@ -53,9 +53,14 @@ def references(rows: Sequence[Row]) -> dict[str, list[Row]]:
     sides = {
         "attack-free": having(rows, attack=None),
         "attackers absent": having(rows, attack="absent", rule="mean"),
-        "alone": having(rows, rule="none"),
+        "alone": [_own_models(row) for row in having(rows, rule="none")],
     }
     return {name: side for name, side in sides.items() if side}
+
+
+def _own_models(row: Row) -> Row:
+    """The paper sets the agents' own models, trained alone, against the average model of those who cooperate."""
+    return row | {key.removeprefix("local_"): value for key, value in row.items() if key.startswith("local_")}
 
 
 def _against_references(rows: Sequence[Row]) -> Comparisons:

@@ -15,6 +15,7 @@ from launcher.studies.cells import Outcome
 from launcher.studies.runner import StudyRunner
 
 _AGENTS = re.compile(r"\bagents? \d+(, \d+)*( and \d+ more)?")
+_FIGURE = re.compile(r"-?\d+\.\d+(e[+-]\d+)?")
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
@@ -38,17 +39,23 @@ def write_report(runner: StudyRunner, plan: Plan, title: str, chart: tuple[str, 
 def notes(outcomes: Mapping[str, Outcome], most: int = 6) -> list[str]:
     """The cells' errors and warnings, each once and with its count, cut short after `most`.
 
-    Each seed draws its own graph. Notes that differ only in their agents count as one, or they would crowd others out.
+    Each seed draws its own graph. Notes that differ only in their agents and figures count as one, or they
+    would crowd others out.
     """
     said = [(key, f"Failed: {each.error}") for key, each in outcomes.items() if each.error]
     said += [(key, warning) for key, each in outcomes.items() for warning in each.warnings]
     kinds = defaultdict[str, dict[str, str]](dict)
     for key, text in said:
-        kinds[_AGENTS.sub("some agents", text)][key] = text
+        kinds[_FIGURE.sub("", _AGENTS.sub("", text))][key] = text
     lines = []
-    for general, by_cell in kinds.items():
-        text, *others = set(by_cell.values())
-        lines.append(f"{general if others else text} ({len(by_cell)} of {len(outcomes)} cells)")
+    for by_cell in kinds.values():
+        count = f"{len(by_cell)} of {len(outcomes)} cells"
+        key, text = next(iter(by_cell.items()))
+        if len({_AGENTS.sub("", each) for each in by_cell.values()}) > 1:
+            count = f"cell {key}; the like in {count}"
+        elif len(set(by_cell.values())) > 1:
+            text = _AGENTS.sub("some agents", text)
+        lines.append(f"{text} ({count})")
     return lines[:most] + [f"{len(lines) - most} more such notes are in the files under cells/."] * (len(lines) > most)
 
 

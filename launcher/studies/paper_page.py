@@ -12,7 +12,10 @@ from byzmesh.runlog.results.stats import Estimate, Row, grouped, having
 from launcher.studies.claims import CLAIMS, MEASURES, NEGLIGIBLE
 from launcher.studies.runner import StudyRunner
 
-_CAPTION = "The paper's estimate (gap) and its definition (generalization error), beside the loss and the accuracy."
+_CAPTION = (
+    "The paper's estimate (gap) and its definition (generalization error), beside the loss and the accuracy. All are "
+    "at the average model, but those of agents that train alone are means over their own models."
+)
 _METHOD = (
     "Each claim says that one setting has a larger error than another. The difference is taken seed by seed, and "
     "averaged over rules and attacks where there are several. The claim is supported if the difference's 95% interval "

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.files import check_format, read_record, replacing
 from byzmesh.runlog.reports import plots
 from byzmesh.runlog.reports.timeline import time_key
+from byzmesh.runlog.results.headline import columns_of, headline, leading, sides, titles
 from byzmesh.runlog.results.layout import Layout, as_stored
 from byzmesh.runlog.results.means import finals
-from byzmesh.runlog.results.stats import Row, grouped, headline
+from byzmesh.runlog.results.stats import Row, grouped
 from launcher.api.staging import writing_out
 from launcher.config.spelling import key_of
 from launcher.studies import timing
-from launcher.studies.cells import Outcome
+from launcher.studies.cells import Outcome, read_outcome
 from launcher.studies.labels import default_layout, matching
 from launcher.terminal.display import Display
 
@@ -43,12 +45,7 @@ def plot(
     """
     folder, display = user_path(folder), Display(quiet)
     results, outcomes = _read(folder)
-    if (path := folder / "layout.json").exists():
-        layout = read_record(path, Layout)
-    else:
-        settings = list(results[0])[: list(results[0]).index("seed")]
-        axes = [key for key in settings if len(grouped(results, [key])) > 1 and not key.startswith("tuned_")]
-        layout = default_layout(axes, results, headline(row for each in outcomes.values() for row in each.metrics))
+    layout = _layout(folder / "layout.json", results, outcomes)
     filters = [f"{key}={value}" for key, value in where.items()] if isinstance(where, Mapping) else _listed(where)
     chosen = {"lines": _settings(lines, layout), "panels": _settings(panels, layout)}
     words = [metric, x, *(f"{kind}-{'-'.join(keys)}" for kind, keys in chosen.items() if keys), *filters]
@@ -80,13 +77,15 @@ def draw(
         raise BadInput("There is nothing to plot, since cells have failed in every setting. Run the sweep again.")
     curves = _curves(whole, outcomes, layout)
     columns = {key_of(name): name for name in dict.fromkeys(name for row in curves for name in row)}
-    metrics = {key: name for key, name in columns.items() if name not in (*layout.axes, "rule", "seed", "cell")}
-    if (name := metrics.get(key_of(metric := metric or plotted(layout, outcomes)))) is None:
-        raise unknown("metric", metric, metrics.values())
+    metrics = {key: name for key, name in columns.items() if name not in (*layout.axes, "seed", "cell")}
+    wanted, *beside = [metric] if metric else _plotted(layout, outcomes)
+    if (name := metrics.get(key_of(wanted))) is None:
+        raise unknown("metric", wanted, metrics.values())
     x = _x(x, whole, outcomes, layout)
-    drawn = plots.Plot(name, x, *_arranged(whole, layout, x, lines, panels))
+    drawn = plots.Plot(name, x, *_arranged(whole, layout, x, lines, panels), tuple(beside))
     if x in layout.axes:
-        curves = finals([rows[-1] for rows in grouped(curves, ["cell"]).values()], curves, [name], layout.last)
+        ends = [rows[-1] | {"status": outcomes[cell].status} for (cell,), rows in grouped(curves, ["cell"]).items()]
+        curves = finals(ends, curves, [name, *beside], layout.last)
     paths = {width: stem.with_name(f"{stem.name}-{width}.pdf") for width in plots.WIDTHS}
     with writing_out("write", stem):
         for path in filter(Path.exists, paths.values()):
@@ -101,10 +100,30 @@ def draw(
     return list(paths.values()), list(dict.fromkeys(notes))
 
 
-def plotted(layout: Layout, outcomes: Mapping[str, Outcome]) -> str:
-    """The metric of a plot that names none: the first of the table's that has a curve."""
-    ends = [row for outcome in outcomes.values() for row in timing.timed_rows(outcome, None)[-1:]]
-    return next((name for name in layout.shown if any(name in row for row in ends)), headline(ends)[0])
+def _plotted(layout: Layout, outcomes: Mapping[str, Outcome]) -> list[str]:
+    """For a plot that names no metric: the first of the table's that has a curve, and its like for other models."""
+    columns = _columns(outcomes)
+    shown = [name for name in layout.shown if name in columns] or headline(columns)
+    alike = sides(shown[0].removeprefix("local_").removeprefix("worst_"), columns).values()
+    return [shown[0], *(name for name in shown[1:] if name in alike)]
+
+
+def _columns(outcomes: Mapping[str, Outcome]) -> list[str]:
+    return columns_of(row for outcome in outcomes.values() for row in timing.timed_rows(outcome, None)[-1:])
+
+
+def _layout(path: Path, results: Sequence[Row], outcomes: Mapping[str, Outcome]) -> Layout:
+    """Version 0.1.0 stored none. One of 0.2.0 has no titles, and by default it showed only the average model."""
+    columns = _columns(outcomes)
+    if path.exists():
+        layout = read_record(path, Layout)
+    else:
+        settings = list(results[0])[: list(results[0]).index("seed")]
+        axes = [key for key in settings if len(grouped(results, [key])) > 1 and not key.startswith("tuned_")]
+        layout = default_layout(axes, results, headline(columns))
+    if not layout.titles and layout.shown == leading(columns):
+        layout = replace(layout, shown=headline(columns))
+    return replace(layout, titles=titles(columns))
 
 
 def _read(folder: Path) -> tuple[list[Row], dict[str, Outcome]]:
@@ -119,13 +138,13 @@ def _read(folder: Path) -> tuple[list[Row], dict[str, Outcome]]:
     check_format(stored[0]["format"], path)
     results = [{key: re.sub(r"^'(?=\s*[-=+@])", "", str(text)) for key, text in row.items()} for row in stored]
     done = {row["cell"] for row in results if row["status"] != "failed"}
-    return results, {key: read_record(folder / "cells" / f"{key}.json", Outcome) for key in done}
+    return results, {key: read_outcome(folder / "cells" / f"{key}.json") for key in done}
 
 
 def _curves(results: Sequence[Row], outcomes: Mapping[str, Outcome], layout: Layout) -> list[Row]:
     rows = []
     for result in results:
-        labels, outcome = {key: result[key] for key in (*layout.axes, "rule", "seed", "cell")}, outcomes[result["cell"]]
+        labels, outcome = {key: result[key] for key in (*layout.axes, "seed", "cell")}, outcomes[result["cell"]]
         for row in timing.timed_rows(outcome, outcome.clock and time_key(outcome.clock)):
             logged = {f"logged_{key}": row[key] for key in labels.keys() & row.keys()}
             rows.append(row | logged | labels)

@@ -7,9 +7,10 @@ from byzmesh.core import BadInput, unknown
 from byzmesh.core.files import write_record, write_text
 from byzmesh.runlog.records.metrics import PER_ROUND_THEORY
 from byzmesh.runlog.reports import typeset
+from byzmesh.runlog.results.headline import columns_of, headline, titles
 from byzmesh.runlog.results.layout import Layout, Point
 from byzmesh.runlog.results.means import Block, blocks, finals, means
-from byzmesh.runlog.results.stats import Row, grouped, headline
+from byzmesh.runlog.results.stats import TOTALS, Row, grouped
 from launcher.config.spelling import key_of
 from launcher.studies import labels, timing
 from launcher.studies.cells import Outcome
@@ -21,7 +22,7 @@ from launcher.terminal.tables import block_tables, table_of
 MOST_BLOCKS = 16
 """In the terminal."""
 _NOT_METRICS = {"seed", "status", "round", "honest_agents", "model_sha256", "dataset", "cell", "clock", "target"}
-_NOT_METRICS.add("reached_target")
+_NOT_METRICS |= {"reached_target", "left_behind"}
 
 
 @dataclass(frozen=True)
@@ -68,20 +69,23 @@ class Findings:
     outcomes: Mapping[str, Outcome]
     seconds: str | None
     """The column of the time, if the tables have one."""
+    at_once: bool
+    """The user had several cells run at a time."""
 
 
 def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunner) -> tuple[list[Row], list[Row]]:
     """Returns the rows of table.csv, and the same as text."""
     labelled = list(found.results[0])[: list(found.results[0]).index("seed")]
-    columns = dict.fromkeys(key for row in found.results for key in row)
+    columns = columns_of(found.results)
     metrics = {key_of(key): key for key in columns if key not in (*labelled, *_NOT_METRICS)}
-    shown = [metrics[key] for key in map(key_of, style.layout.shown) if key in metrics] or headline(found.results)
-    remarks = [*notes(found.outcomes), *(timing.clock_notes(found.results) if found.seconds else ())]
+    shown = [metrics[key] for key in map(key_of, style.layout.shown) if key in metrics] or headline(columns)
+    remarks = [*notes(found.outcomes), *(timing.clock_notes(found.results, found.at_once) if found.seconds else ())]
     for name in style.layout.shown:
         remarks += [str(unknown("metric under `show:`", name, metrics.values()))] * (key_of(name) not in metrics)
-    write_record(runner.out / "layout.json", layout := replace(style.layout, shown=shown))
+    layout = replace(style.layout, shown=shown, titles=titles(columns))
+    write_record(runner.out / "layout.json", layout)
 
-    rows = finals(found.results, found.curves, [key for key in metrics.values() if _is_averaged(key)], layout.last)
+    rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
     table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
     parts, caption = blocks(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
     write_rows(runner.out / "table.csv", table)
@@ -112,11 +116,6 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     ]
 
 
-def _is_averaged(column: str) -> bool:
-    """The totals of a run are not."""
-    return column not in ("bytes_sent", "seconds", "elapsed_seconds") and not column.endswith("_to_target")
-
-
 def _has_best(parts: Sequence[Block]) -> bool:
     return any(entry.best for part in parts for _, entries in part.rows for entry in entries)
 
@@ -134,8 +133,7 @@ def _caption(table: Sequence[Row], found: Findings, layout: Layout, baseline: st
     if pairs := [line for line in table if line.get("paired_seeds")]:
         fewer = min((line["paired_seeds"] for line in pairs if line["paired_seeds"] < line["seeds"]), default=0)
         caption += f" Differences to {baseline} are taken seed by seed" + f", some on only {fewer}" * bool(fewer) + "."
-    alone = any(row["rule"] == "none" for row in found.results)
-    return caption + " Under the rule none, the figures are those of the agents' own models." * alone
+    return caption
 
 
 def _joined(rows: Sequence[Row], plan: Sweep) -> list[Row]:
@@ -149,15 +147,13 @@ def _joined(rows: Sequence[Row], plan: Sweep) -> list[Row]:
 
 def _plots(layout: Layout, found: Findings, runner: StudyRunner, caption: str) -> list[str]:
     """Returns what to say of them. A sweep that is too large for one plot still has its tables."""
-    from launcher.studies.plotting import draw, plotted
+    from launcher.studies.plotting import draw
 
-    metric = plotted(layout, found.outcomes)
     try:
         remarks, plot = draw(runner.out / "plot", found.results, found.outcomes, layout)[1], "plot-2col"
     except BadInput as error:
         remarks, plot = [f"No plot was drawn, so any in the folder is from an earlier sweep. {error}"], ""
-    words = f"{layout.heading(metric)}: means over seeds, with 95% intervals."
-    write_text(runner.out / "preview.tex", typeset.preview(caption, plot, words[0].upper() + words[1:]))
+    write_text(runner.out / "preview.tex", typeset.preview(caption, plot, "Means over seeds, with 95% intervals."))
     return remarks
 
 

@@ -25,7 +25,7 @@ STUDIES = Path(__file__).with_name("shipped")
 MOST_CELLS = 100_000
 MOST_LETTERS = 200
 SECTIONS = ("base", "grid", "seeds", "tune", "target", "baseline", "labels", "show", "last")
-BY_DEFAULT = "validation_loss"
+BY_DEFAULT = "local_validation_loss"
 Grid = dict[str, list[Any]]
 Settled = Callable[[str, Any], Any]
 """From a setting and its value as it was given, to the value that means the same anywhere."""
@@ -128,7 +128,7 @@ def _sweep(sections: Given, name: str, settled: Settled) -> Sweep:
     grids = [_mapping(grid, "grid") for grid in _listed(sections.get("grid") or {})]
     own_seeds = {place: _seeds(grid.pop("seeds")) for place, grid in enumerate(grids) if "seeds" in grid}
     tune = _mapping(sections.get("tune"), "tune")
-    by, across = key_of(str(tune.pop("by", BY_DEFAULT))), tune.pop("across", None) or []
+    by, across = key_of(str(tune.pop("by", BY_DEFAULT))), tune.pop("across", None)
     better = tune.pop("better", None)
     sweep = Sweep(
         name=name,
@@ -138,7 +138,7 @@ def _sweep(sections: Given, name: str, settled: Settled) -> Sweep:
         tune=_grid(tune, settled, "tune"),
         by=by,
         better=better and key_of(str(better)),
-        across=[key_of(str(key)) for key in _listed(across)],
+        across=[key_of(str(key)) for key in _listed(across or [])],
         target=read_target(sections.get("target")),
         own_seeds=own_seeds,
         baseline=_baseline(sections.get("baseline")),
@@ -146,10 +146,19 @@ def _sweep(sections: Given, name: str, settled: Settled) -> Sweep:
         show=[key_of(name) for each in _listed(sections.get("show") or []) for name in str(each).split(",")],
         last=_last(sections.get("last")),
     )
+    if across is None:
+        sweep = replace(sweep, across=_unknown_to_a_defender(sweep))
     if "seed" in sweep.base and "seeds" not in sections:
         sweep = replace(sweep, seeds=_seeds([sweep.base["seed"]]))
     _check(sweep)
     return sweep
+
+
+def _unknown_to_a_defender(sweep: Sweep) -> list[str]:
+    """The axes of the attack, unless it is the attack that is tuned."""
+    if any(key.partition(".")[0] == "attack" for key in sweep.tune):
+        return []
+    return [key for key in sweep.axes if key.partition(".")[0] == "attack"]
 
 
 def _check(sweep: Sweep) -> None:
@@ -157,8 +166,8 @@ def _check(sweep: Sweep) -> None:
     count = sum(size * len(sweep.own_seeds.get(place, sweep.seeds)) for place, size in enumerate(sizes))
     if count * math.prod(map(len, sweep.tune.values())) > MOST_CELLS:
         raise BadSetting(f"This sweep has more than {MOST_CELLS:,} cells. Split it, or thin its grid.", "grid")
-    if not sweep.by.startswith("validation_"):
-        criteria = "validation_loss, validation_accuracy or another metric's validation_ column"
+    if not sweep.by.startswith(("local_validation_", "validation_")):
+        criteria = "local_validation_loss, local_validation_accuracy or another column on the validation data"
         raise BadSetting(f"Tuning goes by {criteria}, never by the test set. Change `by:`.", "tune")
     if sweep.better not in (None, "higher", "lower"):
         raise BadSetting("`better:` is higher or lower.", "tune")
@@ -173,7 +182,7 @@ def _check(sweep: Sweep) -> None:
     experiments = [sweep.experiment(point) for point in sweep.points()]
     ruled = [each for each in experiments if expected_profile(each).aggregates]
     if len({each.attackers for each in ruled}) > 1 and not all(each.rule for each in ruled):
-        problem = "This sweep varies byz, and the default rule would change with it from mean to ios."
+        problem = "This sweep varies byz, and the default rule would change with it."
         raise BadSetting(f"{problem} Name the `rule`.", "grid")
     for key in sweep.tune:
         if not any(_applies(experiment, key) for experiment in experiments):

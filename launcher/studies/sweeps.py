@@ -57,6 +57,8 @@ def sweep(
         file = _located(user_path(path))
         plan, source = read_sweep(file), str(file.resolve())
     out = Path("runs", plan.name) if out is None else out
+    if jobs is None and timing.is_measured(plan):
+        jobs = 1  # cells that run at once would slow each other
     runner = StudyRunner(out, StudyMarker("sweep", source), jobs, scheduler, quiet, old_cells=old_cells)
     trials = lay_out(plan, runner)
     plan = replace(plan, better=_better(plan, runner)) if plan.tune else plan
@@ -73,7 +75,8 @@ def sweep(
     reached = targets.means(results, plan.columns) if plan.target else []
     for name, rows in (("results", results), ("curves", curves), ("tuning", tuning), ("target", reached)):
         write_rows(runner.out / f"{name}.csv", rows)
-    table, shown = publish(plan, style, Findings(results, curves, outcomes, seconds), runner)
+    at_once = bool(scheduler) or (jobs or 1) > 1
+    table, shown = publish(plan, style, Findings(results, curves, outcomes, seconds, at_once), runner)
     raise_failures(outcomes)
     return Study(runner.out, results, curves, table=table, shown=shown)
 
@@ -125,7 +128,7 @@ def tabulate(
     results, curves = [], []
     metrics = {key: timing.timed_rows(outcome, seconds) for key, outcome in outcomes.items()}
     blank = dict.fromkeys(next((rows[-1] for rows in metrics.values() if rows), ["round", "test_loss"]))
-    added = {*["clock"] * bool(seconds), *(("target", "reached_target", *TO_TARGET) if target else ())}
+    added = {"left_behind", *["clock"] * bool(seconds), *(("target", "reached_target", *TO_TARGET) if target else ())}
     for trial in trials:
         labels, outcome = trial.labels, outcomes[trial.cell.key]
         # A value may have been logged under the name of a swept setting, or of a column that is added here.
@@ -133,22 +136,24 @@ def tabulate(
         rows = [{f"logged_{key}" if key in taken else key: row[key] for key in row} for row in metrics[trial.cell.key]]
         last = rows[-1] if rows else blank
         if target and seconds:
-            last = last | target.reached([labels | row for row in rows], seconds)
+            last = last | target.reached(rows, seconds)
         facts = {"clock": outcome.clock} if seconds else {}
         facts |= {"dataset": labels.get("dataset", outcome.dataset), "cell": trial.cell.key}
-        results.append({**labels, "status": outcome.status, **last, "model_sha256": outcome.model_sha256, **facts})
+        ending = {"left_behind": " ".join(map(str, outcome.left_behind)), "model_sha256": outcome.model_sha256}
+        results.append({**labels, "status": outcome.status, **last, **ending, **facts})
         curves += [{**labels, **row, **facts} for row in rows]
     return results, curves
 
 
 def _better(plan: Sweep, runner: StudyRunner) -> str:
     """Whether tuning seeks a higher or a lower value. Every cell must have the metric."""
-    if plan.by == BY_DEFAULT:
+    if plan.by in (BY_DEFAULT, "validation_loss"):
         return "lower"
     for experiment in map(runner.settle, map(plan.experiment, plan.points())):
-        metrics = {f"validation_{name.lower()}": each for name, each in _directions(experiment, runner).items()}
+        columns = _columns(experiment, runner)
+        metrics = {key.lower(): columns[key] for key in columns if key.startswith(("local_validation_", "validation_"))}
         if plan.by not in metrics:
-            raise unknown("metric to tune by", plan.by, [BY_DEFAULT, *metrics], ". `metric:` under `base:` adds one")
+            raise unknown("metric to tune by", plan.by, metrics, ". `metric:` under `base:` adds one")
         if not (better := plan.better or metrics[plan.by]):
             raise BadInput(
                 f"Is {plan.by} better when high or low? Add `better: higher` or `better: lower` under `tune:`."
@@ -165,7 +170,7 @@ def _target(plan: Sweep, target: targets.Target, runner: StudyRunner) -> targets
 
 def _known_columns(plan: Sweep, runner: StudyRunner) -> dict[str, str | None]:
     """Those that cells may have, and which way each is better. A small gap can mean that nothing was learned."""
-    lower = (SUCCESS, f"local_{SUCCESS}", "consensus_error", "bytes_sent", "seconds", *TO_TARGET)
+    lower = (SUCCESS, f"local_{SUCCESS}", f"worst_{SUCCESS}", "consensus_error", "bytes_sent", "seconds", *TO_TARGET)
     columns: dict[str, str | None] = dict.fromkeys(("gap", "generalization_error", "label_shift"))
     for experiment in map(runner.settle, map(plan.experiment, plan.points())):
         columns |= _columns(experiment, runner)
@@ -174,12 +179,16 @@ def _known_columns(plan: Sweep, runner: StudyRunner) -> dict[str, str | None]:
 
 def _columns(experiment: Experiment, runner: StudyRunner) -> dict[str, str | None]:
     """The loss and the metrics of an experiment on each of its sets, and which way each is better."""
-    sets = ["train", "test", "local_test", *["validation"] * bool(experiment.validation)]
-    by_site = experiment.partition == "site"
+    sets, worst = ["train", "local_train", "test", "local_test"], ["worst_test"]
+    if experiment.validation:
+        sets += ["validation", "local_validation"]
+    if experiment.partition == "site":
+        sets.append("site_test")
+        worst.append("worst_site_test")
     return {
         f"{part}_{name}": better
         for name, better in {"loss": "lower", **_directions(experiment, runner)}.items()
-        for part in (*sets, *["site_test"] * by_site, *["worst_site_test"] * (by_site and bool(better)))
+        for part in (sets + worst if better else sets)
     }
 
 
@@ -222,8 +231,10 @@ def _whole(key: str, given: Any, label: str) -> str:
 
 
 def _score(outcome: Outcome, name: str) -> float | None:
-    if not outcome.metrics:
+    if not outcome.metrics or outcome.status == "diverged":
         return None
     last = {key.lower(): value for key, value in outcome.metrics[-1].items()}
-    score: float | None = last[f"local_{name}" if outcome.settings["rule"] == "none" else name]
+    if name not in last:
+        raise BadInput(f"A cell that an earlier byzmesh stored has no {name}. Change `by:`, or add --old-cells redo.")
+    score: float | None = last[name]
     return score

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from byzmesh.core import BadInput, unknown
-from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped, metric_of
+from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped
 from launcher.config.spelling import BadSetting, key_of
 
 
@@ -24,8 +24,12 @@ class Target:
         return f"{self.column} {'>=' if self.better == 'higher' else '<='} {self.value:.12g}"
 
     def among(self, columns: Mapping[str, str | None]) -> "Target":
-        """With the spelling and the direction that it has in a cell with these columns."""
-        names = {name.lower(): name for name in columns}
+        """With the spelling and the direction that it has in a cell with these columns.
+
+        A metric's name alone stands for the own models on the test set.
+        """
+        names = {name.lower().removeprefix("local_test_"): name for name in columns if name.startswith("local_test_")}
+        names |= {name.lower(): name for name in columns}
         if (column := names.get(self.column.lower())) is None:
             raise unknown("metric for `target:`", self.column, columns, ". Every cell must have it")
         if not (better := self.better or columns[column]):
@@ -40,7 +44,7 @@ class Target:
         return {"target": str(self), "reached_target": bool(first) if rows else None, **dict(costs)}
 
     def _is_met(self, row: Row) -> bool:
-        if (value := metric_of(row, self.column)) is None:
+        if (value := row.get(self.column)) is None:
             return False
         # An accuracy of 88 in 100 may have been summed to 0.87999999.
         close = math.isclose(value, self.value, rel_tol=1e-7)
@@ -54,7 +58,7 @@ def read_target(raw: Any) -> Target | None:
     given = dict(raw) if isinstance(raw, Mapping) else {}
     better = given.pop("better", None)
     if len(given) != 1:
-        raise BadSetting("`target:` takes one metric and its value, as in `target: {test_accuracy: 0.88}`.", "target")
+        raise BadSetting("`target:` takes one metric and its value, as in `target: {accuracy: 0.88}`.", "target")
     if better is not None and (better := key_of(str(better))) not in ("higher", "lower"):
         raise BadSetting("`better:` is higher or lower.", "target")
     ((column, text),) = given.items()
@@ -62,7 +66,7 @@ def read_target(raw: Any) -> Target | None:
     if not math.isfinite(value):
         problem = f"The target for {column} cannot be {str(text or '')[:60]!r}"
         raise BadSetting(f"{problem}: make it one number, such as 0.88 or 88%.", "target")
-    if column.endswith("_accuracy") and not 0 <= value <= 1:
+    if f"_{column}".endswith("_accuracy") and not 0 <= value <= 1:
         raise BadSetting(f"An accuracy lies between 0 and 1, so it cannot be {text}. Write 0.88 or 88%.", "target")
     return Target(column, value, better)
 

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from byzmesh.runlog.records.metrics import OTHER_SECONDS, time_column
 from byzmesh.runlog.results.stats import Row
+from launcher.config.timespec import parse_sync
+from launcher.planning.timing import is_simulated
 from launcher.studies.cells import Cell, Outcome
+from launcher.studies.sweepfile import Sweep
 
 ABOUT_TIME = {"sync", "compute", "link", "churn", "duration"}
 """Only with one of these, or a target, do the tables have seconds. Any other sweep repeats byte for byte."""
@@ -13,6 +16,13 @@ ABOUT_TIME = {"sync", "compute", "link", "churn", "duration"}
 def is_about_time(cells: Sequence[Cell]) -> bool:
     """Whether any of them has a setting that is about time."""
     return any(ABOUT_TIME & cell.settings.keys() for cell in cells)
+
+
+def is_measured(plan: Sweep) -> bool:
+    """Whether its tables will have seconds that a real clock gave."""
+    experiments = [plan.experiment(point) for point in plan.points()]
+    is_timed = plan.target or any(ABOUT_TIME & each.model_dump(exclude_defaults=True).keys() for each in experiments)
+    return bool(is_timed) and not all(is_simulated(each, parse_sync(each.sync)[1]) for each in experiments)
 
 
 def seconds_column(outcomes: Mapping[str, Outcome]) -> str:
@@ -30,15 +40,15 @@ def timed_rows(outcome: Outcome, seconds: str | None) -> list[Row]:
     return rows
 
 
-def clock_notes(results: Sequence[Row]) -> Iterator[str]:
-    """Ways in which the seconds of a sweep may mislead."""
+def clock_notes(results: Sequence[Row], at_once: bool) -> Iterator[str]:
+    """Ways in which the seconds of a sweep may mislead. `at_once` says that the user had cells run side by side."""
     clocks = [row["clock"] for row in results if row["status"] != "failed"]
     if {"measured", "simulated"} <= set(clocks):
         yield (
             f"The seconds of {clocks.count('measured')} cell(s) are measured and those of {clocks.count('simulated')} "
             "simulated, so they cannot be compared. On inproc, `compute: time=1ms` under `base:` simulates them all."
         )
-    elif "measured" in clocks:
-        yield "The seconds are measured: they do not repeat, and cells that run at once slow each other (see --jobs)."
+    if at_once and "measured" in clocks:
+        yield "The seconds are measured, and cells that run at once on one machine slow each other."
     if None in clocks:
         yield f"{clocks.count(None)} cell(s) are from a byzmesh that kept no time. `--old-cells redo` runs them again."

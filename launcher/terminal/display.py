@@ -15,10 +15,11 @@ from rich.text import Text
 from byzmesh.core import quoted
 from byzmesh.data.dataset import Progress as DownloadProgress
 from byzmesh.runlog.records import Journals, Plan, RunFolder, cached, show
-from byzmesh.runlog.records.metrics import tested_columns
-from byzmesh.runlog.results import describe
+from byzmesh.runlog.records.metrics import SUCCESS, Values
+from byzmesh.runlog.results import describe, headline
 from byzmesh.runlog.results.feed import Feed, Listener
 from byzmesh.runlog.results.outputs import Outputs
+from byzmesh.runlog.results.own_models import figures
 from launcher.planning.resources import estimate
 from launcher.terminal.tables import grid_of, result_tables, table_of
 
@@ -147,13 +148,12 @@ class Display:
         newest = max(folder.gathered.rounds(), default=-1)
         if newest > self._shown and (evaluation := cached(folder, newest)):
             self._shown = newest
-            whose = "" if journals.plan.cooperates else "local_"
-            names = ("train_loss", "test_loss", *(whose + name for name in tested_columns(journals.plan)))
-            metrics = "  ".join(f"{n.replace('_', ' ')} {show(n, evaluation.average[n])}" for n in names)
             where = f"round {newest:>{len(str(journals.plan.rounds))}}"
             if journals.plan.timetable:
                 where = f"{journals.seconds(newest):>6,g} s  round {journals.round(newest):>5}"
-            self._err.print(f"{where}  {metrics}", soft_wrap=True)
+            for line in _progress_lines(figures(journals.plan, evaluation)):
+                self._err.print(f"{where}  {line}", soft_wrap=True)
+                where = " " * len(where)
         if self._bar:
             self._bar.update(self._task, completed=_progress_of(journals), refresh=True)
 
@@ -167,21 +167,22 @@ class Display:
         self._out.print(f"{copy}\nThen copy them back, and run `launch report {quoted(folder.path)}`.", soft_wrap=True)
 
     def result(self, folder: Path, outputs: Outputs) -> None:
-        """Show a run's notes, its tables, and a closing line with its status."""
+        """Show a run's notes, its tables, and a closing line with its status and its headline."""
         summary = outputs.summary
         for note in summary["notes"]:
-            self.warn(note)
+            self._err.print(Text.assemble(("note: ", "bold yellow"), note), soft_wrap=True)
         if self._json:
             print(json.dumps(summary, indent=1))
             return
         if not self._quiet:
-            remarks = (remark(summary) for remark in (describe.left_behind, describe.distrust, describe.reach))
+            remarks = (remark(summary) for remark in (describe.distrust, describe.reach))
             self.show(result_tables(outputs), "\n".join(filter(None, remarks)))
         speed = f", {summary['ms_per_round']:.2f} ms per round" if summary["ms_per_round"] else ""
         if outputs.plan.simulated and summary["seconds"] is not None:
             speed = f", {summary['seconds']:,.4g} simulated seconds"
         colour = "bold green" if summary["status"] == "finished" else "bold yellow"
-        facts = f" on {summary['dataset']}{speed}. Run folder: {folder}"
+        said = headline.sentences(summary) if summary["round"] is not None else []
+        facts = " ".join([f" on {summary['dataset']}{speed}.", *said, f"Run folder: {folder}"])
         self._out.print(Text.assemble((summary["status"], colour), facts), soft_wrap=True)
         if summary["status"] == "interrupted" and self.resumable:
             self._out.print(f"To go on: launch resume {quoted(folder)}", soft_wrap=True)
@@ -193,6 +194,22 @@ class Display:
 
     def _progress(self, *columns: Any, **options: Any) -> Progress:
         return Progress(*columns, console=self._err, disable=self._quiet, redirect_stdout=False, **options)
+
+
+def _progress_lines(row: Values) -> list[str]:
+    """A line for each metric on the test set. The first ends with the own models' loss."""
+    measures = headline.tested(row) or ["test_loss"]
+    if SUCCESS in row:
+        measures.append(SUCCESS)
+    lines = []
+    for measure in measures:
+        name = headline.words(measure.removeprefix("test_"))
+        labels = {headline.OWN: f"own {name}", headline.WORST: "worst", headline.AVERAGE: "avg model"}
+        texts = headline.side_by_side(measure, row)
+        lines.append("  ".join(f"{labels[whose]} {text}" for whose, text in texts.items()))
+    if measures[0] != "test_loss":
+        lines[0] += f"  loss {show('loss', row['local_test_loss'])}"
+    return lines
 
 
 def _progress_of(journals: Journals) -> float:

@@ -7,8 +7,8 @@ from rich import box
 from rich.console import JustifyMethod
 from rich.table import Table
 
-from byzmesh.runlog.records import meanings, own_columns, show
-from byzmesh.runlog.results import describe
+from byzmesh.runlog.records import own_columns, show
+from byzmesh.runlog.results import describe, headline
 from byzmesh.runlog.results.means import Block
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.theory.theorems import QUANTITIES
@@ -24,18 +24,16 @@ def result_tables(outputs: Outputs) -> Iterator[Table]:
     """The last round's metrics, and the diagnostics and the faults if there are any."""
     summary, plan = outputs.summary, outputs.plan
     if summary["round"] is not None:
-        own = [summary["agents"][n] for n in summary["covers"]]
-        if not plan.cooperates:
-            names = [name for name in own_columns(plan) if not name.startswith("site_")]
-            yield table_of("Each agent's own model", [_row(agent, ["agent"], names) for agent in own], "agents.csv")
+        last = f"at round {summary['round']:,}"
+        if plan.timetable and summary["status"] == "finished":
+            last = f"at {plan.timetable.duration:,g} s"
+        rows = headline.table(summary)
+        yield table_of(f"The honest models {last}", rows, most=len(rows))
         if plan.by_site:
+            own = [summary["agents"][n] for n in summary["covers"]]
             names = [name for name in own_columns(plan) if name.startswith("site_")]
             title = f"Each agent's own model on its site; the worst is {summary['worst_site']}"
             yield table_of(title, [_row(agent, ["agent", "site"], names) for agent in own], "agents.csv")
-        names, last = list(meanings(plan)), f"round {summary['round']:,}"
-        last = f"at {plan.timetable.duration:,g} s" if plan.timetable and summary["status"] == "finished" else last
-        rows = [{"metric": name, last: show(name, summary[name])} for name in names]
-        yield table_of("The average honest model", rows)
     if found := summary["diagnostics"]:
         rows = [{"metric": symbol, "value": show(name, found[name])} for name, (symbol, _) in QUANTITIES.items()]
         rows += [{"metric": each["condition"], "value": each["verdict"]} for each in found["conditions"]]

@@ -206,6 +206,8 @@ def test_any_logged_name_is_drawn_and_an_attackers_never_joins_an_honest_one():
 @pytest.mark.parametrize("captured", [2, None])
 def test_an_agent_that_is_far_behind_is_named(captured, capsys):
     rule = plugin(f"def mine(own, inbox, ctx):\n    return 0 * own if ctx.id == {captured} else own")
-    folder = run_inproc(rule=rule, agents=4, partition="iid", quiet=False, no_report=False).folder
-    for text in (capsys.readouterr().out, (folder / "report.html").read_text()):
+    results = run_inproc(rule=rule, agents=4, partition="iid", no_report=False)
+    assert results.summary["left_behind"] == ([] if captured is None else [2])
+    page = (results.folder / "report.html").read_text()
+    for text in (capsys.readouterr().err, page, " ".join(results.summary["notes"])):
         assert ("agent 2 is far behind" in text) == ("far behind" in text) == (captured is not None)

@@ -19,6 +19,7 @@ from launcher.studies import plotting
 
 pytestmark = pytest.mark.usefixtures("cells_here")
 BASE = BLOBS | {"agents": 4, "p": 1, "byz": 1, "partition": "iid", "rounds": 6, "eval_every": 2}
+BESIDE = ("worst_test_accuracy", "test_accuracy")
 HOSTILE = r"_a&b 5% $y_$ #1 {\x} ~^ <i>|β²"
 MINE = "def mine(own, inbox, ctx, *, share: float = 0.5):\n    return own + share * (inbox.median(dim=0).values - own)"
 
@@ -59,7 +60,7 @@ def test_from_a_rule_in_a_file_to_a_document(capsys, monkeypatch):
     assert r"\<i\>\|β²" in Path("out/table.md").read_text()
     assert "<i>" not in Path("out/report.html").read_text() + study._repr_html_()
     assert max(map(len, shown)) <= 80
-    assert sum(line.count(" ± ") for line in shown) == 10
+    assert sum(line.count(" ± ") for line in shown) == 3 * 10
     for name, points in (("1col", b"237.6"), ("2col", b"496.8")):
         assert b"/MediaBox [ 0 0 " + points in Path(f"out/plot-{name}.pdf").read_bytes()
     if shutil.which("pdflatex"):
@@ -88,7 +89,7 @@ def test_a_dict_takes_objects_ranges_and_arrays(undrawn):
 def test_last_averages_evaluations_and_a_grid_may_have_its_own_seeds(undrawn):
     study = sweep(grid=[{"rule": "tm"}, {"rule": "none", "seeds": [7]}], seeds=2, last=2, show="Test-Loss")
     late = [row for row in study.curves if row["round"] >= 4]
-    wanted = [np.mean([row["test_loss"] for row in late[:4]]), np.mean([row["local_test_loss"] for row in late[4:]])]
+    wanted = [np.mean([row["test_loss"] for row in late[:4]]), np.mean([row["test_loss"] for row in late[4:]])]
     assert [line["test_loss"] for line in study.table] == pytest.approx(wanted)
     assert [row["seed"] for row in study.results] == [0, 1, 7]
     assert "test loss" in Path("out/table.md").read_text()
@@ -138,12 +139,12 @@ def test_values_that_differ_only_in_an_option_or_a_closure_stay_apart(undrawn, c
     study = sweep(grid=grid, labels={first: "A", second: "B ✓"}, show="seconds", target={"test_loss": 1})
     wanted = [f"dirichlet:beta={beta}, {rule}" for beta in (0.1, 10.0) for rule in ("A", "B ✓")]
     assert ([line["label"] for line in study.table], len({row["model_sha256"] for row in study.results})) == (wanted, 4)
-    assert (undrawn[-1][1].metric, "pdfLaTeX lacks ✓" in capsys.readouterr().err) == ("test_accuracy", True)
+    assert (undrawn[-1][1].metric, "pdfLaTeX lacks ✓" in capsys.readouterr().err) == ("local_test_accuracy", True)
 
 
 def test_plot_redraws_by_the_users_choice(undrawn, cells_here):
     sweep(grid={"rule": ["tm", "ios"], "lr": [0.1, 0.2], "attack": ["alie", "gaussian"]})
-    assert undrawn[-1][1] == plots.Plot("test_accuracy", "round", ["rule"], ["lr", "attack"])
+    assert undrawn[-1][1] == plots.Plot("local_test_accuracy", "round", ["rule"], ["lr", "attack"], BESIDE)
     paths = byzmesh.plot("out", "Test-Loss", "lr", lines="attack", where={"rule": "ios"})
     rows, plot = undrawn[-1][:2]
     assert (plot, {row["rule"] for row in rows}, len(rows)) == (
@@ -153,7 +154,7 @@ def test_plot_redraws_by_the_users_choice(undrawn, cells_here):
     )
     assert [path.name for path in paths] == [f"plot-Test-Loss-lr-lines-attack-rule=ios-{n}col.pdf" for n in (1, 2)]
     byzmesh.plot("out", x="seconds", panels="rule")
-    assert undrawn[-1][1] == plots.Plot("test_accuracy", "measured seconds", ["lr", "attack"], ["rule"])
+    assert undrawn[-1][1] == plots.Plot("local_test_accuracy", "measured seconds", ["lr", "attack"], ["rule"], BESIDE)
     Path("mine-1col.pdf").write_text("the user's")
     for flags, message in (
         ({"lines": "rule", "panels": "lr"}, "attack varies too"),

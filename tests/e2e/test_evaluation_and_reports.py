@@ -135,9 +135,3 @@ def test_a_users_text_stays_text(capsys):
     for table in ("metrics.csv", "agents.csv"):
         assert {row["dataset"] for row in csv.DictReader((folder / table).read_text().splitlines())} == {f"'{name}"}
     assert name in capsys.readouterr().out
-
-
-def test_without_cooperation_each_agents_own_metrics_lead(capsys):
-    folder = run_blobs(transport="inproc", rule="none", quiet=False, no_report=False).folder
-    for text in (capsys.readouterr().out, (folder / "report.html").read_text()):
-        assert text.index("own model") < text.index("The average honest model")

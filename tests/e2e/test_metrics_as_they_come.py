@@ -83,5 +83,7 @@ def test_results_give_frames_and_show_themselves():
     results = run_inproc(out="<b>run", **JOB)
     assert results.frame().to_dict("records") == results.metrics
     assert results.frame("agent_metrics").shape[0] == 5 * 3
-    assert all(text in results._repr_html_() for text in ("finished", "&lt;b&gt;run", "<th>test_accuracy</th>"))
+    assert all(
+        text in results._repr_html_() for text in ("finished", "&lt;b&gt;run", "<th>own models' test accuracy</th>")
+    )
     assert "planned" in run_inproc(dry_run=True)._repr_html_()

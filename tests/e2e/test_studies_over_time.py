@@ -72,9 +72,9 @@ def test_cells_with_a_duration_are_tuned_and_aligned_by_time(drawn):
     for row in first:
         losses = [float(each["test_loss"]) for each in own if float(each["seconds"]) == row["seconds"]]
         assert row["local_test_loss"] == pytest.approx(sum(losses) / row["honest_agents"])
-    (figure,) = drawn
-    assert {axes.get_xlabel() for axes in figure.axes} == {"simulated seconds"}
-    x, y = figure.axes[2].lines[0].get_data()
+    figure, gaps = drawn
+    assert {axes.get_xlabel() for axes in (*figure.axes, *gaps.axes)} == {"simulated seconds"}
+    x, y = gaps.axes[2].lines[0].get_data()
     assert list(x) == pytest.approx([0, 0.01, 0.02, 0.03, 0.04])
     assert y[1] == pytest.approx((study.curves[1]["test_loss"] + study.curves[6]["test_loss"]) / 2)
 

@@ -107,9 +107,9 @@ def test_tuning_goes_by_validation_and_never_by_the_test_set():
     ]
     stored = [json.loads(path.read_text()) for path in paths]
     for path, outcome, loss in zip(
-        paths, stored, [each["metrics"][-1]["validation_loss"] for each in stored[::-1]], strict=True
+        paths, stored, [each["metrics"][-1]["local_validation_loss"] for each in stored[::-1]], strict=True
     ):
-        outcome["metrics"][-1]["validation_loss"] = loss
+        outcome["metrics"][-1]["local_validation_loss"] = loss
         path.write_text(json.dumps(outcome))
     assert launcher.sweep(file, quiet=True).results[1]["tuned_rule.tau"] == 1e-4
 

@@ -40,6 +40,11 @@ def test_each_verdict_points_the_way_of_its_claim(number):
     assert any("dirichlet-equal" in row["comparison"] for row in findings) == (number in (1, 3, 6))
 
 
+def test_agents_that_train_alone_count_with_their_own_models_and_the_others_with_their_average():
+    rows = [row | {"gap": 1, "local_gap": 5 if row["rule"] == "none" else 99} for row in invented(5, lambda row: 0)]
+    assert {row["difference"] for row in verdicts(5, rows) if row["measure"] == "gap"} == {4}
+
+
 @pytest.mark.parametrize(("size", "negligible"), [(0.001, True), (0.1, False)])
 def test_a_tiny_effect_is_called_so_and_each_pair_has_its_own_row(size, negligible):
     findings = list(verdicts(5, invented(5, lambda row: size * (row["rule"] == "none"))))

@@ -40,7 +40,8 @@ def write(text, name="s.yaml", **base):
         ("target: {test_accuracy: 88}\n", "Write 0.88 or 88%"),
         ("target: {test_loss: nan}\n", "make it one number"),
         ("target: {test_loss: 1, better: up}\n", "higher or lower"),
-        ("target: {accuracy: 0.5}\n", "Did you mean 'test_accuracy'"),
+        ("target: {test_acuracy: 0.5}\n", "Did you mean 'test_accuracy'"),
+        ("target: {accuracy: 88}\n", "Write 0.88 or 88%"),
         ("target: {validation_loss: 1}\n", "Every cell must have it"),
     ],
 )

@@ -104,6 +104,12 @@ def test_axes_are_scaled_to_what_follows_round_0():
     assert 0.93 < high < 0.94
 
 
+def test_notes_that_differ_in_their_figures_count_as_one():
+    texts = {"a": "The loss of agent 1 rose to 2.5.", "b": "The loss of agents 2, 3 rose to 1.00e+09."}
+    outcomes = {key: Outcome("finished", warnings=[text]) for key, text in texts.items()}
+    assert notes(outcomes) == ["The loss of agent 1 rose to 2.5. (cell a; the like in 2 of 2 cells)"]
+
+
 def test_one_warning_for_the_agents_of_many_seeds_hides_no_other():
     thin = [f"The degree is at most 2b for agents {listing(range(n))}: too few." for n in (7, 2, 3, 4, 5, 6, 40, 2000)]
     outcomes = {str(seed): Outcome("finished", warnings=[text]) for seed, text in enumerate(thin)}

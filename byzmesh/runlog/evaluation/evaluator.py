@@ -44,22 +44,20 @@ class Evaluator:
         pairs = [self._scores([centre, model], samples.shards[n]) for n, model in models.items()]
         own = {n: _metrics([p[1]], t, t.under(mix)) for n, p, t in zip(models, pairs, own_tests, strict=True)}
         population, metrics = self._on_sites(centre, models, own) if self._plan.by_site else (test.under(mix), {})
-        metrics |= _metrics([pair[0] for pair in pairs], test, population) | _means("local_test", own_tests)
+        metrics |= _metrics([pair[0] for pair in pairs], test, population)
         metrics["consensus_error"] = _mean(
             [self._squared_distance(m["model"], centre["model"]) for m in models.values()]
         )
-        local = {}
         if len(samples.validation):
             held, *own_held = self._scores(everyone, samples.validation)
-            metrics, local = metrics | _means("validation", [held]), _means("local_validation", own_held)
+            metrics |= _means("validation", [held]) | _means("local_validation", own_held)
         if self._plan.trigger:
             metrics[SUCCESS], *each = self._success(everyone, samples.test)
-            metrics[f"local_{SUCCESS}"] = _mean(each)
             own = {n: own[n] | {SUCCESS: success} for n, success in zip(models, each, strict=True)}
             metrics[f"validation_{SUCCESS}"], *each = self._success(everyone, samples.validation)
-            local |= {f"local_validation_{SUCCESS}": _mean(each)} if local else {}
+            metrics[f"local_validation_{SUCCESS}"] = _mean(each)
         theory = self._instruments.measure(k, centre, snapshots, test.group_loss) if self._instruments else None
-        overall = finite({name: metrics[name] for name in meanings(self._plan)} | local)
+        overall = finite({name: metrics[name] for name in meanings(self._plan) if name in metrics})
         return Evaluation(k, covers, overall, {n: finite(own[n]) for n in own}, model_sha256(models.values()), theory)
 
     def _success(self, models: Sequence[Model], samples: Samples) -> list[float]:

@@ -17,6 +17,7 @@ from byzmesh.runlog.evaluation.predictor import save_model
 from byzmesh.runlog.records import Journals, RunFolder, cached
 from byzmesh.runlog.records.samples import run_samples
 from byzmesh.runlog.results.mirror import append
+from byzmesh.runlog.results.own_models import figures
 from byzmesh.runlog.theory.measure import Instruments
 
 POLL_SECONDS = 0.1
@@ -94,7 +95,7 @@ class Gatherer:
         if newest > self._shown and (evaluation := cached(self.folder, newest)):
             self._shown = newest
             row = {"round": self.journals.round(newest), "seconds": self.journals.seconds(newest)}
-            append(self.folder.tensorboard, [row | evaluation.average])
+            append(self.folder.tensorboard, [row | figures(self.plan, evaluation)])
 
     @cached_property
     def _evaluator(self) -> Evaluator:

@@ -1,11 +1,13 @@
 """The metrics of one evaluated round, as they are cached in the run folder."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_record
+from byzmesh.learning.metrics import Better
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
 
@@ -37,14 +39,14 @@ class Evaluation:
     covers: dict[int, int]
     """The honest agents whose snapshots went in, and each one's checksum."""
     average: Values
-    """The metrics of the average model. None stands for what is not finite."""
+    """The metrics of the average model, and others that `own` does not give. None stands for what is not finite."""
     own: dict[int, Values]
     model_sha256: str
     theory: Measurements | None = None
 
 
 def meanings(plan: Plan) -> dict[str, str]:
-    """The columns of a run's average model, in order, and what each means."""
+    """The columns of a run's metrics, in order, and what each means. Without a prefix, it is the average model's."""
     names = {name: name.replace("_", " ") for name in ("loss", *plan.metrics)}
     columns = {}
     for name, words in names.items():
@@ -56,13 +58,13 @@ def meanings(plan: Plan) -> dict[str, str]:
         cause = "weighing the honest agents' sites alike" if plan.by_site else "classes held too little"
         columns["label_shift"] = f"the part of the gap that comes from {cause}"
     columns["consensus_error"] = "mean squared distance of the honest models from their average"
-    columns |= {
-        f"local_test_{name}": f"mean test {names[name]} of the honest agents' own models" for name in plan.metrics
-    }
     if plan.trigger:
         target = plan.data.class_names[plan.trigger.target]
         columns[SUCCESS] = f"share of the triggered test samples of other classes that are put in the class {target}"
-        columns[f"local_{SUCCESS}"] = "mean of that over the honest agents' own models"
+    for measure, better in directions(plan).items():
+        columns[f"local_{measure}"] = f"mean {measure.replace('_', ' ')} of the honest agents' own models"
+        if better:
+            columns[f"worst_{measure}"] = "the worst of those"
     for name, words in names.items() if plan.by_site else ():
         columns[f"site_test_{name}"] = f"mean {words} of the agents' own models, each on its own site's test rows"
         if name == "loss" or plan.metrics[name].better:
@@ -70,7 +72,27 @@ def meanings(plan: Plan) -> dict[str, str]:
     if plan.settings.validation:
         columns |= {f"validation_{name}": f"{words} on the held-out training data" for name, words in names.items()}
         columns |= {f"validation_{SUCCESS}": "attack success on the held-out training data"} if plan.trigger else {}
+        for measure in [name for name in columns if name.startswith("validation_")]:
+            columns[f"local_{measure}"] = f"mean {measure.replace('_', ' ')} of the honest agents' own models"
     return columns
+
+
+def directions(plan: Plan) -> dict[str, Better | None]:
+    """The `own_measures` of a run."""
+    return own_measures({name: metric.better for name, metric in plan.metrics.items()}, bool(plan.trigger))
+
+
+def own_measures(metrics: Mapping[str, Better | None], has_trigger: bool) -> dict[str, Better | None]:
+    """The columns that have a mean over the agents, and which way each is better if it also has a worst agent.
+
+    Only the test set is the same for all agents, so only there can one be called the worst.
+    """
+    measures: dict[str, Better | None] = {f"test_{name}": better for name, better in metrics.items()}
+    measures["test_loss"] = "lower"
+    if has_trigger:
+        measures[SUCCESS] = "lower"
+    trained = [f"train_{name}" for name in (*metrics, "loss")]
+    return measures | dict.fromkeys([*trained, "gap", "generalization_error"])
 
 
 def tested_columns(plan: Plan) -> list[str]:

@@ -19,6 +19,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
 from byzmesh.data.dataset import Floats
 from byzmesh.runlog.records import Plan
 from byzmesh.runlog.records.metrics import SHARES
+from byzmesh.runlog.results.headline import AVERAGE, OWN, WORST, sides, words
 from byzmesh.runlog.results.stats import Row, grouped
 
 BLUE, RED, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#9AA0A6"
@@ -72,9 +73,24 @@ def class_mix(plan: Plan) -> str:
 
 def curves(rows: Sequence[Row], names: Sequence[str], x: str = "round") -> str:
     """Up to three metrics over the rounds, the bytes or the time, on an axis that suits the first."""
+    lines = {SYMBOLS.get(name, words(name)): (name, look) for name, look in zip(names, LINES, strict=False)}
+    return _curves(rows, lines, x, "")
+
+
+def side_by_side(rows: Sequence[Row], measure: str, x: str) -> str:
+    """One measure of the own models, of the worst agent and of the average model. Each has one look in all charts."""
+    looks = dict(zip((OWN, WORST, AVERAGE), LINES, strict=True))
+    lines = {whose: (name, looks[whose]) for whose, name in sides(measure, rows[0]).items()}
+    return _curves(rows, lines, x, words(measure))
+
+
+def _curves(rows: Sequence[Row], lines: dict[str, tuple[str, tuple[str, str]]], x: str, title: str) -> str:
+    """`lines` has a column and a look for each label."""
+    names = [name for name, _ in lines.values()]
     figure, axes = _axes(x, names[0], [row[name] for row in rows[1:] for name in names])
-    for name, (colour, style) in zip(names, LINES, strict=False):
-        _line(axes, rows, name, x, color=colour, linestyle=style, label=SYMBOLS.get(name, name.replace("_", " ")))
+    for label, (name, (colour, style)) in lines.items():
+        _line(axes, rows, name, x, color=colour, linestyle=style, label=label)
+    axes.set_ylabel(title)
     fit_after_start(axes)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=9, columnspacing=1)
     return as_url(figure)
@@ -103,7 +119,7 @@ def logged_curve(rows: Sequence[Row], name: str, x: str = "round") -> str:
 
 def _axes(x: str, name: str = "", values: Sequence[float | None] = ()) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(5.2, 3.1))
-    axes = figure.add_axes((0.13, 0.16, 0.83, 0.72))
+    axes = figure.add_axes((0.16, 0.16, 0.8, 0.72))
     x_axis(axes, x, 5)
     metric_axis(axes, name, values)
     return figure, axes

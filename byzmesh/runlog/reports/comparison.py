@@ -11,9 +11,11 @@ from matplotlib.figure import Figure
 from byzmesh.core.settings import Settings
 from byzmesh.core.timing import ENDLESS
 from byzmesh.runlog.records import meanings, show
+from byzmesh.runlog.records.metrics import SUCCESS
 from byzmesh.runlog.reports import study_charts, timeline
 from byzmesh.runlog.reports.charts import as_url, column, fit_after_start, metric_axis, styled, x_axis
 from byzmesh.runlog.reports.study_page import Part, page
+from byzmesh.runlog.results import headline
 from byzmesh.runlog.results.describe import listing
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.results.stats import Row, plain
@@ -28,9 +30,13 @@ class Comparison:
         root = os.path.commonpath(list(runs))
         self.runs = {os.path.relpath(path, root): outputs for path, outputs in runs.items()}
         plans = [outputs.plan for outputs in runs.values()]
-        names = dict.fromkeys(name for plan in plans for name in meanings(plan))
-        self._curved = [name for name in names if not name.startswith(("label_shift", "validation_"))]
-        self.leading = study_charts.leading(run.summary for run in self.runs.values())
+        self._columns = list(dict.fromkeys(name for plan in plans for name in meanings(plan)))
+        self._titles = headline.titles(self._columns)
+        self._leading = study_charts.leading(self._columns)
+        measures = [*headline.tested(self._columns), "test_loss", SUCCESS]
+        tested = [name for measure in measures for name in headline.sides(measure, self._columns).values()]
+        others = [name for name in self._columns if not name.startswith(("label_shift", "validation_", "local_"))]
+        self._curved = list(dict.fromkeys([*headline.headline(self._columns), *tested, *others]))
         self._settings = {name: _settings(run.plan.settings) for name, run in self.runs.items()}
         self._rows = {name: timeline.metrics_of(run) for name, run in self.runs.items()}
         self._clocks = {name: run.summary["clock"] for name, run in self.runs.items() if run.summary["clock"]}
@@ -48,11 +54,19 @@ class Comparison:
             self.notes.append("These runs do not have the same loss.")
         self.notes += self._time_notes()
 
-    def table(self, names: Sequence[str]) -> list[Row]:
-        """A row per run, with its time and these metrics at its last evaluated round."""
+    def headlines(self) -> dict[str, list[Row]]:
+        """By title, a table for each leading measure and for the loss, with a column for each kind of model."""
+        tables = {}
+        for measure in dict.fromkeys([*headline.leading(self._columns), "test_loss"]):
+            title = f"The {headline.words(measure)} at the last evaluated round"
+            tables[title] = self._table(headline.sides(measure, self._columns))
+        return tables
+
+    def _table(self, names: Mapping[str, str]) -> list[Row]:
+        """A row per run, with its time and these metrics, each under its heading, at its last evaluated round."""
         return [
             {"run": self._label(name), "round": run.summary["round"], **self._time(name)}
-            | {key: show(key, run.summary.get(key)) for key in names}
+            | {heading: show(key, run.summary.get(key)) for heading, key in names.items()}
             for name, run in self.runs.items()
         ]
 
@@ -63,14 +77,18 @@ class Comparison:
             {"setting": key} | {name: _text(each[key]) for name, each in self._settings.items()}
             for key in self.differing
         ]
-        last = self.table([*self._curved, "bytes_sent"])
+        last = self._table({self._title(key): key for key in [*self._curved, "bytes_sent"]})
         parts = [
+            *(Part(title, "", rows=rows) for title, rows in self.headlines().items()),
             *self._charts(),
             Part("Against bytes", "The bytes that all honest agents had sent to their neighbours.", self._by_bytes()),
             Part("Last evaluated round", "One seed each: for intervals, use a sweep.", rows=last),
             Part("What differs", "All other settings are equal." if settings else "No setting does.", rows=settings),
         ]
         return page(f"{len(self.runs)} runs compared", [], parts, self.notes)
+
+    def _title(self, key: str) -> str:
+        return self._titles.get(key, headline.words(key))
 
     def _label(self, name: str) -> str:
         told = ", ".join(f"{key} {_text(self._settings[name][key])}" for key in self._given)
@@ -95,8 +113,8 @@ class Comparison:
 
     def _charts(self) -> list[Part]:
         """Every metric against the axis that suits the runs, and the leading ones against the other."""
-        few = self.leading
-        caption = "The average honest model. A local metric is the mean over the agents' own models."
+        few = self._leading
+        caption = "The mean over the honest agents' own models, the worst of them, and their average model."
         clocks = map(timeline.time_key, dict.fromkeys(self._clocks.values()))
         if self._by_time:
             slowest = "Under --duration, the round is that of the slowest honest agent."
@@ -107,11 +125,11 @@ class Comparison:
         return [Part("Curves", caption, self._curves(self._curved, "round")), *parts]
 
     def _by_bytes(self) -> str:
-        series = {self._label(name): [row | {"rule": ""} for row in rows] for name, rows in self._rows.items()}
+        series = {self._label(name): rows for name, rows in self._rows.items()}
         return as_url(study_charts.against_bytes({"": series}, list(series)))
 
     def _curves(self, names: Sequence[str], x: str) -> str:
-        width = min(4, len(names))
+        width = len(names) if len(names) <= 4 else 3  # a measure has three panels
         height = -(-len(names) // width)
         runs = {name: rows for name, rows in self._rows.items() if x in rows[-1]}
         figure = Figure(figsize=(2.75 * max(3, width), 2.8 * height + 0.1 * len(runs)), layout="constrained")
@@ -120,7 +138,7 @@ class Comparison:
             for (name, rows), style in zip(runs.items(), study_charts.styles(runs, list(self.runs)), strict=True):
                 style["marker"] *= len(rows) < 4
                 axes.plot(column(rows, x), column(rows, key), label=study_charts.in_legend(self._label(name)), **style)
-            axes.set_title(key.replace("_", " "), size=10)
+            axes.set_title(study_charts.panel_title(self._title(key)), size=10)
             x_axis(axes, x, 4)
             metric_axis(axes, key, [row.get(key) for rows in runs.values() for row in rows[1:]])
             fit_after_start(axes)

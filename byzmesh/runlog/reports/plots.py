@@ -5,7 +5,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib
@@ -18,7 +18,7 @@ from byzmesh.runlog.records.metrics import SHARES
 from byzmesh.runlog.reports.charts import ERRORS, LARGEST, STYLE, bytes_axis, fit_after_start, metric_axis, x_axis
 from byzmesh.runlog.reports.study_charts import in_legend, styles
 from byzmesh.runlog.results.layout import Layout, Point, as_stored
-from byzmesh.runlog.results.stats import Estimate, Row, estimate, grouped, metric_of, over_seeds
+from byzmesh.runlog.results.stats import Estimate, Row, estimate, grouped, over_seeds
 
 WIDTHS = {"1col": (3.3, 2), "2col": (6.9, 4)}
 """In inches, and in panels."""
@@ -39,12 +39,19 @@ class Plot:
     """`round`, `bytes_sent`, a clock's key, or a setting."""
     lines: list[str]
     panels: list[str]
+    beside: tuple[str, ...] = ()
+    """More metrics. They get panels of their own if one row has room for all of the first metric's."""
 
 
 def pdf(rows: Sequence[Row], plot: Plot, layout: Layout, width: str) -> tuple[bytes, list[str]]:
     """The file, and what to say of it. Against a setting there is a row per cell, and otherwise per evaluation."""
     inches, across = WIDTHS[width]
-    panels, per_page, content = list(grouped(rows, plot.panels).items()), across * MOST_ROWS, io.BytesIO()
+    groups = list(grouped(rows, plot.panels).items())
+    metrics = [plot.metric, *plot.beside] if len(groups) <= across else [plot.metric]
+    panels = [(metric, point, some) for metric in metrics for point, some in groups]
+    if len(metrics) > 1:
+        across = len(metrics) if len(groups) == 1 and len(metrics) <= across else len(groups)
+    per_page, content = across * MOST_ROWS, io.BytesIO()
     points = list(grouped(rows, plot.lines))
     looks = dict(zip(points, styles(list(map(repr, points))), strict=True))
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:
@@ -61,7 +68,7 @@ def pdf(rows: Sequence[Row], plot: Plot, layout: Layout, width: str) -> tuple[by
 
 
 def _page(
-    panels: Sequence[tuple[Point, list[Row]]],
+    panels: Sequence[tuple[str, Point, list[Row]]],
     plot: Plot,
     layout: Layout,
     looks: dict[Point, dict[str, Any]],
@@ -74,11 +81,16 @@ def _page(
     longest = max(len(line) for text in texts for line in text.split("\n"))
     columns = max(1, min(len(texts), int(inches / (longest * _LETTER + 0.6))))
     legend = 0.17 * math.ceil(sum(text.count("\n") + 1 for text in texts) / columns) * any(texts)
-    figure = Figure(figsize=(inches, down * min(2.3, 0.55 + 0.65 * inches / across) + legend), layout="constrained")
+    figure = Figure(
+        figsize=(inches, down * min(2.3 if down < 3 else 1.7, 0.55 + 0.65 * inches / across) + legend),
+        layout="constrained",
+    )
     grid = list(figure.subplots(down, across, squeeze=False).flat)
-    everything = [row for _, rows in panels for row in rows]
-    for place, (axes, (point, rows)) in enumerate(zip(grid, panels, strict=False)):
-        axes.set_title(textwrap.fill(layout.label(plot.panels, point), int((inches - 0.5) / across / _LETTER)))
+    everything = [row for _, _, rows in panels for row in rows]
+    for place, (axes, (metric, point, rows)) in enumerate(zip(grid, panels, strict=False)):
+        plot = replace(plot, metric=metric)
+        if metric == panels[0][0]:
+            axes.set_title(textwrap.fill(layout.label(plot.panels, point), int((inches - 0.5) / across / _LETTER)))
         lines = [(some, looks[line]) for line, some in grouped(rows, plot.lines).items()]
         if plot.x in layout.axes:
             _against_a_setting(axes, lines, plot, layout, [value for (value,) in grouped(everything, [plot.x])])
@@ -87,8 +99,8 @@ def _page(
         _scale(axes, plot.metric, rows, plot.x in layout.axes)
         if place + across < len(panels):
             axes.set_xlabel("")
-        if place % across == 0:
-            axes.set_ylabel(textwrap.fill(layout.heading(plot.metric), 22 if across > 1 else 30))
+        if place % across == 0 or metric != panels[place - 1][0]:
+            axes.set_ylabel(textwrap.fill(layout.heading(plot.metric), 22 if len(panels) > 1 else 30))
     for axes in grid[len(panels) :]:
         axes.remove()
     if any(texts):
@@ -144,7 +156,7 @@ def _against_a_setting(
 
 def _scale(axes: Axes, metric: str, rows: Sequence[Row], is_final: bool) -> None:
     """Wide intervals reach beyond the possible values, and the axis does not follow them there."""
-    metric_axis(axes, metric, values := [metric_of(row, metric) for row in rows if row["round"]])
+    metric_axis(axes, metric, values := [row.get(metric) for row in rows if row["round"]])
     if not is_final:
         fit_after_start(axes)
     low, high = axes.get_ylim()

@@ -8,7 +8,7 @@ from byzmesh.runlog.records import Plan, meanings, own_columns, show
 from byzmesh.runlog.records.metrics import SUCCESS
 from byzmesh.runlog.reports import charts, graph_charts, timeline
 from byzmesh.runlog.reports.presence_chart import presence
-from byzmesh.runlog.results import describe
+from byzmesh.runlog.results import describe, headline
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.results.stats import Row
 from byzmesh.runlog.theory.theorems import QUANTITIES, TERMS
@@ -30,6 +30,8 @@ def render(outputs: Outputs) -> str:
     return TEMPLATES.get_template("report.html").render(
         plan=plan,
         summary=outputs.summary,
+        figures=headline.table(outputs.summary),
+        headline=headline.sentences(outputs.summary),
         metrics=meanings(plan),
         own_metrics=own_columns(plan),
         graph=charts.as_url(graph_charts.graph(len(plan.agents), plan.edges, plan.byzantine, directed=plan.directed)),
@@ -70,11 +72,10 @@ def _churn(outputs: Outputs) -> Iterator[tuple[str, str]]:
 
 def _backdoor(outputs: Outputs) -> dict[str, str]:
     plan, own, x = outputs.plan, timeline.own_metrics_of(outputs), _x(outputs.plan)
-    names = [SUCCESS, f"local_{SUCCESS}", "test_accuracy"]
     last = {n: outputs.summary["agents"][n][SUCCESS] for n in outputs.summary["covers"]}
     return {
-        "The backdoor's success on the average model and on the agents' own (local), beside the accuracy on clean "
-        "samples.": charts.curves(timeline.metrics_of(outputs), names, x),
+        "The backdoor's success on the agents' own models, on the one where it is highest, and on the average "
+        "model.": charts.side_by_side(timeline.metrics_of(outputs), SUCCESS, x),
         "Its success on each honest agent's own model.": charts.own_curves(own, SUCCESS, x),
         "How far it has spread by the last evaluation: the darker an agent's halo, the more often the trigger works "
         "on its model.": graph_charts.spread_graph(plan, last),
@@ -95,50 +96,35 @@ def _trust(plan: Plan, rows: list[Row]) -> dict[str, str]:
 def _curves(outputs: Outputs) -> Iterator[tuple[str, str]]:
     """Each chart, after its caption."""
     plan, rows, x = outputs.plan, timeline.metrics_of(outputs), _x(outputs.plan)
-    for name, caption in _own_captions(plan).items():
-        yield caption, charts.own_curves(timeline.own_metrics_of(outputs), name, x)
+    own, measures = timeline.own_metrics_of(outputs), [*headline.tested(outputs.summary), "test_loss"]
+    first = measures[0]
+    for measure in measures:
+        caption = f"The {headline.words(measure)} of the honest agents' own models, and of their average."
+        yield caption, charts.side_by_side(rows, measure, x)
+        if measure == first:
+            yield "Each honest agent's own model on the whole test set.", charts.own_curves(own, first, x)
+    if plan.by_site:
+        caption = "Each honest agent's own model on the test rows of its own site."
+        yield caption, charts.own_curves(own, f"site_{first}", x)
+    caption = "The loss on the honest agents' shards. Each own model is judged on its agent's shard alone."
+    yield caption, charts.side_by_side(rows, "train_loss", x)
     for names, caption in (_captions(plan) | (THEORY_CURVES if outputs.summary["diagnostics"] else {})).items():
         yield caption, charts.curves(rows, names, x)
-    first = next(iter(plan.metrics), "loss")
-    names = (f"test_{first}", *[f"local_test_{first}"] * (first != "loss"))
-    against = f"The {first.replace('_', ' ')} against"
+    against = f"The {headline.words(first)} against"
     if (clock := outputs.summary["clock"]) and not plan.timetable:
         caption = f"{against} the {clock} time in which the slowest honest agent reached each evaluated round."
-        yield caption, charts.curves(rows, names, timeline.time_key(clock))
+        yield caption, charts.side_by_side(rows, first, timeline.time_key(clock))
     if rows[-1]["bytes_sent"]:
         caption = f"{against} the bytes that all honest agents had sent to their neighbours."
-        yield caption, charts.curves(rows, names, "bytes_sent")
+        yield caption, charts.side_by_side(rows, first, "bytes_sent")
     for name in outputs.logged.columns:
         yield f"{name}: its mean over the rounds and agents that logged it.", charts.logged_curve(rows, name, x)
 
 
 def _captions(plan: Plan) -> dict[tuple[str, ...], str]:
-    captions: dict[tuple[str, ...], str] = {
-        (
-            "train_loss",
-            "test_loss",
-        ): "Loss of the average honest model, on the honest agents' shards and on the test set."
-    }
-    for name in plan.metrics:
-        caption = f"The {name.replace('_', ' ')} of the average model. "
-        caption += "If that of the agents' own (local) is far worse, they do not agree."
-        captions[f"train_{name}", f"test_{name}", f"local_test_{name}"] = caption
     gaps = tuple(name for name in ("gap", "generalization_error", "label_shift") if name in meanings(plan))
-    captions[gaps] = " ".join(
-        f"The {name.replace('_', ' ')} is the {meanings(plan)[name].removeprefix('the ')}." for name in gaps
-    )
-    return captions | {
-        ("consensus_error",): "How far the honest models are from their average: the mean squared distance."
+    defined = [f"The {headline.words(name)} is the {meanings(plan)[name].removeprefix('the ')}." for name in gaps]
+    return {
+        gaps: " ".join(["At the average model.", *defined]),
+        ("consensus_error",): "How far the honest models are from their average: the mean squared distance.",
     }
-
-
-def _own_captions(plan: Plan) -> dict[str, str]:
-    first, captions = next(iter(plan.metrics), "loss"), {}
-    if not plan.cooperates:
-        captions[f"test_{first}"] = "Each honest agent's own model on the whole test set."
-        captions["generalization_error"] = (
-            "Each agent's own test loss, under the honest agents' mix, minus its train loss."
-        )
-    if plan.by_site:
-        captions[f"site_test_{first}"] = "Each honest agent's own model on the test rows of its own site."
-    return captions

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -13,17 +13,9 @@ from matplotlib.figure import Figure
 from byzmesh.data.dataset import Floats
 from byzmesh.runlog.reports.charts import bytes_axis, fit_after_start, metric_axis, x_axis
 from byzmesh.runlog.reports.timeline import by_point
+from byzmesh.runlog.results.headline import columns_of, headline, titles, words
 from byzmesh.runlog.results.layout import Layout
-from byzmesh.runlog.results.stats import (
-    Estimate,
-    Row,
-    estimate,
-    grouped,
-    metric_columns,
-    over_seeds,
-    plain,
-    success_columns,
-)
+from byzmesh.runlog.results.stats import Estimate, Row, estimate, grouped, over_seeds, plain
 
 ALWAYS_SHOWN = ("gap", "generalization_error", "test_loss")
 """A gap never stands without its loss and accuracy: an attack can shrink it by stopping the learning."""
@@ -34,16 +26,30 @@ REFERENCE_LINES = (("0.1", "--"), ("0.45", ":"))
 Series = Mapping[str, Sequence[Row]]
 
 
-def panels(titles: Sequence[str], extra_height: float = 0.0, names: Sequence[str] = SHOWN) -> tuple[Figure, Any]:
-    """A figure with a row of panels, one per metric in `names`, for each title."""
-    figure = Figure(figsize=(2.75 * len(names), 2.5 * len(titles) + 0.45 + extra_height), layout="constrained")
-    grid = figure.subplots(len(titles), len(names), squeeze=False)
-    for title, row in zip(titles, grid, strict=True):
-        row[0].set_ylabel(textwrap.fill(title, 26), weight="bold")  # its own wrapping parses dollar signs
+def panels(
+    headings: Sequence[str],
+    extra_height: float = 0.0,
+    names: Sequence[str] = SHOWN,
+    columns: Collection[str] = (),
+) -> tuple[Figure, Any]:
+    """A figure with a row of panels, one per metric in `names`, for each heading.
+
+    If the runs' `columns` are given, a panel's title says whose model it shows.
+    """
+    called = titles(columns)
+    figure = Figure(figsize=(2.75 * len(names), 2.5 * len(headings) + 0.45 + extra_height), layout="constrained")
+    grid = figure.subplots(len(headings), len(names), squeeze=False)
+    for heading, row in zip(headings, grid, strict=True):
+        row[0].set_ylabel(textwrap.fill(heading, 26), weight="bold")  # its own wrapping parses dollar signs
         for name, axes in zip(names, row, strict=True):
-            axes.set_title(name.replace("_", " "), size=10)
+            axes.set_title(panel_title(called.get(name, words(name))), size=10)
             metric_axis(axes, name)
     return figure, grid
+
+
+def panel_title(text: str) -> str:
+    """On as many lines as a panel needs."""
+    return textwrap.fill(text, 30)
 
 
 def finish(figure: Figure) -> None:
@@ -78,16 +84,16 @@ def draw_curves(
             fit_after_start(axes)
 
 
-def leading(rows: Iterable[Row]) -> list[str]:
-    """The test loss, and the first metric of the average model and of the agents' own. And a backdoor's success."""
-    first = metric_columns(rows := list(rows))[:1]
-    return ["test_loss", *first, *(f"local_{name}" for name in first), *success_columns(rows)]
+def leading(columns: Collection[str]) -> list[str]:
+    """The headline, and the own models' test loss."""
+    return list(dict.fromkeys([*headline(columns), "local_test_loss"]))
 
 
 def against_bytes(facets: Mapping[str, Series], order: Sequence[str]) -> Figure:
-    """A row of panels for each title: the test loss and the first metric, as means over seeds."""
-    names = leading(row for series in facets.values() for rows in series.values() for row in rows)
-    figure, grid = panels(list(facets), names=names)
+    """A row of panels for each title: the leading metrics, as means over seeds."""
+    columns = columns_of(row for series in facets.values() for rows in series.values() for row in rows)
+    names = leading(columns)
+    figure, grid = panels(list(facets), names=names, columns=columns)
     for row, series in zip(grid, facets.values(), strict=True):
         for axes, name in zip(row, names, strict=True):
             _draw_against_bytes(axes, series, order, name)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from byzmesh.runlog.records.metrics import SUCCESS
 from byzmesh.runlog.reports import study_charts
 from byzmesh.runlog.reports.charts import as_url, styled
 from byzmesh.runlog.reports.study_page import Part
 from byzmesh.runlog.reports.timeline import POINT, time_key
+from byzmesh.runlog.results.headline import columns_of, sides, tested
 from byzmesh.runlog.results.layout import Layout
-from byzmesh.runlog.results.stats import Row, grouped, metric_columns, over_seeds, success_columns
+from byzmesh.runlog.results.stats import Row, grouped, over_seeds
 
 MOST_CHARTS = 24
 COSTLY = {"compress", "algorithm", "topology", "peers"}
@@ -15,11 +17,10 @@ COSTLY = {"compress", "algorithm", "topology", "peers"}
 CLOCKS = ("simulated", "measured")
 
 
-def _final_table(results: Sequence[Row], columns: Sequence[str], layout: Layout) -> list[Row]:
-    names = _shown(results)
+def _final_table(results: Sequence[Row], columns: Sequence[str], layout: Layout, names: Sequence[str]) -> list[Row]:
     return [
         dict(zip(columns, map(layout.value, columns, point), strict=True))
-        | {"seeds": len(rows), **{name: over_seeds(rows, name).text(name) for name in names}}
+        | {"seeds": len(rows), **{layout.name(name): over_seeds(rows, name).text(name) for name in names}}
         for point, rows in grouped(results, columns).items()
     ]
 
@@ -38,19 +39,25 @@ def parts(
     The `curves` have been through `timeline.placed`. `by_time` says that some cell has a duration.
     """
     caption = (
-        f"The average honest model at the {'end' if by_time else 'last round'}: the mean over seeds, and its 95% "
-        "interval. Under the rule none, the mean of the agents' own models. n/a marks a setting in which a seed "
-        "diverged."
+        f"At the {'end' if by_time else 'last round'}: the mean over seeds, and its 95% interval. n/a marks a setting "
+        "in which a seed diverged."
     )
-    caption += " Attack success is also n/a where the attack has no trigger." * bool(success_columns(results))
-    table = Part("Final metrics", caption, rows=_final_table(results, columns, layout))
+    known = columns_of(results)
+    if f"local_{SUCCESS}" in known:
+        caption += " Attack success is also n/a where the attack has no trigger."
+    others = ["local_gap", "local_generalization_error", *_others(known)]
+    tables = [
+        Part("Final metrics", caption, rows=_final_table(results, columns, layout, study_charts.leading(known))),
+        Part("", "", rows=_final_table(results, columns, layout, others)),
+    ]
     has_curves = len({row[POINT] for row in curves}) > 2
-    return [*_heat_maps(results, layout), table, *times, *(_curves(curves, layout, by_time) if has_curves else ())]
+    return [*_heat_maps(results, layout), *tables, *times, *(_curves(curves, layout, by_time) if has_curves else ())]
 
 
-def _shown(rows: Sequence[Row]) -> list[str]:
-    worst = ["worst_site_test_loss"] * any("worst_site_test_loss" in row for row in rows)
-    return [*study_charts.ALWAYS_SHOWN, *metric_columns(rows), *worst, *success_columns(rows)]
+def _others(columns: Sequence[str]) -> list[str]:
+    """What follows the leading metrics."""
+    names = [*study_charts.ALWAYS_SHOWN, *(f"local_{measure}" for measure in tested(columns)), "worst_site_test_loss"]
+    return [name for name in names if name in columns and name not in study_charts.leading(columns)]
 
 
 def _heat_maps(results: Sequence[Row], layout: Layout) -> Iterator[Part]:
@@ -58,17 +65,22 @@ def _heat_maps(results: Sequence[Row], layout: Layout) -> Iterator[Part]:
         others = [key for key in axes if key not in ("rule", "attack", "byz")]
         others += ["byz"] * (len({row["byz"] for row in results} - {0}) > 1)
         for point, rows in list(grouped(results, others).items())[:MOST_CHARTS]:
-            name = "accuracy" if "test_accuracy" in metric_columns(rows) else "loss"
-            caption = f"Test {name} of each rule under each attack. A rule is only as good as its worst case."
+            columns = columns_of(rows)
+            measure = "test_accuracy" if "test_accuracy" in tested(columns) else "test_loss"
             heading = ": ".join(filter(None, ["Rules against attacks", layout.label(others, point)]))
-            yield Part(heading, caption, as_url(study_charts.heat_map(rows, f"test_{name}", layout)))
-            caption = "The same for the agents' own models. The average can look fine while every agent is isolated."
-            yield Part("", caption, as_url(study_charts.heat_map(rows, f"local_test_{name}", layout)))
+            for name in sides(measure, columns).values():
+                caption = f"The {layout.name(name)}, for each rule under each attack."
+                if heading:
+                    caption += " A rule is only as good as its worst case."
+                yield Part(heading, caption, as_url(study_charts.heat_map(rows, name, layout)))
+                heading = ""
 
 
 def _curves(curves: Sequence[Row], layout: Layout, by_time: bool) -> Iterator[Part]:
     """The methods are the lines, and each condition gets a row."""
     axes, split, label = layout.axes, len(layout.conditions), layout.label
+    columns = columns_of(curves)
+    leading = study_charts.leading(columns)
     order = [label(axes[split:], point) for point in grouped(curves, axes[split:])]
 
     def facets(rows: Sequence[Row]) -> dict[str, study_charts.Series]:
@@ -80,22 +92,26 @@ def _curves(curves: Sequence[Row], layout: Layout, by_time: bool) -> Iterator[Pa
         }
 
     def chart(rows: Sequence[Row], names: Sequence[str], x: str) -> str:
-        figure, grid = study_charts.panels(list(by_title := facets(rows)), names=names)
+        figure, grid = study_charts.panels(list(by_title := facets(rows)), names=names, columns=columns)
         for row, series in zip(grid, by_title.values(), strict=True):
             study_charts.draw_curves(row, series, order, names, x)
         study_charts.finish(figure)
         return as_url(figure)
 
-    caption = "Means over seeds, with 95% intervals as bands. The gap is test loss minus train loss; the "
-    caption += "generalization error is the same, with the test samples weighted as the honest agents hold them."
+    caption = "Means over seeds, with 95% intervals as bands."
     count = len(grouped(curves, axes[:split]))
     caption += f" The first {MOST_CHARTS} of {count} rows: curves.csv has all." * (count > MOST_CHARTS)
+    gaps = "The gap is test loss minus train loss; the generalization error is the same, with the test samples "
+    gaps += "weighted as the honest agents hold them."
     if not by_time:
-        yield Part("Curves", caption, chart(curves, _shown(curves), "round"))
+        yield Part("Curves", caption, chart(curves, leading, "round"))
+        yield Part("", gaps, chart(curves, _others(columns), "round"))
         caption = "Means over seeds of both the metric and the time at which each evaluated round was reached."
     for x in map(time_key, CLOCKS):
         if rows := [row for row in curves if x in row]:
-            yield Part(f"Against {x}", caption, chart(rows, _shown(rows) if by_time else study_charts.leading(rows), x))
+            yield Part(f"Against {x}", caption, chart(rows, leading, x))
+            if by_time:
+                yield Part("", gaps, chart(rows, _others(columns), x))
     if COSTLY & {axis.partition(".")[0] for axis in axes}:
         caption = "Means over seeds, against the bytes that all honest agents had sent to their neighbours."
         yield Part("Against bytes", caption, as_url(study_charts.against_bytes(facets(curves), order)))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from statistics import median
 
 from byzmesh.core.mixing import Mixing
 from byzmesh.core.provenance import Provenance
@@ -12,7 +11,6 @@ from byzmesh.runlog.records import Plan
 from byzmesh.runlog.records.metrics import Facts
 
 FAULTS = ("missed", "lost", "rejected")
-FAR_BEHIND = 0.2
 
 
 def listing(ids: Iterable[object], most: int = 12) -> str:
@@ -98,18 +96,6 @@ def reach(summary: Facts) -> str:
     """Empty in lock-step, and without attackers."""
     share = summary["attackers_used"]
     return "" if share is None else f"The attackers' messages were used in {share:.1%} of their victims' rounds."
-
-
-def left_behind(summary: Facts) -> str:
-    """Empty unless some agent's own model is far less accurate than most, which a mean would hide."""
-    own = {n: value for n in summary["covers"] if (value := summary["agents"][n].get("test_accuracy")) is not None}
-    typical = median(own.values()) if own else 0
-    if not (behind := [n for n in own if own[n] < typical - FAR_BEHIND]):
-        return ""
-    return (
-        f"The own model of agent{'s' * (len(behind) > 1)} {listing(behind)} is far behind: its test accuracy is as low "
-        f"as {min(own.values()):.1%}, and the median agent's is {typical:.1%}."
-    )
 
 
 def pace_rows(summary: Facts) -> list[Facts]:

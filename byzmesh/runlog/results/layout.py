@@ -29,6 +29,8 @@ class Layout:
     """The user's, by setting and value."""
     short: dict[str, dict[str, str]] = field(default_factory=dict)
     """Likewise, what a value is called without a label."""
+    titles: dict[str, str] = field(default_factory=dict)
+    """What metrics are called without a name of the user's. Version 0.2.0 stored none."""
 
     @property
     def axes(self) -> list[str]:
@@ -37,7 +39,7 @@ class Layout:
 
     def name(self, column: str) -> str:
         """Of a setting or a metric."""
-        return self.names.get(column) or SYMBOLS.get(column) or column.replace("_", " ")
+        return self.names.get(column) or self.titles.get(column) or SYMBOLS.get(column) or column.replace("_", " ")
 
     def heading(self, metric: str) -> str:
         """A metric's name, with its unit unless the user's name has that."""

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 from byzmesh.core.compat import RESERVED_SETTINGS
 from byzmesh.runlog.records import Journals
-from byzmesh.runlog.records.metrics import PER_ROUND_THEORY, Values, finite, meanings, own_columns
+from byzmesh.runlog.records.metrics import PER_ROUND_THEORY, SUCCESS, Values, finite, meanings, own_columns
 
 _TAKEN = {*PER_ROUND_THEORY, *RESERVED_SETTINGS, "validation_loss", "validation_accuracy"}
-_TAKEN |= {"round", "agent", "honest_agents", "format", "status", "cell", "model_sha256", "quick"}
+_TAKEN |= {"round", "agent", "honest_agents", "format", "status", "cell", "model_sha256", "quick", f"worst_{SUCCESS}"}
 
 
 class Logged:
@@ -16,6 +16,7 @@ class Logged:
 
     def __init__(self, journals: Journals) -> None:
         columns = {*_TAKEN, *meanings(journals.plan), *own_columns(journals.plan), *["site"] * journals.plan.by_site}
+        columns |= {f"worst_test_{name}" for name in journals.plan.metrics}  # even where a metric has no direction
         honest = {name for status in journals.honest.values() for means in status.logged.values() for name in means}
         self._values: dict[tuple[int, str], dict[int, float]] = defaultdict(dict)
         for n, status in journals.statuses.items():

@@ -48,7 +48,7 @@ def finals(results: Sequence[Row], curves: Sequence[Row], metrics: Sequence[str]
     by_cell, rows = grouped(curves, ["cell"]), []
     for row in results:
         recent = by_cell.get((row["cell"],), [])[1:][-last:]
-        names = [name for metric in metrics for name in (metric, f"local_{metric}") if name in row]
+        names = [name for name in metrics if name in row]
         rows.append(row | finite({name: estimate(each.get(name) for each in recent).mean for name in names}))
     return rows
 

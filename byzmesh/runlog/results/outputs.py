@@ -11,6 +11,7 @@ from byzmesh.core.files import write_text
 from byzmesh.runlog.records import Journals, Plan, RunFolder
 from byzmesh.runlog.records.metrics import OTHER_SECONDS, PER_ROUND_THEORY, Evaluation, Facts, cached, own_columns
 from byzmesh.runlog.results.logged import Logged
+from byzmesh.runlog.results.own_models import figures
 from byzmesh.runlog.results.summary import site_of, summarize
 from byzmesh.runlog.results.trust import trust_rows
 
@@ -48,7 +49,7 @@ def read_outputs(folder: RunFolder) -> Outputs:
 def metrics_rows(evaluations: Sequence[Evaluation], journals: Journals, logged: Logged) -> list[Facts]:
     """These evaluations as rows of metrics.csv."""
     return [
-        _row(each, journals.round(each.round))
+        _row(journals.plan, each, journals.round(each.round))
         | {"bytes_sent": journals.bytes_sent(each.round), _time(logged): journals.seconds(each.round)}
         | logged.average(each.round)
         for each in evaluations
@@ -78,6 +79,6 @@ def _own_round(journals: Journals, point: int, n: int) -> int:
     return mark.round if mark else point
 
 
-def _row(evaluation: Evaluation, k: int) -> Facts:
+def _row(plan: Plan, evaluation: Evaluation, k: int) -> Facts:
     theory = {name: evaluation.theory.overall[name] for name in PER_ROUND_THEORY} if evaluation.theory else {}
-    return {"round": k, **evaluation.average, **theory, "honest_agents": len(evaluation.covers)}
+    return {"round": k, **figures(plan, evaluation), **theory, "honest_agents": len(evaluation.covers)}

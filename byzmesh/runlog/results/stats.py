@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from byzmesh.runlog.records import show
-from byzmesh.runlog.records.metrics import SUCCESS
+from byzmesh.runlog.records.metrics import OTHER_SECONDS
 
 Row = dict[str, Any]
 TO_TARGET = ("seconds_to_target", "rounds_to_target", "bytes_to_target")
+TOTALS = ("bytes_sent", "seconds", OTHER_SECONDS, *TO_TARGET)
+"""What a run has cost. They are no figures of its models."""
 SYMBOLS = {"beta": "β", "samples": "Z"}
 SELF_NAMING = ("rule", "attack", "partition", "algorithm")
 """The settings whose values need no name before them."""
@@ -64,36 +66,19 @@ def difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
     return estimate(a - b for a, b in zip(first, second, strict=True))
 
 
-def metric_of(row: Row, name: str) -> float | None:
-    """Without cooperation nobody holds the average model, so the agents' own metrics stand in for it."""
-    value: float | None = row.get(f"local_{name}", row.get(name)) if row["rule"] == "none" else row.get(name)
-    return value
-
-
-def metric_columns(rows: Iterable[Row]) -> list[str]:
-    """The columns `test_f` of the metrics that these runs have. Only those come with a `local_test_f`."""
-    keys = dict.fromkeys(key for row in rows for key in row if key.startswith("local_test_"))
-    return [key.removeprefix("local_") for key in keys if key != "local_test_loss"]
-
-
-def success_columns(rows: Iterable[Row]) -> list[str]:
-    """A backdoor's success, on the average model and on the agents' own, if any of these runs measures it."""
-    return [SUCCESS, f"local_{SUCCESS}"] if any(f"local_{SUCCESS}" in row for row in rows) else []
-
-
-def headline(rows: Iterable[Row]) -> list[str]:
-    """What a table shows unless it is told: the first metric or else the loss, and a backdoor's success."""
-    return [*(metric_columns(rows := list(rows))[:1] or ["test_loss"]), *success_columns(rows)[:1]]
+def counted(row: Row, name: str) -> float | None:
+    """A value as it enters a mean. The models of a run that diverged have none, even where theirs is finite."""
+    return None if row.get("status") == "diverged" and name not in TOTALS else row.get(name)
 
 
 def over_seeds(rows: Iterable[Row], name: str) -> Estimate:
     """The mean of a metric and its interval, from a row per seed."""
-    return estimate(metric_of(row, name) for row in rows)
+    return estimate(counted(row, name) for row in rows)
 
 
 def paired(contrasts: Sequence[tuple[Sequence[Row], Sequence[Row]]], name: str) -> Estimate:
     """First minus second, seed by seed. Several contrasts are averaged within a seed, since they share its draws."""
-    sides = [[{row["seed"]: metric_of(row, name) for row in side} for side in contrast] for contrast in contrasts]
+    sides = [[{row["seed"]: counted(row, name) for row in side} for side in contrast] for contrast in contrasts]
     seeds = sorted(set.intersection(*(set(side) for pair in sides for side in pair))) if sides else []
     return estimate(estimate(_minus(a[seed], b[seed]) for a, b in sides).mean for seed in seeds)
 

@@ -7,8 +7,10 @@ from dataclasses import asdict
 
 from byzmesh.core.files import FORMAT
 from byzmesh.runlog.records import AgentPlan, AgentStatus, Counters, Journals, Plan
-from byzmesh.runlog.records.metrics import Evaluation, Facts, meanings, own_columns
+from byzmesh.runlog.records.metrics import Evaluation, Facts, directions, meanings, own_columns
 from byzmesh.runlog.results.describe import listing
+from byzmesh.runlog.results.health import Health
+from byzmesh.runlog.results.own_models import figures
 from byzmesh.runlog.results.pace import PACE, attackers_used, pace, timing_notes
 from byzmesh.runlog.results.trust import verdicts
 from byzmesh.runlog.theory.theorems import diagnose
@@ -20,10 +22,18 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
     agents = [_agent(plan, agent, journals.statuses.get(agent.id), last) for agent in plan.agents]
     for agent, name in zip(agents, plan.names, strict=False):
         agent["name"] = name
-    round_times = [status.ms_per_round for status in journals.honest.values() if status.ms_per_round]
+    round_times = [each.ms_per_round for each in journals.honest.values() if each.ms_per_round]
+    health = _health(plan, evaluations)
+    status = _status(plan, agents, last, journals, health)
+    notes = list(_notes(plan, agents, journals, evaluations))
+    # The first note of a run that was cut short is taken for the cause.
+    if health and status not in ("failed", "interrupted"):
+        notes += health.notes()
+        if status != "running":
+            notes += health.unlearned()
     return {
         "format": FORMAT,
-        "status": _status(plan, agents, last, journals),
+        "status": status,
         "dataset": plan.data.name,
         "task": plan.data.task.name,
         "transport": plan.settings.transport,
@@ -35,8 +45,9 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         "round": journals.round(last.round) if last else None,
         "seconds": (seconds := journals.seconds(last.round) if last else None),
         "clock": None if seconds is None else plan.clock,
-        **{name: last.average[name] if last else None for name in meanings(plan)},
+        **(health.last if health else dict.fromkeys(meanings(plan))),
         **({"worst_site": _worst_site(agents)} if plan.by_site else {}),
+        "left_behind": health.left_behind if health else [],
         "covers": list(last.covers) if last else [],
         "model_sha256": last.model_sha256 if last else None,
         "ms_per_round": statistics.median(round_times) if round_times else None,
@@ -45,7 +56,7 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         "lambda": plan.spectral_gap,
         "made_with": [each and asdict(each) for each in plan.made_with],
         "warnings": plan.warnings,
-        "notes": list(_notes(plan, agents, journals, evaluations)),
+        "notes": notes,
         "trust": verdicts(trust),
         "diagnostics": diagnose(plan, evaluations),
         "agents": agents,
@@ -99,7 +110,15 @@ def _worst_site(agents: list[Facts]) -> str | None:
     return max(tested, key=lambda agent: agent["site_test_loss"])["site"] if tested else None
 
 
-def _status(plan: Plan, agents: list[Facts], last: Evaluation | None, journals: Journals) -> str:
+def _health(plan: Plan, evaluations: list[Evaluation]) -> Health | None:
+    if not evaluations:
+        return None
+    first, last = evaluations[0], evaluations[-1]
+    start = figures(plan, first) if first.round == 0 else {}
+    return Health(start, figures(plan, last), last.own, directions(plan))
+
+
+def _status(plan: Plan, agents: list[Facts], last: Evaluation | None, journals: Journals, health: Health | None) -> str:
     honest = {agents[n]["status"] for n in plan.honest}
     if "running" in honest:
         return "running"
@@ -111,7 +130,7 @@ def _status(plan: Plan, agents: list[Facts], last: Evaluation | None, journals: 
         return "failed" if "failed" in honest or honest == {"killed"} else "interrupted"
     if last is None or last.round < plan.last_point:
         return "interrupted"
-    if last.average["train_loss"] is None or last.average["test_loss"] is None:
+    if health and health.diverged:
         return "diverged"
     whole = honest == {"finished"} and len(last.covers) == len(journals.expected(last.round))
     return "finished" if whole and not any(_timing_faults(plan, agents, journals)) else "degraded"
@@ -145,18 +164,6 @@ def _non_finite(journals: Journals) -> Iterator[str]:
         yield f"{cause}, from finite inputs that reached {size:.3g} at most. {effect}"
 
 
-def _unlearned(plan: Plan, evaluations: list[Evaluation]) -> Iterator[str]:
-    """Large targets leave an optimizer such as Adam where it started, and nothing else looks wrong."""
-    if not evaluations or evaluations[-1].round < plan.last_point:
-        return
-    r2 = evaluations[-1].average.get("train_r2")
-    if r2 is not None and r2 < 0 and plan.data.task.name == "regression":
-        yield (
-            f"The model fits its training data worse than the targets' mean would (train_r2 is {r2:.3g}). Unless an "
-            "attack or the agents' unlike data did that, raise --lr or --rounds, or scale the targets to about 1."
-        )
-
-
 def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
     ends: dict[tuple[str, str, str], list[int]] = {}
     for agent in sorted(agents, key=lambda agent: agent["status"] != "killed"):  # the likely cause first
@@ -171,7 +178,6 @@ def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: lis
     yield from _non_finite(journals)
     yield from _timing_faults(plan, agents, journals)
     yield from timing_notes(plan, agents)
-    yield from _unlearned(plan, evaluations)
     if partial := [e for e in evaluations if len(e.covers) < len(journals.expected(e.round))]:
         lacking = sorted({n for e in partial for n in journals.expected(e.round) if n not in e.covers})
         first, final = (journals.round(e.round) for e in (partial[0], partial[-1]))

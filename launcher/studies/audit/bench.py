@@ -107,8 +107,9 @@ class Bench:
 
     def success(self, job: Job, part: str = "") -> float:
         """A backdoor's mean success on the agents' own models. A run that diverged guesses."""
-        metrics = self.outcomes[job].metrics
-        return self.yardstick.counted(metrics[-1].get(f"local_{part}{SUCCESS}") if metrics else None, 0)
+        outcome = self.outcomes[job]
+        last = outcome.metrics[-1] if outcome.metrics and outcome.status != "diverged" else {}
+        return self.yardstick.counted(last.get(f"local_{part}{SUCCESS}"), 0)
 
     def baseline(self, rule: str, like: Defence) -> Defence:
         """That rule under the same algorithm, if it takes one."""

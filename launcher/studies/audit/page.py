@@ -46,7 +46,8 @@ def terminal_tables(bench: Bench, probes: Sequence[Probe], findings: Findings) -
     if probes:
         yield table_of("On drawn inputs", [{"question": each.question, "answer": each.answer} for each in probes])
     name = bench.yardstick.name
-    yield table_of("The worst attack", [_picked(row, "attack", name, "diverged") for row in _worst(bench, findings)])
+    worst = [_picked(row, "attack", name, "worst agent", "diverged") for row in _worst(bench, findings)]
+    yield table_of("The worst attack, on the agents' own models", worst)
     yield table_of("Its paired difference to", _differences(bench, findings))
     yield table_of(
         "The price, and backdoors",
@@ -70,7 +71,9 @@ def _parts(bench: Bench, probes: Sequence[Probe], findings: Findings) -> Iterato
     ):
         series[words] = [estimate(found.against[key]) for found in findings.values()]
     chart = as_url(worst_case_chart([each.name for each in findings], series, name))
-    caption = "The lowest agent is the one that is worst off in each seed."
+    caption = (
+        "The figures are those of the agents' own models. The worst agent is the one that is worst off in each seed."
+    )
     yield Part("The worst attack in each scenario", caption, chart, _worst(bench, findings))
     caption = "The worst attack's figure, minus that of: every agent training alone; the same rule with the attackers "
     caption += "absent, and so with b = 0; and the reference rule under its own worst attack. Each pair has the same "
@@ -105,7 +108,7 @@ def _worst(bench: Bench, findings: Findings) -> list[Row]:
     name = bench.yardstick.name
     return [
         {"scenario": each.name, "attack": attack_of(bench, found), name: text(name, estimate(found.values))}
-        | {"lowest agent": text(name, estimate(found.lowest)), "diverged": f"{found.diverged} of {len(found.values)}"}
+        | {"worst agent": text(name, estimate(found.lowest)), "diverged": f"{found.diverged} of {len(found.values)}"}
         for each, found in findings.items()
     ]
 

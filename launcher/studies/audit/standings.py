@@ -54,6 +54,7 @@ def numbers(bench: Bench, name: str, board: list[Standing]) -> list[Row]:
     for standing, below in zip(board, [*board[1:], None], strict=True):
         row = {"scenario": name, "rank": rank(bench, standing, board), "rule": tables.name_of(bench, standing.defence)}
         row |= tables.with_margin(bench.yardstick.name, estimate(standing.values))
+        row[f"lowest_agent_{bench.yardstick.name}"] = standing.mean_of("lowest").mean
         row |= tables.with_margin("minus_next", standing.minus(below) if below else estimate([]))
         row |= tables.with_margin("price", standing.mean_of("price"))
         row |= tables.with_margin(SUCCESS, standing.mean_of("success"))
@@ -71,6 +72,7 @@ def _texts(bench: Bench, board: list[Standing]) -> list[Row]:
     for standing, below in zip(board, [*board[1:], None], strict=True):
         row = {"rank": rank(bench, standing, board), "rule": tables.name_of(bench, standing.defence)}
         row[name] = tables.text(name, estimate(standing.values))
+        row["worst agent"] = tables.text(name, standing.mean_of("lowest"))
         row["to the next"] = tables.text(name, standing.minus(below), True) if below else ""
         row["diverged"] = sum(finding.diverged for finding in standing.findings)
         row |= {"price": tables.text(name, standing.mean_of("price"))}
@@ -107,5 +109,5 @@ def report(bench: Bench, boards: dict[str, list[Standing]], tuning: list[Row], n
     write_page(runner.out / "report.html", "Leaderboard", intro, parts, [*notes, *runner.remarks])
     for note in notes:
         runner.display.warn(note)
-    rows = [dict(list(row.items())[:5]) for row in texts[OVERALL]]
+    rows = [dict(list(row.items())[:6]) for row in texts[OVERALL]]
     runner.display.show([table_of("Overall", rows, most=len(rows))], f"Report: {runner.out / 'report.html'}")

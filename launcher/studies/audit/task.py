@@ -66,13 +66,17 @@ class Yardstick:
 
     def mean(self, outcome: Outcome, part: str = "test") -> float | None:
         """Over the agents, at the end. None if any of them diverged."""
-        found: float | None = outcome.metrics[-1][f"local_{part}_{self.name}"] if outcome.metrics else None
+        if not outcome.metrics or outcome.status == "diverged":
+            return None
+        found: float | None = outcome.metrics[-1][f"local_{part}_{self.name}"]
         return found
 
     def lowest(self, outcome: Outcome) -> float | None:
         """That of the agent that is worst off."""
         values = [row[f"test_{self.name}"] for row in outcome.own] or [None]
-        return None if None in values else float(min(values, key=lambda value: self.sign * value))
+        if None in values or outcome.status == "diverged":
+            return None
+        return float(min(values, key=lambda value: self.sign * value))
 
     def counted(self, value: float | None, untrained: float) -> float:
         """A value as it enters a mean."""

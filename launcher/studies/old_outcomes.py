@@ -1,0 +1,63 @@
+"""The outcomes that versions 0.1.0 and 0.2.0 stored, with the figures that cells have had since."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from byzmesh.core import BadInput
+from byzmesh.core.compat import upgraded_plan
+from byzmesh.core.files import read_record
+from byzmesh.learning.metrics import Better, Metric
+from byzmesh.learning.metrics.registry import METRICS
+from byzmesh.runlog.records import Plan, RunFolder, cached
+from byzmesh.runlog.records.metrics import SUCCESS, Values, directions, own_measures
+from byzmesh.runlog.results.headline import tested
+from byzmesh.runlog.results.health import Health
+from byzmesh.runlog.results.own_models import over_agents
+
+Fields = dict[str, Any]
+
+
+def upgraded_outcome(folder: Path, fields: Fields) -> Fields:
+    """`folder` is the cell's. Without it only the last row has each agent's figures, and the others get gaps."""
+    rows = fields.get("metrics")
+    if "left_behind" in fields or not rows:
+        return fields
+    last = {row["agent"]: row for row in fields["own"]}
+    measures, own = _from_folder(RunFolder(folder), fields) or (_guessed(fields), [{}] * (len(rows) - 1) + [last])
+    rows = [_row(row, agents, measures) for row, agents in zip(rows, own, strict=True)]
+    health = Health(rows[0] if rows[0]["round"] == 0 else {}, rows[-1], last, measures)
+    return fields | {
+        "status": "diverged" if health.diverged else fields["status"],
+        "warnings": [*fields["warnings"], *health.notes()],
+        "metrics": rows,
+        "left_behind": health.left_behind,
+    }
+
+
+def _row(row: Fields, own: dict[int, Values], measures: dict[str, Better | None]) -> Fields:
+    """Whatever such a row has as `worst_…` of a measure, a plug-in logged."""
+    taken = {f"worst_{name}" for name in measures if name.startswith("test_")} | {f"worst_{SUCCESS}"}
+    kept = {f"logged_{key}" if key in taken else key: value for key, value in row.items()}
+    derived = over_agents(own.values(), measures)
+    return kept | {key: value for key, value in derived.items() if key not in kept}
+
+
+def _from_folder(folder: RunFolder, fields: Fields) -> tuple[dict[str, Better | None], list[dict[int, Values]]] | None:
+    """None unless the folder still holds the evaluations that the outcome was made of."""
+    with suppress(BadInput):
+        plan = read_record(folder.plan, Plan, upgraded_plan)  # `read_plan` would adopt its plug-ins
+        found = [evaluation for k in folder.gathered.rounds() if (evaluation := cached(folder, k))]
+        if len(found) == len(fields["metrics"]) and found[-1].model_sha256 == fields["model_sha256"]:
+            return directions(plan), [evaluation.own for evaluation in found]
+    return None
+
+
+def _guessed(fields: Fields) -> dict[str, Better | None]:
+    """Without the plan, only the directions of built-in metrics are known. A user's may have the name of one."""
+    row, given = fields["metrics"][-1], fields["settings"].get("metric") or []
+    metrics: dict[str, Better | None] = {}
+    for name in (measure.removeprefix("test_") for measure in tested(row)):
+        is_built_in = name in METRICS.functions and not any(name in text and text != name for text in given)
+        metrics[name] = Metric.of(METRICS.functions[name]).better if is_built_in else None
+    return own_measures(metrics, f"local_{SUCCESS}" in row)

@@ -151,7 +151,7 @@ class Display:
             where = f"round {newest:>{len(str(journals.plan.rounds))}}"
             if journals.plan.timetable:
                 where = f"{journals.seconds(newest):>6,g} s  round {journals.round(newest):>5}"
-            for line in _progress_lines(figures(journals.plan, evaluation)):
+            for line in _progress_lines(figures(journals.plan, evaluation), self._err.width - len(where) - 2):
                 self._err.print(f"{where}  {line}", soft_wrap=True)
                 where = " " * len(where)
         if self._bar:
@@ -196,8 +196,8 @@ class Display:
         return Progress(*columns, console=self._err, disable=self._quiet, redirect_stdout=False, **options)
 
 
-def _progress_lines(row: Values) -> list[str]:
-    """A line for each metric on the test set. The first ends with the own models' loss."""
+def _progress_lines(row: Values, room: int) -> list[str]:
+    """A line for each metric on the test set. The first ends with the own models' loss, if there is room."""
     measures = headline.tested(row) or ["test_loss"]
     if SUCCESS in row:
         measures.append(SUCCESS)
@@ -207,9 +207,11 @@ def _progress_lines(row: Values) -> list[str]:
         labels = {headline.OWN: f"own {name}", headline.WORST: "worst", headline.AVERAGE: "avg model"}
         texts = headline.side_by_side(measure, row)
         lines.append("  ".join(f"{labels[whose]} {text}" for whose, text in texts.items()))
-    if measures[0] != "test_loss":
-        lines[0] += f"  loss {show('loss', row['local_test_loss'])}"
-    return lines
+    if measures[0] == "test_loss":
+        return lines
+    loss = f"loss {show('loss', row['local_test_loss'])}"
+    first = f"{lines[0]}  {loss}"
+    return [first, *lines[1:]] if len(first) <= room else [*lines, f"own {loss}"]
 
 
 def _progress_of(journals: Journals) -> float:

@@ -55,7 +55,7 @@ def table_of(title: str, rows: Sequence[dict[str, Any]], rest: str = "", most: i
     table = Table(title=f"\n{title}", caption=caption, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
     for column in rows[0]:
         texts = [str(row.get(column)) for row in rows[:most]]
-        is_whole = len(rows[0]) < 6 and any("±" in text for text in texts) and (widest := max(map(len, texts))) < 20
+        is_whole = len(rows[0]) <= 6 and any("±" in text for text in texts) and (widest := max(map(len, texts))) < 20
         justify: JustifyMethod = "left" if column in WORDS else "right"
         table.add_column(
             column.replace("_", " "),

@@ -30,6 +30,7 @@ def numbered(graph: nx.Graph, where: str, directed: bool = False) -> nx.Graph:
 
     The result is a DiGraph if `graph` has a one-way edge, or with `directed`, which an undirected graph contradicts.
     In it, `graph["names"]` has the names unless the ids stayed, and `graph["notes"]` what to tell the user.
+    `graph["doubts"]` says why its file can be read in another way too.
     """
     if not 0 < len(graph) <= MOST_AGENTS:
         raise BadInput(f"{where} has {len(graph):,} agents. It must have from 1 to {MOST_AGENTS:,}.")
@@ -51,6 +52,7 @@ def numbered(graph: nx.Graph, where: str, directed: bool = False) -> nx.Graph:
     simple = nx.empty_graph(len(order), nx.DiGraph if is_one_way else nx.Graph)
     simple.add_edges_from((ids[names[a]], ids[names[b]]) for a, b in graph.edges() if a != b)
     simple.graph.update(names=[] if are_ids and order[0] == 0 else list(map(str, order)), notes=notes)
+    simple.graph["doubts"] = [*graph.graph.get("byzmesh doubts", ())]
     return simple
 
 

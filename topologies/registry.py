@@ -1,6 +1,6 @@
 """The registry of graph families, and the checks around a user's own."""
 
-from typing import Any
+from typing import Any, Literal
 
 from byzmesh.core.plugins import Call, Contract, Registry
 
@@ -15,6 +15,9 @@ def _checked(call: Call, agents: int, rng: Any) -> Any:
     return numbered(graph, f"The topology {call.name}")
 
 
+def _file_options(*, header: bool | None = None, read_as: Literal["0.2.0"] | None = None) -> None:
+    """Those of `read_graph`, which is not imported here because that would import networkx."""
+
+
 _CONTRACT = Contract(("agents", "rng"), _checked, is_ready=lambda thing: not callable(thing))
-# A graph file takes no options, so there is no need to import its reader here.
-TOPOLOGIES = Registry("topology", "topologies.families", _CONTRACT, reader_of=lambda path: lambda: None)
+TOPOLOGIES = Registry("topology", "topologies.families", _CONTRACT, reader_of=lambda path: _file_options)

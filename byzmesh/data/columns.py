@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
 from byzmesh.data.cells import MISSING, category_of, is_number, lacks_number, normalized, plain
+from byzmesh.data.units import Units, moments
 
 Missing = Literal["refuse", "drop", "mean", "median", "mode", "zero"]
 _CELLS_AT_ONCE = 2**18
@@ -42,19 +43,26 @@ class Encoding:
             names += [f"{name}={each}" for each in self.categories[name]] if name in self.categories else [name]
         return names
 
+    @property
+    def feature_units(self) -> Units:
+        """The mean and the deviation by which each feature was standardized: 0 and 1 if it was not."""
+        widths = self._widths
+        means = np.repeat(self.means or [0.0] * len(widths), widths)
+        deviations = np.repeat(self.deviations or [1.0] * len(widths), widths)
+        return Units(means.tolist(), deviations.tolist())
+
     def encode(self, x: NDArray[Any]) -> NDArray[np.float32]:
         """The features of rows as the reader gave them."""
         if not (self.means or self.categories or self.fills):
             return np.asarray(x, np.float32)
-        widths = [len(self.categories[name]) if name in self.categories else 1 for name in self.names]
-        starts = np.cumsum([0, *widths])
+        starts = np.cumsum([0, *self._widths])
         numeric = np.flatnonzero([name not in self.categories for name in self.names])
         features = np.zeros((len(x), starts[-1]), np.float32)
         step = max(1, _CELLS_AT_ONCE // starts[-1])
         for first in range(0, len(x), step):
             rows, out = x[first : first + step], features[first : first + step]
             if self.fills:
-                rows = np.where(np.isnan(rows), np.array(self.fills, np.float32), rows)
+                rows = np.where(np.isnan(rows), np.array(self.fills, rows.dtype), rows)
             scaled = (rows - np.array(self.means)) / np.array(self.deviations) if self.means else rows
             out[:, starts[numeric]] = scaled[:, numeric]
             for column, codes in self._codes.items():
@@ -64,7 +72,7 @@ class Encoding:
     def features_of(self, rows: Any) -> NDArray[np.float32]:
         """The features of a DataFrame, of a list of dicts, or of rows that hold just the feature columns, in order."""
         columns = self._columns_of(rows)
-        x = np.empty((len(columns[0]), len(self.names)), np.float32)
+        x = np.empty((len(columns[0]), len(self.names)))
         for place, (name, cells) in enumerate(zip(self.names, columns, strict=True)):
             x[:, place] = _codes_of(cells, self.categories[name]) if name in self.categories else _numbers(cells, name)
             if name in self.categories and len(unseen := np.flatnonzero(x[:, place] == _UNSEEN)):
@@ -80,6 +88,10 @@ class Encoding:
             )
         return self.encode(x)
 
+    @property
+    def _widths(self) -> list[int]:
+        return [len(self.categories[name]) if name in self.categories else 1 for name in self.names]
+
     @cached_property
     def _codes(self) -> dict[int, NDArray[Any]]:
         known = self.categories
@@ -92,6 +104,8 @@ class Encoding:
             keys = self._keys_in(list(dict.fromkeys(key for row in rows for key in row)))
             return [[row.get(key) for row in rows] for key in keys]
         table = np.array(rows.tolist() if hasattr(rows, "tolist") else rows, object)
+        if table.ndim == 1 and len(self.names) == 1:
+            table = table[:, None]
         if table.ndim != 2 or table.shape[1] != len(self.names):
             raise BadInput(
                 f"The rows have the shape {table.shape}, but each must hold {len(self.names)} values: "
@@ -115,13 +129,12 @@ class Columns:
     """The feature columns of a table, and what the user asked to be done with them."""
 
     names: list[str]
-    normalize: bool = False
     categories: dict[str, list[str]] = field(default_factory=dict)
     """For each column of text, the categories that the numbers 0, 1, ... in it stand for."""
     missing: Missing = "refuse"
     headed: bool = True
 
-    def fit(self, x: NDArray[Any]) -> Encoding:
+    def fit(self, x: NDArray[Any], normalize: bool) -> Encoding:
         """Take the categories and the statistics from these rows."""
         categories = {}
         for name, column in zip(self.names, x.T, strict=True):
@@ -130,12 +143,14 @@ class Columns:
                 categories[name] = {self.categories[name][code]: code for code in codes}
         fills = [] if self.missing in ("refuse", "drop") else list(map(self._fill, self.names, x.T))
         encoding = Encoding(self.names, categories=categories, fills=fills, headed=self.headed)
-        if not self.normalize:
+        if not normalize:
             return encoding
         means, deviations = _moments(x, fills)
+        if self.missing == "mean" and x.dtype == np.float64:  # so that a filled cell becomes 0, and not nearly that
+            means = np.array(fills)
         text = [name in categories for name in self.names]
         means[text], deviations[text] = 0, 1
-        return replace(encoding, means=means.tolist(), deviations=np.where(deviations > 0, deviations, 1).tolist())
+        return replace(encoding, means=means.tolist(), deviations=deviations.tolist())
 
     def _fill(self, name: str, column: NDArray[Any]) -> float:
         if self.missing == "zero":
@@ -154,8 +169,8 @@ def _moments(x: NDArray[Any], fills: list[float]) -> tuple[NDArray[np.float64], 
     for group in np.array_split(np.arange(x.shape[1]), min(16, max(1, x.shape[1] // 2))):
         some = x.take(group, axis=1)
         if fills:
-            some = np.where(np.isnan(some), np.array(fills, np.float32)[group], some)
-        means[group], deviations[group] = some.mean(axis=0, dtype=np.float64), some.std(axis=0, dtype=np.float64)
+            some = np.where(np.isnan(some), np.array(fills, x.dtype)[group], some)
+        means[group], deviations[group] = moments(some)
     return means, deviations
 
 

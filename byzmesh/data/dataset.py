@@ -17,6 +17,7 @@ from byzmesh.data.columns import Encoding
 from byzmesh.data.forms import Form
 from byzmesh.data.lazy import Drawer
 from byzmesh.data.targets import Targets
+from byzmesh.data.units import Units
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -39,6 +40,11 @@ class Source:
     """None leaves it to the targets."""
     released: bool = False
     """Read it as version 0.1.0 did, for a run that this version stored."""
+    legacy: bool = False
+    """Read it as versions up to 0.2.0 did: in float32, standardized only on request, and guessing where in doubt."""
+    own_model: bool = False
+    own_loss: bool = False
+    """Whether the model, and the loss, are the user's."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,8 @@ class Task:
     shift: float
     name: str = "classification"
     dtype: str = "float32"
+    units: Units | None = None
+    """Those of a regression's targets, if the model is trained on standardized ones."""
 
     def features(self, stored: NDArray[Any], out: NDArray[Any] | None = None) -> NDArray[Any]:
         """Stored features as the model sees them."""
@@ -167,7 +175,8 @@ class Dataset:
         x, outputs = self.features, self.outputs or len(self.class_names)
         unit = 255 if x.dtype == np.uint8 and self.form.pixels else 1
         scale, shift = 1 / (unit * self.std), -self.mean / self.std
-        return Task(list(x.shape[1:]), outputs, scale, shift, self.task_name, self.form.dtype)
+        units = self.targets.units if self.targets else None
+        return Task(list(x.shape[1:]), outputs, scale, shift, self.task_name, self.form.dtype, units)
 
     @property
     def strata(self) -> int:

@@ -9,16 +9,20 @@ from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
-from byzmesh.data.dataset import FEW, Dataset, Indices, Samples
+from byzmesh.data.dataset import FEW, Dataset, Indices, Samples, Source
 from byzmesh.data.raw import Part, Raw
 from byzmesh.data.splits import held_apart
 from byzmesh.data.targets import Targets, derived_task, targets_of
+from byzmesh.data.units import Units
 
 MOST_RANGES = 10
 
 
-def prepared(raw: Raw, task: str | None) -> Dataset:
-    """Check it, encode its targets and sites, and hold a test set out if it has none. Features stay as they are."""
+def prepared(raw: Raw, source: Source, scales_targets: bool) -> Dataset:
+    """Check it, encode its targets and sites, and hold a test set out if it has none. Features stay as they are.
+
+    With `scales_targets`, those of a regression stay in float64, to be standardized after the last split.
+    """
     parts = {"_train": raw.train, "_test": raw.test} if raw.test else {"": raw.train}
     for suffix, part in parts.items():
         _check(part, suffix, raw)
@@ -28,14 +32,17 @@ def prepared(raw: Raw, task: str | None) -> Dataset:
     first = raw.drawer.draw(raw.train.x[:FEW], 0) if raw.drawer else (raw.train.x[:FEW], given[:FEW])
     if raw.drawer:  # random windows of a text are tokens with their next ones only within one draw
         given[: len(first[1])] = first[1]
-    if not (task := task or raw.task):
-        task, doubts = derived_task(first[0], given, raw.where)
-        notes += doubts
+    if not (task := source.task or raw.task):
+        # A table's labels are always floats. In code, as in PyTorch, an integer type stands for classes.
+        may_be_classes = given.dtype.kind != "f" or raw.has_classes or source.legacy
+        task, remarks = derived_task(first[0], given, raw.where, may_be_classes)
+        notes += remarks
     targets = targets_of(task, first[0], given, raw.where)
     notes += [
         "The targets repeat the input tokens, so the task's own loss and metrics move them on by one."
     ] * targets.shift
-    y = targets.encode(given, raw.where)
+    is_exact = scales_targets and task == "regression"
+    y = given.astype(np.float64) if is_exact else targets.encode(given, raw.where)
     site, site_names = _sites([part.site for part in parts.values()], raw.where)
     stratum, stratum_names = _strata(task, y, names := _names(targets, raw.names))
     drawer = raw.drawer and replace(raw.drawer, recipe=replace(raw.drawer.recipe, targets=targets))
@@ -121,6 +128,18 @@ def _strata(task: str, y: NDArray[Any], names: list[str]) -> tuple[Indices | Non
         rarest = np.where(y.any(axis=1), np.where(y > 0, y.sum(axis=0), np.inf).argmin(axis=1), len(names))
         used, stratum = np.unique(rarest, return_inverse=True)
         return stratum, [[*names, "none"][label] for label in used]
-    values, ranges = y.reshape(len(y), -1).mean(axis=1), min(MOST_RANGES, max(1, len(y) // 25))
+    rows = y.reshape(len(y), -1)
+    if y.dtype == np.float64 and rows.shape[1] > 1:  # no output's unit may decide the groups
+        rows = Units.of(rows).standardized(rows)
+    values, ranges = rows.mean(axis=1), min(MOST_RANGES, max(1, len(y) // 25))
     edges = np.unique(np.quantile(values, np.arange(ranges) / ranges, method="lower"))
-    return np.searchsorted(edges, values, "right") - 1, [f"from {low:.3g}" for low in edges]
+    return np.searchsorted(edges, values, "right") - 1, _range_names(edges)
+
+
+def _range_names(edges: NDArray[Any]) -> list[str]:
+    """With as many digits as it takes to tell them apart."""
+    for digits in range(3, 18):
+        names = [f"from {low:.{digits}g}" for low in edges]
+        if len(set(names)) == len(names):
+            break
+    return names

@@ -42,3 +42,5 @@ class Raw:
     """For a lazy data set. Then `x` holds only the rows to ask it for."""
     feature_names: list[str] = field(default_factory=list)
     """If the features came as a frame."""
+    has_classes: bool = False
+    """The format says that whole numbers among its targets are classes."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
+from byzmesh.data.units import Units
 
 IGNORED = -100
 """A target token that does not count, as in torch's cross entropy."""
@@ -25,6 +26,8 @@ class Targets:
     shift: bool = False
     """The targets repeat the input tokens, as Hugging Face's do."""
     one_hot: bool = False
+    units: Units | None = None
+    """Of a regression's targets, if they are standardized."""
 
     def encode(self, y: NDArray[Any], where: str) -> NDArray[Any]:
         """A batch of them."""
@@ -35,7 +38,7 @@ class Targets:
                 raise BadInput(f"{where} gave the label {strays[0]}, which it did not have when it was first read.")
             return places.astype(np.int64)
         if self.task != "language":
-            return y.astype(np.float32)
+            return self.units.standardized(y) if self.units else y.astype(np.float32)
         tokens = y.astype(np.int64)
         return np.column_stack([tokens[:, 1:], np.full(len(y), IGNORED)]) if self.shift else tokens
 
@@ -61,13 +64,16 @@ def targets_of(task: str, x: NDArray[Any], y: NDArray[Any], where: str) -> Targe
     return Targets(task, math.prod(y.shape[1:]))
 
 
-def derived_task(x: NDArray[Any], y: NDArray[Any], where: str) -> tuple[str, list[str]]:
-    """The task that the targets plainly pose, with a note if it might be another. Otherwise ask for `--task`."""
+def derived_task(x: NDArray[Any], y: NDArray[Any], where: str, may_be_classes: bool) -> tuple[str, list[str]]:
+    """The task that the targets plainly pose, and any note. Otherwise ask for `--task`.
+
+    Whole numbers that look like a scale are classes only with `may_be_classes`.
+    """
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if y.dtype.kind not in "fiub":
         return "classification", []
     if y.ndim == 1:
-        return _task_of_numbers(y, where)
+        return _task_of_numbers(y, where, may_be_classes)
     if y.ndim == 2 and _is_binary(y):
         return "classification" if (y.sum(axis=1) == 1).all() else "multilabel", []
     if _repeats(x, y) or _repeats(x[:, 1:] if x.ndim == 2 else x, y[:, :-1]):
@@ -81,7 +87,7 @@ def derived_task(x: NDArray[Any], y: NDArray[Any], where: str) -> tuple[str, lis
     return "regression", []
 
 
-def _task_of_numbers(y: NDArray[Any], where: str) -> tuple[str, list[str]]:
+def _task_of_numbers(y: NDArray[Any], where: str, may_be_classes: bool) -> tuple[str, list[str]]:
     values, counts = np.unique(y := y.astype(np.float64), return_counts=True)
     if not (whole := _is_whole(y)).all():
         if len(values) <= FEW_CLASSES and whole.mean() > 0.9 and np.isfinite(y).all():
@@ -97,7 +103,9 @@ def _task_of_numbers(y: NDArray[Any], where: str) -> tuple[str, list[str]]:
         raise _ask(f"The targets in {where} are {span}", "regression", "classification")
     if len(values) <= 2 or balanced or (numbered and len(values) <= FEW_CLASSES):
         return "classification", []
-    return "classification", [f"The targets are {span}, and are taken for classes. --task says whether they are."]
+    if not may_be_classes:
+        raise _ask(f"The targets in {where} are {span}", "regression", "classification")
+    return "classification", [f"The targets are {span}, and are read as classes."]
 
 
 def _ask(finding: str, one: str, other: str) -> BadInput:

@@ -12,6 +12,7 @@ from byzmesh.data.dataset import Task
 from byzmesh.learning.config import Calling, TargetForm, Wiring
 from byzmesh.learning.metrics.registry import METRICS
 from byzmesh.learning.tasks.registry import LOSSES, TASKS
+from byzmesh.learning.units import restored
 
 Criterion = Callable[[Any, Tensor], Tensor]
 """From an output and its target to their mean, or to one value per sample."""
@@ -47,8 +48,22 @@ def loss_of(task: Task, wiring: Wiring, loss: Choice | None, training: bool) -> 
 def metric_of(task: Task, wiring: Wiring, name: str, metric: Choice) -> Criterion:
     """A user's metric gets the output as the model gave it, and a built-in one the task's scores."""
     if name in wiring.callings:
-        return partial(called, METRICS.bind(metric), wiring.callings[name])
-    return partial(_on_scores, METRICS.bind(metric), task, wiring.probabilities)
+        return partial(called, own_metric(task, metric), wiring.callings[name])
+    return in_units(partial(_on_scores, METRICS.bind(metric), task, wiring.probabilities), task)
+
+
+def own_metric(task: Task, metric: Choice) -> Criterion:
+    """A user's metric. It gets the user's units: in float32, unless that would lose the targets' differences."""
+    function: Criterion = METRICS.bind(metric)
+    return in_units(function, task, task.units.dtype) if task.units else function
+
+
+def in_units(function: Criterion, task: Task, dtype: str = "float64") -> Criterion:
+    """The function on outputs and targets in the user's units, if the model is trained on standardized targets."""
+    units = task.units
+    if units is None:
+        return function
+    return lambda output, target: function(restored(output, units, dtype), restored(target, units, dtype))
 
 
 def called(function: Criterion, calling: Calling, output: Any, target: Tensor) -> Tensor:

@@ -29,6 +29,12 @@ class Tampering:
 
     def batch(self, x: NDArray[Any], y: NDArray[Any], task: Task, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
         """What is trained on. The true batch stays as it is, since other agents may share its memory."""
+        if not task.units or not (self.relabel or self.poison):
+            return self._changed(x, y, task, seed)
+        x, y = self._changed(x, task.units.restored(y), task, seed)  # an attack is written in the user's units
+        return x, task.units.standardized(y)
+
+    def _changed(self, x: NDArray[Any], y: NDArray[Any], task: Task, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
         if self.relabel:
             true, y = y, np.array(self.relabel(y.copy(), TASKS[task.name].levels or task.classes), y.dtype)
             if true.dtype.kind == "i":

@@ -99,7 +99,9 @@ def stored(key: str, value: Any) -> Any:
     """A setting's value, with the name of a stored plug-in in place of each object from a script."""
     if key in REPEATED and isinstance(value, list | tuple):
         return [stored(key, each) for each in value]
-    return _named(key, value) if key in COMPONENTS and value is not None else value
+    if key not in COMPONENTS or value is None:
+        return value
+    return _named(key, as_text(_with_named_data(key, value)) if _is_data_with_options(key, value) else value)
 
 
 def flags_of(settings: Given) -> list[str]:
@@ -140,7 +142,7 @@ def _single(key: str, value: Any) -> Any:
         return parse_sync(value)[0]
     elif key in TIMES and isinstance(value, str | bool):
         return SPAN.read(str(value), f"--{canonical(key)}")
-    elif key in COMPONENTS and isinstance(value := _named(key, as_text(value)), str):
+    elif key in COMPONENTS and isinstance(value := _named(key, as_text(_with_named_data(key, value))), str):
         return str(choose(COMPONENTS[key], value))
     elif key == "weights" and not (isinstance(value, str) and canonical(value) in _SCHEMES):
         return _weights_file(value)
@@ -159,6 +161,15 @@ def _weights_file(value: Any) -> Path:
     if not (path := user_path(value)).suffix and len(path.parts) < 2 and not os.path.lexists(path):
         raise unknown("kind of weights", str(value), _SCHEMES, ", and no such file")
     return path
+
+
+def _is_data_with_options(key: str, value: Any) -> bool:
+    return key == "dataset" and isinstance(value, Mapping) and not isinstance(value.get("name", ""), str | Path)
+
+
+def _with_named_data(key: str, value: Any) -> Any:
+    """Data from a script takes options as a name does: `{"name": (x, y), "normalize": True}`."""
+    return {**value, "name": _named(key, value["name"])} if _is_data_with_options(key, value) else value
 
 
 def _named(key: str, value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Data
 from launcher.config.experiment import Experiment
+from launcher.planning.learning import trial_numerics
+from launcher.planning.scales import looks_up_features, says_scale
 
 
 def data_folder(given: str | Path | None) -> Path | None:
@@ -42,7 +44,15 @@ class Found:
 def find_data(experiment: Experiment, holders: int, progress: Progress | None) -> Found:
     """Load the data set. By default that is MNIST, or digits offline."""
     wanted, task = holders * (experiment.samples or 0), asked_task(experiment)
-    source = Source(data_folder(experiment.data_dir), progress, wanted=wanted, task=task)
+    model = choose(MODELS, experiment.model)
+    source = Source(
+        data_folder(experiment.data_dir),
+        progress,
+        wanted=wanted,
+        task=task,
+        own_model=MODELS.is_plugin(model.name),
+        own_loss=experiment.loss is not None,
+    )
     choice, warnings = choose(DATASETS, experiment.dataset or "mnist"), []
     try:
         dataset = load_dataset(choice, source, experiment.split, experiment.seed, experiment.validation)
@@ -52,7 +62,26 @@ def find_data(experiment: Experiment, holders: int, progress: Progress | None) -
         warnings = [f"Running on scikit-learn's small digits set, not on MNIST: {error}"]
         choice = Choice("digits")
         dataset = load_dataset(choice, source, experiment.split, experiment.seed)
-    return Found(choice, source, dataset, [*warnings, *dataset.notes])
+    found = Found(choice, source, dataset, [*warnings, *dataset.notes])
+    return _with_ids_as_given(found, experiment, model) if source.own_model and not says_scale(choice) else found
+
+
+def _with_ids_as_given(found: Found, experiment: Experiment, model: Choice) -> Found:
+    """A table's numbers are not standardized for a model that looks them up, as an embedding does."""
+    encoding = found.dataset.encoding
+    if not (encoding and encoding.means):
+        return found
+    with trial_numerics():
+        if not looks_up_features(model, found.dataset.task):
+            return found
+    choice = with_options(found.choice, normalize=False)
+    dataset = load_dataset(choice, found.source, experiment.split, experiment.seed, experiment.validation)
+    if (dataset.train.x % 1).any():
+        raise BadInput(
+            f"The model {model.name} may take columns of {Path(choice.name).name} for ids, which must not be scaled. "
+            "Give the data set the option normalize=false to leave all columns as they are, or else normalize=true."
+        )
+    return replace(found, choice=choice, dataset=dataset)
 
 
 def asked_task(experiment: RunSettings) -> str | None:
@@ -80,20 +109,17 @@ def described(found: Found, dataset: Dataset, split: str) -> Data:
         site_names=dataset.site_names,
         feature_names=dataset.feature_names,
         lazy=dataset.train.drawer is not None,
+        legacy=False,
     )
 
 
 def on_the_features(given: NDArray[Any], dataset: Dataset) -> Iterator[str]:
     """What the user should know about how the `given` features reach the model."""
-    x, task = dataset.features, dataset.task
     if given.dtype == np.uint8 and dataset.pixels is None:
         if dataset.form.pixels:
             yield "The uint8 features look like images, so they are divided by 255. as_image=false stops that."
         else:
             yield "The uint8 features do not look like images, so they are not divided by 255. as_image=true does that."
-    if task.dtype.startswith("float") and (largest := float(abs(task.features(x[:1000])).max())) > 50:
-        advice = "Scale them with the options mean= and std=, or for a table normalize=true."
-        yield f"Features reach {largest:.3g}, and the default step sizes suit about 1. {advice}"
 
 
 def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: list[int], agents: int) -> list[Indices]:
@@ -114,7 +140,9 @@ def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: l
     rng = stream(experiment.seed, "partition")
     train = dataset.train
     sites = None if train.site is None else train.site[pool]
-    ctx = PartitionContext(train.strata[pool], dataset.strata, len(holders), total, rng, sites, train.y[pool])
+    units = dataset.task.units
+    targets = units.restored(train.y[pool]) if units else train.y[pool]
+    ctx = PartitionContext(train.strata[pool], dataset.strata, len(holders), total, rng, sites, targets)
     shards = dict(zip(holders, PARTITIONS.bind(choice)(ctx), strict=True))
     if experiment.holders == "iid-attackers":
         size = total // len(holders)

@@ -20,6 +20,7 @@ from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.resources import model_size
+from launcher.planning.scales import check_scales
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,9 @@ def learning_of(given: Experiment, dataset: Dataset) -> Learning:
         if task not in (tasks := Metric.of(METRICS.of(metric)).tasks or (task,)):
             raise BadInput(f"The metric {metric.name} is for {' or '.join(tasks)}, not for {task}. Leave it out.")
     size = None if MODELS.is_plugin(model.name) else model_size(model, (formed := dataset.formed(forms[0])).task)
+    if size and given.lr is None:
+        for data in choices_for(given, "dataset"):
+            check_scales(formed, data)
     own_metrics = {name: metric for name, metric in metrics.items() if METRICS.is_plugin(metric.name)}
     if size and not (loss or own_metrics or OPTIMIZERS.is_plugin(optimizer.name)):
         return Learning(formed, model, size, loss, optimizer, _planned(metrics))

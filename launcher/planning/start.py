@@ -4,13 +4,17 @@ import json
 import pickle
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from byzmesh.core import BadInput
+from byzmesh.core import BadInput, Module
 from byzmesh.core.files import Arrays
 from byzmesh.core.streams import stream
+from byzmesh.data.columns import Encoding
 from byzmesh.data.lazy import array_of
+from byzmesh.data.units import Units
+from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Plan, RunFolder
 from launcher.planning.resources import size_of
 
@@ -31,7 +35,9 @@ def starting_point(init: float | Path | None, plan: Plan) -> tuple[Arrays | None
     with flat.in_use() as module:
         if isinstance(init, Path):
             try:
-                module.load_state_dict(torch.load(init, map_location="cpu", weights_only=True))
+                state = torch.load(init, map_location="cpu", weights_only=True)
+                module.load_state_dict(state)  # which checks its keys and shapes
+                module.load_state_dict(_as_trained(state, module, init, plan))
             except OSError as error:
                 raise BadInput(f"Cannot read --init {init}: {error.strerror}. Give a scale or a model file.") from error
             except (RuntimeError, pickle.UnpicklingError, TypeError, AttributeError, EOFError, LookupError) as error:
@@ -45,7 +51,57 @@ def starting_point(init: float | Path | None, plan: Plan) -> tuple[Arrays | None
     # Every process builds the frozen weights by itself, so only those that the file changed are handed out.
     fixed = {FIXED + name: tensor for name, tensor in flat.fixed.items() if not tensor.equal(built[name])}
     start = {name: np.asarray(array_of(tensor), order="C") for name, tensor in (flat.live | fixed).items()}
-    return start, _on_other_classes(init, plan) if isinstance(init, Path) else []
+    return start, [*_on_other_classes(init, plan), *_on_other_features(init, plan)] if isinstance(init, Path) else []
+
+
+def _as_trained(state: dict[str, Any], module: Module, init: Path, plan: Plan) -> dict[str, Any]:
+    """A file's built-in model for this run's standardized features and targets, so that it predicts what it did."""
+    from byzmesh.learning.units import standardized_state, state_for_features
+
+    before = None if MODELS.is_plugin(plan.model.name) else _feature_units_beside(init, plan)
+    if before and before != _feature_units_of(plan):
+        state = state_for_features(state, module, before, _feature_units_of(plan))
+    units = plan.data.task.units
+    return standardized_state(state, module, units) if units else state
+
+
+def _feature_units(encoding: Encoding | None, width: int, scale: float, shift: float) -> Units:
+    """From raw numbers to the features: by their columns' statistics, and then by the options mean and std."""
+    own = encoding.feature_units if encoding else Units([0.0] * width, [1.0] * width)
+    deviations = np.array(own.deviations) / scale
+    return Units((own.means - shift * deviations).tolist(), deviations.tolist())
+
+
+def _feature_units_of(plan: Plan) -> Units:
+    task = plan.data.task
+    return _feature_units(plan.data.encoding, task.shape[0], task.scale, task.shift)
+
+
+def _feature_units_beside(init: Path, plan: Plan) -> Units | None:
+    """How the run that wrote this file standardized its rows of features. None if no model.json beside it says so."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        facts = json.loads(RunFolder(init.parent).model_facts.read_bytes())
+        if facts["shape"] == plan.data.task.shape and len(facts["shape"]) == 1:
+            encoding = Encoding(**facts["columns"]) if facts["columns"] else None
+            return _feature_units(encoding, facts["shape"][0], facts["scale"], facts["shift"])
+    return None
+
+
+def _on_other_features(init: Path, plan: Plan) -> list[str]:
+    before, encoding = _feature_units_beside(init, plan), plan.data.encoding
+    if before is None:
+        if encoding and encoding.means:
+            advice = "If its model was trained on the numbers as they are, give the data set normalize=false."
+            return [f"This run standardizes its features, and no model.json beside {init} tells of its own. {advice}"]
+        return []
+    now = _feature_units_of(plan)
+    if before == now or not MODELS.is_plugin(plan.model.name):
+        return []
+    as_given = _feature_units(None, len(now.means), 1, 0)
+    if before == as_given and encoding and encoding.means and "normalize" not in plan.data.choice.options:
+        found = f"The model in {init} was trained with normalize=false, and this run standardizes its features."
+        raise BadInput(f"{found} Give the data set that option, or normalize=true to start from it all the same.")
+    return [f"The model in {init} was trained on features that were standardized otherwise than this run's."]
 
 
 def _on_other_classes(init: Path, plan: Plan) -> list[str]:

@@ -62,7 +62,7 @@ def test_splits_and_the_order_of_selected_rows():
     saved(FRAME)
     secret = "d.map(lambda row: {'label': -1})"
     data = load(plugin(f"return datasets.DatasetDict(train=d.select([3, 0]), validation=d.take(1), test={secret})"))
-    assert (data.train.x.tolist(), data.train.y.tolist(), data.test.y.tolist()) == ([[1], [0]], [1, 0], [0])
+    assert (data.train.x.tolist(), data.train.y.tolist(), data.test.y.tolist()) == ([[1], [-1]], [1, 0], [0])
     assert "The split validation" in data.notes[0]
     with pytest.raises(BadInput, match="row 1, column label: the label is missing"):
         load(plugin(f"return {secret}, d"))

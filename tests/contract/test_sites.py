@@ -8,8 +8,9 @@ import byzmesh
 from byzmesh import BadInput, Experiment
 from launcher.planning.draft import draw_plan
 
-SITES = {"dataset": f"{CASES}/sites.csv:label=y,site=site,test=sites-test.csv", "partition": "site"}
+SITES = {"dataset": f"{CASES}/sites.csv:label=y,site=site,test=sites-test.csv,normalize=false", "partition": "site"}
 WORKED = SITES | {"task": "regression", "holders": "honest", "batch_size": "full", "lr": 0.1, "schedule": "constant"}
+WORKED |= {"init": 0}
 
 
 def test_regression_by_site_gives_the_worked_case():
@@ -41,7 +42,7 @@ def marked(names=("b10", "b9", "A", "c"), **changes):
     arrays = {"x_train": x[:150], "y_train": y[:150], "site_train": site[:150]}
     arrays |= {"x_test": x[150:], "y_test": y[150:], "site_test": site[150:]} | changes
     np.savez("d.npz", **{key: value for key, value in arrays.items() if value is not None})
-    return {"dataset": "d.npz", "partition": "site", "agents": None}
+    return {"dataset": "d.npz:normalize=false", "partition": "site", "agents": None}
 
 
 @pytest.mark.parametrize(

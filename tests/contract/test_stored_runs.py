@@ -12,7 +12,14 @@ import torch
 from harness import CASES, STORED, first_rounds, run_blobs, untimed
 
 import launcher
+from byzmesh.core.plugins import choose
+from byzmesh.data.dataset import Source
+from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.runlog.records import RunFolder
+from byzmesh.runlog.records.samples import reload_dataset
 from byzmesh.runlog.records.traces import read_trace
+from launcher.config.released import released_dataset
 
 RUNS = sorted(STORED.glob("format-*"))
 AT_TIES = {"format-1-plugin-rewired"}
@@ -70,6 +77,25 @@ def test_a_run_of_version_0_1_0_keeps_its_reading_of_the_data(stored):
     released = [{name: row[name] for name in wanted[0]} for row in resumed.metrics]
     assert released == [pytest.approx(row, abs=1e-4) for row in wanted]
     assert launcher.resume(folder, rounds=21, data_dir=stored, quiet=True, no_report=True).status == "finished"
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("reading-2-*")), ids=lambda path: path.name)
+def test_a_run_of_version_0_2_0_keeps_its_reading_of_the_data(stored):
+    """It trained on a column that counts the rows, rounded to float32 first, and never standardized targets."""
+    folder, quiet = shutil.copytree(stored, Path("run")), {"quiet": True, "no_report": True}
+    before, wanted = (json.loads((stored / name).read_text()) for name in ("summary.json", "twenty-rounds.json"))
+    shutil.rmtree(folder / "gathered")
+    reported = launcher.report(folder, data_dir=stored, quiet=True)
+    assert reported.summary["test_loss"] == pytest.approx(before["test_loss"], rel=1e-5)
+    assert len(reported.load_model().predict([[1, 3.0, None]])) == 1
+    resumed = launcher.resume(folder, rounds=20, data_dir=stored, **quiet)
+    assert [{name: row[name] for name in wanted[0]} for row in resumed.metrics] == [
+        pytest.approx(row, rel=1e-4) for row in wanted
+    ]
+    plan = RunFolder(folder).read_plan()
+    spelled = choose(DATASETS, released_dataset(plan.settings.dataset.replace("/data", str(stored))))
+    assert load_dataset(spelled, Source(), "official", 0).fingerprint() == plan.data.fingerprint
+    assert reload_dataset(plan, stored).fingerprint() == plan.data.fingerprint
 
 
 def test_a_stored_trace_opens():

@@ -288,5 +288,6 @@ def test_a_language_model_learns_the_next_token_and_sees_no_later_one(model, shi
 @pytest.mark.parametrize(("optimizer", "noted"), [("adam", True), ("sgd", False)])
 def test_a_regression_that_has_learned_nothing_says_so(optimizer, noted):
     x = np.random.default_rng(0).normal(size=(200, 2))
-    summary = run_three(dataset=(x, 4e5 + 1e5 * x[:, 0]), partition="iid", optimizer=optimizer).summary
+    data = {"name": (x, 4e5 + 1e5 * x[:, 0]), "normalize": False}
+    summary = run_three(dataset=data, partition="iid", optimizer=optimizer).summary
     assert (summary["test_r2"] < 0) == any("scale the targets" in note for note in summary["notes"]) == noted

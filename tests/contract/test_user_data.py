@@ -61,7 +61,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_data(form):
-    assert planned(dataset=FORMS[form]).data.fingerprint == planned(dataset=(X, Y, X_TEST, Y_TEST)).data.fingerprint
+    as_given = {"name": FORMS[form], "normalize": False}  # a frame is a table, and would be standardized
+    assert planned(dataset=as_given).data.fingerprint == planned(dataset=(X, Y, X_TEST, Y_TEST)).data.fingerprint
 
 
 def test_a_frame_is_predicted_by_its_columns_names():

@@ -12,6 +12,10 @@ def load(text, task=None):
     return load_dataset(choose(DATASETS, text), Source(task=task), "official", 0)
 
 
+def load_as_given(text, task=None):
+    return load(f"{text}{',' if ':' in text else ':'}normalize=false", task)
+
+
 def write(name, text):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text(text, "utf-8")

@@ -5,10 +5,11 @@ import shlex
 from harness import CASES, csv_rows
 
 SITES = {
-    "dataset": f"{CASES}/sites.csv:label=y,site=site,test=sites-test.csv",
+    "dataset": f"{CASES}/sites.csv:label=y,site=site,test=sites-test.csv,normalize=false",
     "task": "regression",
     "partition": "site",
     "holders": "honest",
+    "init": 0,
     "batch_size": "full",
     "lr": 0.1,
     "schedule": "constant",

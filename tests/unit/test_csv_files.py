@@ -21,6 +21,7 @@ CLEAN = "\n".join(["width,depth,kind", *ROWS]) + "\n"
 
 def read(content, options="", name="d.csv"):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    options += ",normalize=false" * ("normalize" not in options)
     return load_dataset(choose(DATASETS, f"{name}:{options}"), Source(), "official", 0)
 
 
@@ -118,11 +119,10 @@ def test_a_file_past_the_limit_is_refused():
         load_dataset(choose(DATASETS, "big.csv"), Source(), "official", 0)
 
 
-def test_a_run_on_a_table_warns_of_large_features():
-    Path("d.csv").write_text(CLEAN.replace(".5,", "000,"))
+def test_a_run_on_a_table_names_the_labels_that_it_found():
+    Path("d.csv").write_text(CLEAN.replace(".5,", "000.5,"))
     summary = run_blobs(dataset="d.csv", agents=2, transport="inproc").summary
-    guess, scale = summary["warnings"]
-    assert (summary["dataset"], "'kind'" in guess, "normalize=true" in scale) == ("d.csv", True, True)
+    assert (summary["dataset"], summary["warnings"]) == ("d.csv", ["The column 'kind' of d.csv holds the labels."])
 
 
 def test_the_header_that_numpy_writes_and_signs_as_labels():
@@ -150,10 +150,10 @@ def test_a_hash_between_spaces_and_the_row_names_of_r(text):
 
 
 @pytest.mark.parametrize("name", ["year", "x", "acid"])
-def test_a_feature_that_counts_up_stays_with_a_note(name):
-    data = read(numbered(name, start=2000), "label=kind")
+def test_a_feature_that_counts_up_stays_if_it_is_named(name):
+    data = read(numbered(name, start=2000), f"label=kind,numbers={name}")
     assert data.train.x[:, 0].tolist() == list(range(2000, 2008))
-    assert f"ignore={name} leaves it out" in data.notes[0]
+    assert data.notes == []
 
 
 def test_features_can_keep_what_looks_like_row_numbers():
@@ -162,7 +162,7 @@ def test_features_can_keep_what_looks_like_row_numbers():
 
 
 def test_a_hash_inside_a_cell_is_text():
-    data = read("rank,a,label\n" + "# 1,1,C#\n#2,2,F # x\nlast,3,C#\n" * 5)
+    data = read("rank,a,label\n" + '"# 1",1,C#\n#2,2,F # x\nlast,3,C#\n' * 5)
     assert data.encoding.feature_names == ["rank=# 1", "rank=#2", "rank=last", "a"]
     assert (data.class_names, len(data.train) + len(data.test)) == (["C#", "F # x"], 15)
 
@@ -182,7 +182,7 @@ def test_numbers_and_their_statistics_are_exact_across_chunks(width, monkeypatch
     cells = [[f"{value:.17g}" for value in row] for row in np.random.default_rng(0).lognormal(0, 3, (1000, width))]
     cells[5][0] = "-0"
     text = "\n".join(",".join([*row, "ab"[n // 5 % 2]]) for n, row in enumerate(cells))
-    x = np.array([[float(cell) for cell in row] for row in cells], np.float32)[np.arange(1000) % 5 < 4]
-    assert read(text).train.x.tobytes() == x.tobytes()
-    scaled = (x - x.mean(axis=0, dtype=np.float64)) / x.std(axis=0, dtype=np.float64)
+    x = np.array([[float(cell) for cell in row] for row in cells])[np.arange(1000) % 5 < 4]
+    assert read(text).train.x.tobytes() == x.astype(np.float32).tobytes()
+    scaled = (x - x.mean(axis=0)) / x.std(axis=0)
     assert read(text, "normalize=true").train.x.tobytes() == scaled.astype(np.float32).tobytes()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from harness import ROOT
-from reading import load, write
+from reading import load, load_as_given, write
 
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice
@@ -28,7 +28,7 @@ def leaf(name, users, **changes):
     return write(name, json.dumps({"users": list(users), "num_samples": counts, "user_data": data, **changes}))
 
 
-@pytest.mark.parametrize("options", ["", "normalize=true"])
+@pytest.mark.parametrize("options", ["", "normalize=true", "normalize=false"])
 def test_the_same_rows_in_every_format(options):
     np.savez("d.npz", x=X.astype(np.float32), y=Y, site=SITES)
     FRAME.to_csv("d.csv.bz2")
@@ -37,7 +37,7 @@ def test_the_same_rows_in_every_format(options):
     write("d.svm", "".join(f"{y} qid:{s} 1:{a} 2:{b} 3:{c}\n" for (a, b, c), y, s in zip(X, Y, SITES, strict=True)))
     leaf("d.json", {str(site): (X[site == SITES].tolist(), Y[site == SITES].tolist()) for site in (1, 2)})
     choices = ["d.csv.bz2:site=site,", "d.parquet:site=site,", "d.xlsx:site=site,", "d.svm:site=qid,", "d.json:"]
-    found = {load(choice + options).fingerprint() for choice in choices + ["d.npz:"] * (not options)}
+    found = {load(choice + options).fingerprint() for choice in choices + ["d.npz:"] * bool(options)}
     assert len(found) == 1
 
 
@@ -76,14 +76,14 @@ def test_lists_in_parquet_are_named():
 @pytest.mark.parametrize("name", ["tiny.libsvm", "tiny.txt", "./a1a", "tiny.bz2"])
 def test_libsvm(name):
     Path(name).write_bytes(bz2.compress(TINY.encode()) if name.endswith("bz2") else TINY.encode())
-    data = load(name)
+    data = load_as_given(name)
     assert (len(data.train), len(data.test), data.class_names) == (10, 2, ["-1", "1"])
     assert data.train.x[:2].tolist() == np.array([[0.1, 0, 1], [0, 0.1, 0]], np.float32).tolist()
 
 
 def test_libsvm_files_share_their_indices_and_labels():
     write("t.svm", "# two rows\n2 0:5\n 4:7\n")
-    data = load(write("d.svm", "1,3 1:1\n2 2:1\n") + ":test=t.svm")
+    data = load_as_given(write("d.svm", "1,3 1:1\n2 2:1\n") + ":test=t.svm")
     assert (data.task_name, data.class_names) == ("multilabel", ["1", "2", "3"])
     assert (data.train.x.tolist(), data.train.y.tolist()) == (
         [[0, 1, 0, 0, 0], [0, 0, 1, 0, 0]],
@@ -96,7 +96,7 @@ def test_the_folder_of_leaf():
     leaf("femnist/train/a.json", {"f1": ([[0.5, 1]], [3])})
     leaf("femnist/train/b.json", {"f0": ([[1, 1], [0, 0]], [5, 3])})
     leaf("femnist/test/a.json", {"f1": ([[0, 1]], [5]), "f0": ([], [])})
-    data = load("femnist/")
+    data = load_as_given("femnist/")
     assert (data.site_names, data.train.site.tolist(), data.test.site.tolist()) == (["f0", "f1"], [1, 0, 0], [1])
     assert (data.train.x.tolist(), data.train.y.tolist()) == ([[0.5, 1], [1, 1], [0, 0]], [0, 1, 0])
 

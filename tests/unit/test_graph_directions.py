@@ -50,7 +50,7 @@ def lines(form, names=range(4), edges=ARCS):
         ("", "{a} -> {b}"),
         ("", "{a}->{b};"),
         ("", '"{a}" → "{b}"  # a road'),
-        ("Roads of the north\n\n", "{a},{b}"),
+        ("Roads of the north\n\n", "{a}, {b}"),
         ("# FromNodeId\tToNodeId\n", "{a}\t{b}"),
         *(
             (f"{header}\n", "{a},{b}")
@@ -107,8 +107,9 @@ def test_one_way_edges_without_the_flag_offer_it(read, text):
         read(text, directed=False)
 
 
-def test_an_arrow_that_passes_for_part_of_a_name_gets_a_note(read):
-    assert "Add --directed" in read("a ->b\nb ->b\n", directed=False).graph["notes"][-1]
+def test_an_arrow_that_passes_for_part_of_a_name_is_refused(read):
+    with pytest.raises(GraphError, match="Add --directed"):
+        read("a ->b\nb ->b\n", directed=False)
 
 
 @pytest.mark.parametrize("edges", [ARCS, RING, [*RING, (0, 2)], [*RING, (0, 2), (2, 1)]])

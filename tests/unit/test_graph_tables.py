@@ -7,7 +7,7 @@ from topologies import GraphError
 from topologies.files import read_graph
 
 KITE = [(0, 1), (0, 2), (1, 2), (2, 3)]
-IDS = "0,1\n0,2\n1,2\n2,3\n"
+IDS = "0,2\n0,1\n1,2\n2,3\n"
 TOWNS = ["Alta", "Bergen", "Oslo", "Voss"]
 ROADS = "Alta,Bergen\nAlta,Oslo\nBergen,Oslo\nOslo,Voss\n"
 MATRIX = "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n"
@@ -145,16 +145,17 @@ def test_sides_that_differ_but_agree(read, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "note"),
+    ("text", "message"),
     [
-        ("0,1\n1,2\n2,3\n", "Line 1, '0,1', is read as an edge"),
-        ("Oslo roads\n\n" + ROADS.replace(",", " "), "Line 1, 'Oslo roads', is read as an edge"),
-        ("Roads of the north\n" + MATRIX, "Line 1 is read as the agents' names"),
-        (ROADS + "#1,Oslo\n", "Line 5 is a comment"),
+        ("0,1\n1,2\n2,3\n", "line 1: '0,1' may be an edge.*header=true"),
+        ("Oslo roads\n\n" + ROADS.replace(",", " "), "line 1: 'Oslo roads' may be an edge.*header=true"),
+        ("Roads of the north\n" + MATRIX, "line 1: these may be the agents' names.*put a #"),
+        (ROADS + "#1,Oslo\n", "line 5: '#1' may start a comment.*quotes"),
     ],
 )
-def test_a_doubtful_line_is_named_in_a_note(read, text, note):
-    assert note in read(text).graph["notes"][0]
+def test_a_doubtful_line_is_refused(read, text, message):
+    with pytest.raises(GraphError, match=message):
+        read(text)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pydantic import TypeAdapter
-from reading import load, write
+from reading import load, load_as_given, write
 
 from byzmesh.core import BadInput
 from byzmesh.data.columns import Encoding
@@ -20,7 +20,7 @@ def table(options, train=TRAIN, test=TEST):
 
 def column(cells, options=""):
     rows = [f'"{cell}",{n % 3},{"ab"[n % 2]}' for n, cell in enumerate(cells)]
-    return load(write("d.csv", "\n".join(["c,n,label", *rows])) + f":{options}")
+    return load_as_given(write("d.csv", "\n".join(["c,n,label", *rows])) + f":{options}")
 
 
 @pytest.mark.parametrize(
@@ -28,14 +28,14 @@ def column(cells, options=""):
     [("mean", 3.5, [0, 1]), ("median", 2, [0, 1]), ("mode", 2, [0, 1]), ("zero", 0, [0, 0])],
 )
 def test_categories_and_fills_come_from_the_training_rows(missing, size, colour):
-    data = table(f"missing={missing}")
+    data = table(f"missing={missing},normalize=false")
     assert data.encoding.feature_names == ["size", "colour=blue", "colour=red"]
     assert data.train.x.tolist() == [[1, 0, 1], [2, 1, 0], [size, 0, 1], [9, *colour], [2, 0, 1]]
     assert data.test.x.tolist() == [[100, 0, 0], [size, *colour]]
 
 
 def test_dropped_rows_are_counted():
-    data = table("missing=drop")
+    data = table("missing=drop,normalize=false")
     assert (data.train.x.tolist(), data.train.y.tolist()) == ([[1, 0, 1], [2, 1, 0], [2, 0, 1]], [0, 1, 0])
     assert [note[:15] for note in data.notes] == ["2 of the 5 rows", "1 of the 2 rows"]
 
@@ -124,28 +124,28 @@ def test_a_header_above_words_alone():
 def test_sites_and_real_targets():
     rows = [f"s{n % 2 * 8 + 2},{n % 3},{n / 8},{-n / 4}" for n in range(20)]
     write("d.csv", "\n".join(["site,a,u,v", *rows]))
-    data = load("d.csv:site=site,label=u+v")
+    data = load_as_given("d.csv:site=site,label=u+v")
     assert (data.task_name, data.class_names, data.site_names) == ("regression", ["u", "v"], ["s2", "s10"])
     assert np.array_equal(data.train.y[:, 0] * 8 % 2, data.train.site)
     assert np.array_equal(data.train.y[:, 1], -2 * data.train.y[:, 0])
     write("d.csv", "\n".join(["site,a,u,v", *rows, ",1,1,1"]))
     with pytest.raises(BadInput, match=r"line 22, column site: the site is missing.*missing=drop\.$"):
-        load("d.csv:site=site,label=u")
-    assert "1 of the 21 rows" in load("d.csv:site=site,label=u,missing=mean").notes[-1]
+        load_as_given("d.csv:site=site,label=u")
+    assert "1 of the 21 rows" in load_as_given("d.csv:site=site,label=u,missing=mean").notes[-1]
 
 
 def test_many_real_targets_and_long_codes_as_classes():
     write("d.csv", "a,label\n" + "".join(f"{n % 7},{n + 0.5}\n" for n in range(1500)))
-    assert load("d.csv").train.y[:2].tolist() == [0.5, 1.5]
+    assert load_as_given("d.csv").train.y[:2].tolist() == [0.5, 1.5]
     write("d.csv", "a,label\n" + "1,10000000000000001\n2,10000000000000000\n" * 5)
-    assert load("d.csv").class_names == ["10000000000000000", "10000000000000001"]
+    assert load_as_given("d.csv").class_names == ["10000000000000000", "10000000000000001"]
 
 
 def test_files_in_the_form_of_adult():
     rows = ["39, State-gov, 77516, 11th, Male, <=50K", "50, Private, 83311, Masters, Female, >50K"] * 5
     write("adult.data", "\n".join([*rows, "54, ?, 180211, 11th, Male, >50K", "", ""]))
     write("adult.test", "".join(["|1x3 Cross validator\n", *(f"{row}.\n" for row in rows[:4]), "\n"]))
-    data = load("adult.data:test=adult.test,label=-1,missing=drop")
+    data = load_as_given("adult.data:test=adult.test,label=-1,missing=drop")
     assert (data.class_names, len(data.train), data.test.y.tolist()) == (["<=50K", ">50K"], 10, [0, 1, 0, 1])
     assert data.test.x[0].tolist() == [39, 0, 1, 77516, 1, 0, 0, 1]
     raw = pd.read_csv("adult.test", header=None, skiprows=1)
@@ -154,6 +154,6 @@ def test_files_in_the_form_of_adult():
 
 def test_a_file_in_the_form_of_cleveland():
     rows = [f"{60 + n % 7}.0,1.0,2.3,{'?' if n == 0 else '3.0'},{min(n % 16 // 3, 4)}" for n in range(48)]
-    data = load(write("processed.cleveland.data", "\n".join(rows)) + ":label=-1,missing=median")
+    data = load_as_given(write("processed.cleveland.data", "\n".join(rows)) + ":label=-1,missing=median")
     assert (data.class_names, data.task_name) == (list("01234"), "classification")
     assert data.train.x[0].tolist() == [60, 1, np.float32(2.3), 3]

@@ -1,7 +1,7 @@
 """Text for the task `language`."""
 
 import pytest
-from reading import load, write
+from reading import load, load_as_given, write
 
 from byzmesh.core import BadInput
 
@@ -45,7 +45,7 @@ def test_what_cannot_be_seen_is_noted():
 
 def test_a_table_with_sentences_is_a_table():
     write("d.txt", "answer\tage\tlabel\n" + "I agree.\t3\tyes\nI do not.\t4\tno\n" * 5)
-    assert load("d.txt").train.x[:2].tolist() == [[1, 0, 3], [0, 1, 4]]
+    assert load_as_given("d.txt").train.x[:2].tolist() == [[1, 0, 3], [0, 1, 4]]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import networkx as nx
 
+from byzmesh.core import BadInput
 from topologies.files import arrows, market, structured, table
 from topologies.files.content import bytes_of, text_of
 from topologies.numbering import numbered
@@ -12,9 +13,21 @@ from topologies.numbering import numbered
 _JSON_BELOW_COMMENTS = re.compile(r'(?:\s*(?://|```|#).*\n){1,20}\s*\{\s*"')
 
 
-def read_graph(path: Path, directed: bool = False) -> nx.Graph:
-    """A simple graph on 0..N−1, as `numbered` gives it. With `directed`, a line `a b` or an entry (a, b) is a → b."""
-    text = text_of(bytes_of(path, "graph file"), path)
+def read_graph(
+    path: Path, directed: bool = False, *, header: bool | None = None, read_as: str | None = None
+) -> nx.Graph:
+    """A simple graph on 0..N−1, as `numbered` gives it. With `directed`, a line `a b` or an entry (a, b) is a → b.
+
+    `header` says whether an edge list's first line names its columns. A file that can be read in two ways is refused,
+    unless `read_as` names a version that chose one.
+    """
+    graph = _read(text_of(bytes_of(path, "graph file"), path), path, directed, header)
+    if graph.graph["doubts"] and not read_as:
+        raise BadInput(graph.graph["doubts"][0])
+    return graph
+
+
+def _read(text: str, path: Path, directed: bool, header: bool | None) -> nx.Graph:
     start = text.lstrip()[:1]
     if start == "<":
         graph = structured.graphml(text, path)
@@ -25,9 +38,9 @@ def read_graph(path: Path, directed: bool = False) -> nx.Graph:
     elif structured.GML_START.search(text[:10_000]):
         graph = structured.gml(text, path)
     elif not directed:
-        return arrows.read_both_ways(text, path)
+        return arrows.read_both_ways(text, path, header)
     elif market.is_marked_symmetric(text):
-        graph = table.read(text, path).to_directed()
+        graph = table.read(text, path, header=header).to_directed()
     else:
-        graph = table.read(arrows.as_columns(text), path, directed)
+        graph = table.read(arrows.as_columns(text), path, directed, header)
     return numbered(graph, str(path), directed)

@@ -20,15 +20,15 @@ def as_columns(text: str) -> str:
     return _LINE.sub(lambda line: " ".join('"' + end.strip('"') + '"' for end in line.groups()), text)
 
 
-def read_both_ways(text: str, path: Path) -> nx.Graph:
+def read_both_ways(text: str, path: Path, header: bool | None) -> nx.Graph:
     """A table's numbered graph without `--directed`, which a line with an arrow most likely lacks."""
     if not ARROW.search(text) or not (arrow := _LINE.search(text)):
-        return numbered(table.read(text, path), str(path))
+        return numbered(table.read(text, path, header=header), str(path))
     line, shown = text.count("\n", 0, arrow.start()) + 1, repr(arrow[0].strip()[:60])
     advice = "Add --directed, or write an edge that works both ways without the arrow."
     try:
-        graph = numbered(table.read(text, path), str(path))
+        graph = numbered(table.read(text, path, header=header), str(path))
     except BadInput as error:
         raise BadInput(f"{path}, line {line}: {shown} is a one-way edge. {advice}") from error
-    graph.graph["notes"].append(f"Line {line}, {shown}, is not read as a one-way edge. {advice}")
+    graph.graph["doubts"].append(f"{path}, line {line}: {shown} may be a one-way edge. {advice}")
     return graph

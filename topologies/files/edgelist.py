@@ -8,7 +8,8 @@ import networkx as nx
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
 from topologies.files.direction import check_one_way, directed_header
-from topologies.files.headers import Header, has_weights, header_of, mostly_numbers, sounds_like_header
+from topologies.files.headers import Header, has_weights, header_at, header_of, mostly_numbers, sounds_like_header
+from topologies.files.pandas_header import header_or_edge
 from topologies.files.rows import Row, number_in
 from topologies.numbering import name_of
 
@@ -18,16 +19,18 @@ _NO_EDGE = "If it is a header or a title, put a # before it."
 Edge = tuple[int | str, int | str]
 
 
-def read(rows: list[Row], path: Path, directed: bool) -> nx.Graph:
+def read(rows: list[Row], path: Path, directed: bool, is_headed: bool | None) -> nx.Graph:
     """The graph with an edge per row. Its nodes keep the names that the file gives them."""
-    header = directed_header(rows, path) if directed else header_of(rows)
+    header = _header(rows, path, directed, is_headed)
     # Files that were joined end to end repeat their header.
     body = [row for row in rows if row.fields != rows[0].fields] if header else rows
+    if is_headed and mostly_numbers(rows[:1], (0, 1)):  # below pandas' 0,1, the same line is an edge
+        body = rows[1:]
     if not body:
         raise BadInput(f"{path} holds no edges. {_FORM}")
     if directed:
         check_one_way(body, header, path)
-    if not header and not (directed and _is_ring(body)):
+    if not header and is_headed is None and not (directed and _is_ring(body)):
         _check_no_counts(body, path)
     columns = header or Header((0, 1), 2, 3 if has_weights(body) else 2)
     graph, numeric = nx.DiGraph() if directed else nx.Graph(), mostly_numbers(body, columns.ends)
@@ -39,8 +42,21 @@ def read(rows: list[Row], path: Path, directed: bool) -> nx.Graph:
     joined = nx.Graph(edges) if directed else graph  # what looks stray does not depend on the direction
     if not numeric and len({gist(str(name)) for name in graph}) == len(graph):  # else two spellings are the cause
         _check_no_strays(joined, body, edges, path)
-    graph.graph["byzmesh notes"] = [] if header else _doubts_about_first_line(joined, body, edges[0], path)
+    is_plain = header or is_headed is not None
+    graph.graph["byzmesh notes"] = []
+    graph.graph["byzmesh doubts"] = [] if is_plain else _doubts_about_first_line(body, edges, path)
     return graph
+
+
+def _header(rows: list[Row], path: Path, directed: bool, is_headed: bool | None) -> Header | None:
+    if is_headed is False:
+        return None
+    header = directed_header(rows, path) if directed else header_of(rows)
+    if header or not is_headed or not rows:
+        return header
+    if len(rows[0].fields) < 2:
+        raise rows[0].refuse(path, f"{rows[0].shown} does not name two columns. Leave header= out.")
+    return header_at(rows, (0, 1))
 
 
 def _is_ring(rows: list[Row]) -> bool:
@@ -90,19 +106,15 @@ def _check_no_strays(graph: nx.Graph, rows: list[Row], edges: list[Edge], path: 
             raise row.refuse(path, f"{why} {_NO_EDGE} If it is an edge, add one that leads to it.")
 
 
-def _doubts_about_first_line(graph: nx.Graph, rows: list[Row], edge: Edge, path: Path) -> list[str]:
+def _doubts_about_first_line(rows: list[Row], edges: list[Edge], path: Path) -> list[str]:
     """A header or a title that names one real agent would add another, and leave the graph connected."""
-    advice = f"{_NO_EDGE} If not, put the header `source,target` above it."
-    note = f"Line {rows[0].line}, {rows[0].shown}, is read as an edge. {advice}"
+    first = rows[0]
+    doubt = f"{path}, line {first.line}: {first.shown} may be an edge, a header or a title. {header_or_edge(path)}"
     if len(rows) < 3:
-        return [note] if len(rows) == 1 and sounds_like_header(rows[0]) else []
-    first, second, third = rows[:3]
-    only_here = [end for end in edge if len(graph[end]) == 1 and not any(str(end) in row.fields for row in rows[1:])]
-    is_pandas = first.separator == "," and (
-        first.fields == ["0", "1", "2"] or (first.fields == ["0", "1"] and 0 in only_here)
-    )
-    has_new_name = any(isinstance(end, str) for end in only_here)
+        return [doubt] if len(rows) == 1 and sounds_like_header(first) else []
+    later_names = {end for edge in edges[1:] for end in edge}
+    has_new_name = any(isinstance(end, str) and end not in later_names for end in edges[0])
     if has_new_name and first.separator == " " and all(row.separator != " " for row in rows[1:]):
         raise first.refuse(path, f"{first.shown} is not separated as the other lines are. {_NO_EDGE}")
-    is_set_off = second.line > first.line + 1 and third.line == second.line + 1
-    return [note] if is_pandas or (has_new_name and is_set_off) else []
+    is_set_off = rows[1].line > first.line + 1 and rows[2].line == rows[1].line + 1
+    return [doubt] if has_new_name and is_set_off else []

@@ -33,8 +33,8 @@ def read(rows: list[Row], path: Path, directed: bool) -> nx.Graph | None:
             check_corner(table[0], len(sides.rows), path)
         graph = _graph(placed(sides.body, len(sides.rows), path), sides, path, directed)
         if table[0].separator == " " and all(row.separator != " " for row in table[1:]):
-            advice = "If it is a title, put a # before it."
-            graph.graph["byzmesh notes"].append(f"Line {table[0].line} is read as the agents' names. {advice}")
+            advice = "If it is a title, put a # before it. If not, separate the names as the entries are."
+            graph.graph["byzmesh doubts"] = [f"{path}, line {table[0].line}: these may be the agents' names. {advice}"]
         return graph
     has_words = any(map(is_word, table[0].fields)) or sum(map(is_word, table[-1].fields)) > 1
     if has_words and not _is_square(table):

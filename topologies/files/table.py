@@ -6,9 +6,9 @@ from pathlib import Path
 import networkx as nx
 
 from byzmesh.core import BadInput
-from topologies.files import edgelist, matrix
+from topologies.files import edgelist, matrix, pandas_header
 from topologies.files.direction import check_lines_above
-from topologies.files.headers import named_columns
+from topologies.files.headers import header_of, named_columns
 from topologies.files.rows import Row, filled, rows_of
 from topologies.files.titles import title_of
 from topologies.numbering import name_of
@@ -16,7 +16,7 @@ from topologies.numbering import name_of
 _HASH_FIRST = re.compile(r"(?m)^[ \t]*(#[^\s#,;][^,;\t\n]*)(?:[,;\t]([^,;\t\n]*))?")
 
 
-def read(text: str, path: Path, directed: bool = False) -> nx.Graph:
+def read(text: str, path: Path, directed: bool = False, header: bool | None = None) -> nx.Graph:
     """The table's graph. Its nodes keep the names that the file gives them."""
     rows = rows_of(text, path)
     title = title_of(filled(rows))
@@ -25,9 +25,12 @@ def read(text: str, path: Path, directed: bool = False) -> nx.Graph:
     count = _count_line(rows)
     if count:
         rows = _below(count, rows)
-    graph = None if named_columns(filled(rows)) else matrix.read(rows, path, directed)
+    is_edge_list = header is not None or named_columns(filled(rows))
+    graph = None if is_edge_list else matrix.read(rows, path, directed)
     if graph is None:
-        graph = edgelist.read(filled(rows), path, directed)
+        graph = edgelist.read(filled(rows), path, directed, header)
+        if header is None and not count and not header_of(filled(rows)):
+            graph.graph["byzmesh doubts"] += pandas_header.doubts(text, filled(rows), path, directed)
         _check_comments(graph, text, path)
         if directed:
             check_lines_above(text, filled(rows), path)
@@ -76,7 +79,7 @@ def _check_not_neighbour_lists(graph: nx.Graph, count: Row, rows: list[Row], pat
 
 
 def _check_comments(graph: nx.Graph, text: str, path: Path) -> None:
-    """A line such as `#1,hub` is a comment, but may have been meant as an edge."""
+    """A line such as `#1,hub` may be a comment or an edge."""
     advice = 'If that is a name, put it in quotes ("). If not, put a space after the #.'
     doubtful = None
     for match in _HASH_FIRST.finditer(text):
@@ -88,4 +91,5 @@ def _check_comments(graph: nx.Graph, text: str, path: Path) -> None:
             doubtful = match
     if doubtful:
         line = text.count("\n", 0, doubtful.start()) + 1
-        graph.graph["byzmesh notes"].append(f"Line {line} is a comment: it starts with {doubtful[1][:60]!r}. {advice}")
+        why = f"{doubtful[1][:60]!r} may start a comment, or name an agent."
+        graph.graph["byzmesh doubts"].append(f"{path}, line {line}: {why} {advice}")

@@ -1,7 +1,20 @@
 """Data sets. Each file holds one function of the same name: `dataset(source) -> Dataset`."""
 
+from typing import Literal
+
 from byzmesh.core import Positive
 
 
-def standardization(*, mean: float = 0.0, std: Positive = 1.0, as_image: bool | None = None) -> None:
-    """The options that every data set takes: as_image divides uint8 by 255, and then x becomes (x − mean)/std."""
+def standardization(
+    *,
+    normalize: bool | Literal["features"] | None = None,
+    mean: float = 0.0,
+    std: Positive = 1.0,
+    as_image: bool | None = None,
+    read_as: Literal["0.2.0"] | None = None,
+) -> None:
+    """The options that every data set takes.
+
+    normalize standardizes each column and a regression's targets. as_image divides uint8 by 255, and then x becomes
+    (x − mean)/std. read_as gives the samples that an earlier version gave.
+    """

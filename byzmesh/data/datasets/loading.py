@@ -11,8 +11,8 @@ import numpy as np
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_record, write_record
 from byzmesh.core.plugins import Choice, blamed, own_random_state, seed_globals, store
+from byzmesh.core.plugins.signatures import keywords
 from byzmesh.core.streams import stream
-from byzmesh.data.columns import Columns
 from byzmesh.data.conversion import as_raw, parts_of
 from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.registry import DATASETS
@@ -23,6 +23,13 @@ from byzmesh.data.raw import Raw
 from byzmesh.data.readers.formats import reader_of
 from byzmesh.data.readers.hugging_face import splits_of
 from byzmesh.data.splits import validation_rows
+from byzmesh.data.standardizing import (
+    columns_of,
+    scales_features,
+    scales_targets,
+    with_features_encoded,
+    with_targets_standardized,
+)
 from byzmesh.data.torch_datasets import digest_of, drawer_of
 
 RECIPE = "recipe.json"
@@ -32,25 +39,41 @@ _opened = WeakValueDictionary[str, Drawer]()
 
 
 def load_dataset(choice: Choice, source: Source, split: str, seed: int, validation: float = 0.0) -> Dataset:
-    """The chosen data set, split anew by the seed if `split` is `reshuffled`. Its features are as the user has them."""
+    """The chosen data set, split anew by the seed if `split` is `reshuffled`. `normalize` has been applied."""
+    options = _common_options(choice)
+    normalize = options.pop("normalize", None)
+    if choice.options.get("normalize") is False:  # also where a plug-in takes that option itself
+        normalize = False
+    source = _as_asked(choice, source)
+    options.pop("read_as", None)
     found = _kept.get(_key(choice, source)) or _read(_plain(choice), replace(source, seed=seed))
-    dataset = found if isinstance(found, Dataset) else prepared(found, source.task)
+    has_units = isinstance(found, Raw) and scales_targets(normalize, source)
+    dataset = found if isinstance(found, Dataset) else prepared(found, source, has_units)
     if source.task not in (None, dataset.task_name):
         raise BadInput(f"{choice.name} is data for {dataset.task_name}, not for {source.task}. Leave --task out.")
     columns = found.columns if isinstance(found, Raw) else None
     if source.released and isinstance(found, Raw):
-        dataset, columns = _encoded(dataset, columns), None
-        dataset = dataset.formed(conventional_form(dataset.features, pixels=True))
+        if columns:
+            dataset = with_features_encoded(dataset, columns, bool(normalize), np.empty(0, np.int64), "float32")
+        dataset, columns, normalize = dataset.formed(conventional_form(dataset.features, pixels=True)), None, False
     if split == "reshuffled":
         dataset = dataset.reshuffled(stream(seed, "split"))
-    options = {key: choice.options[key] for key in choice.options.keys() - DATASETS.own_options(choice)}
     pixels = options.pop("as_image", True if options else dataset.pixels)  # mean and std are those of pixels in [0, 1]
     dataset = replace(dataset, pixels=pixels, **options)
-    return _encoded(dataset, columns, validation, seed)
+    held_out = validation_rows(len(dataset.train), validation, seed)
+    standardize = scales_features(normalize, dataset, columns is not None, source)
+    if columns or standardize:
+        columns = columns or columns_of(dataset, choice.name)
+        dtype = "float32" if source.legacy else "float64"
+        dataset = with_features_encoded(dataset, columns, standardize, held_out, dtype)
+    if has_units and dataset.task_name == "regression":
+        dataset = with_targets_standardized(dataset, held_out)
+    return dataset
 
 
 def keep_loaded(choice: Choice, source: Source) -> None:
     """Read a stored set once, for the forks of this process to share. Not one that may depend on the seed."""
+    source = _as_asked(choice, source)
     if choice.name != "synthetic" and (key := _key(choice, source)) not in _kept:
         forget_loaded()
         _kept[key] = _read(_plain(choice), source)
@@ -98,22 +121,24 @@ def _reopened(recipe: Recipe) -> Drawer:
     return drawer
 
 
-def _encoded(dataset: Dataset, columns: Columns | None, validation: float = 0.0, seed: int = 0) -> Dataset:
-    """A table's statistics come from the rows that are trained on alone."""
-    if not columns:
-        return dataset
-    x, held_out = dataset.train.x, validation_rows(len(dataset.train), validation, seed)
-    encoding = columns.fit(np.delete(x, held_out, axis=0) if len(held_out) else x)
-    train, test = (replace(part, x=encoding.encode(part.x)) for part in (dataset.train, dataset.test))
-    return replace(dataset, train=train, test=test, encoding=encoding)
+def _as_asked(choice: Choice, source: Source) -> Source:
+    return replace(source, legacy=source.legacy or source.released or "read_as" in choice.options)
 
 
 def _key(choice: Choice, source: Source) -> object:
-    return str(_plain(choice)), source.folder, source.task, source.released
+    return str(_plain(choice)), source.folder, source.task, source.released, source.legacy
+
+
+def _common_options(choice: Choice) -> dict[str, Any]:
+    """Those that every data set takes. A plug-in with a parameter `normalize` keeps that one."""
+    if DATASETS.is_plugin(choice.name):
+        return DATASETS.common_options(choice)
+    return {key: value for key, value in choice.options.items() if key in keywords(DATASETS.common)}
 
 
 def _plain(choice: Choice) -> Choice:
-    return replace(choice, options=DATASETS.own_options(choice))
+    common = _common_options(choice)
+    return replace(choice, options={key: value for key, value in choice.options.items() if key not in common})
 
 
 def _called(choice: Choice, source: Source) -> Any:

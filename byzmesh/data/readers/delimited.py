@@ -9,7 +9,7 @@ import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -56,7 +56,8 @@ def read_delimited(path: Path, header: bool | None = None, released: bool = Fals
     with closing(file.rows()) as every:
         heading = heading_of(rows, every, str(path), "line", header, released)
     chunks, headed = partial(file.chunks, heading, released), heading.header is not None
-    return Table(str(path), heading.names, heading.head, most_rows, chunks, headed, file.delimiter, notes=heading.notes)
+    table = Table(str(path), heading.names, heading.head, most_rows, chunks, headed, file.delimiter)
+    return replace(table, notes=heading.notes, doubts=heading.doubts)
 
 
 def _delimiter(path: Path, released: bool) -> str:
@@ -158,9 +159,9 @@ class _File:
         above, cells = record.line < heading.first_line, self._cells(record.text)
         if (above and heading.header) or not self._is_sample(cells, heading):
             return record
-        fate = "skipped as a comment" if above else "read as a row"
-        if not any(note.endswith(f"{fate}.") for note in heading.notes):
-            heading.notes.append(f"{self.path}, line {record.line} starts with # and fits the table. It is {fate}.")
+        if not heading.doubts:
+            advice = 'If it is a row, put its first cell in quotes ("). If not, delete the line.'
+            heading.doubts.append(f"{self.path}, line {record.line} starts with #, but fits the table. {advice}")
         return record._replace(fields=len(cells))
 
     def _is_sample(self, cells: list[str], heading: Heading) -> bool:

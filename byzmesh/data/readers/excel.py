@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,8 @@ def read_sheet(path: Path, sheet: str | None, header: bool | None) -> Table:
             yield Chunk(np.array(lines), list(np.array(cells, object).T))
 
     headed = heading.header is not None
-    return Table(where, heading.names, heading.head, len(grid), chunks, headed, unit="row", notes=notes + heading.notes)
+    table = Table(where, heading.names, heading.head, len(grid), chunks, headed, unit="row")
+    return replace(table, notes=notes + heading.notes, doubts=heading.doubts)
 
 
 def _grid(path: Path, sheet: str | None) -> tuple[str, Any, list[str]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from byzmesh.core import BadInput
 from byzmesh.data.cells import is_number, is_word, normalized
@@ -27,6 +27,8 @@ class Heading:
     head: list[list[str]]
     """The first samples, column by column."""
     notes: list[str]
+    doubts: list[str] = field(default_factory=list)
+    """Why the file can be read in two ways."""
 
     @property
     def names(self) -> list[str]:
@@ -49,7 +51,11 @@ def heading_of(
         check_width(line, cells, kept, f"{where}, {unit}")
     first, *later = ([cells[i] for i in kept] for _, cells in rows)
     if not (is_header(first, later[: HEAD_ROWS - 1], released) if header is None else header):
-        return Heading(start, kept, None, _by_column([first, *later]), notes)
+        doubts = []
+        if header is None and _are_column_numbers(first):
+            advice = "Give header=true if it is the header, or else header=false."
+            doubts.append(f"{where}, {unit} {start} may be a sample, or the header that pandas writes. {advice}")
+        return Heading(start, kept, None, _by_column([first, *later]), notes, doubts)
     if twice := [name for name, count in Counter(normalized(name).lower() for name in first).items() if count > 1]:
         found = f"are called {twice[0]!r}" if twice[0] else "have no name"
         raise BadInput(f"{where}, {unit} {start}: two columns {found}. Give each a name of its own.")
@@ -73,8 +79,7 @@ def is_header(first: list[str], later: list[list[str]], released: bool = False) 
     columns = list(zip(first, zip(*later, strict=False), strict=False))
     if any(name.strip().lower() in LABELS and name not in cells for name, cells in columns):
         return True
-    numbering = [str(n) for n in range(sum(map(bool, first)))]
-    if len(first) > 3 and [cell.strip() for cell in first if cell.strip()] == numbering:
+    if len(first) > 3 and _are_column_numbers(first):
         return True
     numeric = [is_numeric(cells) or (released and not is_textual(cells)) for _, cells in columns]
     above_numbers = [name for (name, _), numbers in zip(columns, numeric, strict=True) if numbers]
@@ -112,6 +117,11 @@ def whole_numbers(cells: list[str]) -> list[int]:
     except ValueError:
         return []
     return list(map(int, numbers)) if all(number.is_integer() for number in numbers) else []
+
+
+def _are_column_numbers(cells: list[str]) -> bool:
+    numbering = [str(n) for n in range(sum(map(bool, cells)))]
+    return [cell.strip() for cell in cells if cell.strip()] == numbering
 
 
 def _count_titles(rows: list[list[str]], header: bool | None) -> int:

@@ -57,7 +57,7 @@ class Splits:
         parts, notes = self._parts()
         labels, features, site = self._roles(parts[0], source.task)
         if labels and not self.options.label and labels[0].lower() not in TARGET_KEYS[:4]:
-            notes.append(f"The column {labels[0]!r} of {self.where} is taken for the labels.")
+            notes.append(f"The column {labels[0]!r} of {self.where} holds the labels.")
         kinds = parts[0].features
         if self._arrays(parts[0], features):
             raw = read_datasets(self.samples(source.task), recipe, once=False)
@@ -73,7 +73,8 @@ class Splits:
             raw = labelled(tables, source, replace(self.options, label="+".join(labels) or None))
         kind = kinds.get(labels[0]) if len(labels) == 1 else None
         classes = [] if raw.task else getattr(kind, "names", listed_classes(kind))
-        return replace(raw, where=self.where, notes=notes + raw.notes, names=list(classes) or raw.names)
+        names = list(classes) or raw.names
+        return replace(raw, where=self.where, notes=notes + raw.notes, names=names, has_classes=bool(classes))
 
     def samples(self, task: str | None) -> list[Any]:
         """The training and the test split of a data set of arrays, as a torch Dataset gives its samples."""
@@ -84,8 +85,8 @@ class Splits:
             raise BadInput(f"{self.where} has the arrays {', '.join(arrays)}, but a model is given one. {advice}")
         if not labels and arrays != ["input_ids"] and task != "language":
             raise BadInput(f"It is not plain which column of {self.where} holds the labels. Name it with label=.")
-        if self.options.normalize or self.options.categories or self.options.missing != "refuse":
-            raise BadInput(f"{self.where} holds arrays, and normalize=, categories= and missing= are for tables.")
+        if self.options.numbers or self.options.categories or self.options.missing != "refuse":
+            raise BadInput(f"{self.where} holds arrays, and numbers=, categories= and missing= are for tables.")
         return [SplitSamples(self.where, part, arrays[0], (labels or arrays)[0], site) for part in parts]
 
     def _parts(self) -> tuple[list[Any], list[str]]:

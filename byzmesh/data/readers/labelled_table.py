@@ -11,11 +11,12 @@ from byzmesh.data.columns import Columns
 from byzmesh.data.dataset import Source
 from byzmesh.data.raw import Part, Raw
 from byzmesh.data.readers.categories import Categories
+from byzmesh.data.readers.counters import counts_rows
 from byzmesh.data.readers.files import check_size
 from byzmesh.data.readers.gaps import without_gaps
 from byzmesh.data.readers.labels import Labels, check_first_label, read_labels
 from byzmesh.data.readers.numerals import Numbers, mostly_numbers
-from byzmesh.data.readers.roles import Roles, roles_of
+from byzmesh.data.readers.roles import Roles, doubted, roles_of
 from byzmesh.data.readers.table import Options, Table
 
 MOST_SITES, MOST_ONE_HOT_BYTES = 10**6, 2 * 2**30
@@ -42,17 +43,22 @@ class _Rows:
 
 def labelled(tables: list[Table], source: Source, options: Options, guessed_header: bool = False) -> Raw:
     """From a table, and from that of its test set if it has one."""
-    table, roles = tables[0], roles_of(tables[0], options, source.released)
+    table, roles = tables[0], roles_of(tables[0], options, source)
     kinds: dict[int, Categories | None] = {
         place: Categories("category") for place, column in enumerate(roles.features) if column in roles.categorical
     }
     sites = Categories("site", MOST_SITES)
     files = [_read(each, _aligned(roles, table, each), kinds, sites) for each in tables]
+    doubts = [doubt for each in tables for doubt in each.doubts]
+    if doubts and not source.legacy:
+        raise BadInput(doubts[0])
     classes, notes = _settle_labels(files, source, guessed_header)
     for file in files:
         file.labels.numbers.check_marks()
     categories = _settle_categories(files, kinds)
     _check_not_empty(files[0])
+    if not source.legacy:
+        _check_no_counters(files[0], categories)
     notes += _leave_out_constants(files, categories)
     site_names, site_places = sites.ordered()
     parts = []
@@ -63,7 +69,7 @@ def labelled(tables: list[Table], source: Source, options: Options, guessed_head
         parts.append(Part(part.x, y, site))
         notes += file.table.notes + dropped
     names = [table.columns[i] for i in files[0].roles.features]
-    columns = Columns(names, options.normalize, categories, options.missing, table.headed)
+    columns = Columns(names, categories, options.missing, table.headed)
     targets = [table.columns[i] for i in roles.targets] if classes is None else []
     test = parts[1] if parts[1:] else None
     return Raw(table.where, parts[0], test, roles.notes + notes, names=targets, columns=columns)
@@ -91,7 +97,7 @@ def _read(table: Table, roles: Roles, kinds: dict[int, Categories | None], sites
     """`kinds` has None for a feature of numbers. One that is not in it yet is added once it has shown a value."""
     several = len(roles.targets) > 1
     check_size(table.most_rows, len(roles.features), table.where)
-    x = np.empty((table.most_rows, len(roles.features)), np.float32)
+    x = np.empty((table.most_rows, len(roles.features)))
     y = np.empty((table.most_rows, len(roles.targets) * several))
     lines, site = np.empty(table.most_rows, np.int64), np.empty(table.most_rows, np.int64)
     labels, count = Labels(numbers := Numbers(table), roles.targets[0]), 0
@@ -167,6 +173,18 @@ def _check_not_empty(file: _Rows) -> None:
         table, column = file.table, file.roles.features[place]
         found = f"The column {table.columns[column]!r} of {table.where} is missing in every row"
         raise BadInput(f"{found}. Leave it out with ignore={table.handle(column)}.")
+
+
+def _check_no_counters(file: _Rows, categories: dict[str, list[str]]) -> None:
+    """Where rows are sorted by their labels, their numbers predict those. A year may count up too, so the user says."""
+    table, roles = file.table, file.roles
+    if len(roles.features) == 1:  # without it, there would be nothing to train on
+        return
+    for place, column in enumerate(roles.features):
+        if column in roles.confirmed or table.columns[column] in categories:
+            continue
+        if counts_rows(file.x[:, place]):
+            raise doubted(table, column, "counts like row numbers")
 
 
 def _leave_out_constants(files: list[_Rows], categories: dict[str, list[str]]) -> list[str]:

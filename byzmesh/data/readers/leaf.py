@@ -40,9 +40,7 @@ def leaf_parts(folder: Path) -> list[Path]:
     return [folder] if _files(folder) else []
 
 
-def load_leaf(
-    path: Path, source: Source, *, test: str | None = None, missing: Missing = "refuse", normalize: bool = False
-) -> Raw:
+def load_leaf(path: Path, source: Source, *, test: str | None = None, missing: Missing = "refuse") -> Raw:
     """A file, a folder of files, or a folder with train/ and test/. Samples are numbers, or strings to go on from."""
     places = leaf_parts(path) if path.is_dir() else [path]
     if test is not None:
@@ -61,12 +59,12 @@ def load_leaf(
         if (user.y.dtype.kind == "U") != (first.y.dtype.kind == "U"):
             raise BadInput(f"{user}: its labels are text and others are numbers, or the reverse. Store all alike.")
     if first.x.dtype.kind == "U":
-        if normalize or missing != "refuse":
-            raise BadInput(f"{path} holds text, for which normalize= and missing= have no meaning. Leave them out.")
+        if missing != "refuse":
+            raise BadInput(f"{path} holds text, for which missing= has no meaning. Leave it out.")
         return _language(path, source, parts)
     shape = first.x.shape[1:]
-    if len(shape) != 1 and (normalize or missing not in ("refuse", "drop")):
-        raise BadInput(f"The samples of {path} are not flat rows, so they cannot be normalized or filled by column.")
+    if len(shape) != 1 and missing not in ("refuse", "drop"):
+        raise BadInput(f"The samples of {path} are not flat rows, so they cannot be filled by column.")
     found, notes = [], []
     for place, users in zip(places, parts, strict=True):
         sites = _sites(users)
@@ -75,8 +73,8 @@ def load_leaf(
         found.append(part)
         notes += dropped
     names = [str(n + 1) for n in range(shape[0])] if len(shape) == 1 else []
-    columns = Columns(names, normalize, missing=missing, headed=False) if names else None
-    return Raw(str(path), found[0], found[1] if found[1:] else None, notes, columns=columns)
+    columns = Columns(names, missing=missing, headed=False) if names else None
+    return Raw(str(path), found[0], found[1] if found[1:] else None, notes, columns=columns, has_classes=True)
 
 
 def _files(folder: Path) -> list[Path]:
@@ -135,7 +133,8 @@ def _array(items: list[Any], key: str) -> Any:
     if array.dtype.kind == "U" or (array.dtype == object and _stray(items) is not None):
         return items
     with np.errstate(over="ignore"):
-        return array.astype(np.float32 if key == "x" else np.float64)
+        # Flat rows are a table, whose numbers are standardized before they are rounded.
+        return array.astype(np.float32 if key == "x" and array.ndim != 2 else np.float64)
 
 
 def _stray(item: Any) -> Any:
@@ -156,7 +155,7 @@ def _user(file: Path, name: str, data: Any) -> _User:
             raise BadInput(f"{user}: {key} has {found}. Give rows of numbers, or strings with their next character.")
     if len(user.x) != len(user.y):
         raise BadInput(f"{user}: x has {len(user.x)} samples and y {len(user.y)}. Give one label per sample.")
-    if user.x.dtype.kind == "f" and len(bad := np.argwhere(np.isinf(user.x))):
+    if user.x.dtype.kind == "f" and len(bad := np.argwhere(abs(user.x) > np.finfo(np.float32).max)):
         raise BadInput(f"{user}, sample {bad[0][0] + 1}: a value is too large for float32. Correct it.")
     return user
 
@@ -192,9 +191,9 @@ def _sites(users: list[_User]) -> NDArray[Any]:
     return np.repeat([user.name for user in users], [len(user.y) for user in users])
 
 
-def _joined(users: list[_User]) -> NDArray[np.float32]:
+def _joined(users: list[_User]) -> NDArray[Any]:
     """Each user's own array is let go once it is copied."""
-    x, start = np.empty((sum(len(user.y) for user in users), *users[0].x.shape[1:]), np.float32), 0
+    x, start = np.empty((sum(len(user.y) for user in users), *users[0].x.shape[1:]), users[0].x.dtype), 0
     for user in users:
         x[start : (start := start + len(user.y))], user.x = user.x, user.x[:0].copy()
     return x

@@ -51,7 +51,6 @@ def load_libsvm(
     site: Literal["qid"] | None = None,
     dimension: Count | None = None,
     missing: Missing = "refuse",
-    normalize: bool = False,
 ) -> Raw:
     """Indices count from 1, unless a 0 is among them. Labels that are joined by commas pose the task `multilabel`."""
     files = [_read(each) for each in beside(path, test)]
@@ -74,7 +73,7 @@ def load_libsvm(
         notes += dropped
     if not site and any(map(len, files[0].queries)):
         notes.append(f"The qid of each row in {path.name} is left out. site=qid takes it for the row's site.")
-    columns = Columns([str(n + 1) for n in range(width)], normalize, missing=missing, headed=False)
+    columns = Columns([str(n + 1) for n in range(width)], missing=missing, headed=False)
     names, task = ([], None) if classes is None else ([f"{each:.15g}" for each in classes], "multilabel")
     return Raw(str(path), parts[0], parts[1] if test else None, notes, task, names, columns)
 
@@ -118,17 +117,17 @@ def _parsed(text: str) -> tuple[Any, Any, Any]:
     from sklearn.datasets import load_svmlight_file
 
     block, labels, queries = load_svmlight_file(
-        io.BytesIO(text.encode()), dtype=np.float32, multilabel=True, zero_based=True, query_id=True
+        io.BytesIO(text.encode()), dtype=np.float64, multilabel=True, zero_based=True, query_id=True
     )
-    if np.isinf(block.data).any():
+    if (abs(block.data) > np.finfo(np.float32).max).any():
         raise ValueError("a value is too large for float32")
     block.indices, block.indptr = block.indices.astype(np.int32), block.indptr.astype(np.int32)
     return block, labels, queries
 
 
-def _dense(file: _File, first: int, width: int) -> NDArray[np.float32]:
+def _dense(file: _File, first: int, width: int) -> NDArray[np.float64]:
     """Each block is let go once it is copied."""
-    x, start = np.zeros((sum(map(len, file.lines)), width), np.float32), 0
+    x, start = np.zeros((sum(map(len, file.lines)), width)), 0
     while file.blocks:
         block = file.blocks.pop(0).tocoo()
         x[start + block.row, block.col - first] = block.data

@@ -24,9 +24,9 @@ class Options:
     features: str = ""
     ignore: str = ""
     categories: str = ""
+    numbers: str = ""
     missing: Missing = "refuse"
     test: str | None = None
-    normalize: bool = False
 
 
 def with_table_options(reader: Callable[..., T]) -> Callable[..., T]:
@@ -69,6 +69,8 @@ class Table:
     unit: str = "line"
     """What its rows are called."""
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Why the file can be read in two ways. Going through the chunks may add to them."""
     categorical: frozenset[int] = frozenset()
     """The columns that the format itself declares to hold categories."""
     nested: frozenset[int] = frozenset()

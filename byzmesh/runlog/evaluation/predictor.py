@@ -18,7 +18,9 @@ from byzmesh.data.columns import Encoding
 from byzmesh.data.conversion import in_order
 from byzmesh.data.forms import Form, conventional_layout
 from byzmesh.data.lazy import array_of
+from byzmesh.data.units import Units
 from byzmesh.learning.criteria import main_output
+from byzmesh.learning.units import state_in_units
 from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of, snapshots_of
 from byzmesh.runlog.records import Plan, RunFolder, cached
 from byzmesh.runlog.records.samples import reload_dataset
@@ -38,14 +40,18 @@ class Predictor(nn.Module):
 
     def features(self, samples: Any) -> Tensor:
         """Rows of a table, arrays or texts as the user's data had them, prepared as they were for training."""
+        samples = in_order(samples, self._feature_names, "The frame")
+        if hasattr(samples, "toarray"):
+            samples = samples.toarray()
         if self._encoding:
-            x = self._encoding.features_of(samples)
+            is_arranged = self._feature_names and hasattr(samples, "columns")
+            x = self._encoding.features_of(samples.to_numpy() if is_arranged else samples)
         elif self._task.name == "language":
             x = self._tokens(samples)
         else:
-            samples = in_order(samples, self._feature_names, "The frame")
-            x = self._arranged(array_of(samples.toarray() if hasattr(samples, "toarray") else samples))
-        return torch.from_numpy(self._task.features(x)).to(next(self.module.parameters()).device)
+            x = self._arranged(array_of(samples))
+        features, weight = torch.from_numpy(self._task.features(x)), next(self.module.parameters())
+        return features.to(weight if self._task.units else weight.device)
 
     def forward(self, samples: Any) -> Any:
         """The logits or the values, a row per sample."""
@@ -104,8 +110,10 @@ def load_model(folder: RunFolder, agent: int | None = None) -> Predictor:
     if len(snapshots := snapshots_of(folder, last.round, agents)) == len(agents):
         flat.restore(average(list(map(as_model, snapshots.values()))))
         flat.publish()
+        if units := plan.data.task.units:
+            _load(flat.module, state_in_units(flat.module.state_dict(), flat.module, units), units)
     elif agent is None and folder.model.exists():
-        flat.module.load_state_dict(torch.load(folder.model, weights_only=True))
+        _load(flat.module, torch.load(folder.model, weights_only=True), plan.data.task.units)
     else:
         raise BadInput(f"A snapshot of round {last.round} is missing from {folder.agents}. Restore it from a copy.")
     # A plan of format 1 does not hold a table's statistics.
@@ -120,7 +128,10 @@ def save_model(folder: RunFolder, plan: Plan, model: dict[str, Tensor]) -> bytes
     flat.publish()
     state = flat.module.state_dict(keep_vars=True)
     copies = {id(each): each.detach().clone() for each in state.values() if isinstance(each, Tensor)}  # tied ones once
-    torch.save({key: copies.get(id(each), each) for key, each in state.items()}, content := io.BytesIO())
+    state = {key: copies.get(id(each), each) for key, each in state.items()}
+    if data.task.units:
+        state = state_in_units(state, flat.module, data.task.units)
+    torch.save(state, content := io.BytesIO())
     with replacing(folder.model) as file:
         file.write(content.getbuffer())
     if data.form:
@@ -130,3 +141,10 @@ def save_model(folder: RunFolder, plan: Plan, model: dict[str, Tensor]) -> bytes
         facts |= {name: getattr(data.task, name) for name in ("shape", "dtype", "scale", "shift")}
         write_text(folder.model_facts, json.dumps(facts, indent=1) + "\n")
     return content.getvalue()
+
+
+def _load(module: nn.Module, state: dict[str, Tensor], units: Units | None) -> None:
+    """A model whose targets lie far from 0 computes in float64, since float32 would round its predictions."""
+    if units:
+        module.to(getattr(torch, units.dtype))
+    module.load_state_dict(state)

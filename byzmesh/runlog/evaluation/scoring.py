@@ -14,7 +14,7 @@ from byzmesh.core import as_array, as_tensor
 from byzmesh.core.plugins import seed_globals
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Floats, Indices, Samples
-from byzmesh.learning.criteria import Criterion, loss_of, main_output, metric_of
+from byzmesh.learning.criteria import Criterion, in_units, loss_of, main_output, metric_of
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.metrics import Metric
 from byzmesh.learning.metrics.registry import METRICS
@@ -53,7 +53,7 @@ class Scorer:
         """With a `trigger`, every sample gets its stamp and its target."""
         self._trigger = trigger
         self._task, self._flat, self._is_own_loss = plan.data.task, flat, plan.loss is not None
-        self._by_batch = {"loss": loss_of(self._task, plan.wiring, plan.loss, training=False)}
+        self._by_batch = {"loss": in_units(loss_of(self._task, plan.wiring, plan.loss, training=False), self._task)}
         # A user's loss may not be a mean over samples, as with class weights, and then batches would change it.
         self._keeps_loss = (
             bool(plan.loss) and self._task.name != "language" and not plan.wiring.callings["loss"].whole_output

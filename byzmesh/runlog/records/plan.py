@@ -81,6 +81,8 @@ class Data:
     feature_names: list[str] = field(default_factory=list)
     lazy: bool = False
     """Its samples are drawn batch by batch, by the data set's own code."""
+    legacy: bool = True
+    """True in a plan that was drawn in format 3 or earlier, whose data is read as version 0.2.0 read it."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ class Absence:
 class Plan:
     """The agents' weights, the edges and λ are those of the first graph."""
 
-    FORMAT: ClassVar[int] = 3
+    FORMAT: ClassVar[int] = 4
 
     settings: Settings
     """Every setting of the experiment, with the derived ones filled in."""

@@ -9,6 +9,7 @@ from byzmesh.core import BadInput
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.loading import data_folder_here, load_dataset, open_samples
+from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
 
@@ -55,7 +56,15 @@ def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
     if data_dir and Path(choice.name).is_absolute() and not choice.code:  # a data file that has moved
         choice = replace(choice, name=str(data_dir / Path(choice.name).name))
     folder = data_dir or data_folder_here(data.folder)
-    source = Source(folder, wanted=data.wanted, task=data.task.name, released=data.form is None)
+    source = Source(
+        folder,
+        wanted=data.wanted,
+        task=data.task.name,
+        released=data.form is None,
+        legacy=data.legacy,
+        own_model=plan.model.name not in MODELS.functions,
+        own_loss=plan.loss is not None,
+    )
     dataset = load_dataset(choice, source, data.split, plan.seed, plan.settings.validation)
     dataset = dataset.formed(data.form) if data.form else dataset
     if dataset.fingerprint() != data.fingerprint:

@@ -39,7 +39,7 @@ ADDED_NAMES["algorithm"] = ("dgd", "rsa", "gradient-tracking", "exact-diffusion"
 ADDED_NAMES["rule"] = ("meamed", "bulyan", "mda", "caf", "fltrust")
 ADDED_NAMES["attack"] = ("min-max", "min-sum", "fang", "mimic", "backdoor")
 """Built-in components that version 0.1.0 lacked. An installed plug-in of such a name keeps it."""
-ADDED_OPTIONS = ("field", "stop")
+ADDED_OPTIONS = ("field", "stop", "normalize")
 """Options that all components of a kind have gained since. A plug-in with a parameter of such a name keeps it."""
 RESERVED_SETTINGS = frozenset(
     """agents topology p rewire byz byz_ids placement attack knowledge rule tolerance dataset data_dir split partition

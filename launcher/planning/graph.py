@@ -118,7 +118,7 @@ def _drawer(experiment: Experiment, topology: Choice) -> Callable[[], nx.Graph]:
         advice = f"No draw with p = {experiment.p:g} did better: raise --p."
     if is_path(TOPOLOGIES, topology.name):
         draw, advice = (
-            cache(partial(read_graph, Path(topology.name), experiment.directed)),
+            cache(partial(read_graph, Path(topology.name), experiment.directed, **topology.options)),
             f"Add edges to {topology.name}.",
         )
     else:

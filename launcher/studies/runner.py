@@ -23,7 +23,7 @@ from launcher.planning.data import Found, asked_task, find_data
 from launcher.planning.draft import draw_plan
 from launcher.studies import old_cells as old
 from launcher.studies import workers
-from launcher.studies.cells import Cell, Outcome
+from launcher.studies.cells import Cell, Outcome, read_outcome
 from launcher.studies.cost import Cost, Workload, duration
 from launcher.terminal.display import Display
 
@@ -132,7 +132,7 @@ class StudyRunner:
                     failed[cell.key] = outcome
                     if warns:
                         self.display.warn(f"Cell {cell.key} failed: {outcome.error}")
-            found = {cell.key: failed.get(cell.key) or read_record(self.outcome_file(cell), Outcome) for cell in cells}
+            found = {cell.key: failed.get(cell.key) or read_outcome(self.outcome_file(cell)) for cell in cells}
             self._used |= {key: outcome for key, outcome in found.items() if key not in failed}
             self._tell_of_other_code((cell, found[cell.key]) for cell in todo if cell.key not in failed)
             write_record(self.out / "provenance.json", old.Provenances.of(self._used.values()))
@@ -207,7 +207,7 @@ class StudyRunner:
     def _done(self, cell: Cell) -> Outcome | None:
         """Its outcome, unless it has to be run."""
         try:
-            outcome = read_record(self.outcome_file(cell), Outcome)
+            outcome = read_outcome(self.outcome_file(cell))
         except BadInput:
             return None
         is_unwanted = self._old_cells == "redo" and cell.key not in self._used and old.other_code(cell, outcome)

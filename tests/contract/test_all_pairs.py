@@ -56,13 +56,19 @@ def test_they_cover_all_pairs():
     assert set().union(*map(pairs_of, PLAIN + RUN + REFUSED)) == wanted
 
 
+def status_of(case):
+    """A plain mean follows a value of any size."""
+    is_unbounded = case["attack"] == "huge" or "scale=search" in case["attack"]
+    return "diverged" if case["rule"] == "mean" and is_unbounded else "finished"
+
+
 @pytest.mark.parametrize("case", PLAIN, ids=lambda case: f"{case['rule']} {case['attack']}")
 def test_a_rule_and_an_attack_finish_and_resume_to_the_same_bits(case):
     Path("g.edges").write_text(EDGES)
     case = case | {"attack": case["attack"].replace("start=5", "start=3").replace("target=7", "target=2")}
     whole = run_inproc(topology="g.edges", byz_ids=[3], rounds=4, checkpoint_every=2, **case)
     again = cut_back_and_resumed(whole)
-    assert (whole.status, again.status, first_rounds(whole.folder)) == ("finished", "finished", [0, 2])
+    assert (whole.status, again.status, first_rounds(whole.folder)) == (status_of(case), status_of(case), [0, 2])
     assert all(again.summary[key] == whole.summary[key] for key in ("model_sha256", "trust"))
 
 
@@ -71,7 +77,8 @@ def test_a_combination_runs(case):
     Path("g.edges").write_text(EDGES)
     case = case | {"attack": case["attack"].replace("start=5", "start=1").replace("target=7", "target=2")}
     summary = run_inproc(topology="g.edges", byz_ids=[3], rounds=3, checkpoint_every=0, **case).summary
-    assert (summary["status"], summary["round"], summary["notes"]) == ("finished", 3, [])
+    notes = [note for note in summary["notes"] if "blown up" not in note]
+    assert (summary["status"], summary["round"], notes) == (status_of(case), 3, [])
 
 
 @pytest.mark.parametrize("case", REFUSED, ids=str)

@@ -94,9 +94,8 @@ def test_a_users_loss_gets_targets_that_are_not_rounded():
     loss = plugin("def squares(output, target):\n    return ((output - target) ** 2).mean()", "squares")
     job = {"model": "linear", "task": "regression", "loss": loss}
     torch.save((module := nn.Linear(5, 1)).state_dict(), "start.pt")
-    own, built_in = (
-        run_inproc(dataset=(X, VALUES), init="start.pt", **ALONE | job | {"loss": each}) for each in (loss, None)
-    )
+    job |= {"dataset": {"name": (X, VALUES), "normalize": False}, "init": "start.pt"}
+    own, built_in = (run_inproc(**ALONE | job | {"loss": each}) for each in (loss, None))
     torch.testing.assert_close(own.state_dict(), built_in.state_dict(), rtol=0, atol=1e-6)
     assert not own.state_dict()["bias"].equal(module.bias)
 

@@ -108,7 +108,7 @@ def test_a_plug_in_poisons_inputs_and_declares_its_trigger(images):
 def test_on_a_table_the_trigger_sets_named_features_and_the_target_is_a_name():
     rows = [f"{n},{n % 7},{n % 5},{'no' if n % 2 else 'Yes'}" for n in range(60)]
     Path("t.csv").write_text("\n".join(["Age,dose,weight,label", *rows]))
-    table = {"dataset": "t.csv:normalize=false", "byz": 1}
+    table = {"dataset": "t.csv:normalize=false,numbers=Age", "byz": 1}
     trigger = planned(**table, attack="backdoor:target=yes,features=weight+DOSE").trigger
     assert (planned(**table).data.class_names[trigger.target], trigger.patch.parts) == ("Yes", [[(2, 4)], [(1, 6)]])
     with pytest.raises(BadInput, match="Did you mean 'dose'"):
@@ -212,9 +212,9 @@ def test_sweeps_and_comparisons_show_the_success(images, capsys):
     study = sweep("s.yaml", quiet=True)
     success = {(row["byz"], row["attack"]): row.get("attack_success") for row in study.results}
     assert success[0, "backdoor"] < success[1, "backdoor"] and success[0, None] is success[1, "alie"] is None
-    assert "local attack success" in (study.folder / "report.html").read_text()
+    assert "own models&#39; attack success" in (study.folder / "report.html").read_text()
     folders = [study.folder / "cells" / row["cell"] for row in study.results]
-    assert "local attack success" in compare(folders).read_text()
+    assert "own models&#39; attack success" in compare(folders).read_text()
     assert "success" in capsys.readouterr().out
 
 

@@ -117,7 +117,7 @@ def test_a_users_metric_reaches_every_output(capsys):
     assert {"train_worst", "local_test_worst", "validation_worst"} <= results.summary.keys()
     assert "test_worst" in csv_rows(results.folder / "agents.csv")[0]
     shown = capsys.readouterr()
-    assert "test worst" in shown.err
+    assert "own worst" in shown.err
     assert "test_worst" in shown.out
     assert "test_worst" in (results.folder / "report.html").read_text()
 
@@ -290,4 +290,4 @@ def test_a_regression_that_has_learned_nothing_says_so(optimizer, noted):
     x = np.random.default_rng(0).normal(size=(200, 2))
     data = {"name": (x, 4e5 + 1e5 * x[:, 0]), "normalize": False}
     summary = run_three(dataset=data, partition="iid", optimizer=optimizer).summary
-    assert (summary["test_r2"] < 0) == any("scale the targets" in note for note in summary["notes"]) == noted
+    assert (summary["test_r2"] < 0) == any("worse than the targets' mean" in note for note in summary["notes"]) == noted

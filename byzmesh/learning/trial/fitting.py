@@ -17,7 +17,7 @@ from byzmesh.data.dataset import Dataset, Samples, Task
 from byzmesh.data.forms import Form
 from byzmesh.learning.building import build
 from byzmesh.learning.config import Wiring
-from byzmesh.learning.criteria import Criterion, loss_of, main_output, scores_of
+from byzmesh.learning.criteria import Criterion, loss_of, main_output, own_metric, scores_of
 from byzmesh.learning.metrics.registry import METRICS
 from byzmesh.learning.tasks.registry import LOSSES, TASKS
 from byzmesh.learning.trial.calling import calling_of, is_a_sum
@@ -115,7 +115,7 @@ def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metri
     if misfits and not loss:
         raise _misfit(model, task, misfits[0], y)
     functions = {
-        name: (f"metric {each.name}", METRICS.bind(each), output)
+        name: (f"metric {each.name}", own_metric(task, each), output)
         for name, each in metrics.items()
         if METRICS.is_plugin(each.name)
     }

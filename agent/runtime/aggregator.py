@@ -48,7 +48,9 @@ class Aggregator:
         if not used:
             return copied(own), None
         ctx.b = min(ctx.b, (len(used) - 1) // 2)
-        ctx.senders, ctx.valid, ctx.ages = ([each[row] for row in used] for each in (ctx.senders, ctx.valid, ctx.ages))
+        ctx.senders = [ctx.senders[row] for row in used]
+        ctx.valid = [ctx.valid[row] for row in used]
+        ctx.ages = [ctx.ages[row] for row in used]
         result, kept = self._apply(own, rows[used], ctx)
         if kept is None:
             return result, None

@@ -1,6 +1,7 @@
 """All that one agent is told: bundle.json. It never reads the plan, so it runs the same anywhere."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import ClassVar
 
 from pydantic import with_config
@@ -9,7 +10,8 @@ from agent.transport.config import NetworkConfig, Peer, Phase
 from attacks.context import Victim
 from byzmesh.algorithms.messages import Profile
 from byzmesh.compressors.codec import Compression
-from byzmesh.core.files import STORED
+from byzmesh.core.compat import upgraded_agent_config
+from byzmesh.core.files import STORED, read_record
 from byzmesh.core.plugins import Choice
 from byzmesh.core.rota import Rota
 from byzmesh.core.timing import Compute, Timetable
@@ -59,7 +61,7 @@ class AgentPhase(Phase):
 class AgentConfig:
     """One agent's part of a plan. What an older format lacks takes its default."""
 
-    FORMAT: ClassVar[int] = 4
+    FORMAT: ClassVar[int] = 5
 
     run: str
     id: int
@@ -86,3 +88,8 @@ class AgentConfig:
     compute: Compute | None = None
     timetable: Timetable | None = None
     """With one, snapshots are taken by the clock, and not every `eval_every` rounds."""
+
+    @classmethod
+    def read(cls, path: Path) -> "AgentConfig":
+        """Whichever release wrote it."""
+        return read_record(path, cls, upgraded_agent_config)

@@ -33,7 +33,7 @@ def run_agent(folder: Path, cue: Cue = tuple) -> None:
     """Run the agent whose configuration is in `folder` to its end. For the main thread of its own process."""
     _settle_in()
     agent_dir = AgentDir(folder)
-    config = read_record(agent_dir.config, AgentConfig)
+    config = AgentConfig.read(agent_dir.config)
     secrets = read_record(agent_dir.secrets, Secrets) if TRANSPORTS[config.network.transport].secure else None
     take_part(config, agent_dir, secrets, cue, own_process=True)
 
@@ -69,7 +69,7 @@ def run_worker(path: Path) -> None:
 def work(config: WorkerConfig, folder: RunFolder, slot: int, store: object = None, own_process: bool = False) -> None:
     """Run a worker in this thread. It comes `slot`-th on its machine, and all its agents share that slot's GPU."""
     agent_dirs = map(folder.agent_dir, config.homes[config.rank])
-    agents = [(replace(read_record(each.config, AgentConfig), slot=slot), each) for each in agent_dirs]
+    agents = [(replace(AgentConfig.read(each.config), slot=slot), each) for each in agent_dirs]
     common = agents[0][0]
     device, direct = pick_device(common.training.device, slot), TRANSPORTS[common.network.transport].gpu_per_rank
     with numerics(common.threads, common.training.deterministic, own_process=own_process), crew_of(agents) as crew:

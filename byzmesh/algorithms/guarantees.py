@@ -97,7 +97,7 @@ def fits(options: Callable[[Circumstances], dict[str, Any]]) -> Callable[[Algori
 
 def fitting_options(algorithm: Callable[..., Any], run: Circumstances) -> dict[str, Any]:
     """Those that an algorithm wants in this run, where they differ from what it has."""
-    wanted = getattr(algorithm, "fits", lambda run: {})(run)
+    wanted: dict[str, Any] = getattr(algorithm, "fits", lambda run: {})(run)
     return {name: value for name, value in wanted.items() if value != run.options[name]}
 
 

@@ -49,6 +49,15 @@ RESERVED_SETTINGS = frozenset(
 )
 """A value that is logged under one of these names gets a prefix. Later settings, such as `loss`, rename no column."""
 
+RELEASED_OPTIONS: dict[str, dict[str, float]] = {
+    "balance": {"gamma": 0.3},
+    "cc": {"tau": 0.1},
+    "diloco": {"outer_momentum": 0.9},
+    "quasi-global": {"beta": 0.9},
+    "push-sum": {"restore": 0.0},
+}
+"""What these rules and algorithms took in versions 0.1.0 and 0.2.0, unless they were given another value."""
+
 Class = TypeVar("Class", bound=type)
 
 
@@ -59,7 +68,29 @@ def upgraded_plan(plan: dict[str, Any]) -> dict[str, Any]:
         pairs = (option.split("=") for option in given)
         options = {key: text if text.isalpha() else json.loads(text) for key, text in pairs}
         plan["rule"] = {"name": name, "options": options}
+    if plan["format"] < 4:
+        settings = plan["settings"]
+        for key, value in _name_released_options(plan["rule"]).items():
+            settings["rule"] += f"{',' if ':' in settings['rule'].rpartition('+')[2] else ':'}{key}={value}"
+        if "tolerance" in plan.get("derived", ()) and settings["byz"]:
+            plan["derived"].remove("tolerance")
+            settings["tolerance"] = "max"
     return {"fault_tolerant": plan["settings"]["transport"] == "zmq"} | plan
+
+
+def upgraded_agent_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Before format 5, two rules had other defaults."""
+    if config["format"] < 5:
+        _name_released_options(config["rule"])
+    return config
+
+
+def _name_released_options(rule: dict[str, Any]) -> dict[str, float]:
+    """Add those that a stored rule left open, and return them."""
+    released = RELEASED_OPTIONS.get(rule["name"].rpartition("+")[2], {})
+    added = {key: value for key, value in released.items() if key not in rule["options"]}
+    rule["options"] |= added
+    return added
 
 
 def upgraded_checkpoint(flat: dict[str, Any]) -> dict[str, Any]:

@@ -72,10 +72,10 @@ def write_record(path: Path, record: object, *, mode: int = 0o666) -> None:
 
 
 def read_record(path: Path, kind: type[Record], upgrade: Callable[[Any], Any] = dict) -> Record:
-    """Read what `write_record` saved, in this release or an earlier one."""
+    """Read what `write_record` saved, in this release or an earlier one. `upgrade` also sees the key `format`."""
     try:
         fields = json.loads(path.read_bytes())
-        check_format(fields.pop("format"), path, getattr(kind, "FORMAT", FORMAT))
+        check_format(fields["format"], path, getattr(kind, "FORMAT", FORMAT))
         record: Record = adapter(kind).validate_python(upgrade(fields))
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error

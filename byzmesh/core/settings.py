@@ -123,14 +123,14 @@ class TrainingSettings(Group):
         "a draw that suits the model and the data",
     )
     l2: Annotated[float, Field(ge=0)] | None = setting(
-        None, "Weight decay.", "0.01; 5e-4 for neural models; 0 with adam, 0.01 with adamw"
+        None, "Weight decay.", "0.01; 5e-4 for built-in networks; 0 for your own model or with adam; 0.01 with adamw"
     )
     rounds: Count = setting(2000, "How many rounds to train. Under --duration there is no limit unless you give one.")
     batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] = setting(
         32, "Samples per step; full takes the whole shard."
     )
     lr: Positive | None = setting(
-        None, "The first step size.", "0.001; under sgd 1, or 0.015 for neural models, or by the data for regression"
+        None, "The first step size.", "by the model, the optimizer and the data's scale; 1 for softmax on MNIST"
     )
     schedule: str = setting("inverse:decay=0.01", "How the step size changes.")
     momentum: Annotated[float, Field(ge=0, lt=1)] = setting(0.0, "m in v ← m·v + (1 − m)·gradient. v stays local.")

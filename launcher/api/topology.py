@@ -17,6 +17,7 @@ from launcher.planning.algorithm import expected_profile
 from launcher.planning.draft import default_rule
 from launcher.planning.graph import DrawnGraph
 from launcher.planning.guarantees import BIASED
+from launcher.planning.released import spelled_out
 from launcher.planning.risks import risks
 from launcher.planning.sites import graph_and_data
 from launcher.terminal.display import Display
@@ -33,6 +34,7 @@ def topology(experiment: Experiment) -> dict[str, Any]:
     """Show degrees, λ and who is at risk, and draw the graph to `out`. Returns what `--json` prints."""
     if experiment.out and experiment.out.suffix.lower() not in PICTURES:
         raise BadInput(f"--out names the picture here. End it with {', '.join(PICTURES)}.")
+    experiment = spelled_out(experiment)
     graph, display = graph_and_data(experiment, None)[0], Display(experiment.quiet, experiment.as_json)
     facts = _facts(graph, experiment)
     if not experiment.dry_run:

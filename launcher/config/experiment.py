@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict, ValidationError, model_validator
 
 from byzmesh.core import BadInput, user_path
-from byzmesh.core.settings import Invocation, RunSettings
+from byzmesh.core.settings import Count, Invocation, Natural, RunSettings
 from byzmesh.core.timing import ENDLESS
 from launcher.config import spelling
 
@@ -34,8 +34,9 @@ class Experiment(Invocation, RunSettings):
         from launcher.config.files import read_config  # it loads NumPy, which --help has no use for
 
         config = read_config(user_path(path))
+        kind = ReleasedExperiment if config.format == 1 else cls
         with config.locating(spelling.tidy(overrides, KEYS, keep_auto=True)):
-            return cls.layered(config.values, overrides)
+            return kind.layered(config.values, overrides)
 
     @classmethod
     def layered(cls, *layers: dict[str, Any]) -> Experiment:
@@ -81,6 +82,14 @@ class Experiment(Invocation, RunSettings):
             raise BadInput(f"{byz} Byzantine agents of {agents} leave no honest one. Lower --byz, or raise --agents.")
         if strays := [n for n in self.byz_ids or () if n >= agents]:
             raise BadInput(f"--byz-ids names agent {strays[0]}, which does not exist. Use ids from 0 to {agents - 1}.")
+
+
+class ReleasedExperiment(Experiment):
+    """One that version 0.1.0 or 0.2.0 stored. What it leaves open means what it meant then."""
+
+    placement: Literal["minority", "random", "hubs", "bridges"] = "random"
+    tolerance: Natural | Literal["exact", "max"] | None = "max"
+    eval_every: Count | None = 100
 
 
 KEYS = [field.alias or name for name, field in Experiment.model_fields.items()]

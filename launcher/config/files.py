@@ -12,11 +12,13 @@ from typing import Any, get_args
 import yaml
 
 from byzmesh.core import BadInput
-from byzmesh.core.files import FORMAT, check_format
+from byzmesh.core.files import check_format
 from byzmesh.core.plugins import as_text, moved
 from byzmesh.core.settings import RunSettings, Scheme
 from launcher.config.spelling import COMPONENTS, FILES, REPEATED, BadSetting, key_of
 
+FORMAT = 2
+"""Of experiment and sweep files. In format 1, what is left open takes the defaults of version 0.2.0."""
 MAX_BYTES = 2**20
 MAX_DEPTH = 6
 MAX_VALUES = 50_000
@@ -32,6 +34,7 @@ class ExperimentFile:
     path: Path
     values: dict[str, Any]
     lines: dict[str, int]
+    format: int
 
     @contextmanager
     def locating(self, overridden: Collection[str]) -> Iterator[None]:
@@ -52,8 +55,15 @@ def read_config(path: Path) -> ExperimentFile:
     values = _plain(root, path, iter(range(MAX_VALUES)), 0, 0)
     for key in _templates(root):
         del values[key]
-    check_format(values.pop("format", FORMAT), path)
-    return ExperimentFile(path, {key: beside(path, key, value) for key, value in values.items()}, _lines(root))
+    version = format_of(values, path)
+    return ExperimentFile(path, {key: beside(path, key, each) for key, each in values.items()}, _lines(root), version)
+
+
+def format_of(values: dict[str, Any], path: Path) -> int:
+    """Take `format` out of a file's values. A file that names none has today's."""
+    version = values.pop("format", FORMAT)
+    check_format(version, path, FORMAT)
+    return int(version)
 
 
 def config_text(given: RunSettings, settled: RunSettings) -> str:

@@ -17,7 +17,7 @@ from byzmesh.data.dataset import Unavailable
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.readers.formats import requirements_of
 from launcher.api.staging import is_occupied, writing_out
-from launcher.config.experiment import INVOCATION, Experiment
+from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
 from launcher.config.inputs import choices_of, packages_of, plugins_of, test_file, with_absolute_paths, with_moved_files
 from launcher.config.linkspec import values_by_edge
 from launcher.config.spelling import FILES, flags_of
@@ -47,6 +47,8 @@ def write_project(experiment: Experiment) -> Path:
     if is_occupied(out):
         raise BadInput(f"{out} is not an empty folder. Choose another --out.")
     require_zmq(experiment)
+    if isinstance(experiment, ReleasedExperiment):  # the containers get flags, and its rates hang on the data
+        experiment = draw_plan(experiment, lambda name, done, total: None, True).given
     lazy = False
     with suppress(Unavailable):  # the setup service will download the data, and check the rest
         lazy = draw_plan(experiment.replace(dataset=experiment.dataset or "mnist"), None, True).plan.data.lazy

@@ -7,7 +7,6 @@ from pathlib import Path
 from agent.runtime.config import AgentConfig
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import LOG, BadInput, described, logging_to
-from byzmesh.core.files import read_record
 from byzmesh.runlog.records import AgentDir
 from launcher.results import RunFailed
 
@@ -20,7 +19,7 @@ def run_standalone(path: Path, wait: float = 0) -> None:
         time.sleep(0.2)
     if not agent_dir.config.is_file():
         raise BadInput(f"{agent_dir.path} holds no bundle.json. Name an agent's folder, such as DIR/agents/3.")
-    config = read_record(agent_dir.config, AgentConfig)
+    config = AgentConfig.read(agent_dir.config)
     if not TRANSPORTS[config.network.transport].fault_tolerant:
         raise BadInput(f"One agent of a {config.network.transport} run cannot start alone. Use `launch resume`.")
     if not (agent_dir.secrets.is_file() and agent_dir.shard.is_dir()):

@@ -141,10 +141,10 @@ def _take_part(folder: RunFolder, rank: int, is_worker: bool, store: Any) -> Non
     slot = int(os.environ["LOCAL_RANK"])
     if not is_worker:
         agent_dir = folder.agent_dir(rank)
-        take_part(replace(read_record(agent_dir.config, AgentConfig), slot=slot), agent_dir, store)
+        take_part(replace(AgentConfig.read(agent_dir.config), slot=slot), agent_dir, store)
         return
     worker = read_record(folder.worker_config(rank), WorkerConfig)
-    first = read_record(folder.agent_dir(worker.homes[rank][0]).config, AgentConfig)
+    first = AgentConfig.read(folder.agent_dir(worker.homes[rank][0]).config)
     refuse_shared_gpus(first.network.transport, first.training.device, min(_local_world(), len(worker.homes)))
     with suppress(BadInput):  # only large shards keep a file open
         allow_open_files(256 + len(worker.homes[rank]))
@@ -175,7 +175,7 @@ def _watching(folder: RunFolder, plan: Plan, display: Display) -> Iterator[None]
 def _holds(agent_dir: AgentDir, run: str) -> bool:
     """Whether this rank sees rank 0's disk."""
     try:
-        return read_record(agent_dir.config, AgentConfig).run == run
+        return AgentConfig.read(agent_dir.config).run == run
     except BadInput:
         return False
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from attacks.context import Traits
 from attacks.registry import ATTACKS
@@ -10,7 +9,7 @@ from byzmesh.algorithms.messages import Profile
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.algorithms.trial import try_out
 from byzmesh.core import BadInput, unknown
-from byzmesh.core.plugins import Choice, choose, options
+from byzmesh.core.plugins import Choice, choose
 from byzmesh.core.settings import Settings
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records import AgentPlan, Plan
@@ -26,11 +25,6 @@ def declared_profile(given: Experiment) -> Profile | None:
 def expected_profile(given: Experiment) -> Profile:
     """Before any trial, a plug-in is taken to be like `dsgd`."""
     return declared_profile(given) or Profile()
-
-
-def settled_options(algorithm: Choice) -> dict[str, Any]:
-    """With the defaults of those that were not given."""
-    return {name: each.default for name, each in options(ALGORITHMS, algorithm).items()} | algorithm.options
 
 
 def profile_of(algorithm: Choice, given: Experiment, settings: Settings, entries: int, agent: AgentPlan) -> Profile:

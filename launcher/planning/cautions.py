@@ -76,6 +76,8 @@ def _refuse_untrainable(plan: Plan) -> None:
             raise BadInput(
                 f"The attack {agent.attack.name} trains, so it needs a shard. Use --holders all or iid-attackers."
             )
+    if plan.schedule.name == "theory" and not plan.settings.l2:
+        raise BadInput("--schedule theory divides by l2. Make --l2 greater than 0.")
     if plan.settings.augment:
         image_shape(plan.data.task.shape, "--augment")
     if smallest_batch(plan) < (least := size_of(plan).least_batch):
@@ -139,7 +141,7 @@ def _without_effect(plan: Plan) -> Iterator[str]:
         takes = (choice := choose(registry, text)).name in registry.functions and key in options(registry, choice)
         if getattr(settings, key) != fields[key].default and not takes:
             yield f"--{key} has no effect on the {registry.kind} {text}."
-    if "tolerance" not in plan.derived and not plan.profile.aggregates:
+    if "tolerance" not in plan.derived and settings.tolerance != "max" and not plan.profile.aggregates:
         yield f"--tolerance has no effect on the algorithm {plan.algorithm.name}, which takes no rule."
     if settings.placement in BY_RANK and ("byz_ids" not in plan.derived or not plan.byzantine) and not plan.rewiring:
         yield "--placement has no effect unless --byz draws the attackers."

@@ -11,10 +11,9 @@ from byzmesh.compressors.codec import Codec, Compression
 from byzmesh.compressors.registry import COMPRESSORS
 from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.mixing import ROUNDING, Weights, eigenvalues, is_symmetric
-from byzmesh.core.plugins import choose
+from byzmesh.core.plugins import choose, settled_options
 from byzmesh.core.settings import Settings
 from byzmesh.core.streams import stream
-from launcher.planning.algorithm import settled_options
 from launcher.planning.learning import trial_numerics
 
 
@@ -41,7 +40,7 @@ def compression_of(
             raise BadInput(f"{finding} Scale its result down, or to run it anyway, give its option gamma.")
         return Compression(compressor, gamma or 1.0), [*notes, finding]
     algorithm, lag = choose(ALGORITHMS, given.algorithm), codec.lag or 1 / usual - 1
-    limits = {algorithm.name: lag_tolerated(ALGORITHMS.of(algorithm), settled_options(algorithm))}
+    limits = {algorithm.name: lag_tolerated(ALGORITHMS.of(algorithm), settled_options(ALGORITHMS, algorithm))}
     limits["This graph"] = _tolerated_by(weights)
     cause = min(limits, key=limits.__getitem__)
     most = 1 / (lag * sum(1 / limit for limit in limits.values()) or 1) if profile.aggregates else 1

@@ -13,7 +13,7 @@ from byzmesh.data.splits import validation_rows
 from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records import AgentPlan, Plan
-from launcher.config.experiment import INVOCATION, Experiment
+from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
 from launcher.config.inputs import plugins_of, provenance_of, with_absolute_paths
 from launcher.planning import cautions
 from launcher.planning.addresses import is_loopback
@@ -25,6 +25,7 @@ from launcher.planning.guarantees import with_fitting_options
 from launcher.planning.learning import learning_of, rehearse
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.rates import default_rates
+from launcher.planning.released import released_rates, spelled_out
 from launcher.planning.sites import check_validation, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
 from launcher.planning.timing import POINTS, default_eval_every, with_timing
@@ -51,7 +52,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
 
     Without `progress` nothing is downloaded. `off_loopback` says that agents run elsewhere, whatever `--listen` is.
     """
-    given = with_absolute_paths(experiment).model_copy(update={"rounds": experiment.most_rounds})
+    given = with_absolute_paths(spelled_out(experiment)).model_copy(update={"rounds": experiment.most_rounds})
     graph, found = graph_and_data(given, progress)
     neighbourhoods = graph.neighbourhoods
     holders = list(range(graph.agents)) if given.holders == "all" else neighbourhoods.honest
@@ -65,6 +66,8 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         check_validation(dataset, held_out)
     shards = deal(given, dataset, held_out, holders, graph.agents)
     agents = [_agent(neighbourhoods, n, dataset, shard, by_site and n in holders) for n, shard in enumerate(shards)]
+    if isinstance(experiment, ReleasedExperiment):
+        given = given.model_copy(update=released_rates(given, learning, shards))
     off_loopback = off_loopback or not is_loopback(given.listen)
     derived = {
         "agents": graph.agents,
@@ -76,7 +79,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         "data_dir": data.folder and Path(data.folder),
         "task": data.task.name,
         "optimizer": str(learning.optimizer),
-        **default_rates(learning, shards),
+        **default_rates(given, learning, shards),
         "keep_snapshots": "all" if size.entries <= LARGE_MODEL else 1,
         "eval_every": default_eval_every(given.rounds),
         "eval_device": given.device,

@@ -7,12 +7,12 @@ from functools import cache
 from byzmesh.algorithms.guarantees import Circumstances, caveats_of, fitting_options
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core.mixing import eigenvalues, is_balanced, is_symmetric
-from byzmesh.core.plugins import with_options
+from byzmesh.core.plugins import settled_options, with_options
 from byzmesh.rules.context import virtual_of
 from byzmesh.rules.registry import RULES, WITHOUT_TOLERANCE
 from byzmesh.runlog.records import Plan
 from launcher.config.linkspec import values_by_edge
-from launcher.planning.algorithm import misfits, settled_options
+from launcher.planning.algorithm import misfits
 from launcher.planning.neighbourhoods import neighbourhoods_by_round
 
 BIASED = "The weights give some agents more say than others, which biases the limit."
@@ -51,7 +51,7 @@ def _circumstances(plan: Plan) -> Circumstances:
     sampled = bool(rota and rota.peers and rota.peers < most)
     robust = plan.rule.name not in WITHOUT_TOLERANCE
     return Circumstances(
-        options=settled_options(plan.algorithm),
+        options=settled_options(ALGORITHMS, plan.algorithm),
         robust=robust,
         attacked=not plan.profile.silent and any(plan.agents[n].leaves_at != 0 for n in plan.byzantine),
         lossy=any(link.get("loss") for link in links),

@@ -114,7 +114,7 @@ class Neighbourhoods:
 
 
 def _tolerances(given: int | str | None, degrees: dict[int, int], threats: dict[int, int]) -> dict[int, int]:
-    """By default all assume the worst neighbourhood's attackers, as far as d ≥ 2b + 1 allows, and at least their own."""
+    """By default each assumes the worst neighbourhood's attackers, as far as d ≥ 2b + 1 allows, or else its own."""
     most = max(threats.values())
     if given is None:
         return {n: max(f, min(most, (degrees[n] - 1) // 2)) for n, f in threats.items()}

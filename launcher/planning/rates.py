@@ -1,54 +1,66 @@
 """The step size, the weight decay and the starting scale of a run that names none."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
+from byzmesh.core.plugins import settled_options
 from byzmesh.data.dataset import Dataset, Indices
 from byzmesh.learning.models import Rates
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.optimizers import Defaults
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
+from launcher.config.experiment import Experiment
 from launcher.planning.learning import Learning
 
-NEURAL_LR = 0.015
 LARGEST_DRAW = 0.1
 
 
-def default_rates(learning: Learning, shards: list[Indices]) -> dict[str, float]:
+def default_rates(given: Experiment, learning: Learning, shards: list[Indices]) -> dict[str, float]:
     """`lr` and `l2`, and for a linear model `init`."""
-    declared, model = Defaults.of(OPTIMIZERS.of(learning.optimizer)), Rates.of(MODELS.of(learning.model))
-    dataset, convex = learning.dataset, learning.size.convex
-    power = mean_square(dataset, shards)
-    lr = declared.lr or model.sgd(dataset.task.shape, power)
-    if declared.adaptive:
-        lr = model.adam(dataset.task.shape, power)
-    if not declared.lr and dataset.task_name == "regression":
-        lr = regression_rate(dataset, power, convex)
-    rates = {"lr": _rounded(lr), "l2": model.l2 if declared.l2 is None else declared.l2}
-    if convex:
-        rates["init"] = _starting_scale(dataset, power)
-    return rates
+    rates, dataset = Rates.of(MODELS.of(learning.model)), learning.dataset
+    is_users = MODELS.is_plugin(learning.model.name)
+    power = 0.0 if is_users else _power(dataset, [np.arange(len(dataset.train))])
+    found = {"lr": step_size(rates, learning, shards, power), "l2": weight_decay(rates, learning)}
+    if is_users and not given.optimizer:
+        found["l2"] = 0.0  # not even that of the task's optimizer
+    if learning.size.convex:
+        found["init"] = _starting_scale(dataset, power)
+    return found
 
 
-def mean_square(dataset: Dataset, shards: list[Indices]) -> float:
-    """The mean of ‖a‖² over a shard's samples a, for the shard where that is largest. Tokens have none."""
+def step_size(rates: Rates, learning: Learning, shards: list[Indices], power: float) -> float:
+    """What the model declares for this optimizer, on data whose samples have this mean of ‖a‖²."""
+    dataset, family = learning.dataset, Defaults.of(OPTIMIZERS.of(learning.optimizer)).family
+    shape = dataset.task.shape
+    options = {} if MODELS.is_plugin(learning.model.name) else settled_options(MODELS, learning.model)
+    if family == "other":
+        return 1e-3
+    lr = _rounded((rates.adam if family == "adam" else rates.sgd)(shape, power, **options), digits=2)
+    if family == "adam" or dataset.task_name != "regression":
+        return lr
+    # A squared error has no bound, so the step must be safe on every shard.
+    safe = rates.squared(shape, _power(dataset, shards), **options) if dataset.task.dtype.startswith("float") else 1.0
+    if learning.size.convex:
+        return _rounded(safe, digits=2)
+    spread = np.sqrt(np.square(dataset.train.y, dtype=np.float64).mean())  # a network's curvature grows with that
+    return _rounded(min(lr, safe / max(1, spread)), digits=2)
+
+
+def weight_decay(rates: Rates, learning: Learning) -> float:
+    """That of the optimizer, or else of the model."""
+    declared = Defaults.of(OPTIMIZERS.of(learning.optimizer)).l2
+    return rates.l2 if declared is None else declared
+
+
+def _power(dataset: Dataset, parts: Iterable[Indices]) -> float:
+    """The mean of ‖a‖² over the samples a of a part, for the part where that is largest. Tokens have none."""
     task, most = dataset.task, 32 if dataset.train.drawer else 2000
     if not task.dtype.startswith("float"):
         return 0.0
-    parts = (dataset.train[shard[:: -(-len(shard) // most)]].loaded() for shard in shards if len(shard))
-    return max(float(np.square(task.features(part.x), dtype=np.float64).sum()) / len(part) for part in parts)
-
-
-def regression_rate(dataset: Dataset, power: float, convex: bool) -> float:
-    """A squared error has no bound, so the step must suit the data's scale.
-
-    For a linear model, L is at most twice the mean of ‖a‖², with the bias's 1 counted in a, and 1/L is safe on every
-    shard. The curvature of a neural model also grows with the size of the targets.
-    """
-    rate = 0.5 / (1 + power) if dataset.task.dtype.startswith("float") else 1.0
-    spread = np.sqrt(np.square(dataset.train.y, dtype=np.float64).mean())
-    return _rounded(rate if convex else min(NEURAL_LR, rate / max(1, spread)))
+    drawn = (dataset.train[rows[:: -(-len(rows) // most)]].loaded() for rows in parts if len(rows))
+    return max(float(np.square(task.features(each.x), dtype=np.float64).sum()) / len(each) for each in drawn)
 
 
 def _starting_scale(dataset: Dataset, power: float) -> float:
@@ -60,5 +72,5 @@ def _starting_scale(dataset: Dataset, power: float) -> float:
     return _rounded(min(LARGEST_DRAW, spread / math.sqrt(1 + power)), digits=1)
 
 
-def _rounded(value: float, digits: int = 2) -> float:
+def _rounded(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput
 from byzmesh.core.devices import gpus, pick_device
-from byzmesh.core.plugins import Choice, options
+from byzmesh.core.plugins import Choice, settled_options
 from byzmesh.data.dataset import MAPPED_BYTES, Task
 from byzmesh.learning.models import Size
 from byzmesh.learning.models.registry import MODELS
@@ -42,8 +42,8 @@ def model_size(model: Choice, task: Task) -> Size:
         from byzmesh.learning.probing import probe
 
         return probe(model, task)
-    defaults = {name: parameter.default for name, parameter in options(MODELS, model).items()}
-    size: Size = MODELS.function(model.name).__globals__["size"](task.shape, task.classes, **defaults | model.options)
+    options = settled_options(MODELS, model)
+    size: Size = MODELS.function(model.name).__globals__["size"](task.shape, task.classes, **options)
     return size
 
 

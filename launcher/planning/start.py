@@ -24,7 +24,8 @@ def starting_point(init: float | Path | None, plan: Plan) -> tuple[Arrays | None
     if init is None:
         return None, []
     if not isinstance(init, Path) and (size := size_of(plan)).convex:
-        return {"model": np.float32(init) * stream(plan.seed, "init").standard_normal(size.entries, np.float32)}, []
+        draw = stream(plan.seed, "init").standard_normal(size.entries, np.float32)
+        return {"model": np.float32(init) * draw if init else np.zeros_like(draw)}, []
     import torch
 
     from byzmesh.learning.flat import FIXED, FlatModel

@@ -24,13 +24,13 @@ SIMULATED_STEP = Compute(0.001)
 def with_timing(plan: Plan) -> Plan:
     """With its policy, each honest agent's least time for a step, and its kind of clock."""
     settings, policy = plan.settings, parse_sync(plan.settings.sync)[1]
-    if plan.profile.silent and policy.bounds_drift:  # without messages, only lock-step bounds the drift
-        policy = Policy()
     if policy.missing == "b" and not any(agent.tolerance for agent in plan.agents):
         policy = Policy()
     simulated, compute = is_simulated(settings, policy), _compute(plan)
     if simulated and (settings.duration or not policy.lock_step):
         compute = {n: compute.get(n, SIMULATED_STEP) for n in plan.honest}
+    if plan.profile.silent and policy.bounds_drift:  # without messages, only lock-step bounds the drift
+        policy = Policy()
     plan = replace(plan, policy=policy, compute=compute, simulated=simulated)
     _refuse_outside_lock_step(plan)
     refuse_for_duration(plan)
@@ -70,14 +70,13 @@ def cautions(plan: Plan) -> Iterator[str]:
     settings, policy = plan.settings, plan.policy
     if settings.sync == "quorum" and policy.lock_step:
         yield "--sync quorum does without b neighbours, and b is 0, so it is full. Give one, as in quorum:missing=1."
-    agents = [plan.agents[n] for n in plan.honest] if policy.waits and not policy.bounds_drift else []
+    is_quorum = policy.waits and not policy.bounds_drift
+    agents = [plan.agents[n] for n in plan.honest] if is_quorum and not plan.profile.silent else []
     if free := [each.id for each in agents if policy.spare(each.tolerance, 0) >= len(each.weights)]:
         yield f"Under this quorum, agent(s) {listing(free)} wait for no neighbour, and may hear none. Lower missing."
     plugins = [plan.schedule.name] * SCHEDULES.is_plugin(plan.schedule.name)
     for name in plugins if plan.rounds == ENDLESS and settings.duration else ():
         yield f"Under --duration alone, ctx.rounds is {ENDLESS:,}. If the schedule {name} uses it, give --rounds."
-    if plan.simulated and plan.compute != _compute(plan):
-        yield "In simulated time, a step for which --compute gives no time takes 1 ms."
     if settings.duration and "eval_every" not in plan.derived:
         yield "--eval-every has no effect under --duration. Use --eval-interval."
     if settings.diagnostics and (plan.absences or not policy.lock_step):

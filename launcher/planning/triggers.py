@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from attacks.registry import ATTACKS
 from byzmesh.core import BadInput, PluginFailed, as_tensor, unknown
-from byzmesh.core.plugins import Choice, blamed, options
+from byzmesh.core.plugins import Choice, blamed, settled_options
 from byzmesh.data.dataset import Dataset
 from byzmesh.learning.triggers import Patch, StoredTrigger, Trigger
 from launcher.config.experiment import Experiment
@@ -36,8 +36,7 @@ def trigger_of(given: Experiment, learning: Learning) -> StoredTrigger | None:
 
 
 def _fitted(attack: Choice, dataset: Dataset) -> StoredTrigger:
-    defaults = {key: each.default for key, each in options(ATTACKS, attack).items()}
-    settled = ATTACKS.own_options(Choice(attack.name, defaults | attack.options, attack.code))
+    settled = ATTACKS.own_options(Choice(attack.name, settled_options(ATTACKS, attack), attack.code))
     with blamed("trigger of", attack.name, refusing=True):
         declared = Trigger.declared(traits(attack).trigger, settled)
     target = _output_of(declared.target, dataset.class_names, attack.name)

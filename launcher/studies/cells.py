@@ -26,7 +26,8 @@ from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results.stats import Row
 from launcher.api import execution
-from launcher.config.experiment import INVOCATION, Experiment
+from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
+from launcher.config.files import FORMAT
 from launcher.config.inputs import data_files, plugins_of
 from launcher.planning.data import asked_task, data_folder
 from launcher.planning.draft import draw_plan
@@ -58,6 +59,8 @@ class Cell:
     """Each plug-in's file, and its code as it was when the study began."""
     inputs: list[str] = field(default_factory=list)
     """The other files that it reads."""
+    released: bool = False
+    """Its defaults are those of version 0.2.0."""
 
     @classmethod
     def of(cls, experiment: Experiment, swap: Swap | None = None) -> Cell:
@@ -65,7 +68,12 @@ class Cell:
         settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION)
         if experiment.duration and "rounds" in experiment.model_fields_set:
             settings["rounds"] = experiment.rounds  # even the default limits such a run, once it is given
-        return cls(settings, swap, plugins_of(experiment), list(map(str, data_files(experiment))))
+        inputs = list(map(str, data_files(experiment)))
+        return cls(settings, swap, plugins_of(experiment), inputs, isinstance(experiment, ReleasedExperiment))
+
+    def experiment(self, out: Path | None = None) -> Experiment:
+        """The one that it runs."""
+        return (ReleasedExperiment if self.released else Experiment)(**self.settings, out=out)
 
     @cached_property
     def given(self) -> RunSettings:
@@ -78,7 +86,8 @@ class Cell:
         settings = {name: value for name, value in self.settings.items() if name != "data_dir"}
         swap = self.swap and (self.swap.agent, self.swap.place, self.swap.sample)
         contents = [*(_digest(Path(name)) for name in self.inputs), *self.plugins.values()]
-        described = json.dumps([settings, swap, contents], sort_keys=True)
+        defaults = [] if self.released else [FORMAT]  # the settings leave those out
+        described = json.dumps([settings, swap, contents, *defaults], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
@@ -170,7 +179,7 @@ def _run(cell: Cell, folder: RunFolder, display: Display) -> Results:
     for path in folder.contents:  # left by such a run, or by a start that was killed before it had a plan
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     store.adopt(folder.path.parent / store.FOLDER)  # reading that run's plan pointed the store to its own copies
-    draft = draw_plan(Experiment(**cell.settings, out=folder.path), lambda name, done, total: None)
+    draft = draw_plan(cell.experiment(folder.path), lambda name, done, total: None)
     if swap := cell.swap:
         shards = [shard.copy() for shard in draft.shards]
         shards[swap.agent][swap.place] = swap.sample

@@ -6,8 +6,9 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, ClassVar
 
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput, quoted, user_path
@@ -17,10 +18,11 @@ from byzmesh.core.plugins import store as plugins
 from byzmesh.runlog.results import describe
 from launcher.api.staging import holding, is_occupied, writing_out
 from launcher.api.storage import writing_to
-from launcher.config.experiment import Experiment
+from launcher.config.experiment import Experiment, ReleasedExperiment
 from launcher.config.inputs import with_absolute_paths
 from launcher.planning.data import Found, asked_task, find_data
 from launcher.planning.draft import draw_plan
+from launcher.planning.released import spelled_out
 from launcher.studies import old_cells as old
 from launcher.studies import workers
 from launcher.studies.cells import Cell, Outcome, read_outcome
@@ -35,12 +37,20 @@ MOST_CHECKED = 200
 class StudyMarker:
     """study.json: which study a folder belongs to."""
 
+    FORMAT: ClassVar[int] = 2
+
     command: str
     source: str = ""
+    released: bool = False
+    """Version 0.1.0 or 0.2.0 began it, so all its cells have the defaults of those."""
 
     def admits(self, other: StudyMarker) -> bool:
         """Whether `other` may use this folder: it is the same command, though its sweep file may have moved."""
         return self.command == other.command and (self.source == other.source or not Path(self.source).exists())
+
+
+def _upgraded_marker(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"released": True} if fields["format"] == 1 else fields
 
 
 class StudyRunner:
@@ -80,19 +90,27 @@ class StudyRunner:
             out, StudyMarker(name), jobs, quiet=experiment.quiet, as_json=experiment.as_json, old_cells=old_cells
         )
 
+    @property
+    def is_released(self) -> bool:
+        """Whether its folder keeps the defaults of version 0.2.0."""
+        return self._marker.released
+
     def settle(self, experiment: Experiment) -> Experiment:
         """Find the data once, and name it in every cell: none may fall back on another set by itself."""
         experiment = with_absolute_paths(experiment)
-        return experiment.model_copy(update={"dataset": str(self.found(experiment).choice)})
+        if self.is_released:
+            experiment = ReleasedExperiment(**experiment.model_dump(by_alias=True, exclude_unset=True))
+        found = self.found(experiment)
+        return experiment.model_copy(update={"dataset": experiment.dataset or str(found.choice)})
 
     def found(self, experiment: Experiment) -> Found:
         """The data of an experiment, read once for all that have the same."""
         if (key := (experiment.dataset, task := asked_task(experiment))) not in self._data:
             with self.display.downloads() as progress:
-                found = find_data(experiment, 1, progress)
+                found = find_data(spelled_out(experiment), 1, progress)
             for warning in found.warnings:
                 self.display.warn(warning)
-            self._data[key] = self._data[str(found.choice), task] = found
+            self._data[key] = self._data[experiment.dataset or str(found.choice), task] = found
         return self._data[key]
 
     def announce(self, cells: Iterable[Cell]) -> list[Cell]:
@@ -104,7 +122,7 @@ class StudyRunner:
         self._check(todo, nothing_done=len(todo) == len(unique))
         cost = Cost()
         for cell in todo:
-            cost.add(experiment := Experiment(**cell.settings), self._workload(experiment))
+            cost.add(experiment := cell.experiment(), self._workload(experiment))
         jobs = min(len(todo), self._jobs or workers.default_jobs(todo)) if not self._scheduler else None
         if todo and not self._keeps_runs:
             cost.disk *= (jobs or 1) / len(todo)
@@ -166,9 +184,12 @@ class StudyRunner:
 
     def _check_folder(self) -> None:
         if (path := self.out / "study.json").is_file():
-            if not (owner := read_record(path, StudyMarker)).admits(self._marker):
+            if not (owner := read_record(path, StudyMarker, _upgraded_marker)).admits(self._marker):
                 command = f"launch {owner.command} {owner.source and quoted(owner.source)}".strip()
                 raise BadInput(f"{self.out} holds the results of `{command}`. Choose another --out.")
+            if owner.released:
+                self._marker = replace(self._marker, released=True)
+                self.display.say("This study keeps the defaults of version 0.2.0. For today's, choose another --out.")
         elif is_occupied(self.out):
             raise BadInput(f"{self.out} holds something other than a study. Choose another --out.")
 
@@ -181,7 +202,7 @@ class StudyRunner:
         refusals = []
         for cell in cells[:MOST_CHECKED] if nothing_done else ():
             try:
-                draw_plan(Experiment(**cell.settings), None)
+                draw_plan(cell.experiment(), None)
                 return
             except BadInput as error:
                 refusals.append(error)

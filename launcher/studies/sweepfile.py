@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.core import unknown
-from byzmesh.core.files import FORMAT, check_format
 from byzmesh.core.packages import is_ours
 from byzmesh.core.plugins import options, store, with_options
-from launcher.config.experiment import INVOCATION, Experiment
-from launcher.config.files import beside, read_config
+from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
+from launcher.config.files import beside, format_of, read_config
 from launcher.config.inputs import choices_for
 from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, Given, key_of, stored
 from launcher.planning.algorithm import expected_profile
@@ -54,6 +53,8 @@ class Sweep:
     """By a value, by `setting=value`, or by the name of a setting or of a metric."""
     show: list[str] = field(default_factory=list)
     last: int = 1
+    released: bool = False
+    """What it leaves open takes the defaults of version 0.2.0."""
 
     @property
     def axes(self) -> list[str]:
@@ -84,7 +85,8 @@ class Sweep:
         """The checked experiment at one point. A key such as `rule.tau` sets a component's option."""
         base = ({"validation": 0.1} if self.tune else {}) | {"keep_snapshots": 1} | self.base
         whole = {key: value for key, value in point.items() if "." not in key}
-        experiment = lightest_transport(Experiment.layered(base, whole, {"seed": seed}))
+        kind = ReleasedExperiment if self.released else Experiment
+        experiment = lightest_transport(kind.layered(base, whole, {"seed": seed}))
         for key, value in point.items():
             if "." in key:
                 experiment = _with_option(experiment, key, value)
@@ -103,31 +105,34 @@ def lightest_transport(experiment: Experiment) -> Experiment:
     return experiment if on_wire or named else experiment.replace(transport="inproc")
 
 
-def read_sweep(path: Path) -> Sweep:
+def read_sweep(path: Path, released: bool = False) -> Sweep:
     """Read a sweep file, and check the settings of every cell in it."""
     config = read_config(path)
     with config.locating(()):
-        return _sweep(config.values, path.stem, partial(beside, path))
+        return _sweep(config.values, path.stem, partial(beside, path), released or config.format == 1)
 
 
-def sweep_of(given: Mapping[str, Any]) -> Sweep:
+def sweep_of(given: Mapping[str, Any], released: bool = False) -> Sweep:
     """From Python. Its name follows from its settings, so that only more seeds or other outputs share its folder."""
     sections = {key_of(str(key)): value for key, value in given.items()}
-    check_format(sections.pop("format", FORMAT), Path("The sweep"))
+    released |= format_of(sections, Path("The sweep")) == 1
     if isinstance(base := sections.get("base"), Experiment):
+        released |= isinstance(base, ReleasedExperiment)
         sections["base"] = base.model_dump(by_alias=True, exclude_unset=True, exclude=INVOCATION)
-    sweep = _sweep(sections, "", stored)
+    sweep = _sweep(sections, "", stored, released)
     digest = hashlib.sha256(repr((sorted(sweep.base.items()), sweep.grids, sweep.tune)).encode())
     return replace(sweep, name=f"sweep-{digest.hexdigest()[:8]}")
 
 
-def _sweep(sections: Given, name: str, settled: Settled) -> Sweep:
+def _sweep(sections: Given, name: str, settled: Settled, released: bool) -> Sweep:
     for key in sections.keys() - SECTIONS:
         error = unknown("section", key, SECTIONS)
         raise BadSetting(f"{error} An experiment's settings go under `base:`.", key)
     grids = [_mapping(grid, "grid") for grid in _listed(sections.get("grid") or {})]
     own_seeds = {place: _seeds(grid.pop("seeds")) for place, grid in enumerate(grids) if "seeds" in grid}
     tune = _mapping(sections.get("tune"), "tune")
+    if released:
+        tune = {"by": "validation_loss", "across": []} | tune
     by, across = key_of(str(tune.pop("by", BY_DEFAULT))), tune.pop("across", None)
     better = tune.pop("better", None)
     sweep = Sweep(
@@ -145,6 +150,7 @@ def _sweep(sections: Given, name: str, settled: Settled) -> Sweep:
         labels=dict(_labels(sections.get("labels"))),
         show=[key_of(name) for each in _listed(sections.get("show") or []) for name in str(each).split(",")],
         last=_last(sections.get("last")),
+        released=released,
     )
     if across is None:
         sweep = replace(sweep, across=_unknown_to_a_defender(sweep))

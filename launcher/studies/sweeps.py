@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,14 +53,17 @@ def sweep(
     A rerun skips finished cells. If cells fail, the rest is written and `RunFailed` raised.
     """
     if isinstance(path, Mapping):
-        plan, source = sweep_of(path), ""
+        read, source = partial(sweep_of, path), ""
     else:
         file = _located(user_path(path))
-        plan, source = read_sweep(file), str(file.resolve())
+        read, source = partial(read_sweep, file), str(file.resolve())
+    plan = timing.on_one_clock(read())
     out = Path("runs", plan.name) if out is None else out
     if jobs is None and timing.is_measured(plan):
         jobs = 1  # cells that run at once would slow each other
     runner = StudyRunner(out, StudyMarker("sweep", source), jobs, scheduler, quiet, old_cells=old_cells)
+    if runner.is_released:
+        plan = read(released=True)
     trials = lay_out(plan, runner)
     plan = replace(plan, better=_better(plan, runner)) if plan.tune else plan
     plan = replace(plan, target=_target(plan, plan.target, runner)) if plan.target else plan

@@ -1,9 +1,12 @@
 """The time columns of a sweep's tables, and what to say about its clocks."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.runlog.records.metrics import OTHER_SECONDS, time_column
 from byzmesh.runlog.results.stats import Row
+from launcher.config.experiment import Experiment
 from launcher.config.timespec import parse_sync
 from launcher.planning.timing import is_simulated
 from launcher.studies.cells import Cell, Outcome
@@ -18,11 +21,24 @@ def is_about_time(cells: Sequence[Cell]) -> bool:
     return any(ABOUT_TIME & cell.settings.keys() for cell in cells)
 
 
+def on_one_clock(plan: Sweep) -> Sweep:
+    """Where some cells take the virtual clock, all in one process do. A step then takes its usual millisecond."""
+    experiments = (plan.experiment(point) for point in plan.points())
+    clocks = {_is_simulated(each) for each in experiments if TRANSPORTS[each.transport].in_process}
+    if len(clocks) < 2 or plan.released:
+        return plan
+    return replace(plan, base=plan.base | {"compute": "time=1ms"})
+
+
+def _is_simulated(experiment: Experiment) -> bool:
+    return is_simulated(experiment, parse_sync(experiment.sync)[1])
+
+
 def is_measured(plan: Sweep) -> bool:
     """Whether its tables will have seconds that a real clock gave."""
     experiments = [plan.experiment(point) for point in plan.points()]
     is_timed = plan.target or any(ABOUT_TIME & each.model_dump(exclude_defaults=True).keys() for each in experiments)
-    return bool(is_timed) and not all(is_simulated(each, parse_sync(each.sync)[1]) for each in experiments)
+    return bool(is_timed) and not all(map(_is_simulated, experiments))
 
 
 def seconds_column(outcomes: Mapping[str, Outcome]) -> str:

@@ -19,7 +19,7 @@ from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.records.samples import reload_dataset
 from byzmesh.runlog.records.traces import read_trace
-from launcher.config.released import released_dataset
+from launcher.planning.released import released_dataset
 
 RUNS = sorted(STORED.glob("format-*"))
 AT_TIES = {"format-1-plugin-rewired"}

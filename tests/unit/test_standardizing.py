@@ -10,8 +10,8 @@ from reading import load, write
 
 from byzmesh.core import BadInput
 from byzmesh.data.units import Units
-from launcher.config.released import released_dataset, released_topology
 from launcher.planning.draft import draw_plan
+from launcher.planning.released import released_dataset, released_topology
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3)).round(3)

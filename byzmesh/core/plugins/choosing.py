@@ -117,6 +117,11 @@ def options(registry: Registry, choice: Choice) -> dict[str, inspect.Parameter]:
     return own | common
 
 
+def settled_options(registry: Registry, choice: Choice) -> dict[str, Any]:
+    """A choice's options, with the defaults of those that were not given."""
+    return {name: each.default for name, each in options(registry, choice).items()} | choice.options
+
+
 def number(value: Any) -> Any:
     """Let `5e4` pass for a whole number."""
     if isinstance(value, str) and re.fullmatch(r"[0-9.]{1,15}[eE]\+?[0-9]{1,2}", value.strip()):

@@ -32,17 +32,20 @@ class Size:
     """Floats per sample in the output, where those are many."""
 
 
-Rate = Callable[[Sequence[int], float], float]
-"""From the shape of a sample a, and the mean of ‖a‖², to a step size."""
+Rate = Callable[..., float]
+"""From the shape of a sample a, the mean of ‖a‖² and the model's options, to a step size."""
 
 
 @dataclass(frozen=True)
 class Rates:
     """A decorator that gives the `--lr` and `--l2` with which a model learns. The defaults are for a user's own."""
 
-    sgd: Rate = lambda shape, power: 0.015
-    adam: Rate = lambda shape, power: 1e-3
+    sgd: Rate = lambda shape, power, **options: 0.015
+    adam: Rate = lambda shape, power, **options: 1e-3
+    squared: Rate = lambda shape, power, **options: 0.5 / (1 + power)
+    """The most that SGD may take on a squared error. This is 1/L for one affine layer, with its bias's 1 counted."""
     l2: float = 0.0
+    """Under SGD."""
 
     def __call__(self, model: Function) -> Function:
         model.__dict__["rates"] = self

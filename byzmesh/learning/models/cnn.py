@@ -2,9 +2,15 @@ from collections.abc import Sequence
 from typing import Literal
 
 from byzmesh.core import Module
-from byzmesh.learning.models import Size, image_shape
+from byzmesh.learning.models import Rates, Size, image_shape
 
 
+# The norms take the data's scale out, and leave the last layer about two inputs of size 1 for each pixel.
+@Rates(
+    sgd=lambda shape, power, norm: min(0.15, 20 / (shape[1] * shape[2])),
+    squared=lambda shape, power, norm: 0.25 / (shape[1] * shape[2]),
+    l2=5e-4,
+)
 def cnn(shape: Sequence[int], classes: int, *, norm: Literal["group", "batch"] = "group") -> Module:
     """Two 3×3 convolutions of 16 and 32 channels, each with a norm, ReLU and pooling; then one linear layer."""
     from torch import nn

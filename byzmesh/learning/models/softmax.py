@@ -5,7 +5,11 @@ from byzmesh.core import Module
 from byzmesh.learning.models import Rates, Size
 
 
-@Rates(sgd=lambda shape, power: min(1, 150 / (1 + power)), l2=0.01)
+@Rates(
+    sgd=lambda shape, power: min(1, 150 / (1 + power)),
+    adam=lambda shape, power: min(0.1, 0.3 / math.sqrt(1 + power)),
+    l2=0.01,
+)
 def softmax(shape: Sequence[int], classes: int) -> Module:
     """Softmax regression: logits W·a + bias."""
     from byzmesh.learning.modules.linear import Softmax

@@ -1,10 +1,11 @@
 from collections.abc import Sequence
 
 from byzmesh.core import BadInput, Count, Module
-from byzmesh.learning.models import Size, on_tokens
+from byzmesh.learning.models import Rates, Size, on_tokens
 
 
 @on_tokens
+@Rates(sgd=lambda shape, power, width, **options: min(0.3, 20 / width), l2=5e-4)
 def transformer(
     shape: Sequence[int], classes: int, *, width: Count = 64, layers: Count = 2, heads: Count = 4
 ) -> Module:

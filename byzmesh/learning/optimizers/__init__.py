@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from annotated_types import Ge, Lt
 
@@ -12,11 +12,10 @@ Decay = Annotated[float, Ge(0), Lt(1)]
 
 @dataclass(frozen=True)
 class Defaults:
-    """The `--lr` and `--l2` that suit an optimizer. None leaves one to the model and the task."""
+    """Which of a model's step sizes suits an optimizer, and its `--l2`. None leaves that to the model."""
 
-    lr: float | None = 1e-3
+    family: Literal["sgd", "adam", "other"] = "other"
     l2: float | None = 0.0
-    adaptive: bool = False
 
     def __call__(self, optimizer: Function) -> Function:
         optimizer.__dict__["defaults"] = self
@@ -24,6 +23,6 @@ class Defaults:
 
     @classmethod
     def of(cls, optimizer: Callable[..., Any]) -> "Defaults":
-        """What a built-in optimizer declares. A user's gets those of Adam."""
+        """What a built-in optimizer declares. A user's gets the defaults."""
         defaults: Defaults = getattr(optimizer, "defaults", cls())
         return defaults

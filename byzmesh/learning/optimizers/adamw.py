@@ -4,7 +4,7 @@ from byzmesh.core import Positive, Tensor
 from byzmesh.learning.optimizers import Decay, Defaults
 
 
-@Defaults(l2=0.01)
+@Defaults("adam", l2=0.01)
 def adamw(
     parameters: list[Tensor], lr: float, *, beta1: Decay = 0.9, beta2: Decay = 0.999, eps: Positive = 1e-8
 ) -> Any:

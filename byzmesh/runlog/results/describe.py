@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from byzmesh.core.mixing import Mixing
 from byzmesh.core.provenance import Provenance
@@ -37,8 +38,7 @@ def setup(plan: Plan) -> dict[str, str]:
         f"λ = {plan.spectral_gap:.3f}" + (f"; redrawn every {plan.rewiring.every:,} round(s)" if plan.rewiring else ""),
         **({"names": listing(f"{n} is {name}" for n, name in enumerate(plan.names))} if named else {}),
         "attackers": _attackers(plan) if plan.byzantine else "none",
-        "algorithm": f"{settings.algorithm}, sending {', '.join(field.name for field in plan.profile.fields)}"
-        + _compressed(plan),
+        "algorithm": f"{settings.algorithm}, sending {_messages(plan)}",
         "rule": rule if plan.profile.aggregates else "not used by this algorithm",
         "data": f"{plan.data.name}, {settings.split} split, {partition}, "
         f"{span([agent.samples for agent in honest])} samples per honest agent",
@@ -127,6 +127,12 @@ def weighing(mixing: Mixing, weights: object) -> str:
     return "" if weights == "metropolis" else f", weights {weights}"
 
 
+def _messages(plan: Plan) -> str:
+    if plan.profile.silent:
+        return "nothing"
+    return ", ".join(field.name for field in plan.profile.fields) + _compressed(plan)
+
+
 def _compressed(plan: Plan) -> str:
     if plan.compression is None:
         return ""
@@ -140,6 +146,8 @@ def _timing(plan: Plan) -> str:
     if settings.sync == "full" and not (settings.compute or settings.duration or plan.simulated):
         return ""
     steps = [f"steps of {'; '.join(settings.compute)}"] * bool(settings.compute)
+    if plan.simulated and (settings.duration or settings.sync != "full"):
+        steps.append("1 ms for a step that has no time of its own")
     points = [f"evaluated every {settings.eval_interval:,g} s"] if settings.duration else []
     return ", ".join([f"sync {settings.sync}", *steps, *points, f"{plan.clock} seconds"])
 
@@ -161,7 +169,8 @@ def _extras(settings: Settings) -> str:
         f"momentum {settings.momentum:g}": settings.momentum,
         f"gradients clipped to {settings.clip_norm}": settings.clip_norm,
         f"{settings.local_steps} local steps": settings.local_steps > 1,
-        f"starting from {settings.init}": settings.init is not None,
+        f"starting from {settings.init}": isinstance(settings.init, Path),
+        f"init {settings.init}": isinstance(settings.init, float),
         f"validation {settings.validation:g}": settings.validation,
         "crop and flip": settings.augment,
         "bfloat16 autocast": settings.amp,

@@ -6,6 +6,8 @@ from typing import Any
 VERSION = 1
 SAMPLES, VALIDATION = 300, 2000
 """Per agent, and held out, on the default data."""
+LINEAR_START = 0.0
+"""The `--init` of a linear model, unless the user gives one."""
 FIRST_SCREENING_SEED = 100
 """The figures come from the seeds 0, 1 and so on, which have no say in the choice of an attack."""
 

@@ -10,7 +10,7 @@ from byzmesh.core.plugins import canonical
 from byzmesh.core.settings import RunSettings, TrainingSettings
 from byzmesh.runlog.records import Plan
 from launcher.config.experiment import Experiment
-from launcher.studies.audit.scenarios import SAMPLES, VALIDATION, Effort
+from launcher.studies.audit.scenarios import LINEAR_START, SAMPLES, VALIDATION, Effort
 from launcher.studies.cells import Outcome
 from launcher.studies.runner import StudyRunner
 
@@ -39,6 +39,8 @@ def settled(task: Experiment, effort: Effort, runner: StudyRunner) -> Experiment
     size = len(runner.found(task).dataset.train)
     validation = task.validation or max(2, min(VALIDATION, size // 5))
     changes: dict[str, Any] = {"validation": validation, "transport": "inproc"}
+    if task.init is None and task.model in ("softmax", "linear") and runner.found(task).dataset.task_name != "language":
+        changes["init"] = LINEAR_START
     if is_default and not task.samples:
         pool = size - int(validation if validation >= 1 else validation * size + 1)
         changes["samples"] = min(SAMPLES, pool // max(scenario.agents for scenario in effort.scenarios))

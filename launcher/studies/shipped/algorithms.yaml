@@ -1,5 +1,5 @@
 # Every algorithm on very unlike data and a sparse graph, without and under attack: `launch sweep algorithms`.
-format: 1
+format: 2
 base:
   dataset: mnist
   split: reshuffled
@@ -10,6 +10,10 @@ base:
   rounds: 1000
   eval_every: 250
   checkpoint_every: 0
+  init: 0
+  l2: 0.01
+  placement: random
+  tolerance: max
 grid:
   - byz: [0]
     rule: [mean]
@@ -26,3 +30,4 @@ seeds: 3
 tune:
   lr: [0.01, 0.03, 0.1, 0.3, 1, 3]
   by: validation_accuracy
+  across: []

@@ -1,5 +1,5 @@
 # Figure 10 of arXiv:2506.09438. Training alone against cooperating under attack: ResNet-18 on CIFAR-10.
-format: 1
+format: 2
 base:
   dataset: cifar10
   split: reshuffled
@@ -7,6 +7,10 @@ base:
   rounds: 2000
   eval_every: 200
   beta: 1
+  lr: 0.015
+  l2: 5e-4
+  placement: random
+  tolerance: max
 grid:
   - {byz: 2, rule: none, attack: absent}  # the same honest agents, each alone
   - byz: 2

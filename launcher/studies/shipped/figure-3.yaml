@@ -1,5 +1,5 @@
 # Figure 3 of arXiv:2506.09438. Two attackers at several levels of heterogeneity: softmax on MNIST.
-format: 1
+format: 2
 base:
   dataset: mnist
   split: reshuffled
@@ -8,6 +8,11 @@ base:
   eval_every: 1000  # the figure shows the last round
   checkpoint_every: 0
   byz: 2
+  init: 0
+  lr: 1
+  l2: 0.01
+  placement: random
+  tolerance: max
 grid:
   - partition: dirichlet
     rule: [tm, ios, scc]

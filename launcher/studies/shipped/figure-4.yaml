@@ -1,5 +1,5 @@
 # Figure 4 of arXiv:2506.09438. Attack-free against attacked training: softmax on MNIST.
-format: 1
+format: 2
 base:
   dataset: mnist
   split: reshuffled
@@ -8,6 +8,11 @@ base:
   eval_every: 1000  # the figure shows the last round
   checkpoint_every: 0
   beta: 0.01
+  init: 0
+  lr: 1
+  l2: 0.01
+  placement: random
+  tolerance: max
 grid:
   - {byz: 0, rule: mean}
   - {byz: 2, rule: mean, attack: absent}  # the control: the same honest data, and no attack

@@ -1,5 +1,5 @@
 # Figure 5 of arXiv:2506.09438. Training alone against cooperating under attack: softmax on MNIST.
-format: 1
+format: 2
 base:
   dataset: mnist
   split: reshuffled
@@ -8,6 +8,11 @@ base:
   eval_every: 1000  # the figure shows the last round
   checkpoint_every: 0
   beta: 0.01
+  init: 0
+  lr: 1
+  l2: 0.01
+  placement: random
+  tolerance: max
 grid:
   - {byz: 2, rule: none, attack: absent}  # the same honest agents, each alone
   - byz: 2

@@ -1,5 +1,5 @@
 # Figure 8 of arXiv:2506.09438. Two attackers at several levels of heterogeneity: ResNet-18 on CIFAR-10.
-format: 1
+format: 2
 base:
   dataset: cifar10
   split: reshuffled
@@ -7,6 +7,10 @@ base:
   rounds: 2000
   eval_every: 200
   byz: 2
+  lr: 0.015
+  l2: 5e-4
+  placement: random
+  tolerance: max
 grid:
   - partition: dirichlet
     rule: ios

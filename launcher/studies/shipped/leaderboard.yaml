@@ -1,5 +1,5 @@
 # Every rule against every value attack on random graphs, as a plain grid. `launch leaderboard` audits them instead.
-format: 1
+format: 2
 base:
   dataset: mnist
   byz: 2
@@ -8,6 +8,11 @@ base:
   rounds: 300
   eval_every: 300
   checkpoint_every: 0
+  init: 0
+  lr: 1
+  l2: 0.01
+  placement: random
+  tolerance: max
 grid:
   beta: [0.1, 100]
   rule: [none, mean, tm, median, geomed, krum, multi-krum, ios, faba, cc, scc, "scc:tau=adaptive", rtc, cs-plus, gts,

@@ -1,0 +1,81 @@
+"""An experiment that version 0.1.0 or 0.2.0 stored, with the defaults of those versions written out."""
+
+from pathlib import Path
+from typing import Any
+
+from byzmesh.algorithms.registry import ALGORITHMS
+from byzmesh.core.compat import RELEASED_OPTIONS
+from byzmesh.core.plugins import Registry, choose, is_path, split_spec, with_options
+from byzmesh.data.dataset import Indices
+from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.learning.models import Rates
+from byzmesh.rules.registry import RULES
+from launcher.config.experiment import Experiment, ReleasedExperiment
+from launcher.planning.algorithm import declared_profile
+from launcher.planning.learning import Learning
+from launcher.planning.rates import step_size, weight_decay
+from topologies.registry import TOPOLOGIES
+
+_OPTION = "read_as=0.2.0"
+_LINEAR, _NEURAL = Rates(sgd=lambda shape, power, **options: 1.0, l2=0.01), Rates(l2=5e-4)
+
+
+def spelled_out(experiment: Experiment) -> Experiment:
+    """Today's settings that mean the same, but for the `released_rates`. Any other experiment stays as it is."""
+    if not isinstance(experiment, ReleasedExperiment):
+        return experiment
+    changes: dict[str, Any] = {
+        "topology": released_topology(experiment.topology),
+        "dataset": experiment.dataset and released_dataset(experiment.dataset),
+        "algorithm": _with_released_options(ALGORITHMS, experiment.algorithm),
+        "rule": experiment.rule and _with_released_options(RULES, experiment.rule),
+    }
+    profile = declared_profile(experiment)
+    if experiment.attackers and not experiment.rule and profile and profile.aggregates:
+        changes["rule"] = "ios"
+    if experiment.tolerance == "max" and not experiment.attackers:
+        changes["tolerance"] = None
+    if experiment.duration and experiment.eval_every == 100:
+        changes["eval_every"] = None
+    named = experiment.model_fields_set | {*changes, "placement", "tolerance", "eval_every"}
+    return Experiment.model_construct(named, **dict(experiment) | changes)
+
+
+def released_rates(given: Experiment, learning: Learning, shards: list[Indices]) -> dict[str, float]:
+    """Those of `lr`, `l2` and `init` that were left open. They hang on the data."""
+    rates = _LINEAR if learning.size.convex else _NEURAL
+    found = {"lr": step_size(rates, learning, shards, power=0.0), "l2": weight_decay(rates, learning)}
+    if learning.size.convex:
+        found["init"] = 0.0
+    return {key: value for key, value in found.items() if getattr(given, key) is None}
+
+
+def _with_released_options(registry: Registry, text: str) -> str:
+    name = split_spec(registry.parts(text)[1])[0]
+    if name not in RELEASED_OPTIONS or name not in registry.functions:
+        return text
+    choice = choose(registry, text)
+    return str(with_options(choice, **RELEASED_OPTIONS[name] | choice.options))
+
+
+def released_dataset(text: str) -> str:
+    """A value of `--dataset` that gives the samples that it gave then. Nothing is read."""
+    name = _name(text)
+    is_users = name == "hf" or DATASETS.is_plugin(name) or is_path(DATASETS, name)
+    return _with_option(text, name) if is_users else text
+
+
+def released_topology(text: str) -> str:
+    """A value of `--topology` that gives the graph that it gave then. Nothing is read."""
+    name = _name(text)
+    return _with_option(text, name) if is_path(TOPOLOGIES, name) else text
+
+
+def _name(text: str) -> str:
+    return text.strip() if "=" not in text or Path(text).is_file() else split_spec(text)[0]
+
+
+def _with_option(text: str, name: str) -> str:
+    if "read_as=" in text:
+        return text
+    return f"{name}:{_OPTION}" if text.strip() == name else f"{text},{_OPTION}"

@@ -18,9 +18,6 @@ from typing import Any
 
 from safetensors.numpy import load_file
 
-ADDED = {"bytes_sent", "seconds"}
-"""Columns that the first release lacked."""
-
 
 def components() -> tuple[list[str], list[str]]:
     """The built-in rules, and the attacks that forge values: those that a run in one process accepts."""
@@ -53,25 +50,28 @@ def outcome(function: str, arguments: dict[str, Any]) -> Any:
     if function == "components":
         return components()
     if function == "sweep":
-        return [{key: row[key] for key in row if key not in ADDED} for row in launcher.sweep(**arguments).results]
+        return [_untimed(row) for row in launcher.sweep(**arguments).results]
     if function == "run":
         for key, value in arguments.items():
             if str(value).startswith("object:"):
                 plugins = runpy.run_path(str(Path(__file__).with_name("plugins") / "released.py"))
                 arguments[key] = plugins[value.removeprefix("object:")]
-        arguments = {"experiment": launcher.Experiment(**arguments)}
+        Path("stored.json").write_text('{"format": 1}')  # so that both sides have the release's defaults
+        arguments = {"experiment": launcher.Experiment.from_file("stored.json", **arguments)}
     results = getattr(launcher, function)(**arguments)
     plan, shards = json.loads((results.folder / "plan.json").read_text()), results.folder / "shards.safetensors"
     counts = ("bytes_sent", "tap_bytes_sent", "bytes_received", "lost", "rejected")
     return {key: results.summary[key] for key in ("status", "model_sha256", "trust")} | {
         # The theory's quantities come from an iterative solver, so their last digits may move.
-        "metrics": [
-            {key: _rounded(key, value) for key, value in row.items() if key not in ADDED} for row in results.metrics
-        ],
+        "metrics": [{key: _rounded(key, value) for key, value in _untimed(row).items()} for row in results.metrics],
         "edges": [plan["edges"], plan["rewiring"], [agent["weights"] for agent in plan["seats"]]],
         "shards": {name: hashlib.sha256(rows).hexdigest() for name, rows in load_file(shards).items()},
         "traffic": [[agent[key] for key in counts] for agent in results.summary["agents"] if agent["role"] == "honest"],
     }
+
+
+def _untimed(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if key not in ("bytes_sent", "seconds")}
 
 
 def _rounded(key: str, value: float | None) -> float | None:

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from byzmesh.algorithms.agent import Agent, Round
-from byzmesh.algorithms.guarantees import Circumstances, Recursion, caveats, fits, needs_lock_step
+from byzmesh.algorithms.guarantees import Circumstances, caveats, fits, needs_lock_step
 from byzmesh.algorithms.messages import Field, Profile
 from byzmesh.core import BadInput, Share
 
 
-def _recursion(step: float) -> Recursion:
-    """`step` is the step size times the objective's curvature."""
-    return lambda each: (each * (2 - step), each * (each - step))
+def _needs_small_steps(run: Circumstances) -> bool:
+    """Whether disagreement grows where the step size times the curvature is 1/2, as it does on a directed cycle."""
+    return not (run.symmetric or run.changing) and run.is_unstable(lambda each: (1.5 * each, each * (each - 0.5)))
 
 
 def _options(run: Circumstances) -> dict[str, float]:
@@ -19,7 +19,7 @@ def _options(run: Circumstances) -> dict[str, float]:
             "gradient-tracking has no default rule under attack, since its tracker keeps every error of a rule for "
             "good. Let those fade with --algorithm gradient-tracking:leak=0.3, or name a --rule."
         )
-    if "lr" in run.derived and not (run.symmetric or run.changing) and run.is_unstable(_recursion(0.5)):
+    if "lr" in run.derived and _needs_small_steps(run):
         raise BadInput(
             "On these one-way links gradient-tracking diverges at the usual step size. Give a far smaller --lr, "
             "or use --algorithm push-sum."
@@ -31,6 +31,8 @@ def _caveats(run: Circumstances) -> Iterator[str]:
     if run.leaks:
         lasting = "only fades by the leak" if run.options["leak"] else "stays for good. Its option leak lets that fade"
         yield f"gradient-tracking is not exact with {run.leaks}: an error in the tracker {lasting}."
+    if not run.options["leak"] and _needs_small_steps(run):
+        yield "On these one-way links gradient-tracking drives the agents apart, unless its steps are very small."
     if run.sampled or not run.balanced:
         yield "gradient-tracking needs weights that are doubly stochastic in every round. With these it may not learn."
 

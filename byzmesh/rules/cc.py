@@ -18,7 +18,7 @@ def cc(
 
     Karimireddy, He and Jaggi, 2021. The own model is clipped too. In the first round v is the own model.
     The paper tunes a fixed radius. The adaptive one is byzmesh's own, and shrinks with the step size: 0.15 times the
-    (b + 1)-th smallest distance from v. With b = 0 it clips nothing.
+    (b + 1)-th smallest distance from v, or the (b + 1)-th largest if that is less. With b = 0 it clips nothing.
 
     Paper: “Learning from History for Byzantine Robust Optimization”, arXiv:2012.10333.
     """
@@ -34,5 +34,6 @@ def cc(
 
 
 def _adaptive_radius(far: list[float], b: int) -> float:
-    """Attackers pull by the whole radius in every round, so it is small. The b nearest cannot make it 0."""
-    return 0.15 * sorted(far)[min(b, len(far) - 1)] if b else math.inf
+    """Attackers pull by the whole radius in every round, so it is small. No b models can make it 0 or large."""
+    rank = max(0, min(b, len(far) - 1 - b))
+    return 0.15 * sorted(far)[rank] if b else math.inf

@@ -11,7 +11,8 @@ def fltrust(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
 
     Cao, Fang, Liu and Gong, 2021, with the agent as its own root of trust. A step is s_m = x_m − v, where v is the
     previous result, and 0 in the first round. The own step s counts with the cosine 1.
-    x ← v + Σ t_m·s_m·‖s‖/‖s_m‖ / Σ t_m, with t_m = max(0, cos(s_m, s)).
+    x ← v + Σ t_m·s_m·‖s‖/‖s_m‖ / Σ t_m, with t_m = max(0, cos(s_m, s)). Agents with unlike data step in
+    unlike directions, so they then gain little over training alone.
 
     Paper: “FLTrust: Byzantine-robust Federated Learning via Trust Bootstrapping”, arXiv:2012.13995.
     """

@@ -37,6 +37,7 @@ def test_dsgd_as_a_plug_in_has_the_bits_of_the_built_in_one(settings):
 
 def test_gradient_tracking_against_a_model_of_it_in_double_precision():
     job = {"topology": "ring", "agents": 5, "partition": "label", "schedule": "constant", "l2": 0.05, "rounds": 25}
+    job["init"] = 0
     results = run_inproc(algorithm=TRACKING, rule="mean", batch_size="full", **job)
     with np.load(BLOBS["dataset"]) as data:
         shards = [
@@ -279,7 +280,7 @@ def test_a_trial_shows_what_an_algorithm_sends_and_calls():
     assert tried(DSGD) == Profile()
     assert tried(TRACKING) == Profile([Field("model"), Field("tracker")], steps=False, combines_other_fields=True)
     quiet = plugin("def mine(agent):\n    yield {'noise': torch.rand(2, 3).double()}\n")
-    assert tried(quiet) == Profile([Field("noise", "float64", [2, 3])], False, False, False)
+    assert tried(quiet) == Profile([Field("noise", "float64", [2, 3])], False, False, False, model=None)
     assert torch.get_rng_state().equal(state)
 
 

@@ -70,7 +70,8 @@ def test_without_attackers_the_same_trigger_is_measured_and_does_nothing(images)
 
 def test_boost_stretches_the_step_and_split_deals_out_the_strips(images):
     def average(attack):
-        return run_inproc(**images | {"rounds": 1, "l2": 0, "attack": attack}).state_dict()["weight"].view(4, 12, 12)
+        results = run_inproc(**images | {"rounds": 1, "l2": 0, "init": 0, "attack": attack})
+        return results.state_dict()["weight"].view(4, 12, 12)
 
     plain, boosted, split = map(average, ("backdoor", "backdoor:boost=3", "backdoor:split=true"))
     torch.testing.assert_close(boosted[:, :5], 3 * plain[:, :5])  # where honest steps are 0

@@ -127,7 +127,7 @@ def test_a_forged_mass_is_capped_or_refused():
 
 
 def test_an_attack_forges_every_field_or_the_one_named():
-    job = EIGHT | {"algorithm": "gradient-tracking", "rounds": 5}
+    job = EIGHT | {"algorithm": "gradient-tracking", "rule": "ios", "rounds": 5}
     for field in ("model", "tracker"):
         by_hand = plugin(f"def {field}(ctx):\n    return -ctx.mean if ctx.field == {field!r} else ctx.mean\n", field)
         assert sha(attack=f"sign-flip:field={field}", **job) == sha(attack=by_hand, **job) != sha(**job)
@@ -167,7 +167,14 @@ def test_without_cooperation_no_mass_is_capped():
 
 @pytest.mark.parametrize(
     ("algorithm", "grows"),
-    [("diloco", True), ("diloco:outer-momentum=0.1", False), ("quasi-global", True), ("quasi-global:beta=0.2", False)],
+    [
+        ("diloco:outer-momentum=0.9", True),
+        ("diloco:outer-momentum=0.1", False),
+        ("diloco", False),
+        ("quasi-global:beta=0.9", True),
+        ("quasi-global:beta=0.2", False),
+        ("quasi-global", False),
+    ],
 )
 def test_momentum_on_a_directed_cycle_is_warned_of_just_where_it_drives_agents_apart(algorithm, grows):
     job = {"topology": "directed-ring", "schedule": "constant", "lr": 0.001, "batch_size": "full", "rounds": 200}
@@ -223,19 +230,22 @@ def test_what_has_no_meaning_is_refused(settings, message):
         ({"algorithm": "exact-diffusion", "topology": "ring", "agents": 6}, None),
         ({"algorithm": "exact-diffusion:lazy=false", "topology": "ring", "agents": 5}, None),
         ({"algorithm": "exact-diffusion:lazy=false", "topology": "ring", "agents": 6}, "one is -0.333"),
-        ({"algorithm": "exact-diffusion", "topology": "directed-ring"}, "one symmetric mixing matrix"),
+        ({"algorithm": "exact-diffusion", "topology": "one-peer"}, "one symmetric mixing matrix"),
+        ({"algorithm": "gradient-tracking", "topology": "directed-ring", "agents": 10, "lr": 0.1}, "very small"),
         ({"algorithm": "exact-diffusion", "compress": "top-k"}, "times as slowly"),
         ({"algorithm": "exact-diffusion", "compress": "bf16"}, None),
         ({"algorithm": "diloco", "compress": "sign:gamma=0.4"}, "may diverge"),
         ({"algorithm": "rsa", "byz": 1}, None),
         ({"algorithm": "rsa", "tolerance": 1}, "--tolerance has no effect"),
         ({"algorithm": "diloco", "topology": "ring", "agents": 6}, None),
-        ({"algorithm": "push-sum", "rule": "median"}, "drains ω"),
+        ({"algorithm": "push-sum", "rule": "median", "tolerance": 1, "agents": 4}, None),
+        ({"algorithm": "push-sum:restore=0", "rule": "median", "tolerance": 1, "agents": 4}, "can drain"),
         ({"topology": "directed-ring", "agents": 10, "compress": "sign"}, "This graph amplifies"),
         ({"topology": "ring", "agents": 6, "byz": 1, "rule": "mean", "knowledge": "local"}, "hear no honest neighbour"),
         ({"algorithm": "gradient-tracking", "peers": 2}, "only makes the weights equal"),
         ({"algorithm": "push-sum", "agents": 6} | ARROWS, None),
-        ({"algorithm": "push-sum", "link": "loss=0.1"}, "does not conserve its mass"),
+        ({"algorithm": "push-sum", "link": "loss=0.1"}, None),
+        ({"algorithm": "push-sum:restore=0", "link": "loss=0.1"}, "does not conserve its mass"),
         ({"agents": 6} | ARROWS, "biases the limit"),
         ({"topology": "star", "weights": "uniform"}, "biases the limit"),
         ({"topology": "one-peer"}, None),

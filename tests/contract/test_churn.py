@@ -71,7 +71,7 @@ def test_a_graph_that_was_split_comes_together_again():
     "settings",
     [
         {"attack": "ipm", "knowledge": "local", "rule": "cc", "diagnostics": True},
-        {"compress": "top-k:share=0.3", "link": "loss=0.2", "algorithm": "gradient-tracking"},
+        {"compress": "top-k:share=0.3", "link": "loss=0.2", "algorithm": "gradient-tracking", "rule": "ios"},
         {"peers": 2, "attack": "label-flip"},
         {"rewire": 3, "compute": "time=1ms"},
     ],

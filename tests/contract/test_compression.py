@@ -70,7 +70,7 @@ def test_copies_recover_from_losses_and_new_links(settings):
 @pytest.mark.parametrize("knowledge", ["omniscient", "local"])
 def test_taps_carry_the_value_and_links_its_copy(knowledge):
     attack = plugin("def mine(ctx):\n    ctx.log('nonzero', (ctx.model != 0).sum())\n    return ctx.model\n")
-    results = run_inproc(attack=attack, knowledge=knowledge, compress="top-k:share=0.1", rounds=1, **EIGHT)
+    results = run_inproc(attack=attack, knowledge=knowledge, compress="top-k:share=0.1", rounds=1, init=0, **EIGHT)
     assert results.metrics[-1]["nonzero"] == (54 if knowledge == "omniscient" else 6)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import CASES, STORED, first_rounds, run_blobs, untimed
+from harness import BLOBS, CASES, STORED, first_rounds, untimed
 
 import launcher
 from byzmesh.core.plugins import choose
@@ -62,7 +62,8 @@ def on_the_same_kernels(stored, folder):
 def test_a_run_follows_the_trajectory_that_version_0_1_0_gave(name):
     pinned = dict(TRAJECTORIES[name])
     job = {"byz": 2, "rounds": 30, "eval_every": 10, "transport": "inproc"} | pinned.pop("settings")
-    metrics = run_blobs(**job).metrics
+    Path("old.yaml").write_text("format: 1")
+    metrics = launcher.run(launcher.Experiment.from_file("old.yaml", **BLOBS | job, quiet=True, no_report=True)).metrics
     for column, values in pinned.items():  # not the bits: they depend on the CPU
         assert [row[column] for row in metrics] == pytest.approx(values, rel=1e-4, abs=1e-9), column
 

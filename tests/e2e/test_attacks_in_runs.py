@@ -23,6 +23,7 @@ def test_label_flip_takes_one_step_on_mirrored_labels(tmp_path):
         rule="mean",
         rounds=1,
         lr=3,
+        init=0,
     )
     # From zeros, a step adds lr·(one-hot − 1/3) to the bias. The labels are 2 (flipped from 0), 1 and 2.
     assert results.state_dict()["bias"].tolist() == pytest.approx([-1, 0, 1], abs=1e-6)

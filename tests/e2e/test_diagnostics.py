@@ -36,7 +36,8 @@ def test_heterogeneity_grows_as_beta_falls():
 
 
 def test_gradient_descent_reaches_the_minimizer():
-    results = run_blobs(topology="complete", batch_size="full", l2=0.5, schedule="constant", rounds=200, **MEASURED)
+    job = {"topology": "complete", "batch_size": "full", "l2": 0.5, "schedule": "constant", "rounds": 200, "init": 0}
+    results = run_blobs(**job, **MEASURED)
     found, model = results.summary["diagnostics"], torch.cat([part.flatten() for part in results.state_dict().values()])
     assert results.metrics[0]["optimization_error"] > 0.1
     assert found["optimization_error"] == pytest.approx(0, abs=1e-8)

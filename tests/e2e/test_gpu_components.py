@@ -39,7 +39,8 @@ def test_a_rule_and_an_attack(gpus, rule, attack):
 
 @pytest.mark.parametrize(("algorithm", "compress"), paired(EVERY_ALGORITHM, EVERY_COMPRESSOR))
 def test_an_algorithm_and_a_compressor(gpus, algorithm, compress):
-    assert_agrees(algorithm=algorithm, compress=compress, link="loss=0.2", **JOB | {"rounds": 3})
+    rule = None if algorithm == "rsa" else "ios"
+    assert_agrees(algorithm=algorithm, rule=rule, compress=compress, link="loss=0.2", **JOB | {"rounds": 3})
 
 
 def test_stale_messages_and_churn(gpus):

@@ -34,7 +34,7 @@ def test_the_wheel_runs_the_main_job_offline_beside_a_users_agent_py(tmp_path):
         *MAIN_JOB, "--rounds", 300, "--out", "run", env=os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
     )
     assert done.returncode == 0, done.stderr
-    assert all(text in done.stderr for text in ("digits set, not on MNIST", "attackers", "λ = ", "test loss"))
+    assert all(text in done.stderr for text in ("digits set, not on MNIST", "attackers", "λ = ", "own accuracy"))
     assert f"Run folder: {tmp_path / 'run'}" in done.stdout
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
     assert (summary["dataset"], summary["status"]) == ("digits", "finished")

@@ -25,7 +25,7 @@ ROWS = list(csv.DictReader((CASES / "expected.csv").read_text().splitlines()))
 @pytest.mark.parametrize("transport", ["inproc", "zmq"])
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: f"{row['rule']}-{row['attack']}")
 def test_worked_cases(row, transport):
-    settings = {"partition": "label", "holders": "honest", "batch_size": "full", "rounds": 12, **EIGHT}
+    settings = {"partition": "label", "holders": "honest", "batch_size": "full", "rounds": 12, "init": 0, **EIGHT}
     summary = run_blobs(rule=row["rule"], attack=row["attack"], transport=transport, **settings).summary
     expected = {name: float(value) for name, value in row.items() if name not in ("rule", "attack")}
     assert {name: summary[name] for name in expected} == pytest.approx(expected, abs=1e-4)

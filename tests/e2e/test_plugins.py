@@ -50,7 +50,7 @@ def test_objects_equal_their_built_in_twins_and_the_saved_experiment_repeats():
     objects = {"topology": nx.cycle_graph(5), "dataset": arrays, "model": layer, "rule": rule}
     own = run_blobs(attack=lambda ctx: -pull * ctx.mean, byz_ids=[1], l2=0.01, **objects)
     twin = run_blobs(
-        topology="ring", agents=5, byz_ids=[1], rule="mean", attack="sign-flip:scale=2", transport="inproc"
+        topology="ring", agents=5, byz_ids=[1], rule="mean", attack="sign-flip:scale=2", transport="inproc", init=0
     )
     assert untimed(own.metrics) == [pytest.approx(row, abs=1e-5) for row in untimed(twin.metrics)]
     assert not layer.weight.any()

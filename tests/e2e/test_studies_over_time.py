@@ -11,6 +11,7 @@ import launcher
 from byzmesh.core.timing import ENDLESS
 from byzmesh.runlog.reports import plots, study_charts, sweep_page
 from launcher import BadInput, Experiment
+from launcher.config.experiment import ReleasedExperiment
 from launcher.studies.cells import Cell, run_cell
 
 pytestmark = pytest.mark.usefixtures("cells_here")
@@ -81,7 +82,7 @@ def test_cells_with_a_duration_are_tuned_and_aligned_by_time(drawn):
 
 def test_clocks_are_never_mixed_and_a_logged_column_keeps_its_name(drawn, capsys):
     rule = plugin("def mine(own, ctx):\n    ctx.log('seconds', 7)\n    return own\n")
-    study = sweep(f"grid: [{{compute: time=1s, rule: '{rule}'}}, {{rule: mean}}]")
+    study = sweep(f"grid: [{{compute: time=1s, rule: '{rule}'}}, {{rule: mean, transport: zmq}}]")
     assert [(row["clock"], row.get("seconds")) for row in study.results] == [("simulated", 7), ("measured", None)]
     assert study.results[0]["elapsed_seconds"] == 8 > study.results[1]["elapsed_seconds"]
     lines = {f.axes[0].get_xlabel(): len({line.get_label() for axes in f.axes for line in axes.lines}) for f in drawn}
@@ -103,10 +104,17 @@ def test_a_cell_that_was_stored_without_time_is_kept_and_says_so(cells_here, cap
     assert "kept no time" in err
 
 
+def test_cells_in_one_process_share_the_virtual_clock(capsys):
+    study = sweep("grid: {sync: [full, async]}")
+    assert [(row["clock"], row["seconds"]) for row in study.results] == [("simulated", pytest.approx(0.008))] * 2
+    assert "warning" not in capsys.readouterr().err
+
+
 def test_only_rounds_that_are_given_limit_a_cell_with_a_duration(capsys):
     for given, most in (({}, ENDLESS), ({"rounds": 2000}, 2000)):
         assert Experiment(**Cell.of(Experiment(duration="1h", **given)).settings).most_rounds == most
-    assert Cell.of(Experiment(rounds=2000, byz=2, link="loss=0.1")).key == "2cd0b11a247d26fb"  # as in version 0.1.0
+    old, new = (Cell.of(kind(rounds=2000, byz=2, link="loss=0.1")).key for kind in (ReleasedExperiment, Experiment))
+    assert old == "2cd0b11a247d26fb" != new  # as in version 0.1.0, whose defaults were others
     base = BLOBS | THREE | {"rounds": None, "duration": "1h", "compute": "time=100ms"}
     Path("s.yaml").write_text(f"base: {json.dumps(base)}")
     launcher.sweep("s.yaml", dry_run=True)

@@ -63,7 +63,7 @@ def test_a_run_goes_on_with_another_number_of_workers():
 @pytest.mark.parametrize(
     "job",
     [
-        {"algorithm": "gradient-tracking", "compress": "top-k:share=0.3", "link": "loss=0.2", "attack": "nan"},
+        {"algorithm": "gradient-tracking:leak=0.1", "compress": "top-k:share=0.3", "link": "loss=0.2", "attack": "nan"},
         {"algorithm": "push-sum", "topology": "directed-er", "attack": "label-flip", "rule": "mean"},
         {"attack": "ipm:start=4", "churn": ["3:leave=3,join=9", "0:join=5"], "rewire": 6, "rule": "cc"},
     ],

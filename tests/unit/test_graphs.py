@@ -42,7 +42,7 @@ def test_the_honest_agents_stay_connected(settings, seed):
 
 
 def test_one_seed_keeps_its_graph_and_adds_attackers():
-    one, three = plan(byz=1), plan(byz=3)
+    one, three = plan(byz=1, placement="random"), plan(byz=3, placement="random")
     assert one.edges == three.edges != plan(seed=1).edges
     assert set(one.byzantine) < set(three.byzantine)
 
@@ -50,7 +50,8 @@ def test_one_seed_keeps_its_graph_and_adds_attackers():
 def test_tolerances_and_taps(tmp_path):
     (tmp_path / "g.txt").write_text("0 1\n1 2\n2 3\n0 4\n0 5\n3 5\n")
     common = {"topology": "g.txt", "byz_ids": [4, 5]}
-    assert [agent.tolerance for agent in plan(**common).agents[:4]] == [2, 2, 2, 2]
+    assert [agent.tolerance for agent in plan(**common).agents[:4]] == [2, 0, 0, 1]
+    assert [agent.tolerance for agent in plan(tolerance="max", **common).agents[:4]] == [2, 2, 2, 2]
     assert [agent.tolerance for agent in plan(tolerance="exact", **common).agents[:4]] == [2, 0, 0, 1]
     assert [agent.tapped for agent in plan(**common).agents[4:]] == [[1], [1, 2]]
     assert [agent.tapped for agent in plan(attack="duplicate:target=3", **common).agents[4:]] == [[3], []]

@@ -39,7 +39,7 @@ def test_resnet18_is_the_32_pixel_variant(norm, statistics):
 
 def test_neural_models_have_their_own_defaults():
     settings = draw_plan(blobs(model="mlp:hidden=20000", lr=None), None).plan.settings
-    assert (settings.lr, settings.l2, settings.keep_snapshots) == (0.015, 5e-4, 1)
+    assert (settings.lr, settings.l2, settings.keep_snapshots) == (0.3, 5e-4, 1)
 
 
 def test_crop_and_flip():

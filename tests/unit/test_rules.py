@@ -110,7 +110,11 @@ ADAPTIVE = math.sqrt((0.1 * 1 + 0.2 * 4 + 0.3 * 16) / 0.3)  # 4.36
         ("cc", {"tau": 2, "iterations": 2}, 0.8 + 0.15 * -0.8 + 0.1 * 0.2 - 0.4 + 0.6 + 0.5),
         ("balance", {"own": [3], "gamma": 0.7, "alpha": 0.25}, 0.25 * 3 + 0.75 * 2.5),  # within 2.1
         ("balance", {"own": [3], "gamma": 0.7, "k": 5}, 0.5 * 3 + 0.5 * 4),  # within 2.1/√e
-        ("balance", {"own": [3]}, 3),
+        ("balance", {"own": [3], "gamma": 0.3}, 3),
+        ("balance", {"own": [3]}, 0.5 * 3 + 0.5 * 2.5),  # within 3
+        ("cc", {"b": 0}, 0.1 - 0.4 + 1.2 + 2.5),
+        ("cc", {}, 0.15 * (0.1 - 0.2 + 0.3 + 0.25)),  # the distances are 0, 1, 2, 4 and 10
+        ("cc", {"b": 3}, 0.15 * (0.1 - 0.2 + 0.3 + 0.25)),
         ("ubar", {"rho": 0.75}, 0.5),  # of 1, −2 and 4, only 1 is no worse than 0
         ("ubar", {"own": [6], "rho": 0.75, "alpha": 0.2}, 0.2 * 6 + 0.8 * 2.5),  # 4 and 1, but not 10
         ("ubar", {"own": [1.5], "rows": [[3], [2], [-9], [9]], "rho": 0.5}, 1.75),  # neither, so the better one

@@ -107,7 +107,7 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("byz: [1, 2]\n", "line 1.*integer"),
         ("lr: 0,5\n", "line 1.*number"),
         ("- byz\n", "holds no settings"),
-        ("format: 2\n", "Upgrade byzmesh"),
+        ("format: 3\n", "Upgrade byzmesh"),
         (BOMB, "expands too far"),
         ("a: " + "[" * 5000, "nested too deeply"),
     ],

@@ -15,7 +15,7 @@ def test_noise_and_heterogeneity_by_hand(tmp_path):
     # so its mean is −½(2, −2, 1, −1) and its variance ½. Agent 1 holds a = 2 of class 1: the opposite mean.
     x, y = np.array([[1.0], [3], [2]]), np.array([0, 0, 1])
     np.savez(tmp_path / "d.npz", x_train=x, y_train=y, x_test=x, y_test=y)
-    results = run_blobs(dataset="d.npz", agents=2, p=1, partition="label", rounds=1, **MEASURED)
+    results = run_blobs(dataset="d.npz", agents=2, p=1, partition="label", rounds=1, init=0, **MEASURED)
     assert (results.metrics[0]["sigma2"], results.metrics[0]["delta2"]) == pytest.approx((0.5, 2.5))
     found = results.summary["diagnostics"]
     assert found["smoothness"] == pytest.approx(0.01 + (9 + 1) / 2)

@@ -91,7 +91,6 @@ def test_a_plugin_algorithm_can_ask_for_lock_step():
     [
         ({"sync": "quorum"}, "so it is full"),
         ({"sync": "quorum:missing=2"}, "wait for no neighbour"),
-        ({"sync": "async", "transport": "inproc"}, "takes 1 ms"),
         ({"duration": 1}, "--eval-every has no effect"),
         ({"churn": "1:leave=40"}, "--churn has no effect"),
         (

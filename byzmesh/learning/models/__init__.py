@@ -46,6 +46,8 @@ class Rates:
     """The most that SGD may take on a squared error. This is 1/L for one affine layer, with its bias's 1 counted."""
     l2: float = 0.0
     """Under SGD."""
+    any_scale: bool = False
+    """A norm after its first layer takes the data's scale out."""
 
     def __call__(self, model: Function) -> Function:
         model.__dict__["rates"] = self

@@ -10,6 +10,7 @@ from byzmesh.learning.models import Rates, Size, image_shape
     sgd=lambda shape, power, norm: min(0.15, 20 / (shape[1] * shape[2])),
     squared=lambda shape, power, norm: 0.25 / (shape[1] * shape[2]),
     l2=5e-4,
+    any_scale=True,
 )
 def cnn(shape: Sequence[int], classes: int, *, norm: Literal["group", "batch"] = "group") -> Module:
     """Two 3×3 convolutions of 16 and 32 channels, each with a norm, ReLU and pooling; then one linear layer."""

@@ -8,7 +8,7 @@ from byzmesh.learning.models import Rates, Size, image_shape
 WIDTHS = (64, 64, 64, 128, 128, 256, 256, 512, 512)
 
 
-@Rates(squared=lambda shape, power, norm: 0.5 / WIDTHS[-1], l2=5e-4)
+@Rates(squared=lambda shape, power, norm: 0.5 / WIDTHS[-1], l2=5e-4, any_scale=True)
 def resnet18(shape: Sequence[int], classes: int, *, norm: Literal["batch", "group"] = "batch") -> Module:
     """ResNet-18 for 32×32 images: a 3×3 stem and no early pooling (He, Zhang, Ren and Sun, 2016)."""
     from torch import nn

@@ -6,7 +6,7 @@ from byzmesh.learning.models import Rates, Size
 
 
 @Rates(
-    sgd=lambda shape, power: min(1, 150 / (1 + power)),
+    sgd=lambda shape, power: 1 if power <= 200 else 30 / power,  # the paper's 1 suits data such as MNIST
     adam=lambda shape, power: min(0.1, 0.3 / math.sqrt(1 + power)),
     l2=0.01,
 )

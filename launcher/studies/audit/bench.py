@@ -15,6 +15,7 @@ from byzmesh.runlog.records.metrics import SUCCESS
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import plugins_of, with_moved_files
 from launcher.config.spelling import COMPONENTS, flags_of
+from launcher.planning.algorithm import declared_profile
 from launcher.planning.draft import draw_plan
 from launcher.planning.neighbourhoods import traits
 from launcher.results import RunFailed
@@ -67,11 +68,14 @@ class Bench:
         self._pins = plugins_of(task.replace(attack=extra or None))  # an edit meanwhile must not reach later stages
         for rule in rules:
             self._pins |= plugins_of(Experiment(rule=rule))
-        self.plan: Plan = draw_plan(task.replace(**effort.scenarios[0].settings, byz=2), None).plan
+        example = task.replace(**effort.scenarios[0].settings, byz=2)
+        if rules and (profile := declared_profile(task)) and profile.aggregates:
+            example = example.replace(rule="mean")  # its algorithm may have no default rule
+        self.plan: Plan = draw_plan(example, None).plan
         for attack in extra:
             if traits(choose(ATTACKS, attack)).on_wire:
                 raise BadInput(f"{attack} attacks the protocol, and an audit tries only forged values. Leave it out.")
-            draw_plan(task.replace(**effort.scenarios[0].settings, byz=2, attack=attack), None)
+            draw_plan(example.replace(attack=attack), None)
         self.yardstick, self._cache = Yardstick.of(self.plan), Cache(runner, self.plan)
         self.outcomes: dict[Job, Outcome] = {}
         self.cell = cache(self._cell)

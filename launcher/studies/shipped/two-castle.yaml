@@ -17,6 +17,7 @@ base:
   checkpoint_every: 5000
   init: 0
   l2: 0.01
+  placement: random
 grid:
   rule: [mean, tm, "scc:tau=0.3", ios]
 show: local_test_accuracy  # as they measure it: the agents' own models,

@@ -27,7 +27,7 @@ def swept(tree: Path, base: dict, pairs: list[tuple[str, str]]) -> tuple[float, 
     """The processor seconds of a sweep and of all its processes, and its cells' hashes."""
     with tempfile.TemporaryDirectory() as folder:
         grid = [{"rule": rule, "attack": attack} for rule, attack in pairs]
-        Path(folder, "s.json").write_text(json.dumps({"base": base, "grid": grid}))
+        Path(folder, "s.json").write_text(json.dumps({"format": 1, "base": base, "grid": grid}))
         command = [sys.executable, "-m", "launcher", "sweep", "s.json", "--out", "out", "--jobs", "1"]
         before, environment = resource.getrusage(resource.RUSAGE_CHILDREN), os.environ | {"PYTHONPATH": str(tree)}
         subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True, timeout=SECONDS)

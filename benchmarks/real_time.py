@@ -63,7 +63,7 @@ def straggler() -> None:
 
 
 def seconds_to_target(results: byzmesh.Results) -> str:
-    return next((f"{row['seconds']:g}" for row in results.metrics if row["test_accuracy"] >= TARGET), "never")
+    return next((f"{row['seconds']:g}" for row in results.metrics if row["local_test_accuracy"] >= TARGET), "never")
 
 
 def simulation() -> None:
@@ -80,7 +80,7 @@ def attack() -> None:
     print("| `sign-flip` on `zmq` | `--compute` | `mean` | `ios` | attackers' messages used |\n|---|---|--:|--:|--:|")
     for sync, compute in ((sync, compute) for sync in ("full", "quorum", "async") for compute in ((), TEN_MS)):
         found = [run(byz=2, sync=sync, compute=compute, rule=rule, rounds=500).summary for rule in ("mean", "ios")]
-        accuracies = " | ".join(f"{each['test_accuracy']:.1%}" for each in found)
+        accuracies = " | ".join(f"{each['local_test_accuracy']:.1%}" for each in found)
         used = "all" if found[0]["attackers_used"] is None else f"{found[0]['attackers_used']:.0%}"
         print(f"| `{sync}` | {compute or 'none'} | {accuracies} | {used} |", flush=True)
 
@@ -92,7 +92,7 @@ def churn() -> None:
         present = mean(row["honest_agents"] for row in churned.metrics)
         print(
             f"| {seed} | {present:.1f} |",
-            *(f"{each.summary['test_accuracy']:.2%} |" for each in (churned, whole)),
+            *(f"{each.summary['local_test_accuracy']:.2%} |" for each in (churned, whole)),
             flush=True,
         )
 

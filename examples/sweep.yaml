@@ -12,4 +12,3 @@ grid:
 seeds: 3
 tune:
   rule.tau: [0.03, 0.3]
-  across: attack  # a defender does not know the attack

@@ -47,7 +47,7 @@ class Aggregator:
             return self._apply(own, rows, ctx)
         if not used:
             return copied(own), None
-        ctx.b = min(ctx.b, (len(used) - 1) // 2)
+        ctx.b = min(ctx.b, len(used) // 2)  # the most that are a minority, with the own value
         ctx.senders = [ctx.senders[row] for row in used]
         ctx.valid = [ctx.valid[row] for row in used]
         ctx.ages = [ctx.ages[row] for row in used]

@@ -12,10 +12,11 @@ def _options(run: Circumstances) -> dict[str, float]:
             "exact-diffusion has no default rule under attack, since its correction keeps every error of a rule for "
             "good. Name a --rule to try one, or use --algorithm dsgd."
         )
-    if not (run.symmetric or run.changing) and run.is_unstable(lambda each: (1 + each, (1 + each) / 2)):
+    may_be_unstable = "lr" in run.derived and not (run.symmetric or run.in_turns)
+    if may_be_unstable and run.is_unstable(lambda each: (1 + each, (1 + each) / 2)):
         raise BadInput(
-            "With these weights exact-diffusion drives the agents apart at any step size. Use --algorithm push-sum, "
-            "or a --topology whose links work both ways."
+            "With these weights exact-diffusion drives the agents apart. Use --algorithm push-sum, or a --topology "
+            "whose links work both ways. To run it all the same, give --lr."
         )
     return {}
 

@@ -8,13 +8,14 @@ from byzmesh.core import BadInput, Share
 
 def _needs_small_steps(run: Circumstances) -> bool:
     """Whether disagreement grows where the step size times the curvature is 1/2, as it does on a directed cycle."""
-    return not (run.symmetric or run.changing) and run.is_unstable(lambda each: (1.5 * each, each * (each - 0.5)))
+    if run.symmetric or run.in_turns:
+        return False
+    kept = 1 - run.options["leak"]
+    return run.is_unstable(lambda each: ((0.5 + kept) * each, kept * each * (each - 0.5)))
 
 
 def _options(run: Circumstances) -> dict[str, float]:
-    if run.options["leak"]:
-        return {}
-    if run.b and "rule" in run.derived:
+    if run.b and "rule" in run.derived and not run.options["leak"]:
         raise BadInput(
             "gradient-tracking has no default rule under attack, since its tracker keeps every error of a rule for "
             "good. Let those fade with --algorithm gradient-tracking:leak=0.3, or name a --rule."
@@ -31,7 +32,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
     if run.leaks:
         lasting = "only fades by the leak" if run.options["leak"] else "stays for good. Its option leak lets that fade"
         yield f"gradient-tracking is not exact with {run.leaks}: an error in the tracker {lasting}."
-    if not run.options["leak"] and _needs_small_steps(run):
+    if _needs_small_steps(run):
         yield "On these one-way links gradient-tracking drives the agents apart, unless its steps are very small."
     if run.sampled or not run.balanced:
         yield "gradient-tracking needs weights that are doubly stochastic in every round. With these it may not learn."

@@ -43,6 +43,8 @@ class Circumstances:
     """Agents leave or join."""
     b: int = 0
     """The largest tolerance that any agent's rule uses."""
+    in_turns: bool = False
+    """Agents draw whom they hear, or hear them in turn, so `eigenvalues` are those of no single round."""
     derived: Collection[str] = ()
     """The settings that the user did not give, such as `rule` and `lr`."""
 

@@ -57,7 +57,7 @@ class Inbox:
         """A new tensor: the chosen rule on the value that this agent sent, and those that it received.
 
         `weights`, one for each row, take the place of the mixing weights. A weight of 0 leaves its row out, under
-        every rule, and b is then held to what the other rows allow.
+        every rule, and b is then at most half of the rows that are left.
         """
         if weights is not None and len(weights := list(map(float, weights))) != len(self._weights):
             raise ValueError(f"aggregate takes one weight for each of the {len(self._weights)} neighbours.")

@@ -87,6 +87,7 @@ def try_out(
                 raise BadInput(error.in_round(f"round {k} of a trial before the run")) from error.__cause__
             whole = [field.name for field in fields if field.is_compressible and field.name in shifts]
             stepped.update(name for name in whole if not sent[name].equal(start))
+            whole.sort(key=lambda name: (name not in dummy.combined, name not in stepped))
             model = _model_field(whole, sent, shifts)
             if k and (model is None or model in stepped) and wanted <= dummy.used:
                 break
@@ -110,10 +111,10 @@ def _shifts(sent: Message, twins: Message) -> dict[str, float]:
 
 
 def _model_field(whole: list[str], sent: Message, shifts: dict[str, float]) -> str | None:
-    """That which moves with the model. One that is called `model` is believed, unless it plainly does not."""
+    """The first that moves with the model. One that is called `model` is believed, unless it plainly does not."""
     if "model" in whole and not (abs(shifts["model"]) < 1e-3 and sent["model"].any()):
         return "model"
-    return next((name for name in sent if name in whole and 0.5 < shifts[name] < 1.5), None)
+    return next((name for name in whole if 0.5 < shifts[name] < 1.5), None)
 
 
 def _fields(algorithm: Choice, sent: Message, model: Tensor) -> list[Field]:

@@ -62,6 +62,7 @@ def _circumstances(plan: Plan) -> Circumstances:
         symmetric=all(map(is_symmetric, graphs)),
         eigenvalues=cache(lambda: eigenvalues(plan.mixing.on_average(graphs[0]))),
         churn=bool(plan.absences),
+        in_turns=sampled or (rota is not None and not rota.peers),
         derived=plan.derived,
         b=max(agent.tolerance for agent in plan.agents) if robust else 0,
     )

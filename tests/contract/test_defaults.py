@@ -166,6 +166,7 @@ def test_an_algorithm_takes_options_that_work_on_one_way_links(settings):
         ({"algorithm": "gradient-tracking", "byz": 2}, "name a --rule"),
         ({"algorithm": "exact-diffusion", "byz": 2}, "Name a --rule"),
         ({"algorithm": "gradient-tracking", "topology": "directed-ring"}, "smaller --lr"),
+        ({"algorithm": "gradient-tracking:leak=0.01", "topology": "directed-ring", "rewire": 20}, "smaller --lr"),
         ({"algorithm": "exact-diffusion", "topology": "directed-ring"}, "--algorithm push-sum"),
     ],
     ids=str,
@@ -196,6 +197,11 @@ def test_the_name_of_the_models_field_changes_nothing(settings):
     assert all(renamed[key] == plain[key] for key in ("model_sha256", "trust", "diagnostics"))
 
 
+def test_of_two_fields_that_move_with_the_model_it_is_the_one_that_is_combined():
+    source = DSGD.format(MESSAGE="{'a': agent.model * 0.99, 'b': agent.model}", RESULT="inbox.aggregate('b')")
+    assert sha(algorithm=plugin(source), attack="ipm", rounds=5, **EIGHT) == sha(attack="ipm", rounds=5, **EIGHT)
+
+
 def test_a_field_that_is_only_called_model_is_not_taken_for_it():
     def sends_gradients_as(field):
         message, result = f"{{{field!r}: agent.gradient()}}", f"agent.model - inbox.aggregate({field!r})"
@@ -224,13 +230,13 @@ def test_a_row_of_weight_0_is_left_out_under_every_rule(rule):
 
 
 def test_rows_of_weight_0_leave_the_rule_a_b_that_the_others_allow():
-    result = "inbox.aggregate('model', [0.1, 0.1, 0.1, 0, 0, 0])"
+    result = "inbox.aggregate('model', [0.1, 0.1, 0.1, 0.1, 0, 0])"
     rule = plugin(
         "def b(own, inbox, ctx):\n    ctx.log('b', ctx.b)\n    ctx.log('d', len(inbox))\n    return own\n", "b"
     )
-    job = {"agents": 7, "topology": "complete", "tolerance": 2, "rounds": 1, "rule": rule}
+    job = {"agents": 7, "topology": "complete", "tolerance": 3, "rounds": 1, "rule": rule}
     last = run_inproc(algorithm=plugin(DSGD.format(MESSAGE="{'model': agent.model}", RESULT=result)), **job).metrics[-1]
-    assert (last["b"], last["d"]) == (1, 3)
+    assert (last["b"], last["d"]) == (2, 4)
 
 
 @pytest.mark.parametrize(

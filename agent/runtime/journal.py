@@ -3,12 +3,12 @@
 import json
 import os
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core import BadInput
-from byzmesh.core.files import FORMAT, lock
+from byzmesh.core.files import FORMAT
+from byzmesh.core.locks import holding
 
 
 class Journal:
@@ -16,10 +16,12 @@ class Journal:
 
     def __init__(self, path: Path, wait: float | None = 2.0) -> None:
         """With no `wait` it takes no lock: for closing the journal of an agent that has gone stale."""
-        self._file = path.open("a+b", buffering=0)
-        if wait is not None and not lock(self._file.fileno(), wait):
-            self._file.close()
-            raise BadInput(f"The agent in {path.parent} is already running. Stop it first.")
+        with ExitStack() as held:
+            self._file = held.enter_context(path.open("a+b", buffering=0))
+            if wait is not None:
+                refusal = f"The agent in {path.parent} is already running. Stop it first."
+                held.enter_context(holding(path, refusal, wait))
+            self._held = held.pop_all()
         size = os.fstat(self._file.fileno()).st_size
         self._torn = size > 0 and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
 
@@ -33,8 +35,8 @@ class Journal:
         self._torn = False
 
     def close(self) -> None:
-        """Let go of the file, and with it of the lock."""
-        self._file.close()
+        """Let go of the file, and of the lock."""
+        self._held.close()
 
 
 class SharedJournal(Journal):

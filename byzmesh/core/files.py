@@ -1,10 +1,8 @@
 """Files that are whole or absent, and that carry their format's version."""
 
 import errno
-import fcntl
 import json
 import os
-import time
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -114,28 +112,3 @@ def read_arrays(path: Path, newest: int = FORMAT) -> tuple[Arrays, Any] | None:
         return None
     check_format(header.get("format"), path, newest)
     return arrays, json.loads(header["notes"])
-
-
-def lock(descriptor: int, seconds: float = 0, *, shared: bool = False) -> bool:
-    """Try to lock a file until it is closed. The system lets go when the process dies."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.02)
-        except OSError:  # some network file systems have no locks: carry on unguarded
-            return True
-        else:
-            return True
-
-
-def is_locked(path: Path) -> bool:
-    """Whether a living process holds this file's lock."""
-    try:
-        with path.open("rb") as file:
-            return not lock(file.fileno(), shared=True)
-    except FileNotFoundError:
-        return False

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from byzmesh.core.files import check_format, is_locked
+from byzmesh.core.files import check_format
+from byzmesh.core.locks import is_locked
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
 

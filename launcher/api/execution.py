@@ -62,6 +62,8 @@ def resume(
     plan = here.with_settings(**length)
     refuse_read_only(folder, "resume")
     with staging.exclusively(folder):
+        if folder.read_plan().settings != before.settings:
+            raise BadInput(f"Another command has just resumed {folder.path}. Look at it with `launch report`.")
         resuming.refuse_if_running(folder, plan)
         if not extended and read_outputs(folder).summary["status"] in ("finished", "diverged"):
             complete = f"This run is complete. To extend it, give --{'duration' if plan.timetable else 'rounds'}."

@@ -28,19 +28,42 @@ def first_rounds(folder: RunFolder, plan: Plan, may_discard: bool) -> dict[int, 
     is_far = front - k > plan.policy.drift(plan.max_drift) + 3 * plan.settings.checkpoint_every
     if not plan.policy.waits or (is_far and not plan.policy.bounds_drift):
         if (behind := _left_behind(journals)) is None:
-            return {n: _own_round(folder.agent_dir(n).checkpoints, plan) for n in plan.present}
+            rounds = {n: _own_round(folder.agent_dir(n).checkpoints, plan) for n in plan.present}
+            if not may_discard:
+                _refuse_far_back(journals, rounds)
+            return rounds
         if not may_discard:
             raise BadInput(
                 f"Agent {behind} stopped long before the others, who went on without it. Resuming would go back to "
                 f"round {k:,}, and discard the results since then. Add --rewind to do that, after copying the folder "
                 "if you need them."
             )
-    if is_far and not may_discard:  # after a mere stop, the common round is just behind the front
+    starts_over = k == 0 and _has_ended(journals)
+    if (is_far or starts_over) and not may_discard:  # after a mere stop, the common round is just behind the front
         raise BadInput(
             f"Some agents got to round {front:,}, but the newest round that all of them hold is {k:,}. Resuming "
             "would discard the results since then. Add --rewind to do that, after copying the folder if you need them."
         )
     return dict.fromkeys(plan.present, k)
+
+
+def _refuse_far_back(journals: Journals, rounds: Mapping[int, int]) -> None:
+    """After a mere stop, each agent's own newest checkpoint is just behind it."""
+    has_ended, most = _has_ended(journals), 3 * journals.plan.settings.checkpoint_every
+    for n, status in journals.honest.items():
+        starts_over = has_ended and rounds[n] == 0 < status.round
+        if starts_over or status.round - rounds[n] > most:
+            raise BadInput(
+                f"Agent {n} got to round {status.round:,}, but the newest round that it can go on from is "
+                f"{rounds[n]:,}. Resuming would discard the results since then. Add --rewind to do that, after "
+                "copying the folder if you need them."
+            )
+
+
+def _has_ended(journals: Journals) -> bool:
+    """The run got to its end, with all honest agents or with those that survived."""
+    ends = {status.end.get("status") for status in journals.honest.values()}
+    return "finished" in ends and ends <= {"finished", "killed", "died", "failed"}
 
 
 def _left_behind(journals: Journals) -> int | None:

@@ -7,14 +7,16 @@ import json
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+from byzmesh.core import BadInput
 from byzmesh.core.files import adapter, read_record, write_record
 from byzmesh.core.packages import is_ours
 from byzmesh.core.plugins import choose, split_spec, store
@@ -24,6 +26,7 @@ from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import keep_loaded
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.runlog.records import RunFolder
+from byzmesh.runlog.records.samples import reload_dataset
 from byzmesh.runlog.results.stats import Row
 from launcher.api import execution
 from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
@@ -31,10 +34,14 @@ from launcher.config.files import FORMAT
 from launcher.config.inputs import data_files, plugins_of
 from launcher.planning.data import asked_task, data_folder
 from launcher.planning.draft import draw_plan
-from launcher.results import Results
+from launcher.results import Results, RunFailed
+from launcher.studies.faults import unasked_fault
 from launcher.studies.old_outcomes import upgraded_outcome
+from launcher.studies.readings import Reading, lazy_reading, reading_of, refuse_changed
 from launcher.terminal.display import Display
 
+SETTLED_SECONDS = 2
+"""A file that is younger may change again without a new time stamp."""
 _ONE_AT_A_TIME = threading.Lock()
 """torch's thread count and random state belong to the whole process."""
 
@@ -58,9 +65,11 @@ class Cell:
     plugins: dict[str, str] = field(default_factory=dict)
     """Each plug-in's file, and its code as it was when the study began."""
     inputs: list[str] = field(default_factory=list)
-    """The other files that it reads."""
+    """The digests of the other files that its settings name, as they were then."""
     released: bool = False
     """Its defaults are those of version 0.2.0."""
+    reading: Reading | None = None
+    """What it has to find when it reads its inputs, or else fail."""
 
     @classmethod
     def of(cls, experiment: Experiment, swap: Swap | None = None) -> Cell:
@@ -68,7 +77,7 @@ class Cell:
         settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION)
         if experiment.duration and "rounds" in experiment.model_fields_set:
             settings["rounds"] = experiment.rounds  # even the default limits such a run, once it is given
-        inputs = list(map(str, data_files(experiment)))
+        inputs = list(map(_digest, data_files(experiment)))
         return cls(settings, swap, plugins_of(experiment), inputs, isinstance(experiment, ReleasedExperiment))
 
     def experiment(self, out: Path | None = None) -> Experiment:
@@ -85,7 +94,7 @@ class Cell:
         """The same for the same work, so that a rerun can skip it; another once an input file has changed."""
         settings = {name: value for name, value in self.settings.items() if name != "data_dir"}
         swap = self.swap and (self.swap.agent, self.swap.place, self.swap.sample)
-        contents = [*(_digest(Path(name)) for name in self.inputs), *self.plugins.values()]
+        contents = [*self.inputs, *self.plugins.values()]
         defaults = [] if self.released else [FORMAT]  # the settings leave those out
         described = json.dumps([settings, swap, contents, *defaults], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:16]
@@ -110,6 +119,24 @@ class Outcome:
     """As in its plan."""
     left_behind: list[int] = field(default_factory=list)
     """As in its summary."""
+    reading: Reading = field(default_factory=dict)
+    """What it found when it read its inputs."""
+
+
+@dataclass(frozen=True)
+class Begun:
+    """begun.json: the run in a cell's folder is sound so far, and read this."""
+
+    NAME: ClassVar[str] = "begun.json"
+
+    reading: Reading
+
+    @classmethod
+    def of(cls, folder: Path) -> Begun | None:
+        """None if no run there can be continued."""
+        with suppress(BadInput):
+            return read_record(folder / cls.NAME, cls)
+        return None
 
 
 def read_outcome(path: Path) -> Outcome:
@@ -123,6 +150,7 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
     try:
         with _ONE_AT_A_TIME, store.pinned(cell.plugins):
             results = _run(cell, RunFolder(folder), display)
+            reading = _vouch_for(RunFolder(folder), results)
     except Exception as error:
         return Outcome("failed", f"{error}" if is_ours(type(error).__module__) else repr(error))
     for checkpoints in folder.glob("agents/*/checkpoints"):
@@ -139,6 +167,7 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
         clock=summary["clock"],
         made_with=[each and Provenance(**each) for each in summary["made_with"]],
         left_behind=summary["left_behind"],
+        reading=reading,
     )
 
 
@@ -180,11 +209,29 @@ def _run(cell: Cell, folder: RunFolder, display: Display) -> Results:
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     store.adopt(folder.path.parent / store.FOLDER)  # reading that run's plan pointed the store to its own copies
     draft = draw_plan(cell.experiment(folder.path), lambda name, done, total: None)
+    refuse_changed(reading := reading_of(draft), cell.reading)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    write_record(folder.path / Begun.NAME, Begun(reading))
     if swap := cell.swap:
         shards = [shard.copy() for shard in draft.shards]
         shards[swap.agent][swap.place] = swap.sample
         draft = replace(draft, shards=shards)
     return execution.start(draft, display)
+
+
+def _vouch_for(folder: RunFolder, results: Results) -> Reading:
+    """What a run has read. One that is no result of its experiment raises, and will start afresh the next time."""
+    marker, plan = folder.path / Begun.NAME, folder.read_plan()
+    reading = read_record(marker, Begun).reading
+    try:
+        if fault := unasked_fault(folder, results):
+            raise RunFailed(fault)
+        if plan.data.lazy:  # its samples were read all along
+            refuse_changed(lazy_reading(reload_dataset(plan)), reading)
+    except (BadInput, RunFailed):
+        marker.unlink()
+        raise
+    return reading
 
 
 def _last_own_rows(results: Results) -> list[Row]:
@@ -194,9 +241,15 @@ def _last_own_rows(results: Results) -> list[Row]:
 
 def _digest(path: Path) -> str:
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return "".join(_file_digest(file, file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.is_file())
+    return "".join(_file_digest(file) for file in files if file.is_file())
 
 
-@lru_cache(maxsize=64)
-def _file_digest(path: Path, modified: int, size: int) -> str:
+def _file_digest(path: Path) -> str:
+    status = path.stat()  # a copy may keep the time of modification, but not that of the last change
+    is_settled = time.time() - status.st_ctime > SETTLED_SECONDS
+    return _digest_at(path, status.st_ino, status.st_size, status.st_ctime_ns if is_settled else time.time_ns())
+
+
+@cache
+def _digest_at(path: Path, *stamp: int) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()

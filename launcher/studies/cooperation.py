@@ -21,7 +21,11 @@ def cooperation(experiment: Experiment, *, jobs: int | None = None, old_cells: s
     """Each honest agent alone against the average model of the cooperating run, on the same shards and batches."""
     if experiment.rule == "none":
         raise BadInput("--rule none is the training alone that this compares with. Name the rule to cooperate by.")
-    runner = StudyRunner.for_experiment(experiment, "cooperation", jobs, old_cells)
+    with StudyRunner.for_experiment(experiment, "cooperation", jobs, old_cells) as runner:
+        return _carried_out(experiment, runner)
+
+
+def _carried_out(experiment: Experiment, runner: StudyRunner) -> Study:
     experiment = runner.settle(lightest_transport(experiment))
     plan = draw_plan(experiment, None).plan
     _refuse_unlike_ends(plan)

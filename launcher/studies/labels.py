@@ -1,6 +1,7 @@
 """A sweep's `labels:` and `baseline:`, matched with the values that its cells have."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -103,6 +104,15 @@ def baselines(baseline: Mapping[str, str], layout: Layout, rows: Sequence[Row]) 
     return pairs
 
 
+def numbered(names: Sequence[str]) -> list[str]:
+    """Names that repeat, as those of two closures do, get their number in the order given."""
+    counts, seen, distinct = Counter(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        distinct.append(f"{name} ({seen[name]})" if name and counts[name] > 1 else name)
+    return distinct
+
+
 def _examples(found: Sequence[tuple[str, str]], layout: Layout) -> str:
     return " or ".join(f"{key}={layout.short[key][value]}" for key, value in found[:2])
 
@@ -114,7 +124,8 @@ def _short(key: str, values: Sequence[Any]) -> dict[str, str]:
         forms = zip(*map(_shortened, stored), strict=True)
     else:
         forms = zip(*((plain(value), text) for value, text in zip(values, stored, strict=True)), strict=True)
-    names = next((form for form in forms if len(set(form)) == len(form)), stored)
+    undated = list(map(store.undated, stored))
+    names = numbered(next((form for form in forms if len(set(form)) == len(set(undated))), undated))
     nothing = "" if "." in key or key == "rule" else "no attack" if key == "attack" else "default"
     return {text: name or nothing for text, name in zip(stored, names, strict=True)}
 

@@ -1,8 +1,6 @@
 """Cells that other installed code made: how a study tells of them, and sets them aside."""
 
-import shutil
-import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,9 +14,16 @@ from byzmesh.core.provenance import Provenance, provenance
 from byzmesh.runlog.records import Plan
 from launcher.config.inputs import packages_of
 from launcher.studies.cells import Cell, Outcome
+from launcher.studies.folder import new_aside
 
 CHOICES = ("keep", "redo")
-OFFER = "They are kept. `--old-cells redo` runs them again, and `--old-cells keep` takes them without this warning."
+MOST_SECONDS = 300
+"""Redoing cells may take so long before a study asks."""
+OFFER = (
+    "`--old-cells redo` runs them again, and keeps the old ones in cells/replaced. `--old-cells keep` takes them as "
+    "they are, and marks the tables. `launch plot` draws a stored sweep without either."
+)
+REPLACED = "replaced"
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,19 @@ def note(others: Iterable[str]) -> str:
     return f"{counts.total():,} cell(s) were made by other code than {provenance().software}: {parts}." * bool(counts)
 
 
+def mixture(outcomes: Iterable[Outcome]) -> str:
+    """A sentence for a table whose cells were not all made by the same code. Empty otherwise."""
+    versions = defaultdict[str, set[str]](set)
+    for outcome in outcomes:
+        for each in outcome.made_with or [None]:
+            versions["byzmesh"].add(f"{each.byzmesh} ({each.code})" if each else "unknown")
+            libraries = {"torch": each.torch, "NumPy": each.numpy, "Python": each.python} if each else {}
+            for name, version in (libraries | (each.packages if each else {})).items():
+                versions[name].add(version)
+    mixed = [name for name, found in versions.items() if len(found) > 1]
+    return f"Mixes runs of different versions of {', '.join(mixed)}." if mixed else ""
+
+
 def was_begun_by_other_code(cell: Cell, folder: Path) -> bool:
     """Whether a cell that is not done would go on from such a checkpoint."""
     with suppress(BadInput):
@@ -72,8 +90,8 @@ def was_begun_by_other_code(cell: Cell, folder: Path) -> bool:
 
 
 def set_aside(paths: Iterable[Path], store: Path) -> None:
-    """Nothing is deleted: a paper may have quoted these cells. An outcome also stays until there is a new one."""
-    folder = store / "replaced" / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**9:09}"
+    """Nothing is deleted: a paper may have quoted these cells."""
+    folder = new_aside(store / REPLACED)
     for path in filter(Path.exists, paths):
         folder.mkdir(parents=True, exist_ok=True)
-        (shutil.move if path.is_dir() else shutil.copy2)(path, folder / path.name)
+        path.rename(folder / path.name)

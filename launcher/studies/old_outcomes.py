@@ -1,5 +1,6 @@
 """The outcomes that versions 0.1.0 and 0.2.0 stored, with the figures that cells have had since."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,32 @@ from byzmesh.runlog.records.metrics import SUCCESS, Values, directions, own_meas
 from byzmesh.runlog.results.headline import tested
 from byzmesh.runlog.results.health import Health
 from byzmesh.runlog.results.own_models import over_agents
+from launcher.studies.readings import DATA, Reading
 
 Fields = dict[str, Any]
+_LOST_AGENT = re.compile(r"\(honest\) (killed|failed|did not finish|was started again)|out of step or gone")
 
 
 def upgraded_outcome(folder: Path, fields: Fields) -> Fields:
-    """`folder` is the cell's. Without it only the last row has each agent's figures, and the others get gaps."""
+    """`folder` is the cell's."""
+    if "reading" in fields:
+        return fields
+    fields = _with_own_figures(folder, fields) | {"reading": _reading(RunFolder(folder))}
+    if fault := next(filter(_LOST_AGENT.search, fields.get("warnings", ())), ""):
+        return fields | {"status": "failed", "error": fault}
+    return fields
+
+
+def _reading(folder: RunFolder) -> Reading:
+    """Only the plan tells, and version 0.1.0 took its fingerprint of the data in another form."""
+    with suppress(BadInput):
+        data = read_record(folder.plan, Plan, upgraded_plan).data
+        return {DATA: data.fingerprint} if data.form else {}
+    return {}
+
+
+def _with_own_figures(folder: Path, fields: Fields) -> Fields:
+    """Without the folder only the last row has each agent's figures, and the others get gaps."""
     rows = fields.get("metrics")
     if "left_behind" in fields or not rows:
         return fields

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from byzmesh.core.files import FORMAT
+from byzmesh.core.plugins import split_spec, store
 from byzmesh.runlog.records import Plan
 from byzmesh.runlog.results.describe import sentences
 from byzmesh.runlog.results.outputs import write_csv
@@ -18,13 +19,28 @@ _AGENTS = re.compile(r"\bagents? \d+(, \d+)*( and \d+ more)?")
 _FIGURE = re.compile(r"-?\d+\.\d+(e[+-]\d+)?")
 
 
-def write_rows(path: Path, rows: Sequence[Row]) -> None:
-    """Write a CSV file with every column that any row has. Without rows, remove an earlier file."""
+def write_rows(path: Path, rows: Sequence[Row], dataset: str = "") -> None:
+    """Write a CSV file with every column that any row has. Without rows, remove an earlier file.
+
+    Rows that do not name their data set get this one.
+    """
     if rows:
         columns = list(dict.fromkeys(key for row in rows for key in row))
-        write_csv(path, columns, [dict.fromkeys(columns) | row for row in rows], {"format": FORMAT})
+        facts = {} if "dataset" in columns else {"dataset": dataset}
+        write_csv(path, columns, [dict.fromkeys(columns) | row for row in rows], facts | {"format": FORMAT})
     else:
         path.unlink(missing_ok=True)
+
+
+def data_name(outcomes: Iterable[Outcome]) -> str:
+    """The data sets of these cells, as a table or a plot names them."""
+    names = []
+    for outcome in outcomes:
+        name = outcome.dataset
+        if name == "hf":
+            name = Path(split_spec(outcome.settings["dataset"])[1]["name"]).name
+        names.append(store.undated(name))
+    return ", ".join(filter(None, dict.fromkeys(names)))
 
 
 def write_report(runner: StudyRunner, plan: Plan, title: str, chart: tuple[str, str, str], table: list[Row]) -> None:

@@ -14,8 +14,9 @@ from launcher.planning.data import data_folder
 from launcher.results import Study
 from launcher.studies.cells import Outcome
 from launcher.studies.claims import CLAIMS, verdicts
+from launcher.studies.folder import StudyMarker
 from launcher.studies.outputs import notes, raise_failures, write_rows
-from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import STUDIES, Sweep, read_sweep
 from launcher.studies.sweeps import Trial, lay_out, tabulate
 
@@ -53,17 +54,17 @@ def paper(
     size = "quick" * quick + "small" * small
     out = Path("runs", f"paper-{size}" if size else "paper") if out is None else out
     marker = StudyMarker(f"paper --{size}" if size else "paper")
-    runner = StudyRunner(out, marker, jobs, scheduler, quiet, old_cells=old_cells)
     cifar = cifar or (_part_of_cifar(data_dir) if size else None)
     given = {"data_dir": data_dir}, {"data_dir": data_dir, "device": device, "dataset": cifar}
     sweeps = {n: study(n, quick, given[n in CIFAR], small) for n in sorted(numbers or CLAIMS)}
-    trials = _lay_out(sweeps, runner, optional=not numbers, affordable=bool(size) or device not in (None, "cpu"))
-    cells = [trial.cell for each in trials.values() for trial in each]
-    if dry_run:
-        runner.announce(cells)
-        return Study(runner.out, [])
-    outcomes = runner.run(cells)
-    findings = _write(runner, {n: (sweeps[n], trials[n]) for n in trials}, outcomes, size)
+    with StudyRunner(out, marker, jobs, scheduler, quiet, old_cells=old_cells) as runner:
+        trials = _lay_out(sweeps, runner, optional=not numbers, affordable=bool(size) or device not in (None, "cpu"))
+        cells = [trial.cell for each in trials.values() for trial in each]
+        if dry_run:
+            runner.announce(cells)
+            return Study(runner.out, [])
+        outcomes = runner.run(cells)
+        findings = _write(runner, {n: (sweeps[n], trials[n]) for n in trials}, outcomes, size)
     raise_failures(outcomes)
     return Study(runner.out, findings)
 
@@ -123,7 +124,7 @@ def _write(
         own = [row | facts | {"setup": setup, "made_with": made} for row in verdicts(number, results)]
         write_rows(stem.with_suffix(".csv"), [row | facts for row in curves])
         write_rows(stem.with_name(f"{stem.name}-verdicts.csv"), own)
-        draw(number, results, curves, setup * is_scaled, stem)
+        draw(number, results, curves, setup * is_scaled, f"{results[0]['dataset']} {runner.mixture}".strip(), stem)
         findings += own
     title = "The paper's figures" + f" ({size})" * bool(size)
     write_report(runner, title, [*remarks, *notes(outcomes, 3)])

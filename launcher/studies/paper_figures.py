@@ -14,11 +14,13 @@ from launcher.studies.claims import CLAIMS, attacked, references
 
 
 @matplotlib.rc_context(STYLE | {"pdf.fonttype": 42})
-def draw(number: int, results: list[Row], curves: list[Row], stamp: str, stem: Path) -> None:
-    """Write the PDF and the PNG. Only a figure that is scaled down has a `stamp`, which is its only title."""
-    figure = _panels(CLAIMS[number].layout, results, curves, 0.25 * bool(stamp))
+def draw(number: int, results: list[Row], curves: list[Row], stamp: str, data: str, stem: Path) -> None:
+    """Write the PDF and the PNG. Its title is the name of its `data`, or the `stamp` of one that is scaled down."""
+    figure = _panels(CLAIMS[number].layout, results, curves, 0.25)
     if stamp:
         figure.suptitle(stamp, x=0.01, ha="left", size=10, weight="bold", color="#D55E00")
+    else:
+        figure.suptitle(data, x=0.01, ha="left", size=10, parse_math=False)
     study_charts.finish(figure)
     for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
         figure.savefig(content := io.BytesIO(), format=kind, dpi=200 if kind == "png" else None, metadata=metadata)

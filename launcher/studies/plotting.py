@@ -1,6 +1,7 @@
 """`launch plot`: a sweep's PDF plots, from what its folder holds."""
 
 import csv
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,8 @@ from launcher.config.spelling import key_of
 from launcher.studies import timing
 from launcher.studies.cells import Outcome, read_outcome
 from launcher.studies.labels import default_layout, matching
+from launcher.studies.old_cells import REPLACED
+from launcher.studies.outputs import data_name
 from launcher.terminal.display import Display
 
 MOST_PANELS, MOST_LINES = 64, 28
@@ -75,6 +78,7 @@ def draw(
     notes = ["The plots leave out the settings in which a cell failed."] * (len(whole) < len(results))
     if not whole:
         raise BadInput("There is nothing to plot, since cells have failed in every setting. Run the sweep again.")
+    layout = replace(layout, dataset=data_name(outcomes[row["cell"]] for row in whole))
     curves = _curves(whole, outcomes, layout)
     columns = {key_of(name): name for name in dict.fromkeys(name for row in curves for name in row)}
     metrics = {key: name for key, name in columns.items() if name not in (*layout.axes, "seed", "cell")}
@@ -137,8 +141,19 @@ def _read(folder: Path) -> tuple[list[Row], dict[str, Outcome]]:
         raise BadInput(f"{path} is not as the sweep wrote it. Run the sweep again, which reruns no finished cell.")
     check_format(stored[0]["format"], path)
     results = [{key: re.sub(r"^'(?=\s*[-=+@])", "", str(text)) for key, text in row.items()} for row in stored]
-    done = {row["cell"] for row in results if row["status"] != "failed"}
-    return results, {key: read_outcome(folder / "cells" / f"{key}.json") for key in done}
+    return results, {row["cell"]: _outcome(folder / "cells", row) for row in results if row["status"] != "failed"}
+
+
+def _outcome(store: Path, row: Row) -> Outcome:
+    """The one behind this row. A rerun that was cut short may have replaced some cells, and not yet the tables."""
+    name = f"{row['cell']}.json"
+    for path in (*store.glob(name), *sorted(store.glob(f"{REPLACED}/*/{name}"), reverse=True)):
+        outcome = read_outcome(path)
+        loss = outcome.metrics[-1].get("test_loss")
+        has_other_loss = row.get("test_loss") and not math.isclose(float(row["test_loss"]), loss or 0, rel_tol=1e-3)
+        if row.get("model_sha256") == as_stored(outcome.model_sha256) and not has_other_loss:
+            return outcome
+    raise BadInput(f"{store / name} is missing, or not the cell that results.csv tells of. Run the sweep again.")
 
 
 def _curves(results: Sequence[Row], outcomes: Mapping[str, Outcome], layout: Layout) -> list[Row]:

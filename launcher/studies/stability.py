@@ -38,7 +38,12 @@ def stability(
     """On-average stability from `pairs` twin runs. Under `control`, each sample replaces itself."""
     if pairs < 1:
         raise BadInput(f"--pairs cannot be {pairs}: make it 1 or more.")
-    runner = StudyRunner.for_experiment(experiment, "stability-control" if control else "stability", jobs, old_cells)
+    name = "stability-control" if control else "stability"
+    with StudyRunner.for_experiment(experiment, name, jobs, old_cells) as runner:
+        return _carried_out(experiment, pairs, control, runner)
+
+
+def _carried_out(experiment: Experiment, pairs: int, control: bool, runner: StudyRunner) -> Study:
     reserve = experiment.validation or RESERVE
     experiment = runner.settle(lightest_transport(experiment)).replace(validation=reserve, keep_snapshots="all")
     draft = draw_plan(experiment, None)

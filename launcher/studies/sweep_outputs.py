@@ -14,7 +14,7 @@ from byzmesh.runlog.results.stats import TOTALS, Row, grouped
 from launcher.config.spelling import key_of
 from launcher.studies import labels, timing
 from launcher.studies.cells import Outcome
-from launcher.studies.outputs import notes, write_rows
+from launcher.studies.outputs import data_name, notes, write_rows
 from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import Sweep
 from launcher.terminal.tables import block_tables, table_of
@@ -42,7 +42,7 @@ class Presentation:
         layout = labels.default_layout(plan.axes, rows, [], [key for key in plan.baseline if key in plan.axes])
         known = {key_of(name): name for name in better}
         shown = [known.get(name, name) for name in plan.show]
-        names, values, warnings = labels.labelled(plan.labels, layout, [*better, *shown])
+        names, values, warnings = labels.labelled(plan.labels, layout, [*better, *shown, "dataset"])
         for name in (name for name in shown if name.removeprefix("local_") not in (*better, *PER_ROUND_THEORY)):
             warnings.append(str(unknown("metric under `show:`", name, better, ", unless a plug-in logs it")))
         for warning in warnings:
@@ -82,15 +82,16 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     remarks = [*notes(found.outcomes), *(timing.clock_notes(found.results, found.at_once) if found.seconds else ())]
     for name in style.layout.shown:
         remarks += [str(unknown("metric under `show:`", name, metrics.values()))] * (key_of(name) not in metrics)
-    layout = replace(style.layout, shown=shown, titles=titles(columns))
+    layout = replace(style.layout, shown=shown, titles=titles(columns), dataset=data_name(found.outcomes.values()))
     write_record(runner.out / "layout.json", layout)
 
     rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
     table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
     parts, caption = blocks(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
-    write_rows(runner.out / "table.csv", table)
+    caption = f"{caption} {runner.mixture}".strip()
+    write_rows(runner.out / "table.csv", table, layout.dataset)
     write_text(runner.out / "table.md", typeset.markdown(parts, caption))
-    write_text(runner.out / "table.tex", source := typeset.latex(parts, caption))
+    write_text(runner.out / "table.tex", source := typeset.latex(parts, caption, runner.mixture))
     if foreign := typeset.beyond_pdflatex(source):
         remarks.append(
             f"pdfLaTeX lacks {foreign[:20]} in table.tex. Use other labels, or XeLaTeX with a font that has them."
@@ -98,12 +99,13 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     times = _report(plan, layout, found, runner, (parts, caption), remarks)
     remarks += _plots(layout, found, runner, caption)
 
-    for remark in remarks:
+    for remark in filter(None, [*remarks, runner.mixture]):
         runner.display.warn(remark)
     tables = block_tables(parts[:MOST_BLOCKS], runner.display.width)
     tables += [table_of(title, _joined(lines, plan), "report.html", most=100) for title, lines in times[:1] if lines]
     closing = [f"{len(parts) - MOST_BLOCKS} more tables are in table.md."] * (len(parts) > MOST_BLOCKS)
-    closing += ["* The paired test tells it apart from all others in its column."] * _has_best(parts[:MOST_BLOCKS])
+    if _has_best(parts[:MOST_BLOCKS]):
+        closing.append("* The paired test tells it apart from all others in its column, or those diverged.")
     runner.display.show(tables, "")
     runner.display.say("\n".join([*closing, "For a paper: table.tex, plot-1col.pdf, plot-2col.pdf and preview.tex."]))
     runner.display.show([], f"Report: {runner.out / 'report.html'}")
@@ -130,6 +132,8 @@ def _caption(table: Sequence[Row], found: Findings, layout: Layout, baseline: st
         caption += "." if fewest >= layout.last else f", or of all after round 0 where it has as few as {fewest}."
     if counts[-1] > 1:
         caption += " Bold marks a best figure that a paired test tells apart from every other in its column."
+    if any(line["diverged"] for line in table):
+        caption += " For bold, a method that diverged counts as beaten."
     if pairs := [line for line in table if line.get("paired_seeds")]:
         fewer = min((line["paired_seeds"] for line in pairs if line["paired_seeds"] < line["seeds"]), default=0)
         caption += f" Differences to {baseline} are taken seed by seed" + f", some on only {fewer}" * bool(fewer) + "."

@@ -22,8 +22,9 @@ from launcher.planning.draft import default_rule
 from launcher.results import Study
 from launcher.studies import targets, timing
 from launcher.studies.cells import Cell, Outcome
-from launcher.studies.outputs import raise_failures, write_rows
-from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.folder import StudyMarker, entry
+from launcher.studies.outputs import data_name, raise_failures, write_rows
+from launcher.studies.runner import StudyRunner
 from launcher.studies.sweep_outputs import Findings, Presentation, publish
 from launcher.studies.sweepfile import BY_DEFAULT, STUDIES, Sweep, attack_matters, read_sweep, sweep_of
 
@@ -61,9 +62,14 @@ def sweep(
     out = Path("runs", plan.name) if out is None else out
     if jobs is None and timing.is_measured(plan):
         jobs = 1  # cells that run at once would slow each other
-    runner = StudyRunner(out, StudyMarker("sweep", source), jobs, scheduler, quiet, old_cells=old_cells)
-    if runner.is_released:
-        plan = read(released=True)
+    contents = [] if source else sorted({entry(plan.experiment(point)) for point in plan.points()})
+    marker = StudyMarker("sweep", source, contents=contents)
+    with StudyRunner(out, marker, jobs, scheduler, quiet, old_cells=old_cells) as runner:
+        plan = read(released=True) if runner.is_released else plan
+        return _carried_out(plan, runner, dry_run, at_once=bool(scheduler) or (jobs or 1) > 1)
+
+
+def _carried_out(plan: Sweep, runner: StudyRunner, dry_run: bool, at_once: bool) -> Study:
     trials = lay_out(plan, runner)
     plan = replace(plan, better=_better(plan, runner)) if plan.tune else plan
     plan = replace(plan, target=_target(plan, plan.target, runner)) if plan.target else plan
@@ -77,9 +83,9 @@ def sweep(
     seconds = timing.seconds_column(outcomes) if timed else None
     results, curves = tabulate(chosen, outcomes, seconds, plan.target)
     reached = targets.means(results, plan.columns) if plan.target else []
+    dataset = data_name(outcomes.values())
     for name, rows in (("results", results), ("curves", curves), ("tuning", tuning), ("target", reached)):
-        write_rows(runner.out / f"{name}.csv", rows)
-    at_once = bool(scheduler) or (jobs or 1) > 1
+        write_rows(runner.out / f"{name}.csv", rows, dataset)
     table, shown = publish(plan, style, Findings(results, curves, outcomes, seconds, at_once), runner)
     raise_failures(outcomes)
     return Study(runner.out, results, curves, table=table, shown=shown)

@@ -140,6 +140,7 @@ def test_values_that_differ_only_in_an_option_or_a_closure_stay_apart(undrawn, c
     wanted = [f"dirichlet:beta={beta}, {rule}" for beta in (0.1, 10.0) for rule in ("A", "B ✓")]
     assert ([line["label"] for line in study.table], len({row["model_sha256"] for row in study.results})) == (wanted, 4)
     assert (undrawn[-1][1].metric, "pdfLaTeX lacks ✓" in capsys.readouterr().err) == ("local_test_accuracy", True)
+    assert [line["label"].split(", ")[1] for line in sweep(grid=grid).table[:2]] == ["lambda (1)", "lambda (2)"]
 
 
 def test_plot_redraws_by_the_users_choice(undrawn, cells_here):
@@ -186,26 +187,30 @@ def test_a_plot_holds_the_means_over_seeds(x, monkeypatch):
     assert sorted(ends) == pytest.approx(sorted(line["test_loss"] for line in study.table))
 
 
-def test_cells_of_other_code_are_named_and_then_kept_or_redone(undrawn, cells_here, capsys, monkeypatch):
+def test_cells_of_other_code_are_redone_unless_that_is_slow_or_they_are_kept(undrawn, cells_here, capsys, monkeypatch):
     first = sweep(grid={"rule": ["tm"]}).results[0]
     old = Path(f"out/cells/{first['cell']}.json")
+    before = old.read_text()
     version, code, _, *rest = provenance._installed()
     monkeypatch.setattr(provenance, "_installed", lambda: (version, code, "9.9", *rest))
     grid = {"rule": ["tm", "ios"]}
-    sweep(grid=grid)
-    assert "1 cell(s) were made by other code" in (said := capsys.readouterr().err)
-    assert "--old-cells redo" in said
-    assert [share["cells"] for share in json.loads(Path("out/provenance.json").read_text())["shares"]] == [1, 1]
     sweep(grid=grid, old_cells="keep")
     assert ("other code" in capsys.readouterr().err, len(cells_here)) == (False, 2)
+    assert [share["cells"] for share in json.loads(Path("out/provenance.json").read_text())["shares"]] == [1, 1]
     assert "other code" in Path("out/report.html").read_text()
-    before = old.read_text()
-    assert sweep(grid=grid, old_cells="redo").results[0] == first
+    assert r"\footnotesize Mixes runs of different versions of torch." in Path("out/table.tex").read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr("launcher.studies.old_cells.MOST_SECONDS", 0)
+        with pytest.raises(BadInput, match=r"would take about .* `--old-cells redo`"):
+            sweep(grid=grid)
+        assert ("1 cell(s) were made by other code" in capsys.readouterr().err, len(cells_here)) == (True, 2)
+        assert sweep(grid=grid, old_cells="redo").results[0] == first
     assert (len(cells_here), next(Path("out/cells/replaced").glob("*/*.json")).read_text()) == (3, before)
-    assert "other code" not in Path("out/report.html").read_text() + capsys.readouterr().err
+    assert "other code" not in Path("out/report.html").read_text()
+    assert "Mixes" not in Path("out/table.tex").read_text()
     old.write_text(json.dumps({key: value for key, value in json.loads(before).items() if key != "made_with"}))
     sweep(grid=grid)  # as the release stored it
-    assert ("1 by an earlier byzmesh" in capsys.readouterr().err, len(cells_here)) == (True, 3)
+    assert ("1 by an earlier byzmesh" in capsys.readouterr().err, len(cells_here)) == (True, 4)
 
 
 def test_a_run_records_what_made_each_part_of_it(monkeypatch):

@@ -6,7 +6,8 @@ from harness import BLOBS, ROOT
 
 import launcher
 from launcher import BadInput
-from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.folder import StudyMarker
+from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import read_sweep
 from launcher.studies.sweeps import lay_out
 from launcher.studies.targets import read_target

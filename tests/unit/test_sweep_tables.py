@@ -30,6 +30,8 @@ def runs(*values, rule="r", status="finished"):
         ([runs(5, 6), runs(5, 6)], True, None),
         ([runs(9), runs(1)], True, None),
         ([runs(9, 9)], True, None),
+        ([runs(None, 99, status="diverged"), runs(1, 2)], True, 1),
+        ([runs(None, 99, status="diverged")] * 2, True, None),
         ([runs(9, 9.1), runs(1, 1), runs(None, 99, status="diverged")], True, 0),
         ([runs(9, 9.1), runs(1, 1), runs(None, 1, status="failed")], True, None),
     ],

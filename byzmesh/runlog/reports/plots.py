@@ -1,4 +1,4 @@
-"""A sweep's plots for a paper: PDF files as wide as one column and as two, which hold no title and no verdict."""
+"""A sweep's plots for a paper: PDF files as wide as one column and as two, with their data's name as title."""
 
 import io
 import math
@@ -82,9 +82,10 @@ def _page(
     columns = max(1, min(len(texts), int(inches / (longest * _LETTER + 0.6))))
     legend = 0.17 * math.ceil(sum(text.count("\n") + 1 for text in texts) / columns) * any(texts)
     figure = Figure(
-        figsize=(inches, down * min(2.3 if down < 3 else 1.7, 0.55 + 0.65 * inches / across) + legend),
+        figsize=(inches, down * min(2.3 if down < 3 else 1.7, 0.55 + 0.65 * inches / across) + legend + 0.17),
         layout="constrained",
     )
+    figure.suptitle(textwrap.fill(layout.data, int(inches / _LETTER)), size=8, parse_math=False)
     grid = list(figure.subplots(down, across, squeeze=False).flat)
     everything = [row for _, _, rows in panels for row in rows]
     for place, (axes, (metric, point, rows)) in enumerate(zip(grid, panels, strict=False)):

@@ -28,8 +28,8 @@ def markdown(blocks: Sequence[Block], caption: str) -> str:
     return "\n".join([*lines, _plain_markdown(caption), ""])
 
 
-def latex(blocks: Sequence[Block], caption: str) -> str:
-    """One `tabular`, for `\\input` inside a `table`."""
+def latex(blocks: Sequence[Block], caption: str, warning: str = "") -> str:
+    """One `tabular`, for `\\input` inside a `table`. The caption is a comment, but a `warning` is printed."""
     parts = [part for block in blocks for part in block.split(MOST_COLUMNS)]
     width = max(len(part.headings) for part in parts)
     lines = [r"% Needs \usepackage{booktabs}.", f"% {escaped(caption)}", rf"\begin{{tabular}}{{l{'r' * width}}}"]
@@ -39,7 +39,10 @@ def latex(blocks: Sequence[Block], caption: str) -> str:
             lines.append(rf"\multicolumn{{{width + 1}}}{{l}}{{\emph{{{escaped(part.title)}}}}} \\")
         lines += [_latex_row("", list(map(escaped, part.headings)), width), rf"\cmidrule(l){{2-{width + 1}}}"]
         lines += [_latex_row(escaped(label), list(map(_latex_entry, entries)), width) for label, entries in part.rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+    lines.append(r"\bottomrule")
+    if warning:
+        lines.append(rf"\multicolumn{{{width + 1}}}{{l}}{{\footnotesize {escaped(warning)}}} \\")
+    return "\n".join([*lines, r"\end{tabular}", ""])
 
 
 def preview(caption: str, plot: str, plot_caption: str) -> str:

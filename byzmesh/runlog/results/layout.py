@@ -31,6 +31,13 @@ class Layout:
     """Likewise, what a value is called without a label."""
     titles: dict[str, str] = field(default_factory=dict)
     """What metrics are called without a name of the user's. Version 0.2.0 stored none."""
+    dataset: str = ""
+    """The name of the cells' data. Version 0.2.0 stored none."""
+
+    @property
+    def data(self) -> str:
+        """What tables and plots call the data. Where that is swept, its values have the labels."""
+        return self.dataset if "dataset" in self.axes else self.names.get("dataset", self.dataset)
 
     @property
     def axes(self) -> list[str]:

@@ -90,7 +90,7 @@ def best(rivals: Mapping[Point, Sequence[Row]], name: str, higher: bool) -> Poin
     """
     alive = {point: runs for point, runs in rivals.items() if all(run["status"] != "diverged" for run in runs)}
     scores = {point: over_seeds(runs, name).mean for point, runs in alive.items()}
-    if len(scores) < 2 or any(map(math.isnan, scores.values())):
+    if len(rivals) < 2 or not scores or any(map(math.isnan, scores.values())):
         return None
     first = (max if higher else min)(scores, key=scores.__getitem__)
     leads = [paired([(alive[first], runs)], name) for point, runs in alive.items() if point != first]
@@ -101,6 +101,7 @@ def blocks(table: Sequence[Row], layout: Layout, baseline: str = "") -> list[Blo
     """The last condition spans the columns, and each value of the others gets a block. Without any, metrics do."""
     outer, inner, found = layout.conditions[:-1], layout.conditions[-1:], []
     kinds = {"": "", DIFFERENCE: f"minus {baseline}"} if baseline else {"": ""}
+    data = "" if "dataset" in layout.axes else layout.data  # otherwise a row, a column or a title names each
     for metrics in [[name] for name in layout.shown] if inner else [layout.shown]:
         for point, lines in grouped(table, outer).items():
             for suffix, minus in kinds.items():
@@ -116,7 +117,7 @@ def blocks(table: Sequence[Row], layout: Layout, baseline: str = "") -> list[Blo
                     )
                     for method in grouped(lines, layout.methods)
                 ]
-                title = [layout.heading(metrics[0]) * bool(inner), layout.label(outer, point), minus]
+                title = [data, layout.heading(metrics[0]) * bool(inner), layout.label(outer, point), minus]
                 if rows := [row for row in rows if any(map(str, row[1]))]:
                     found.append(Block(", ".join(filter(None, title)), [column[0] for column in columns], rows))
     return found

@@ -23,6 +23,7 @@ from launcher.studies.audit.cache import Cache
 from launcher.studies.audit.scenarios import VALIDATION, Effort, Scenario
 from launcher.studies.audit.task import Yardstick
 from launcher.studies.cells import Cell, Outcome
+from launcher.studies.labels import numbered
 from launcher.studies.runner import StudyRunner
 
 ABSENT = "absent"
@@ -79,6 +80,10 @@ class Bench:
         self.yardstick, self._cache = Yardstick.of(self.plan), Cache(runner, self.plan)
         self.outcomes: dict[Job, Outcome] = {}
         self.cell = cache(self._cell)
+        self._labels: dict[tuple[str, str], str] = {}
+        for setting, texts in (("rule", rules), ("attack", list(dict.fromkeys(extra)))):
+            labels = numbered([self.label(setting, text) for text in texts])
+            self._labels |= {(setting, text): label for text, label in zip(texts, labels, strict=True)}
 
     def run(self, stage: str, jobs: Iterable[Job]) -> None:
         """Put their outcomes into `outcomes`. A rule that raises under an attack has lost, and is no failed cell."""
@@ -127,6 +132,8 @@ class Bench:
 
     def label(self, setting: str, text: str) -> str:
         """A component without its file's folder, or its code's digest."""
+        if (setting, text) in self._labels:
+            return self._labels[setting, text]
         choice = self._chosen(COMPONENTS[setting], text)
         steps, name = COMPONENTS[setting].parts(choice.name)
         return str(Choice("+".join([*steps, store.short_name(name)]), choice.options))

@@ -15,6 +15,7 @@ from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_of
 from launcher.config.spelling import COMPONENTS
 from launcher.studies.cells import Cell, Outcome
+from launcher.studies.old_cells import other_code
 from launcher.studies.runner import StudyRunner
 
 
@@ -30,15 +31,18 @@ class Cache:
     def shared(self, cells: Sequence[Cell]) -> Iterator[None]:
         """Give the study those outcomes that are known, and afterwards keep those that it found."""
         self._runner.claim()
-        files = [self._runner.outcome_file(cell) for cell in cells if not _has_plugins(cell)]
+        files = {self._runner.outcome_file(cell): cell for cell in cells if not _has_plugins(cell)}
         lacking = {file for file in files if not file.exists()}  # those that are there may be from other code
         for file in lacking:
-            _copy(self._folder / file.name, file)
+            outcome = _read(self._folder / file.name)
+            if outcome and not other_code(files[file], outcome):  # as that of a Dask worker may be
+                _write(file, outcome)  # the runner checks what it has read, as of any stored cell
         try:
             yield
         finally:
             for file in lacking:
-                _copy(file, self._folder / file.name)
+                if outcome := _read(file):
+                    _write(self._folder / file.name, outcome)
 
 
 def _has_plugins(cell: Cell) -> bool:
@@ -47,9 +51,15 @@ def _has_plugins(cell: Cell) -> bool:
     return any(COMPONENTS[key].is_plugin(choice.name) for key, choice in choices)
 
 
-def _copy(source: Path, target: Path) -> None:
-    """A cache that is missing, torn or read-only only costs time."""
-    with suppress(BadInput, OSError):
-        outcome = read_record(source, Outcome)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        write_record(target, outcome)
+def _read(path: Path) -> Outcome | None:
+    """A cache that is missing or torn only costs time."""
+    with suppress(BadInput):
+        return read_record(path, Outcome)
+    return None
+
+
+def _write(path: Path, outcome: Outcome) -> None:
+    """Nor does one that is read-only do more harm."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_record(path, outcome)

@@ -1,5 +1,6 @@
 """`launch audit`: probe a rule on drawn inputs, and find its worst case in training."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,8 +19,9 @@ from launcher.studies.audit.scenarios import FULL, QUICK
 from launcher.studies.audit.search import Contest, examine
 from launcher.studies.audit.task import Config, read_task, settled
 from launcher.studies.cells import Cell
+from launcher.studies.folder import StudyMarker, entry
 from launcher.studies.outputs import write_rows
-from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.runner import StudyRunner
 
 
 @dataclass(frozen=True)
@@ -56,29 +58,31 @@ def audit(
         task = task.replace(rule=None)  # it is the file's
     task = with_absolute_paths(task)
     named = [f"--{key} {quoted(store.undated(text))}" for key in ("rule", "algorithm") if (text := _given(task, key))]
-    marker = StudyMarker(" ".join(["audit", *named, *["--quick"] * quick]))
-    runner = StudyRunner(
-        out or default_folder("audit", task, quick),
-        marker,
-        jobs,
-        scheduler,
-        quiet,
-        keeps_runs=False,
-        old_cells=old_cells,
-    )
-    bench = bench_for(runner, task, attack, quick, dry_run, warnings)
-    defence = Defence(bench.plan.settings.rule if bench.plan.profile.aggregates else None, _given(task, "algorithm"))
-    contests = [Contest(defence, scenario) for scenario in bench.effort.scenarios]
-    if dry_run:
-        examine(bench, contests)
-        runner.announce(map(bench.cell, bench.outcomes))
-        return Audit(runner.out, [])
-    return _carried_out(bench, defence, contests)
+    additions = attacks_of(attack)
+    marker = StudyMarker(" ".join(["audit", *named, *["--quick"] * quick]), contents=contents(task, additions))
+    folder = out or default_folder("audit", task, additions, quick)
+    with StudyRunner(folder, marker, jobs, scheduler, quiet, keeps_runs=False, old_cells=old_cells) as runner:
+        return _carried_out(bench_for(runner, task, attack, quick, dry_run, warnings), task, dry_run)
 
 
-def default_folder(command: str, task: Experiment, quick: bool) -> Path:
+def attacks_of(attack: Any) -> list[Experiment]:
+    """An experiment that names it, for each of the user's own attacks."""
+    given = with_absolute_paths(Experiment(attack=attack)).attack if attack else ()
+    return [Experiment(attack=each) for each in given]
+
+
+def contents(task: Experiment, additions: Sequence[Experiment]) -> list[str]:
+    """What the tables are about: the task, and the attacks and rules that the user has added to it."""
+    return [entry(each) for each in (task, *additions)]
+
+
+def default_folder(command: str, task: Experiment, additions: Sequence[Experiment], quick: bool) -> Path:
     """The same command finds its runs again."""
-    return Path("runs", f"{command}-{'quick-' * quick}{Cell.of(task).key[:8]}")
+    key = Cell.of(task).key
+    if additions:
+        added = sorted(each.model_dump_json(exclude_defaults=True) for each in additions)
+        key = hashlib.sha256(" ".join([key, *added]).encode()).hexdigest()
+    return Path("runs", f"{command}-{'quick-' * quick}{key[:8]}")
 
 
 def bench_for(
@@ -101,7 +105,17 @@ def _given(task: Experiment, key: str) -> str | None:
     return getattr(task, key) if getattr(task, key) != Experiment.model_fields[key].default else None
 
 
-def _carried_out(bench: Bench, defence: Defence, contests: list[Contest]) -> Audit:
+def _carried_out(bench: Bench, task: Experiment, dry_run: bool) -> Audit:
+    defence = Defence(bench.plan.settings.rule if bench.plan.profile.aggregates else None, _given(task, "algorithm"))
+    contests = [Contest(defence, scenario) for scenario in bench.effort.scenarios]
+    if dry_run:
+        examine(bench, contests)
+        bench.runner.announce(map(bench.cell, bench.outcomes))
+        return Audit(bench.runner.out, [])
+    return _reported(bench, defence, contests)
+
+
+def _reported(bench: Bench, defence: Defence, contests: list[Contest]) -> Audit:
     from byzmesh.runlog.reports.study_page import write_page
     from launcher.studies.audit import page
     from launcher.studies.audit.probes import probe

@@ -13,13 +13,14 @@ from launcher.config.inputs import with_absolute_paths
 from launcher.planning.algorithm import misfits
 from launcher.results import Study
 from launcher.studies.audit import standings, tables
-from launcher.studies.audit.bench import Defence
-from launcher.studies.audit.command import bench_for, default_folder
+from launcher.studies.audit.bench import Bench, Defence
+from launcher.studies.audit.command import attacks_of, bench_for, contents, default_folder
 from launcher.studies.audit.radii import tuned
 from launcher.studies.audit.search import Contest, examine
 from launcher.studies.audit.task import Config, read_task
+from launcher.studies.folder import StudyMarker
 from launcher.studies.outputs import write_rows
-from launcher.studies.runner import StudyMarker, StudyRunner
+from launcher.studies.runner import StudyRunner
 
 COMBINED = ("nnm+tm", "arc+tm", "bucketing+tm")
 """Each step, before one rule."""
@@ -44,22 +45,21 @@ def leaderboard(
     task = with_absolute_paths(task.replace(rule=None))
     given = [rules] if isinstance(rules, str) or callable(rules) else rules or [*RULES.functions, *COMBINED]
     names = list(dict.fromkeys(str(with_absolute_paths(Experiment(rule=rule)).rule) for rule in given))
-    folder = out or default_folder("leaderboard", task, quick)
-    runner = StudyRunner(
-        folder,
-        StudyMarker("leaderboard" + " --quick" * quick),
-        jobs,
-        scheduler,
-        quiet,
-        keeps_runs=False,
-        old_cells=old_cells,
-    )
-    bench = bench_for(runner, task, attack, quick, dry_run, warnings, names)
+    additions = [*attacks_of(attack), *(Experiment(rule=name) for name in names)]
+    folder = out or default_folder("leaderboard", task, additions, quick)
+    marker = StudyMarker("leaderboard" + " --quick" * quick, contents=contents(task, additions))
+    with StudyRunner(folder, marker, jobs, scheduler, quiet, keeps_runs=False, old_cells=old_cells) as runner:
+        bench = bench_for(runner, task, attack, quick, dry_run, warnings, names)
+        return _carried_out(bench, task, names, bool(rules), dry_run)
+
+
+def _carried_out(bench: Bench, task: Experiment, names: list[str], are_given: bool, dry_run: bool) -> Study:
+    runner = bench.runner
     if not bench.plan.profile.aggregates:
         raise BadInput(f"The algorithm {task.algorithm} takes no rule, so there are none to rank. Use launch audit.")
     for name in tuple(names):
         if misfit := next(misfits(replace(bench.plan, rule=choose(RULES, name))), None):
-            if rules:
+            if are_given:
                 raise BadInput(misfit)
             runner.display.warn(f"{name} is left out, since it does not go with the algorithm {task.algorithm}.")
             names.remove(name)
@@ -78,6 +78,6 @@ def leaderboard(
     }
     rows = [row for name, board in boards.items() for row in standings.numbers(bench, name, board)]
     write_rows(runner.out / "leaderboard.csv", rows)
-    write_rows(runner.out / "tuning.csv", tuning)
+    write_rows(runner.out / "tuning.csv", tuning, bench.plan.data.name)
     standings.report(bench, boards, tuning, list(tables.notes(bench, found)))
     return Study(runner.out, rows)

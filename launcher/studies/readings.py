@@ -1,0 +1,100 @@
+"""What a cell reads from outside its settings: its data, and any graph or starting model of the user's."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from byzmesh.core import BadInput
+from byzmesh.core.files import checksum
+from byzmesh.core.plugins import split_spec
+from byzmesh.core.settings import GraphSettings, MachineSettings, RecordSettings, RunSettings, ThreatSettings
+from byzmesh.data.dataset import FEW, Dataset
+from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.runlog.records import Plan
+from launcher.planning.draft import Draft
+from topologies.registry import TOPOLOGIES
+
+Reading = dict[str, str]
+"""A digest for each part of what was read, by the part's name in a message."""
+
+DATA = "data"
+LAZY = "data's lazy samples"
+_NO_BEARING = {"rule", "tolerance", "knowledge", "beta", "lr", "l2", "momentum", "schedule", "batch_size", "compress"}
+_NO_BEARING |= {"local_steps", "clip_norm", "sync", "compute", "eval_interval"}
+_NO_BEARING |= {*RecordSettings.model_fields, *MachineSettings.model_fields}
+_ON_THE_GRAPH = {*GraphSettings.model_fields, *ThreatSettings.model_fields, "algorithm", "rounds", "duration"}
+
+
+class Changed(BadInput):
+    """Something that a study reads is no longer what it was when the study began."""
+
+    @classmethod
+    def of(cls, what: str) -> "Changed":
+        """The error that names it."""
+        return cls(
+            f"The {what} changed while the study ran. Run the same command again once it stays the same. A plug-in "
+            "must draw only from the seed that it is given, and every Dask worker needs the same files."
+        )
+
+
+def reading_of(draft: Draft) -> Reading:
+    """Of what was really loaded, so that it holds for files, folders, caches and whatever a plug-in opens."""
+    plan, data = draft.plan, draft.plan.data
+    reading = {
+        DATA: data.fingerprint,
+        "data's description": _digest(data.task, data.class_names, data.site_names),
+        **lazy_reading(draft.dataset),
+    }
+    if _has_own_graph(plan.settings):
+        reading["graph"] = _graph_digest(plan)
+    if isinstance(plan.settings.init, Path):
+        reading["starting model"] = str(checksum(draft.start or {}))
+    return reading
+
+
+def lazy_reading(dataset: Dataset) -> Reading:
+    """A plan's fingerprint covers only a few lazy samples, so this draws them all. Empty for other data."""
+    if not dataset.train.drawer:
+        return {}
+    digest = hashlib.sha256()
+    for part in (dataset.train, dataset.test):
+        for start in range(0, len(part), FEW):
+            batch = part[start : start + FEW].loaded()
+            digest.update(np.ascontiguousarray(batch.x).data)
+            digest.update(np.ascontiguousarray(batch.y).data)
+    return {LAZY: digest.hexdigest()}
+
+
+def difference(reading: Mapping[str, str], wanted: Mapping[str, str]) -> str:
+    """The first part of `reading` that is not as wanted, if any. An earlier byzmesh recorded fewer parts."""
+    return next((part for part, digest in reading.items() if wanted.get(part) != digest), "")
+
+
+def refuse_changed(reading: Reading, wanted: Reading | None) -> None:
+    """Raise `Changed` unless it is as wanted. None wants nothing."""
+    if wanted is not None and (part := difference(reading, wanted)):
+        raise Changed.of(part)
+
+
+def bearing(settings: RunSettings) -> str:
+    """The settings on which a reading may hang. Cells that agree in them need only one look at their inputs."""
+    name = split_spec(str(settings.dataset))[0]
+    is_sized_by_agents = settings.samples and (name == "synthetic" or DATASETS.is_plugin(name))
+    if is_sized_by_agents or _has_own_graph(settings):
+        return settings.model_dump_json(exclude=_NO_BEARING)
+    return settings.model_dump_json(exclude=_NO_BEARING | _ON_THE_GRAPH)
+
+
+def _has_own_graph(settings: RunSettings) -> bool:
+    return split_spec(settings.topology)[0] not in TOPOLOGIES.functions or isinstance(settings.weights, Path)
+
+
+def _graph_digest(plan: Plan) -> str:
+    later = plan.rewiring.graphs if plan.rewiring else []
+    return _digest(plan.edges, later, plan.byzantine, [agent.weights for agent in plan.agents], plan.mixing)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()

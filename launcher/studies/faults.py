@@ -25,5 +25,5 @@ def unasked_fault(folder: RunFolder, results: Results) -> str:
 
 def _asks_for_misses(plan: Plan) -> bool:
     settings = plan.settings
-    is_shaped = plan.simulated or settings.link or settings.compute or settings.round_timeout
+    is_shaped = plan.simulated or settings.link or settings.round_timeout
     return bool(is_shaped) or any(agent.on_wire for agent in plan.agents)

@@ -88,10 +88,11 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
     table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
     parts, caption = blocks(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
-    caption = f"{caption} {runner.mixture}".strip()
+    caveats = _caveats(found.results, runner)
+    caption = " ".join([caption, *caveats])
     write_rows(runner.out / "table.csv", table, layout.dataset)
     write_text(runner.out / "table.md", typeset.markdown(parts, caption))
-    write_text(runner.out / "table.tex", source := typeset.latex(parts, caption, runner.mixture))
+    write_text(runner.out / "table.tex", source := typeset.latex(parts, caption, caveats))
     if foreign := typeset.beyond_pdflatex(source):
         remarks.append(
             f"pdfLaTeX lacks {foreign[:20]} in table.tex. Use other labels, or XeLaTeX with a font that has them."
@@ -99,7 +100,7 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     times = _report(plan, layout, found, runner, (parts, caption), remarks)
     remarks += _plots(layout, found, runner, caption)
 
-    for remark in filter(None, [*remarks, runner.mixture]):
+    for remark in (*remarks, *caveats):
         runner.display.warn(remark)
     tables = block_tables(parts[:MOST_BLOCKS], runner.display.width)
     tables += [table_of(title, _joined(lines, plan), "report.html", most=100) for title, lines in times[:1] if lines]
@@ -116,6 +117,14 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
         for heading, entry in zip(part.headings, entries, strict=True)
         if str(entry)
     ]
+
+
+def _caveats(results: Sequence[Row], runner: StudyRunner) -> list[str]:
+    """What no reader of the table may miss."""
+    caveats = [runner.mixture] if runner.mixture else []
+    if degraded := sum(row["status"] == "degraded" for row in results):
+        caveats.append(f"In {degraded} of the {len(results)} runs, agents missed messages or rounds.")
+    return caveats
 
 
 def _has_best(parts: Sequence[Block]) -> bool:

@@ -220,17 +220,22 @@ def test_every_table_and_plot_names_its_data(plotted):
     assert plotted[-1][2].data == "w.npz"
 
 
-def test_a_cell_in_which_an_agent_was_killed_fails_and_starts_afresh(monkeypatch):
+def end_agent(monkeypatch, **facts):
+    """The journal of agent 1 ends with these facts."""
     conclude = execution.conclude
 
-    def with_a_death(folder, display):
-        lines = journal(folder.path, 1)
-        lines[-1] |= {"status": "killed", "error": "by SIGKILL"}
-        folder.agent_dir(1).journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    def with_the_fault(folder, display):
+        *lines, last = journal(folder.path, 1)
+        last |= facts | {"tally": last["tally"] | facts.get("tally", {})}
+        folder.agent_dir(1).journal.write_text("".join(json.dumps(line) + "\n" for line in (*lines, last)))
         return conclude(folder, display)
 
+    monkeypatch.setattr(execution, "conclude", with_the_fault)
+
+
+def test_a_cell_in_which_an_agent_was_killed_fails_and_starts_afresh(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(execution, "conclude", with_a_death)
+        end_agent(patch, status="killed", error="by SIGKILL")
         with pytest.raises(RunFailed, match="Agent 1 did not finish: killed by SIGKILL"):
             sweep(dataset=BLOBS["dataset"])
     assert "failed" in Path("out/table.tex").read_text()
@@ -238,8 +243,12 @@ def test_a_cell_in_which_an_agent_was_killed_fails_and_starts_afresh(monkeypatch
     assert len(list(Path("out/cells/replaced").glob("*/*/plan.json"))) == 1
 
 
-def test_a_fault_that_was_asked_for_is_a_result():
-    assert sweep(dataset=BLOBS["dataset"], link="loss=0.5").results[0]["status"] == "degraded"
+def test_missed_messages_fail_a_cell_unless_it_sets_a_deadline_and_then_mark_the_table(monkeypatch):
+    end_agent(monkeypatch, tally={"missed": {"0": 1}})
+    with pytest.raises(RunFailed, match="missed honest messages"):
+        sweep(dataset=BLOBS["dataset"])
+    assert sweep(dataset=BLOBS["dataset"], round_timeout=1).results[0]["status"] == "degraded"
+    assert r"\footnotesize In 1 of the 1 runs, agents missed" in Path("out/table.tex").read_text()
 
 
 def test_a_stored_cell_that_lost_an_agent_has_failed():

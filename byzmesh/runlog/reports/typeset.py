@@ -28,8 +28,8 @@ def markdown(blocks: Sequence[Block], caption: str) -> str:
     return "\n".join([*lines, _plain_markdown(caption), ""])
 
 
-def latex(blocks: Sequence[Block], caption: str, warning: str = "") -> str:
-    """One `tabular`, for `\\input` inside a `table`. The caption is a comment, but a `warning` is printed."""
+def latex(blocks: Sequence[Block], caption: str, caveats: Sequence[str] = ()) -> str:
+    """One `tabular`, for `\\input` inside a `table`. The caption is a comment, but the `caveats` are printed."""
     parts = [part for block in blocks for part in block.split(MOST_COLUMNS)]
     width = max(len(part.headings) for part in parts)
     lines = [r"% Needs \usepackage{booktabs}.", f"% {escaped(caption)}", rf"\begin{{tabular}}{{l{'r' * width}}}"]
@@ -40,8 +40,8 @@ def latex(blocks: Sequence[Block], caption: str, warning: str = "") -> str:
         lines += [_latex_row("", list(map(escaped, part.headings)), width), rf"\cmidrule(l){{2-{width + 1}}}"]
         lines += [_latex_row(escaped(label), list(map(_latex_entry, entries)), width) for label, entries in part.rows]
     lines.append(r"\bottomrule")
-    if warning:
-        lines.append(rf"\multicolumn{{{width + 1}}}{{l}}{{\footnotesize {escaped(warning)}}} \\")
+    for caveat in caveats:
+        lines.append(rf"\multicolumn{{{width + 1}}}{{l}}{{\footnotesize {escaped(caveat)}}} \\")
     return "\n".join([*lines, r"\end{tabular}", ""])
 
 

@@ -20,6 +20,7 @@ from byzmesh.core import BadInput
 from byzmesh.core.files import adapter, read_record, write_record
 from byzmesh.core.packages import is_ours
 from byzmesh.core.plugins import choose, split_spec, store
+from byzmesh.core.plugins.registry import forget_plugins
 from byzmesh.core.provenance import Provenance, provenance
 from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Source
@@ -194,6 +195,7 @@ def _run_in_fork(task: Path) -> None:
 def run_on_worker(cell: Cell, codes: dict[str, bytes]) -> Outcome:
     """A Dask task. Its worker need not share a disk with anyone."""
     store.adopt(codes)
+    forget_plugins()  # the worker outlives a study, and a loader may read its data as it is imported
     with tempfile.TemporaryDirectory(prefix="byzmesh-") as folder:
         return run_cell(cell, Path(folder))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import store
+from byzmesh.core.plugins.registry import forget_plugins
 from launcher.planning.draft import draw_plan
 from launcher.studies.cells import Cell
 from launcher.studies.readings import Changed, Reading, bearing, reading_of, refuse_changed
@@ -13,6 +14,7 @@ class Inputs:
     """Looks at each input when it is first needed, and remembers what it saw."""
 
     def __init__(self) -> None:
+        forget_plugins()  # a loader may have read its data as it was imported, for an earlier study
         self._readings: dict[str, Reading] = {}
         """By the `bearing` of a cell's settings."""
         self._codes: dict[str, str] = {}

@@ -23,9 +23,10 @@ _LOST_AGENT = re.compile(r"\(honest\) (killed|failed|did not finish|was started 
 
 def upgraded_outcome(folder: Path, fields: Fields) -> Fields:
     """`folder` is the cell's."""
+    fields = _with_own_figures(folder, fields)
     if "reading" in fields:
         return fields
-    fields = _with_own_figures(folder, fields) | {"reading": _reading(RunFolder(folder))}
+    fields = fields | {"reading": _reading(RunFolder(folder))}
     if fault := next(filter(_LOST_AGENT.search, fields.get("warnings", ())), ""):
         return fields | {"status": "failed", "error": fault}
     return fields

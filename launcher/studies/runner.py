@@ -111,7 +111,7 @@ class StudyRunner:
                     raise
                 raise Unavailable(
                     f"{error} A study never takes other data in its place. For a small set that needs no download, "
-                    "add `dataset: digits` to its settings."
+                    "add `dataset: digits` to the sweep's `base:`, or to the file of its --config."
                 ) from error
             for warning in found.warnings:
                 self.display.warn(warning)

@@ -25,6 +25,12 @@ def load(source):
     rows = np.load("rows.npz")
     return rows["x"][:40], rows["y"][:40], rows["x"][40:], rows["y"][40:]
 """
+ON_IMPORT = """
+x, y = np.load("rows.npz").values()
+
+def load(source):
+    return x, y, x, y
+"""
 LAZY = """
 class Rows(torch.utils.data.Dataset):
     def __init__(self):
@@ -115,7 +121,7 @@ def test_whatever_is_edited_a_table_is_that_of_a_fresh_folder_or_the_sweep_fails
     assert set(ends) == {"equal", "refused"}
 
 
-@pytest.mark.parametrize("loader", [LOADER, LAZY], ids=["arrays", "lazy"])
+@pytest.mark.parametrize("loader", [LOADER, ON_IMPORT, LAZY], ids=["arrays", "on import", "lazy"])
 def test_a_cell_is_reused_only_if_a_loader_gives_the_same_data(loader, cells_here):
     dataset = plugin(loader, "load")
     write_rows(0)

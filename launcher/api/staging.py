@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from byzmesh.core import BadInput
-from byzmesh.core.files import lock, replacing, write_arrays, write_record, write_text
+from byzmesh.core.files import replacing, write_arrays, write_record, write_text
+from byzmesh.core.locks import holding
 from byzmesh.core.plugins import Choice, store
 from byzmesh.data.dataset import Dataset
 from byzmesh.data.datasets.loading import save_samples
@@ -65,18 +66,6 @@ def exclusively(folder: RunFolder) -> AbstractContextManager[None]:
     """Be the only launcher of this run."""
     folder.agents.mkdir(exist_ok=True)
     return holding(folder.agents, f"The run in {folder.path} is still going. Wait for it, or stop it first.")
-
-
-@contextmanager
-def holding(path: Path, refusal: str) -> Iterator[None]:
-    """Hold an exclusive lock on a folder, or raise `BadInput` with `refusal` if another process has it."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        if not lock(descriptor):
-            raise BadInput(refusal)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:

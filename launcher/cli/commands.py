@@ -64,7 +64,7 @@ _folder_flags = stacked(
 )
 _jobs = click.option("--jobs", type=int, metavar="N", help="Runs at a time.  [default: one per core, or per GPU]")
 _old_cells = click.option(
-    "--old-cells", metavar="keep|redo", help="For cells that other installed code made.  [default: keep, and warn]"
+    "--old-cells", metavar="keep|redo", help="For cells that other installed code made.  [default: redo, if quick]"
 )
 _study_flags = stacked(
     click.option("--out", metavar="DIR", help="The study's folder. A rerun skips the cells that are done there."),

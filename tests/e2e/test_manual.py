@@ -17,11 +17,12 @@ from launcher.cli.flags import experiment_from
 
 
 @pytest.fixture
-def followed(tiny, few_probes, cells_here):
+def followed(tiny, few_probes, cells_here, monkeypatch):
     """Follows a page with few rounds, seeds and attacks, on `digits`. Gives the summaries of its runs, by folder.
 
     The main job and a run by the clock keep their processes. Other tests show that the rest have the same bits in one.
     """
+    monkeypatch.setattr("launcher.studies.runner.DEFAULT_DATA", "digits")
 
     def followed(page, *more):
         def small(arguments):

@@ -142,6 +142,11 @@ class Registry:
         return {key: given[key] for key in given if key not in ADDED_OPTIONS or key not in keywords(self.of(choice))}
 
 
+def forget_plugins() -> None:
+    """Have each plug-in's file run anew when it is next needed, and so read its own files again."""
+    _plugin.cache_clear()
+
+
 @lru_cache(maxsize=32)
 def _plugin(registry: Registry, name: str, code: str) -> Function:
     assert registry.contract

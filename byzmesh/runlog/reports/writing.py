@@ -2,7 +2,8 @@
 
 import json
 
-from byzmesh.core.files import FORMAT, lock, write_text
+from byzmesh.core.files import FORMAT, write_text
+from byzmesh.core.locks import locked
 from byzmesh.runlog.records import RunFolder, meanings, own_columns
 from byzmesh.runlog.records.metrics import time_column
 from byzmesh.runlog.results.mirror import mirror
@@ -15,8 +16,7 @@ LOCK_SECONDS = 10
 def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
     """Derive a run's outputs from its records as they are now, write them to its folder, and return them."""
     # One writer at a time, so that a reader who saw the run unfinished cannot have the last word.
-    with folder.plan.open("rb") as guard:
-        lock(guard.fileno(), LOCK_SECONDS)
+    with locked(folder.plan, LOCK_SECONDS):
         outputs = read_outputs(folder)
         facts = {"dataset": outputs.plan.data.name, "format": FORMAT}
         columns = (

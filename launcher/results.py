@@ -60,14 +60,19 @@ class Results:
         state: dict[str, Tensor] = torch.load(self.folder / "model.pt", weights_only=True)
         return state
 
-    def load_model(self, agent: int | None = None) -> "Predictor":
-        """The average honest model, or one honest agent's own, as a module that takes raw samples."""
+    def load_model(self, agent: int | None = None, *, trust: bool = False) -> "Predictor":
+        """The average honest model, or one honest agent's own, as a module that takes raw samples.
+
+        `trust` lets the model's code run even if this user has never run it from its source.
+        """
+        from byzmesh.core.plugins.trust import granting
         from byzmesh.runlog.evaluation.predictor import load_model
         from byzmesh.runlog.records import RunFolder
 
         if self.folder is None:
             raise BadInput("A dry run has no model.")
-        return load_model(RunFolder(self.folder), agent)
+        with granting(trust):
+            return load_model(RunFolder(self.folder), agent)
 
 
 @dataclass(frozen=True)

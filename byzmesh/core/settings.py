@@ -92,7 +92,7 @@ class DataSettings(Group):
     split: Literal["official", "reshuffled"] = setting(
         "official", "reshuffled pools train and test, and splits them again by the seed."
     )
-    partition: str = setting("dirichlet", "How the data is dealt out.")
+    partition: str | None = setting(None, "How the data is dealt out.", "site for data with sites; otherwise dirichlet")
     beta: Positive = setting(1.0, "The Dirichlet parameter: the smaller, the more heterogeneous.")
     samples: Count | None = setting(None, "Samples per agent (their mean, where sizes vary).", "all the data")
     validation: Annotated[float, Field(ge=0)] = setting(
@@ -216,6 +216,7 @@ class Settings(RunSettings):
     rule: str
     tolerance: int | Literal["exact", "max"]
     dataset: str
+    partition: str = "dirichlet"
     task: TaskName = "classification"
     optimizer: str = "sgd"
     l2: float

@@ -87,10 +87,10 @@ class Samples:
         return counts
 
     def save(self, folder: Path) -> None:
-        """Write the arrays to a folder, for `mapped` to read. x.npy comes last."""
-        folder.mkdir(parents=True, exist_ok=True)
+        """Write the arrays to a folder, for `mapped` and only their owner to read. x.npy comes last."""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, array in reversed(self._arrays.items()):
-            with replacing(folder / f"{name}.npy") as file:
+            with replacing(folder / f"{name}.npy", mode=0o600) as file:
                 # np.save would hide why a write failed, and a full disk must be recognized.
                 np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
                 file.write(array.tobytes("F" if np.isfortran(array) else "C"))
@@ -163,6 +163,8 @@ class Dataset:
     """For a user's data: how its targets were encoded."""
     feature_names: list[str] = field(default_factory=list)
     """If the features came as a frame."""
+    strips: list[NDArray[Any]] = field(default_factory=list)
+    """For a user's data: a few features of every sample, as they were given, by which copies are recognized."""
 
     @property
     def features(self) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from byzmesh.core import BadInput, user_path
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results.outputs import read_outputs
 from launcher.api.staging import new_file
@@ -14,7 +15,10 @@ MOST_RUNS = 28
 """As many as have a colour and a dash of their own."""
 
 
-def compare(folders: Sequence[str | Path], out: str | Path | None = None, *, quiet: bool = False) -> Path:
+@takes_trust
+def compare(
+    folders: Sequence[str | Path], out: str | Path | None = None, *, trust: bool = False, quiet: bool = False
+) -> Path:
     """Overlay the curves of runs, and tabulate what differs between them. Returns the report's path."""
     from byzmesh.runlog.reports.comparison import Comparison
 

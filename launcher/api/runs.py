@@ -3,11 +3,14 @@
 import math
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from byzmesh.core import BadInput, user_path
+from byzmesh.core.plugins.trust import granting, takes_trust
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results.feed import Listener
 from launcher.api import execution, staging
+from launcher.api.given_again import take_data
 from launcher.api.storage import refuse_read_only
 from launcher.config.experiment import Experiment
 from launcher.engines import torchrun
@@ -25,7 +28,7 @@ def run(experiment: Experiment, *, on_metrics: Listener | None = None) -> Result
     if not (on_metrics is None or callable(on_metrics)):
         raise BadInput(f"on_metrics cannot be {on_metrics!r}. Give a function that takes one row.")
     if rank := torchrun.rank():
-        return Results(None, {"status": "planned"}, [], [], {}) if experiment.dry_run else torchrun.follow(rank)
+        return Results(None, {"status": "planned"}, [], [], {}) if experiment.dry_run else _follow(rank)
     if rank == 0:
         experiment = torchrun.fitted(experiment)
     display = Display(experiment.quiet, experiment.as_json, not experiment.no_report, on_metrics=on_metrics)
@@ -33,6 +36,7 @@ def run(experiment: Experiment, *, on_metrics: Listener | None = None) -> Result
     return execution.start(_draft(experiment, display), display)
 
 
+@takes_trust
 def resume(
     folder: str | Path,
     rounds: int | None = None,
@@ -44,6 +48,8 @@ def resume(
     transport: str | None = None,
     rewind: bool = False,
     data_dir: str | Path | None = None,
+    dataset: Any = None,
+    trust: bool = False,
     no_report: bool = False,
     quiet: bool = False,
     json: bool = False,
@@ -52,9 +58,11 @@ def resume(
 
     If that round lies far back, as it does once an agent has died, it takes `rewind` to discard what followed.
     The devices and the workers may be others than before, and `transport` may change between gloo and nccl.
+    A run on objects takes its `dataset` again, unless this user made it on this machine. `trust` lets the folder's
+    code run even if this user has never run it from its source.
     """
     if rank := torchrun.rank():
-        return torchrun.follow(rank)
+        return _follow(rank)
     run_folder, display = RunFolder(folder), Display(quiet, json, not no_report)
     plan = run_folder.read_plan()
     if rounds is not None and Experiment(rounds=rounds).rounds < plan.rounds:
@@ -66,22 +74,40 @@ def resume(
             else "counts rounds. Give --rounds"
         )
         raise BadInput(f"--duration is the new total, and this run {has}.")
+    take_data(plan, dataset, _path(data_dir))
     machine = {"device": device, "eval_device": eval_device, "workers": workers, "transport": transport}
     return execution.resume(run_folder, display, rounds, rewind, _path(data_dir), seconds, **machine)
 
 
+@takes_trust
 def report(
-    folder: str | Path, *, data_dir: str | Path | None = None, quiet: bool = False, json: bool = False
+    folder: str | Path,
+    *,
+    data_dir: str | Path | None = None,
+    dataset: Any = None,
+    trust: bool = False,
+    quiet: bool = False,
+    json: bool = False,
 ) -> Results:
-    """Gather a run folder, during its run or after it, and write its summary, tables and report."""
+    """Gather a run folder, during its run or after it, and write its summary, tables and report.
+
+    `dataset` and `trust` are as for `resume`. A run that is fully evaluated needs neither.
+    """
     run_folder = RunFolder(folder)
     plan = run_folder.read_plan()
     refuse_read_only(run_folder, "report")
+    take_data(plan, dataset, _path(data_dir))
     results = execution.gather_and_conclude(run_folder, Display(quiet, json), _path(data_dir))
     if all(agent["status"] in ("finished", "absent") for agent in results.summary["agents"]):
         with suppress(BadInput), staging.exclusively(run_folder):  # folders from other hosts come with their secrets
             staging.unstage(run_folder, plan)
     return results
+
+
+def _follow(rank: int) -> Results:
+    """Rank 0 has checked the code that it hands out, and another node may never have seen it."""
+    with granting():
+        return torchrun.follow(rank)
 
 
 def _draft(experiment: Experiment, display: Display) -> Draft:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from byzmesh.core import BadInput
-from byzmesh.core.files import lock, replacing, write_arrays, write_record, write_text
-from byzmesh.core.plugins import Choice, store
+from byzmesh.core.files import is_disk_full, lock, replacing, write_arrays, write_record, write_text
+from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Dataset
 from byzmesh.data.datasets.loading import save_samples
 from byzmesh.runlog.records import Plan, RunFolder
@@ -40,7 +40,8 @@ def writing_out(verb: str, path: Path | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise BadInput(f"Cannot {verb} {path or error.filename}: {error.strerror}. Choose another --out.") from error
+        advice = "Free some space, or choose another --out." if is_disk_full(error) else "Choose another --out."
+        raise BadInput(f"Cannot {verb} {path or error.filename}: {error.strerror}. {advice}") from error
 
 
 def create_folder(draft: Draft) -> RunFolder:
@@ -55,7 +56,8 @@ def write_plan(folder: RunFolder, draft: Draft) -> None:
     """Write all that was drawn. plan.json comes last: with it, the folder holds a run."""
     write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
     folder.write_shards(draft.shards, draft.held_out)
-    store.save(draft.plan.codes, folder.plugins)
+    store.stash(draft.plan.withheld)
+    store.publish(draft.plan.shareable(draft.plan.codes), folder.plugins)
     if draft.start is not None:
         write_arrays(folder.start, draft.start)
     write_record(folder.plan, draft.plan)
@@ -82,22 +84,13 @@ def holding(path: Path, refusal: str) -> Iterator[None]:
 def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
     """Give each agent its shard and its plug-ins, and save the test and validation sets for evaluation."""
     shards = folder.read_shards()
-    # Only what agents run: the data set's code may hold everybody's samples, so it goes only with lazy ones.
-    chosen: tuple[Choice | None, ...] = (
-        plan.model,
-        plan.schedule,
-        plan.rule,
-        plan.algorithm,
-        plan.optimizer,
-        plan.loss,
-    )
-    chosen += (plan.compression.compressor,) if plan.compression else ()
-    codes = {each.code for each in (*chosen, *(agent.attack for agent in plan.agents)) if each}
-    save_samples(dataset.train[folder.read_held_out()], folder.validation_set)
+    drawing = [plan.data.choice.code] if plan.data.lazy else []
+    codes = plan.shareable([*(each.code for each in plan.run_by_agents), *drawing])
     save_samples(dataset.test, folder.test_set)
+    save_samples(dataset.train[folder.read_held_out()], folder.validation_set)
     for n in plan.present:
         save_samples(dataset.train[shards[n]], folder.agent_dir(n).shard)
-        store.save(codes, folder.agent_dir(n).shard)
+        store.publish(codes, folder.agent_dir(n).shard)
         if plan.settings.init is not None:
             shutil.copyfile(folder.start, folder.agent_dir(n).start)
 

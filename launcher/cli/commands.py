@@ -11,7 +11,7 @@ import click
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput, unknown
 from byzmesh.core.libc import keep_freed_memory
-from launcher.cli.flags import GroupedCommand, experiment_flags, experiment_from, stacked
+from launcher.cli.flags import GroupedCommand, experiment_flags, experiment_from, stacked, trust_flag
 from launcher.results import RunFailed
 from launcher.terminal.signals import ending_in_order
 
@@ -59,6 +59,8 @@ _quiet = click.option("--quiet", is_flag=True, help="Show only warnings and one 
 _folder_flags = stacked(
     click.argument("folder", metavar="DIR"),
     click.option("--data-dir", metavar="DIR", help="Where the run's data is now, if it has moved."),
+    click.option("--dataset", metavar="FILE", help="For a run on objects that was made elsewhere: the same samples."),
+    trust_flag,
     _quiet,
     click.option("--json", is_flag=True, help="Print summary.json alone on stdout."),
 )
@@ -71,6 +73,7 @@ _study_flags = stacked(
     _jobs,
     click.option("--scheduler", metavar="ADDRESS", help="Run the cells on this Dask cluster."),
     _old_cells,
+    trust_flag,
     click.option("--dry-run", is_flag=True, help="Check the study and say what it will cost."),
     _quiet,
 )
@@ -125,6 +128,7 @@ def replay_command(**flags: Any) -> None:
 @launch.command("compare")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @click.option("--out", metavar="FILE", help="The report.  [default: a new file under runs/]")
+@trust_flag
 @_quiet
 def compare_command(**flags: Any) -> None:
     """Overlay several runs in one report."""
@@ -249,6 +253,7 @@ def cooperation_command(jobs: int | None, old_cells: str | None, **flags: Any) -
 @launch.command("agent")
 @click.argument("path", metavar="FOLDER", type=click.Path(path_type=Path))
 @click.option("--wait", type=float, default=0, metavar="SECONDS", help="Wait this long for bundle.json to appear.")
+@trust_flag
 def agent_command(path: Path, wait: float) -> None:
     """Run one agent from its folder, such as DIR/agents/3."""
     from launcher.deploy.standalone import run_standalone
@@ -284,15 +289,19 @@ def container_commands() -> None:
 
 
 @container_commands.command("setup")
+@click.option("--inputs", type=click.Path(path_type=Path), help="Where the project's inputs lie on the host.")
 @experiment_flags
-def setup_command(**flags: Any) -> None:
+def setup_command(inputs: Path | None, **flags: Any) -> None:
     """Draw the plan, and fill the agents' volumes."""
-    from launcher.deploy.container import setup
+    from launcher.deploy.container import setup, take_inputs
 
+    if inputs:
+        take_inputs(inputs)
     setup(experiment_from(flags))
 
 
 @container_commands.command("gather")
+@trust_flag
 def gather_command() -> None:
     """Evaluate the run, and copy it to the host."""
     from launcher.deploy.container import gather

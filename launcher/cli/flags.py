@@ -9,6 +9,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from byzmesh.core.plugins import canonical
+from byzmesh.core.plugins.trust import granting
 from byzmesh.core.settings import GROUPS
 from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS, FILES, REPEATED, TIMES
@@ -21,11 +22,20 @@ def stacked(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda decorated, flag: flag(decorated), reversed(flags), command)
 
 
+def _grant(ctx: click.Context, option: click.Parameter, trust: bool) -> None:
+    ctx.with_resource(granting(trust))
+
+
+trust_flag = click.option(
+    "--trust", is_flag=True, expose_value=False, callback=_grant, help="Let code run that came with another's folder."
+)
+
+
 def experiment_flags(command: Command) -> Command:
-    """Give a command `--config`, and a flag for every setting."""
+    """Give a command `--config`, `--trust`, and a flag for every setting."""
     config = click.option("--config", metavar="FILE", help="A YAML or JSON file with these settings. Flags win.")
     flags = (_option(field.alias or name, field) for name, field in Experiment.model_fields.items())
-    return stacked(config, *flags)(command)
+    return stacked(config, trust_flag, *flags)(command)
 
 
 class GroupedCommand(click.Command):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, ValidationError, model_validator
 
 from byzmesh.core import BadInput, user_path
+from byzmesh.core.plugins.trust import granting
 from byzmesh.core.settings import Count, Invocation, Natural, RunSettings
 from byzmesh.core.timing import ENDLESS
 from launcher.config import spelling
@@ -29,14 +30,20 @@ class Experiment(Invocation, RunSettings):
             raise spelling.explain(error) from None
 
     @classmethod
-    def from_file(cls, path: str | Path, **overrides: Any) -> Experiment:
-        """Read a YAML or JSON file, such as a run's experiment.yaml. The overrides win."""
-        from launcher.config.files import read_config  # it loads NumPy, which --help has no use for
+    def from_file(cls, path: str | Path, *, trust: bool = False, **overrides: Any) -> Experiment:
+        """Read a YAML or JSON file, such as a run's experiment.yaml. The overrides win.
+
+        `trust` lets code run that came with somebody else's run folder.
+        """
+        from launcher.config.files import open_code, read_config  # it loads NumPy, which --help has no use for
 
         config = read_config(user_path(path))
         kind = ReleasedExperiment if config.format == 1 else cls
-        with config.locating(spelling.tidy(overrides, KEYS, keep_auto=True)):
-            return kind.layered(config.values, overrides)
+        with granting(trust):
+            overridden = spelling.tidy(overrides, KEYS, keep_auto=True)
+            open_code(config, overridden)
+            with config.locating(overridden):
+                return kind.layered(config.values, overrides)
 
     @classmethod
     def layered(cls, *layers: dict[str, Any]) -> Experiment:
@@ -89,6 +96,7 @@ class ReleasedExperiment(Experiment):
 
     placement: Literal["minority", "random", "hubs", "bridges"] = "random"
     tolerance: Natural | Literal["exact", "max"] | None = "max"
+    partition: str | None = "dirichlet"
     eval_every: Count | None = 100
 
 

@@ -13,7 +13,7 @@ import yaml
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import check_format
-from byzmesh.core.plugins import as_text, moved
+from byzmesh.core.plugins import as_text, moved, store
 from byzmesh.core.settings import RunSettings, Scheme
 from launcher.config.spelling import COMPONENTS, FILES, REPEATED, BadSetting, key_of
 
@@ -57,6 +57,21 @@ def read_config(path: Path) -> ExperimentFile:
         del values[key]
     version = format_of(values, path)
     return ExperimentFile(path, {key: beside(path, key, each) for key, each in values.items()}, _lines(root), version)
+
+
+def open_code(config: ExperimentFile, overridden: Collection[str]) -> None:
+    """A run's experiment.yaml may be anyone's. Find the objects that it names, and refuse untrusted files."""
+    if config.path.name != "experiment.yaml" or not config.path.with_name("plan.json").exists():
+        return
+    store.adopt(config.path.absolute().with_name(store.FOLDER))
+    files: list[str] = []
+    for key in sorted(COMPONENTS.keys() & config.values.keys() - set(overridden)):
+        value = config.values[key]
+        for text in map(as_text, value if isinstance(value, list) else [value]):
+            if isinstance(text, str):
+                with suppress(BadInput):  # it is raised again when the setting is checked, with its line
+                    moved(COMPONENTS[key], text, files.append)
+    store.refuse_untrusted_files(files, config.path)
 
 
 def format_of(values: dict[str, Any], path: Path) -> int:

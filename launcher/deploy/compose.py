@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import yaml
 
 from byzmesh.core import BadInput
+from byzmesh.core.files import replacing
 from byzmesh.core.packages import PACKAGES, ROOT
 from byzmesh.core.plugins import choose, store, with_options
 from byzmesh.data.dataset import Unavailable
@@ -21,12 +23,13 @@ from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperimen
 from launcher.config.inputs import choices_of, packages_of, plugins_of, test_file, with_absolute_paths, with_moved_files
 from launcher.config.linkspec import values_by_edge
 from launcher.config.spelling import FILES, flags_of
-from launcher.deploy.hosts import require_zmq
+from launcher.deploy.hosts import require_zmq, trust_for
+from launcher.planning.carriers import refuse_carriers
 from launcher.planning.draft import draw_plan
 from launcher.planning.sites import graph_and_data
 
 TEMPLATES = Path(__file__).with_name("templates")
-WORK, EXPORT = "/byzmesh/run", "/byzmesh/runs"
+WORK, EXPORT, INPUTS = "/byzmesh/run", "/byzmesh/runs", "/byzmesh/inputs"
 IMAGE = "${COMPOSE_PROJECT_NAME:-byzmesh}-agent"
 HEADER = """\
 # Written by `launch compose`. Run it with `docker compose up --build`; the result lands in ./runs.
@@ -49,20 +52,20 @@ def write_project(experiment: Experiment) -> Path:
     require_zmq(experiment)
     if isinstance(experiment, ReleasedExperiment):  # the containers get flags, and its rates hang on the data
         experiment = draw_plan(experiment, lambda name, done, total: None, True).given
-    lazy = False
     with suppress(Unavailable):  # the setup service will download the data, and check the rest
-        lazy = draw_plan(experiment.replace(dataset=experiment.dataset or "mnist"), None, True).plan.data.lazy
-    text, inputs = compose_file(experiment, out / "inputs", lazy)
-    if missing := [path for path in inputs if not os.access(path, os.R_OK)]:
+        plan = draw_plan(experiment.replace(dataset=experiment.dataset or "mnist"), None, True).plan
+        refuse_carriers(plan, [metric.choice for metric in plan.metrics.values()])
+    text, inputs = compose_file(experiment, out / "inputs")
+    if missing := [path for path in inputs if not (store.is_object(path.name) or os.access(path, os.R_OK))]:
         raise BadInput(f"Cannot read {missing[0]}. Check the path.")
     if not experiment.dry_run:
-        with writing_out("write"):
+        with writing_out("write", out), _whole_or_empty(out):
             _write(out, text, inputs, _required(experiment))
     return out
 
 
-def compose_file(experiment: Experiment, inputs: Path, lazy: bool = False) -> tuple[str, dict[Path, Path]]:
-    """The file's text, and the user's files that have to be copied to `inputs`. All must see `lazy` data."""
+def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, Path]]:
+    """The file's text, and the user's files that have to be copied to `inputs`."""
     graph, _ = graph_and_data(experiment, None)
     values_by_edge(experiment.link, graph.every_edge)
     settings, copies = _portable(experiment, inputs)
@@ -70,31 +73,33 @@ def compose_file(experiment: Experiment, inputs: Path, lazy: bool = False) -> tu
     evaluates_on_cuda = (experiment.eval_device or experiment.device) != "cpu"
     run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]
     data = f"${{BYZMESH_DATA:-{_escaped(experiment.data_dir or 'data')}}}:/byzmesh/data"
-    drawn = [f"{data}:ro"] * lazy
+    trust = trust_for(choice for _, choice in choices_of(experiment))
     common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"], "environment": KERNELS}
     later = {**common, "pull_policy": "never", "depends_on": {"setup": {"condition": "service_completed_successfully"}}}
     build_args = {"BASE_IMAGE": "${BASE_IMAGE:-python:3.11-slim}"}
     build_args |= {"TORCH_INDEX": ""} if cuda or evaluates_on_cuda else {}  # the one image serves all
-    # Mounted at their path on the host, so that the run's experiment.yaml works there too.
-    mount = {"type": "bind", "source": "./inputs", "target": _escaped(inputs), "read_only": True}
+    flags = [*trust, *flags_of(({"inputs": inputs} if copies else {}) | settings)]
     setup = common | {
         "build": {"context": ".", "args": build_args},  # only here: several services that build one tag would race
-        "command": ["container", "setup", *map(_escaped, flags_of(settings))],
+        "command": ["container", "setup", *map(_escaped, flags)],
         "environment": ["BYZMESH_OFFLINE=${BYZMESH_OFFLINE:-0}", "BYZMESH_MIRROR=${BYZMESH_MIRROR:-}", *KERNELS],
-        "volumes": [*run, data, mount] if copies else [*run, data],
+        "volumes": [*run, data],
     }
+    if copies:  # only their owner and root can read them
+        setup |= {"user": "root", "cap_add": ["CHOWN", "DAC_OVERRIDE", "KILL", "SETGID", "SETUID"]}
+        setup |= {"volumes": [*run, data, f"./inputs:{INPUTS}:ro"]}
     gather = {
         **later,
-        "command": ["container", "gather"],
+        "command": ["container", "gather", *trust],
         "user": "root",
         "cap_add": ["CHOWN", "DAC_OVERRIDE", "SETUID"],
         "network_mode": "none",
         "stop_grace_period": "1m",
-        "volumes": [*run, f"./runs:{EXPORT}", *drawn],
+        "volumes": [*run, f"./runs:{EXPORT}"],
     } | ({"deploy": _GPU} if evaluates_on_cuda else {})
-    agent = {**later, "command": ["agent", "/byzmesh/agent", "--wait", "3600"], "networks": ["mesh"]}
+    agent = {**later, "command": ["agent", "/byzmesh/agent", "--wait", "3600", *trust], "networks": ["mesh"]}
     agent |= {"deploy": _GPU} if cuda else {}
-    services = {f"agent-{n}": {**agent, "volumes": [f"agent-{n}:/byzmesh/agent", *drawn]} for n in agents}
+    services = {f"agent-{n}": {**agent, "volumes": [f"agent-{n}:/byzmesh/agent"]} for n in agents}
     project = {
         "services": {"setup": setup, "gather": gather} | services,
         "networks": {"mesh": {"internal": True}},
@@ -146,15 +151,41 @@ def _write(out: Path, text: str, inputs: dict[Path, Path], required: list[str]) 
     for name in ("runs", "wheels"):  # Docker would create a missing one, owned by root
         (out / name).mkdir(parents=True)
     for package in PACKAGES:
-        shutil.copytree(ROOT / package, out / package, ignore=shutil.ignore_patterns("__pycache__"))
+        _copy(ROOT / package, out / package, 0o777)
     for source, target in inputs.items():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copytree(source, target) if source.is_dir() else shutil.copyfile(source, target)
-    for path in [out / "inputs", *out.glob("inputs/**/*")] if inputs else []:
-        path.chmod(0o755 if path.is_dir() else 0o644)  # the containers' user is not the host's
+        for folder in (out / "inputs", target.parent):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        if store.is_object(source.name):  # it may be in the cache alone
+            with replacing(target, mode=0o600) as file:
+                file.write(store.content(source.name))
+        else:
+            _copy(source, target, 0o700)
     shutil.copyfile(TEMPLATES / "Dockerfile", out / "Dockerfile")
     shutil.copyfile(TEMPLATES / "dockerignore", out / ".dockerignore")
     pyproject = (TEMPLATES / "pyproject.toml.in").read_text()
     pyproject = pyproject.format(version=metadata.version("byzmesh"), dependencies=json.dumps(required))
     (out / "pyproject.toml").write_text(pyproject, encoding="utf-8")
     (out / "docker-compose.yml").write_text(text, encoding="utf-8")
+
+
+def _copy(source: Path, target: Path, mode: int) -> None:
+    """`shutil.copytree` would hide why a write failed, and take over the modes of its source."""
+    if source.is_dir():
+        target.mkdir(mode, exist_ok=True)
+        for path in source.iterdir():
+            if path.name != "__pycache__":
+                _copy(path, target / path.name, mode)
+    else:
+        with source.open("rb") as original, replacing(target, mode=mode & 0o666) as file:
+            shutil.copyfileobj(original, file)
+
+
+@contextmanager
+def _whole_or_empty(out: Path) -> Iterator[None]:
+    """Half a project would stand in the way of the next try. The folder was empty before."""
+    try:
+        yield
+    except BaseException:
+        for path in out.glob("*"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise

@@ -14,7 +14,7 @@ from byzmesh.runlog.records.stalls import StallDetector
 from byzmesh.runlog.reports.writing import write_outputs
 from launcher.api import staging
 from launcher.config.experiment import Experiment
-from launcher.deploy.compose import EXPORT, WORK
+from launcher.deploy.compose import EXPORT, INPUTS, WORK
 from launcher.deploy.hosts import Host, draw_for_hosts, hand_out
 from launcher.planning.resources import refuse_what_cannot_fit
 from launcher.planning.sites import graph_and_data
@@ -23,6 +23,24 @@ from launcher.terminal.display import Display
 
 POLL_SECONDS = 0.5
 _PRIVATE = shutil.ignore_patterns("secrets.json", "shard", "test-set", "unexported")
+
+
+def take_inputs(place: Path) -> None:
+    """As root, copy the project's private files for the image's user, and then become that user for good.
+
+    The copy lies at their path on the host, so that the run's experiment.yaml works there too.
+    """
+    owner = Path(WORK).stat()
+    shutil.rmtree(place, ignore_errors=True)  # from an earlier start of this container
+    shutil.copytree(INPUTS, place, copy_function=shutil.copyfile)
+    for folder in place.parents:
+        if not folder.stat().st_mode & 0o001:  # such as /root
+            folder.chmod(0o711)
+    for path in (*place.rglob("*"), place):
+        os.chown(path, owner.st_uid, owner.st_gid)
+    os.setgroups([])
+    os.setgid(owner.st_gid)
+    os.setuid(owner.st_uid)
 
 
 def setup(experiment: Experiment) -> None:

@@ -3,20 +3,23 @@
 import ipaddress
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from agent.transport.kinds import TRANSPORTS
 from agent.transport.zeromq import tcp
 from byzmesh.core import BadInput
+from byzmesh.core.plugins import Choice
 from byzmesh.core.text import decoded
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results.summary import planned
 from launcher.api import staging
+from launcher.api.storage import disk_space
 from launcher.config.experiment import Experiment
 from launcher.engines.configs import ConfigBuilder
 from launcher.planning.addresses import Endpoint, is_loopback
+from launcher.planning.carriers import refuse_carriers
 from launcher.planning.draft import Draft, draw_plan
 from launcher.terminal.display import Display
 
@@ -41,9 +44,16 @@ def plan_for_hosts(experiment: Experiment, hosts_file: Path) -> None:
     if experiment.dry_run:
         display.planned(planned(draft.plan))
         return
-    folder = staging.create_folder(draft)
-    hand_out(folder, draft, endpoints)
-    display.handed_out(folder, planned(draft.plan), {n: each.address for n, each in endpoints.items()})
+    with disk_space("plan again, into a new folder"):
+        folder = staging.create_folder(draft)
+        hand_out(folder, draft, endpoints)
+    command = " ".join(["launch agent FOLDER", *trust_for(draft.plan.run_by_agents)])
+    display.handed_out(folder, planned(draft.plan), {n: each.address for n, each in endpoints.items()}, command)
+
+
+def trust_for(choices: Iterable[Choice]) -> list[str]:
+    """The flag that a command needs to run these on a machine that has never seen their code."""
+    return ["--trust"] if any(choice.code for choice in choices) else []
 
 
 def draw_for_hosts(
@@ -53,6 +63,7 @@ def draw_for_hosts(
     require_zmq(experiment)
     with display.downloads() as progress:
         draft = draw_plan(experiment, progress, off_loopback=not all(is_loopback(host.name) for host in hosts))
+    refuse_carriers(draft.plan)
     endpoints = deal_hosts(hosts, draft.plan.present, experiment.listen)
     display.setup(draft.plan)
     return draft, endpoints

@@ -7,6 +7,7 @@ from pathlib import Path
 from agent.runtime.config import AgentConfig
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import LOG, BadInput, described, logging_to
+from byzmesh.core.plugins import store
 from byzmesh.runlog.records import AgentDir
 from launcher.results import RunFailed
 
@@ -27,6 +28,7 @@ def run_standalone(path: Path, wait: float = 0) -> None:
             f"{agent_dir.path} lacks its secrets or its shard. If its run is over, use `launch resume`; "
             "otherwise copy the agent's whole folder."
         )
+    store.refuse_untrusted(agent_dir.shard)
     from agent.runtime.process import run_agent
 
     try:

@@ -122,6 +122,11 @@ def on_the_features(given: NDArray[Any], dataset: Dataset) -> Iterator[str]:
             yield "The uint8 features do not look like images, so they are not divided by 255. as_image=true does that."
 
 
+def partition_of(experiment: RunSettings, dataset: Dataset) -> str:
+    """The one that was named. Otherwise data with sites is dealt by them, so that no row leaves its site."""
+    return experiment.partition or ("dirichlet" if dataset.train.site is None else "site")
+
+
 def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: list[int], agents: int) -> list[Indices]:
     """One shard per agent: empty for those that are not holders, unless attackers get samples of their own."""
     pool = np.delete(np.arange(len(dataset.train)), held_out)
@@ -134,7 +139,7 @@ def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: l
             f"{len(holders)} agents with {experiment.samples:,} samples each need {total:,}, but the training "
             f"set has {available:,} to deal. Lower --samples to {available // len(holders)} or less."
         )
-    choice = choose(PARTITIONS, experiment.partition)
+    choice = choose(PARTITIONS, partition_of(experiment, dataset))
     if choice.name in PARTITIONS.functions and "beta" in options(PARTITIONS, choice):
         choice = with_options(choice, beta=experiment.beta)
     rng = stream(experiment.seed, "partition")

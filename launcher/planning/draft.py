@@ -18,15 +18,16 @@ from launcher.config.inputs import plugins_of, provenance_of, with_absolute_path
 from launcher.planning import cautions
 from launcher.planning.addresses import is_loopback
 from launcher.planning.algorithm import profile_of
+from launcher.planning.carriers import with_carriers
 from launcher.planning.churn import with_absences
 from launcher.planning.compression import compression_of
-from launcher.planning.data import deal, described, find_data, on_the_features
+from launcher.planning.data import deal, described, find_data, on_the_features, partition_of
 from launcher.planning.guarantees import with_fitting_options
 from launcher.planning.learning import learning_of, rehearse
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.rates import default_rates
 from launcher.planning.released import released_rates, spelled_out
-from launcher.planning.sites import check_validation, graph_and_data, on_the_sites
+from launcher.planning.sites import check_validation, deals_by_site, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
 from launcher.planning.timing import POINTS, default_eval_every, with_timing
 from launcher.planning.triggers import trigger_of
@@ -56,7 +57,8 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     graph, found = graph_and_data(given, progress)
     neighbourhoods = graph.neighbourhoods
     holders = list(range(graph.agents)) if given.holders == "all" else neighbourhoods.honest
-    by_site, found = found is not None, found or find_data(given, len(holders), progress)
+    found = found or find_data(given, len(holders), progress)
+    by_site = deals_by_site(given, found.dataset)
     learning = learning_of(given, found.dataset)
     dataset, model, size = learning.dataset, learning.model, learning.size
     data = described(found, dataset, given.split)
@@ -77,6 +79,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         "rule": default_rule(len(neighbourhoods.attacks)),
         "tolerance": max(agent.tolerance for agent in agents),
         "data_dir": data.folder and Path(data.folder),
+        "partition": partition_of(given, dataset),
         "task": data.task.name,
         "optimizer": str(learning.optimizer),
         **default_rates(given, learning, shards),
@@ -124,6 +127,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     plan = with_timing(replace(plan, compression=compression))
     cautions.refuse_impossible(plan)
     rehearse(plan, learning)
+    plan = with_carriers(plan, found.dataset)
     start, start_warnings = starting_point(settings.init, plan)
     warnings = [
         *found.warnings,

@@ -1,4 +1,4 @@
-"""`--partition site`: one agent for each of the data's sites."""
+"""Data with sites: one agent for each of the data's sites."""
 
 from collections.abc import Iterator
 
@@ -7,11 +7,12 @@ import numpy as np
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import choose, is_path
 from byzmesh.data.dataset import Dataset, Indices, Progress
+from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.runlog.records import Plan
 from byzmesh.runlog.results.describe import listing
 from launcher.config.experiment import Experiment
-from launcher.planning.data import Found, find_data
+from launcher.planning.data import Found, find_data, partition_of
 from launcher.planning.graph import DrawnGraph, draw_graph
 from topologies.registry import TOPOLOGIES
 
@@ -20,9 +21,14 @@ MOST_AGENTS = 10_000
 
 def graph_and_data(experiment: Experiment, progress: Progress | None) -> tuple[DrawnGraph, Found | None]:
     """The graph, and the data if it had to be read to know how many agents there are."""
-    if experiment.partition != "site" or PARTITIONS.is_plugin("site"):
-        return draw_graph(experiment), None
-    found = find_data(experiment, 1, progress)
+    found = None
+    if not PARTITIONS.is_plugin("site"):
+        if experiment.partition == "site":
+            found = find_data(experiment, 1, progress)
+        elif experiment.partition is None:
+            found = _data_that_may_have_sites(experiment, progress)
+    if found is None or not deals_by_site(experiment, found.dataset):
+        return draw_graph(experiment), None if experiment.samples else found  # then its size may hang on the agents
     if found.dataset.train.site is None:
         advice = "Name a table's column as in data.csv:site=hospital, or give the arrays site_train and site_test."
         raise BadInput(f"--partition site needs data with sites, and {found.choice.name} has none. {advice}")
@@ -34,8 +40,23 @@ def graph_and_data(experiment: Experiment, progress: Progress | None) -> tuple[D
     graph = draw_graph(experiment if experiment.agents or from_file else experiment.replace(agents=agents))
     if graph.agents != agents:
         advice = "Leave --agents out, or give a graph of that size. --holders honest gives attackers no site."
+        if experiment.partition is None:
+            advice += " To mix the sites' rows instead, name a partition, such as --partition dirichlet."
         raise BadInput(f"The {sites} sites of the training set need {agents} agents, not {graph.agents}. {advice}")
     return graph, found
+
+
+def deals_by_site(experiment: Experiment, dataset: Dataset) -> bool:
+    """Whether each site goes to one agent."""
+    return partition_of(experiment, dataset) == "site" and not PARTITIONS.is_plugin("site")
+
+
+def _data_that_may_have_sites(experiment: Experiment, progress: Progress | None) -> Found | None:
+    """None for a built-in set, which a picture of the graph or a Compose project must not wait for."""
+    choice = choose(DATASETS, experiment.dataset or "mnist")
+    if choice.name in DATASETS.functions and not choice.options.get("site"):
+        return None
+    return find_data(experiment, 1, progress)
 
 
 def check_validation(dataset: Dataset, held_out: Indices) -> None:

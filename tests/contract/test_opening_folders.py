@@ -7,16 +7,17 @@ import shlex
 import shutil
 import sys
 import tempfile
+import uuid
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
-from harness import STORED, plugin, run_three
+from harness import BLOBS, STORED, flags, launch, plugin, run_three
 
 import byzmesh
 from byzmesh import BadInput, Experiment, RunFailed, compare, replay, report, resume
 from byzmesh.core.files import write_record
-from byzmesh.core.plugins import registry, store
 from byzmesh.runlog.records import RunFolder
 from launcher.api.moving import moved
 from launcher.cli import main
@@ -33,13 +34,11 @@ def without_charts(monkeypatch):
 
 
 @pytest.fixture
-def as_a_stranger(monkeypatch, capsys):
-    """Makes this process forget all plug-ins and all output."""
+def as_a_stranger(become, capsys):
+    """Makes this process that of a new user, and forgets all output."""
 
     def forget():
-        monkeypatch.setattr(store, "_codes", {})
-        monkeypatch.setattr(store, "_announced", set())
-        registry._plugin.cache_clear()
+        become(uuid.uuid4().hex)
         capsys.readouterr()
 
     return forget
@@ -69,28 +68,71 @@ def test_what_is_cached_takes_no_code(shared, capsys):
     resume(shared)
     (shared / "gathered" / "model.sha256").unlink()  # as an earlier release left it
     report(shared, quiet=True)
-    said = capsys.readouterr().err
-    assert "RAN" not in said
-    assert "Running" not in said
+    assert "RAN" not in capsys.readouterr().err
 
 
-def test_code_that_must_run_is_named_first(shared, as_a_stranger, capsys):
-    model, codes = torch.load(shared / "model.pt"), ", ".join(sorted(os.listdir(shared / "plugins")))  # noqa: PTH208
+def test_a_strangers_code_runs_only_with_trust(shared, as_a_stranger, capsys):
+    model = torch.load(shared / "model.pt")
 
-    def is_named_first(command):
+    def needs_trust(command):
         as_a_stranger()
-        command()
-        lines = [line for line in capsys.readouterr().err.splitlines() if "RAN" in line or "Running" in line]
-        return lines[0] == f"note: Running plug-in code from {shared / 'plugins'}: {codes}" and {*lines[1:]} == {"RAN"}
+        with pytest.raises(BadInput, match=r"flat\.py.*keep\.py.*net\.py.*--trust"):
+            command()
+        assert "RAN" not in capsys.readouterr().err
+        command(trust=True)
+        return "RAN" in capsys.readouterr().err
 
     (shared / "model.pt").write_bytes(b"torn")
-    assert is_named_first(lambda: report(shared, json=True))
+    assert needs_trust(partial(report, shared, json=True))
     assert torch.equal(torch.load(shared / "model.pt")["weight"], model["weight"])
     (shared / "gathered" / "0000000.json").unlink()
-    assert is_named_first(lambda: report(shared, quiet=True))
-    assert is_named_first(lambda: report(shared, quiet=True).load_model())
-    assert is_named_first(lambda: replay(shared, **QUIET))
-    assert is_named_first(lambda: resume(shared, 3, **QUIET))
+    assert needs_trust(partial(report, shared, quiet=True))
+    assert needs_trust(lambda **trust: report(shared, quiet=True).load_model(**trust))
+    assert needs_trust(partial(replay, shared, **QUIET))
+    assert needs_trust(partial(resume, shared, 3, **QUIET))
+    as_a_stranger()
+    with pytest.raises(BadInput, match=r"net\.py.*--trust"):
+        Experiment.from_file(shared / "experiment.yaml")
+    with pytest.raises(BadInput, match="--trust"):  # having looked at the files does not make them one's own
+        report(shared, quiet=True).load_model()
+    assert "RAN" not in capsys.readouterr().err
+    assert Experiment.from_file(shared / "experiment.yaml", trust=True).rounds == 3
+
+
+def test_trust_follows_the_content_and_not_the_name(become):
+    become("me")
+    rule = plugin("def keep(own): return own", "keep")
+    folder = run_three(rule=rule, **SHORT).folder
+    become("me")
+    assert resume(shutil.copytree(folder, "moved"), 3, **QUIET).status == "finished"
+    plugin("def keep(own): return own + 0", "keep")
+    Experiment.from_file(folder / "experiment.yaml")  # one's own file may have changed since
+    become("other")
+    theirs = run_three(rule=plugin("def keep(own): return own * 1", "keep"), **SHORT).folder
+    become("me")
+    with pytest.raises(BadInput, match="--trust"):
+        resume(theirs, 3, **QUIET)
+
+
+def test_the_processes_of_a_command_share_its_trust(become):
+    become("other")
+    rule = plugin("def keep(own): return own", "keep")
+    assert launch(*flags(agents=2, p=1, rounds=2, rule=rule, out="run", transport="zmq")).returncode == 0
+    become("me")
+    refused = launch("resume", "run", "--rounds", 3)
+    assert (refused.returncode, "(keep.py)" in refused.stderr) == (2, True)
+    assert launch("resume", "run", "--rounds", 3, "--trust", "--no-report").returncode == 0
+    assert launch("resume", "run", "--rounds", 4).returncode == 2
+
+
+def test_code_that_is_planted_in_a_half_done_cell_is_refused(shared, cells_here):
+    study = {"base": BLOBS | SHORT | {"agents": 3, "p": 1}}
+    byzmesh.sweep(study, "study", quiet=True)
+    (outcome,) = Path("study/cells").glob("*.json")
+    outcome.unlink()
+    shutil.copytree(shared / "plugins", outcome.with_suffix("") / "plugins")
+    with pytest.raises(BadInput, match="--trust"):
+        byzmesh.sweep(study, "study", quiet=True)
 
 
 def test_no_other_code_passes_for_what_is_named(shared, capsys):
@@ -106,11 +148,16 @@ def test_no_other_code_passes_for_what_is_named(shared, capsys):
     assert "RAN" not in capsys.readouterr().err
 
 
-def test_a_pickle_that_an_experiment_file_names_is_announced(as_a_stranger, capsys):
-    folder = run_three(rule=lambda own: own, **SHORT).folder
+def test_a_pickle_that_an_experiment_file_names_needs_trust(as_a_stranger):
+    file = run_three(rule=lambda own: own, **SHORT).folder / "experiment.yaml"
     as_a_stranger()
-    byzmesh.run(Experiment.from_file(folder / "experiment.yaml", dry_run=True, quiet=True))
-    assert f"Running plug-in code from {folder / 'plugins'}: lambda-" in capsys.readouterr().err
+    with pytest.raises(BadInput, match=r"lambda-\w+\.pkl \(a pickle\).*--trust"):
+        Experiment.from_file(file)
+    assert byzmesh.run(Experiment.from_file(file, dry_run=True, quiet=True, trust=True)).status == "planned"
+    as_a_stranger()
+    file.write_text(f"{file.read_text()}trust: true\n")
+    with pytest.raises(BadInput, match=r"--trust|Unknown setting"):
+        Experiment.from_file(file)
 
 
 @pytest.fixture

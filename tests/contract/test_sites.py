@@ -1,5 +1,7 @@
 """Data that comes by site."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from harness import CASES, csv_rows, planned, run_inproc
@@ -72,6 +74,25 @@ def test_a_site_without_test_rows_has_no_metrics_and_says_so():
     losses = [agent["site_test_loss"] for agent in summary["agents"]]
     assert (losses[2:], summary["generalization_error"]) == ([None, None], None)
     assert summary["site_test_loss"] == pytest.approx(np.mean(losses[:2]))
+
+
+@pytest.mark.parametrize("more", [{}, {"samples": 10}])
+def test_naming_sites_deals_by_them(more):
+    job = marked() | more
+    plan = planned(**job | {"partition": None})
+    assert (plan.settings.partition, plan.agents) == ("site", planned(**job).agents)
+    assert not planned(**job | {"partition": "dirichlet"}).by_site
+    with pytest.raises(BadInput, match=r"need 4 agents, not 10.* such as --partition dirichlet"):
+        planned(**job | {"partition": None, "agents": 10})
+
+
+def test_an_experiment_file_keeps_its_way_of_dealing_sites():
+    job = marked() | {"partition": None, "rounds": 1}
+    first = run_inproc(**job)
+    again = byzmesh.run(Experiment.from_file(first.folder / "experiment.yaml", quiet=True, no_report=True))
+    assert (again.settings["partition"], again.summary["model_sha256"]) == ("site", first.summary["model_sha256"])
+    Path("old.yaml").write_text("format: 1")
+    assert draw_plan(Experiment.from_file("old.yaml", dataset="d.npz"), None).plan.settings.partition == "dirichlet"
 
 
 def test_unused_sites_are_pointed_out():

@@ -41,8 +41,10 @@ def test_a_stored_run_reports_resumes_and_repeats(stored):
 
 
 def resumed_and_repeated(stored, folder):
-    resumed = launcher.resume(folder, rounds=20, data_dir=CASES, quiet=True)
-    experiment = launcher.Experiment.from_file(stored / "experiment.yaml", dataset=CASES / "blobs.npz", rounds=20)
+    resumed = launcher.resume(folder, rounds=20, data_dir=CASES, quiet=True, trust=True)
+    experiment = launcher.Experiment.from_file(
+        stored / "experiment.yaml", dataset=CASES / "blobs.npz", rounds=20, trust=True
+    )
     return resumed.metrics, launcher.run(experiment.replace(quiet=True, no_report=True)).metrics
 
 
@@ -73,7 +75,7 @@ def test_a_run_of_version_0_1_0_keeps_its_reading_of_the_data(stored):
     """It trained on a column of row numbers, and drew a Dataset once, divided it by 255 and gave it an axis."""
     folder = shutil.copytree(stored, Path("run"))
     shutil.rmtree(folder / "gathered")
-    resumed = launcher.resume(folder, rounds=20, data_dir=stored, quiet=True, no_report=True)
+    resumed = launcher.resume(folder, rounds=20, data_dir=stored, quiet=True, no_report=True, trust=True)
     wanted = json.loads((stored / "twenty-rounds.json").read_text())
     released = [{name: row[name] for name in wanted[0]} for row in resumed.metrics]
     assert released == [pytest.approx(row, abs=1e-4) for row in wanted]

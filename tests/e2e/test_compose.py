@@ -13,6 +13,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -157,26 +158,32 @@ def test_a_killed_container_a_second_up_and_what_an_agent_can_read(project):
     assert (whole["status"], whole["model_sha256"]) == ("finished", again.summary["model_sha256"])
 
 
-def test_a_project_installs_what_reads_its_data_and_shows_lazy_data_to_all(tmp_path):
+def test_a_project_installs_what_reads_its_data_and_takes_no_lazy_data(tmp_path):
     pd.read_csv(CASES / "sites.csv").to_parquet("sites.parquet")
     job = {"dataset": "sites.parquet:label=y,site=site", "partition": "site", "metric": "mae", "out": "table"}
     services = yaml.safe_load((write_project(blobs(**job)) / "docker-compose.yml").read_text())["services"]
     assert "pyarrow" in Path("table/pyproject.toml").read_text()
     assert (len(services), services["agent-5"]["volumes"]) == (2 + 6, ["agent-5:/byzmesh/agent"])
-    lazy = write_project(blobs(dataset=f"{zoo.__file__}:noisy", agents=3, p=1, out="lazy"))
-    services = yaml.safe_load((lazy / "docker-compose.yml").read_text())["services"]
-    assert all(services[name]["volumes"][-1].endswith(":/byzmesh/data:ro") for name in ("gather", "agent-2"))
+    with pytest.raises(BadInput, match="every agent would be given all of it"):
+        write_project(blobs(dataset=f"{zoo.__file__}:noisy", agents=3, p=1, out="lazy"))
 
 
 @pytest.mark.timeout(1200)
-def test_a_lazy_dataset_a_loss_adam_and_compressed_one_way_links_give_the_local_bits(project):
-    own = {"dataset": "noisy", "model": "Pair", "loss": "with_penalty"}
+def test_private_data_a_loss_adam_and_compressed_one_way_links_give_the_local_bits(project):
+    own = {"model": "Pair", "loss": "with_penalty"}
     job = {key: f"{zoo.__file__}:{name}" for key, name in own.items()} | {"optimizer": "adam", "lr": 0.01}
+    x, y, x_test, y_test = zoo.blobs()
+    np.savez("private.npz", x_train=x, y_train=y, x_test=x_test, y_test=y_test)
     Path("ring.edges").write_text("0 1\n1 2\n2 0\n")
     Path("weights.txt").write_text("1/2 0 1/2\n1/3 2/3 0\n0 1/4 3/4\n")
     job |= {"topology": "ring.edges", "directed": True, "weights": "weights.txt", "algorithm": "diloco"}
+    job |= {"dataset": "private.npz", "rule": lambda own, inbox: (own + inbox.mean(0)) / 2}
     job |= {"compress": f"{ROOT}/examples/my_compressor.py:ternary"}
     write_project(experiment := blobs(**job, metric="f1", out=project.folder))
+    for path in project.folder.glob("inputs/**/*"):
+        assert not path.stat().st_mode & 0o077
+        if os.geteuid() == 0:
+            os.chown(path, OWNER, OWNER)
     project.prepare()
     project.compose("up", "--build")
     (summary,), local = project.summaries(), run(experiment.replace(transport="inproc", out=None)).summary

@@ -143,7 +143,7 @@ def test_an_entry_point():
 )
 def test_a_plug_in_that_fails_in_a_run_is_named(kind, body, told, transport):
     Path("bad.py").write_text(f"def bad({body}\n")
-    with pytest.raises(RunFailed, match=rf"The {kind} /.*bad\.py:bad") as failure:
+    with pytest.raises(RunFailed, match=rf"The {kind} bad\.py:bad") as failure:
         run_blobs(transport=transport, **{kind: "bad.py:bad"}, **SMALL)
     # An agent that fails may take its last message with it, and a second note then says that it was missed.
     (note,) = [note for note in failure.value.results.summary["notes"] if "bad.py" in note]

@@ -20,6 +20,7 @@ from byzmesh.core.plugins.registry import Choice, Registry, canonical
 from byzmesh.core.plugins.signatures import keywords
 
 _PLUGIN = re.compile(r"(.+?\.py(?::[^\W\d]\w*)?)(?:[:,](.*=.*))?")
+_SUFFIX = re.compile(r"\.[A-Za-z]\w*\s*$")
 
 
 def choose(registry: Registry, text: str) -> Choice:
@@ -50,7 +51,8 @@ def choose(registry: Registry, text: str) -> Choice:
 
 def split_spec(text: str) -> tuple[str, dict[str, str]]:
     """The name, and the options as text."""
-    name, _, rest = text.partition(":")
+    name = _name_in(text)
+    rest = text[len(name) + 1 :]
     if match := _PLUGIN.fullmatch(text.strip()):
         name, rest = match[1], match[2] or ""
     return name.strip(), split_options(rest, text)
@@ -136,6 +138,19 @@ def expectation(errors: typing.Iterable[Mapping[str, Any]]) -> str:
     """pydantic's complaints about one value, as the end of a sentence."""
     wanted = [re.sub(r"^Input should be |, (unable to|got a).*", "", error["msg"]) for error in errors]
     return f"make it {' or '.join(dict.fromkeys(wanted))}."
+
+
+def _name_in(text: str) -> str:
+    """Up to the first colon, unless that belongs to a path, as in `run 12:30.csv`."""
+    first, *others = text.split(":")
+    for count in range(len(others), 0, -1):
+        name = ":".join([first, *others[:count]])
+        if os.path.exists(os.path.expanduser(name.strip())):  # noqa: PTH110, PTH111 (Path raises for odd names)
+            return name
+    # A file that is not here, such as one that a plan or an experiment file names, is known by its look.
+    name = re.split(r":(?=\s*[\w-]+\s*=)", text)[0]
+    is_like_path = _SUFFIX.search(name) or re.search(r"/|\S \S", first)
+    return name if is_like_path and "=" not in name[len(first) :] and not _SUFFIX.search(first) else first
 
 
 def _typed(parameter: inspect.Parameter, text: str) -> Any:

@@ -4,7 +4,6 @@ import importlib.abc
 import importlib.util
 import itertools
 import linecache
-import pickle
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -43,13 +42,11 @@ _SIBLINGS = _Siblings()
 
 def load(kind: str, name: str, code: str) -> Any:
     """The function, class or object that a name means."""
-    store.before_running(code)
     file, attribute = store.split_name(name)
     if not attribute:
-        content = store.content(code)
         with blamed(kind, name, refusing=True):
-            return pickle.loads(content)
-    (_, source), *siblings = store.sources(code).items()
+            return load_object(code)
+    (_, source), *siblings = store.unzipped(code, store.runnable(code)).items()
     for sibling, text in siblings:
         _SIBLINGS.offer(Path(file).with_name(sibling), text)
     module = ModuleType(f"_byzmesh_plugin_{next(_COPIES)}")
@@ -68,6 +65,13 @@ def load(kind: str, name: str, code: str) -> Any:
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise unknown(kind, attribute, own or [key for key in vars(module) if key[0] != "_"], f" in {file}")
     return getattr(module, attribute)
+
+
+def load_object(code: str) -> Any:
+    """A new copy of a stored object."""
+    from byzmesh.core.plugins.cargo import unpickled
+
+    return unpickled(store.runnable(code), store.stashed_part)
 
 
 def _run(module: ModuleType, path: Path, source: bytes) -> None:

@@ -1,38 +1,66 @@
 """An object from a script or a notebook, as bytes that hold the user's own code and not just its name."""
 
+import csv
+import io
 import site
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import cloudpickle
 
 from byzmesh.core.packages import PACKAGES
 
 
-def pickled(thing: object) -> bytes:
-    """With the code of the user's own modules, and only the names of installed ones."""
+def pickled(thing: object, reference: Callable[[Any], object] | None = None) -> bytes:
+    """With the code of the user's own modules, and only the names of installed ones.
+
+    A part for which `reference` returns anything but None is left out, and that is stored in its place.
+    """
+    hooks = {"persistent_id": staticmethod(reference)} if reference else {}
+    kind = type("Pickler", (cloudpickle.Pickler,), hooks)
     with ExitStack() as stack:
         for module in _own_modules():
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        content: bytes = cloudpickle.dumps(thing)
-    return content
+        kind(content := io.BytesIO()).dump(thing)
+    return content.getvalue()
 
 
 def _own_modules() -> list[ModuleType]:
     """Those under the current folder or the script's, unless they are installed there."""
     near = tuple(f"{Path(folder).absolute()}/" for folder in ("", *sys.path[:1]))
     installed = tuple(f"{folder}/" for folder in (sys.prefix, sys.base_prefix, site.getusersitepackages()))
-    taken = cloudpickle.list_registry_pickle_by_value()
+    modules = {name: module for name, module in list(sys.modules.items()) if isinstance(module, ModuleType)}
+    files = {name: str(vars(module).get("__file__")) for name, module in modules.items()}
+    files = {name: file for name, file in files.items() if file.startswith(near) and not file.startswith(installed)}
+    compiled = {name.partition(".")[0] for name, file in files.items() if file.endswith(tuple(EXTENSION_SUFFIXES))}
+    by_name = {*PACKAGES, *cloudpickle.list_registry_pickle_by_value(), *compiled}
     return [
-        module
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType)
-        and (file := str(vars(module).get("__file__"))).endswith(".py")
-        and file.startswith(near)
-        and not file.startswith(installed)
-        and name == module.__name__
-        and name.partition(".")[0] not in (*PACKAGES, *taken)
+        modules[name]
+        for name, file in files.items()
+        if file.endswith(".py")
+        and name == modules[name].__name__
+        and name.partition(".")[0] not in by_name
+        and not _is_installed(name, Path(file))
     ]
+
+
+def _is_installed(name: str, file: Path) -> bool:
+    """Whether an installer put it there, as `pip install --target` does, or as into another environment."""
+    depth = name.count(".") + (file.name == "__init__.py")
+    if depth >= len(file.parents):
+        return False
+    root = file.parents[depth]
+    return root.name in ("site-packages", "dist-packages") or file.relative_to(root).as_posix() in _recorded(root)
+
+
+@cache
+def _recorded(root: Path) -> set[str]:
+    records = (path.read_text("utf-8", "replace").splitlines() for path in root.glob("*.dist-info/RECORD"))
+    return {row[0] for lines in records for row in csv.reader(lines) if row}

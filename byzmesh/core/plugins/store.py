@@ -2,14 +2,14 @@
 
 A file is stored as a zip, with the modules beside it that it imports. An object is stored as a pickle.
 Loading either runs it. Both come from the user's files, the launcher or a run folder, and never from another agent.
-People share run folders, so code from one is named before it runs.
+People share run folders, so code from one runs only if it is trusted, and code that holds samples is kept apart,
+in the user's private cache.
 """
 
 import ast
 import hashlib
 import io
 import re
-import sys
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,14 +17,18 @@ from functools import lru_cache
 from pathlib import Path
 
 from byzmesh.core import BadInput, user_path
+from byzmesh.core.plugins import trust
+from byzmesh.core.plugins.private import private_folder
 
 FOLDER = "plugins"
 MAX_BYTES = 2**20
+FEW_NUMBERS = 24
+"""Source code with fewer holds no samples."""
 NAME = re.compile(r"(?P<file>.+?\.py)(?::(?P<attribute>[^\W\d]\w*))?|(?P<object>.*-[0-9a-f]{12}\.pkl)")
 _STORED = re.compile(r".*-[0-9a-f]{12}\.(zip|pkl)")
+_NUMBER = re.compile(rb"(?<![\w.])-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _codes: dict[str, bytes | Path] = {}
 """As bytes if this process was given the code, and as a path if it only found it."""
-_announced: set[str] = set()
 _pins: dict[str, str] = {}
 
 
@@ -38,6 +42,11 @@ def split_name(name: str) -> tuple[str, str]:
     match = NAME.fullmatch(name)
     assert match
     return (match["object"], "") if match["object"] else (match["file"], match["attribute"] or Path(match["file"]).stem)
+
+
+def is_object(code: str) -> bool:
+    """Whether stored code is a pickle, and not a zip of files."""
+    return code.endswith(".pkl")
 
 
 def undated(text: str) -> str:
@@ -57,11 +66,14 @@ def pin(name: str) -> str:
         return _pins[file]
     path = user_path(file)
     if path.suffix == ".py":
-        return _zipped(tuple(_with_imports(path).items()))
-    if path.name not in _codes:
+        whole = _zipped(tuple(_with_imports(path).items()))
+        _codes[code := f"{path.stem}-{_digest(whole)}.zip"] = whole
+        trust.remember(_as_mark(path))
+        return code
+    if path.name not in _codes and path.is_file():
         _checked(path)
         _codes[path.name] = path.absolute()
-    return path.name
+    return _located(path.name)[0]
 
 
 def keep(thing: object, named_after: object = None) -> str:
@@ -79,54 +91,134 @@ def keep(thing: object, named_after: object = None) -> str:
     return f"{FOLDER}/{code}"
 
 
+def keep_stripped(code: str, stripped: bytes) -> str:
+    """Store an object's copy without its samples. It runs in the object's place wherever that is lacking."""
+    name = f"{Path(code).stem}-{_digest(stripped)}.pkl"
+    _codes[name] = stripped
+    trust.remember(stripped)
+    return name
+
+
 def content(code: str) -> bytes:
     """The bytes of stored code."""
-    if code not in _codes:
-        raise BadInput(f"The plug-in code {code} is missing. Restore the run's {FOLDER} folder from a copy.")
-    return found if isinstance(found := _codes[code], bytes) else _checked(found)
+    found = _located(code)[1]
+    if isinstance(found, bytes):
+        return found
+    return _checked(found) if found in _codes.values() else _read(found)
 
 
-def announce(folder: Path) -> None:
-    """Name the code in a folder in one line on stderr, unless it is this process's own or has been named."""
-    found = {code for code in _codes.keys() - _announced if isinstance(_codes[code], Path)}
-    if codes := sorted(found.intersection(path.name for path in folder.glob("*"))):
-        _announced.update(codes)
-        line = f"note: Running plug-in code from {folder}: {', '.join(codes)}"
-        print("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line), file=sys.stderr, flush=True)
+def runnable(code: str) -> bytes:
+    """The bytes of code that is about to run, here or in another process. Raises `BadInput` if it is not trusted."""
+    found, whole = _located(code)[1], content(code)
+    if isinstance(found, bytes):
+        trust.remember(whole)
+    elif not trust.is_trusted(whole):
+        if found in _codes.values():
+            refuse_untrusted(found.parent)
+        raise trust.refusal(found.parent, [_described(code, whole)])
+    return whole
 
 
-def before_running(code: str) -> None:
-    """Announce the folder that this code was found in, if any."""
-    if code not in _announced and isinstance(path := _codes.get(code), Path):
-        announce(path.parent)
+def refuse_untrusted(folder: Path) -> None:
+    """Raise `BadInput` that names all the code in a folder that is not trusted, if there is any."""
+    found = {path.name: _checked(path) for path in _stored_in(folder)}
+    if strange := [_described(code, whole) for code, whole in found.items() if not trust.is_trusted(whole)]:
+        raise trust.refusal(folder, strange)
+
+
+def refuse_untrusted_files(files: Iterable[str], named_in: Path) -> None:
+    """The same for source files. One that this user has run from where it lies may have been edited since."""
+    strange = []
+    for path in map(user_path, files):
+        if path.suffix == ".py" and path.is_file() and not trust.is_trusted(_as_mark(path)):
+            found = _with_imports(path)
+            if not trust.is_trusted(_zipped(tuple(found.items()))):
+                strange += [str(path.with_name(name)) for name in found]
+    if strange:
+        raise trust.refusal(named_in, list(dict.fromkeys(strange)))
 
 
 def sources(code: str) -> dict[str, bytes]:
     """By file name. The plug-in's own file comes first."""
+    return unzipped(code, content(code))
+
+
+def unzipped(code: str, whole: bytes) -> dict[str, bytes]:
+    """The `sources` in these bytes."""
     try:
-        with zipfile.ZipFile(io.BytesIO(content(code))) as archive:
+        with zipfile.ZipFile(io.BytesIO(whole)) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
     except zipfile.BadZipFile:
         raise BadInput(f"The plug-in code {code} is damaged. Restore it from a copy.") from None
 
 
-def save(codes: Iterable[str], folder: Path) -> None:
-    """Write stored code to a folder, from which `adopt` can take it."""
-    from byzmesh.core.files import replacing
+def numbers_in(code: str) -> list[float]:
+    """All that are written in a plug-in's files, in their order."""
+    return [float(number) for source in sources(code).values() for number in _NUMBER.findall(source)]
 
+
+def publish(codes: Iterable[str], folder: Path) -> None:
+    """Write code that holds no samples to a folder, from which `adopt` can take it."""
     for code in filter(None, codes):
         folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / code) as file:
-            file.write(content(code))
+        _write(folder / code, runnable(code), 0o666)
+
+
+def stash(codes: Iterable[str]) -> None:
+    """Write code to the private cache, where every process of this user finds it."""
+    for code in codes:
+        whole = runnable(code)
+        if not _cached(code).exists():
+            _write(_cached(code), whole, 0o600)
+
+
+def stash_as(code: str, whole: bytes) -> None:
+    """Let something of this user's own stand for code that a folder lacks."""
+    if not _cached(code).exists():  # a foreign plan could name what another run needs
+        trust.remember(whole)
+        _write(_cached(code), whole, 0o600)
+
+
+def stash_part(part: object) -> None:
+    """Keep an array or a table for the objects that were stripped of it."""
+    from byzmesh.core.plugins.cargo import key_of
+    from byzmesh.core.plugins.pickling import pickled
+
+    _write(_cached(key_of(part)), pickled(part), 0o600)
+
+
+def stashed_part(key: str) -> bytes | None:
+    """The pickle that `stash_part` wrote, if any."""
+    return _read(_cached(key)) if key.isalnum() and _cached(key).exists() else None
+
+
+def save(codes: Iterable[str], folder: Path) -> None:
+    """Before a plan has said which code holds samples: `stash` all that could, and `publish` the rest."""
+    from byzmesh.core.plugins.cargo import cargo_of, unpickled
+
+    for code in filter(None, codes):
+        if is_object(code):
+            is_plain = (
+                not _cached(code).exists() and callable(thing := unpickled(runnable(code))) and not cargo_of(thing)
+            )
+        else:
+            is_plain = len(numbers_in(code)) < FEW_NUMBERS
+        if is_plain:
+            publish([code], folder)
+        else:
+            stash([code])
 
 
 def adopt(found: Path | Mapping[str, bytes]) -> None:
     """Make the code in a folder available. None of it is run until a component is needed."""
-    if isinstance(found, Path):
-        paths = [path for path in found.iterdir() if _STORED.fullmatch(path.name)] if found.is_dir() else []
-        _codes.update({path.name: path for path in paths if not isinstance(_codes.get(path.name), bytes)})
-    else:
+    if not isinstance(found, Path):
         _codes.update(found)
+        return
+    for path in _stored_in(found):
+        if not isinstance(_codes.get(path.name), bytes):
+            _codes[path.name] = path
+        if trust.is_granted():  # the processes that will run it are not asked
+            trust.is_trusted(_read(path))
 
 
 @contextmanager
@@ -137,6 +229,48 @@ def pinned(pins: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         _pins.clear()
+
+
+def _located(code: str) -> tuple[str, bytes | Path]:
+    """The code itself, its copy in the cache, or else its copy without samples, with the name of what was found."""
+    found = _codes.get(code)
+    if isinstance(found, bytes) or (found and found.exists()):
+        return code, found
+    if _STORED.fullmatch(code):
+        if _cached(code).exists():
+            return code, _cached(code)
+        for name, stripped in _codes.items():
+            if name.rpartition("-")[0] == code.removesuffix(".pkl"):
+                return name, stripped
+    raise BadInput(
+        f"The plug-in code {code} is missing. If it held samples, it is only in the cache of the user who ran it: give "
+        f"the data again, as in resume(folder, dataset=(x, y)) or --dataset FILE. Otherwise restore the run's {FOLDER} "
+        "folder from a copy."
+    )
+
+
+def _cached(name: str) -> Path:
+    return private_folder("objects") / Path(name).name
+
+
+def _stored_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if _STORED.fullmatch(path.name))
+
+
+def _described(code: str, whole: bytes) -> str:
+    return f"{code} (a pickle)" if is_object(code) else f"{code} ({', '.join(unzipped(code, whole))})"
+
+
+def _as_mark(path: Path) -> bytes:
+    """By this a source file is trusted for where it lies. No zip or pickle starts with a zero."""
+    return b"\0" + bytes(path.resolve())
+
+
+def _write(path: Path, whole: bytes, mode: int) -> None:
+    from byzmesh.core.files import replacing
+
+    with replacing(path, mode=mode) as file:
+        file.write(whole)
 
 
 def _with_imports(path: Path) -> dict[str, bytes]:
@@ -159,13 +293,11 @@ def _imports(source: bytes) -> list[str]:
 
 
 @lru_cache(maxsize=64)
-def _zipped(files: tuple[tuple[str, bytes], ...]) -> str:
+def _zipped(files: tuple[tuple[str, bytes], ...]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, source in files:
             archive.writestr(zipfile.ZipInfo(name), source)  # undated, so that equal code has equal bytes
-    code = f"{Path(files[0][0]).stem}-{_digest(buffer.getvalue())}.zip"
-    _codes[code] = buffer.getvalue()
-    return code
+    return buffer.getvalue()
 
 
 def _digest(content: bytes) -> str:

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from byzmesh.core import BadInput, Count, user_path
+from byzmesh.core.plugins.private import private_folder
 from byzmesh.data.dataset import Source, Unavailable
 from byzmesh.data.readers.files import require
 from byzmesh.data.readers.hugging_face import Splits, is_saved, saved_splits
@@ -23,13 +24,15 @@ def hf(source: Source, options: Options, *, name: str, config: str | None = None
     if is_saved(path := user_path(name)):
         return Splits(name, saved_splits(path), options, context)
     forbidden = source.progress is None or os.environ.get("BYZMESH_OFFLINE", "0") not in ("", "0")
+    # The library copies what it reads, and a local file may be private.
+    cache = str(private_folder("huggingface")) if path.exists() else _cache(source.folder)
     try:
         with _offline(forbidden or path.exists()):
             if path.is_file():
-                found = datasets.load_dataset("parquet", data_files=str(path), cache_dir=_cache(source.folder))
+                found = datasets.load_dataset("parquet", data_files=str(path), cache_dir=cache)
             else:
                 place = str(path) if path.exists() else name
-                found = datasets.load_dataset(place, config, cache_dir=_cache(source.folder))
+                found = datasets.load_dataset(place, config, cache_dir=cache)
     except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
         cause = " ".join(str(error.__cause__ or error).split())[:300].rstrip(".")
         if path.exists() or not isinstance(error, ConnectionError):

@@ -16,6 +16,7 @@ from byzmesh.core.streams import stream
 from byzmesh.data.conversion import as_raw, parts_of
 from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.data.datasets.rows import strips_of
 from byzmesh.data.forms import conventional_form
 from byzmesh.data.lazy import Drawer, Recipe
 from byzmesh.data.preparation import prepared
@@ -49,6 +50,8 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
     found = _kept.get(_key(choice, source)) or _read(_plain(choice), replace(source, seed=seed))
     has_units = isinstance(found, Raw) and scales_targets(normalize, source)
     dataset = found if isinstance(found, Dataset) else prepared(found, source, has_units)
+    if isinstance(found, Raw) and not found.drawer:
+        dataset = replace(dataset, strips=strips_of([part.x for part in (found.train, found.test) if part]))
     if source.task not in (None, dataset.task_name):
         raise BadInput(f"{choice.name} is data for {dataset.task_name}, not for {source.task}. Leave --task out.")
     columns = found.columns if isinstance(found, Raw) else None
@@ -71,6 +74,11 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
     return dataset
 
 
+def as_read(choice: Choice, source: Source) -> Dataset | Raw:
+    """The chosen data before it is prepared. As an object, it is a data set that gives the same run."""
+    return _read(_plain(choice), source)
+
+
 def keep_loaded(choice: Choice, source: Source) -> None:
     """Read a stored set once, for the forks of this process to share. Not one that may depend on the seed."""
     source = _as_asked(choice, source)
@@ -85,10 +93,9 @@ def forget_loaded() -> None:
 
 
 def save_samples(samples: Samples, folder: Path) -> None:
-    """For `open_samples`. Of lazy samples only the rows are written, with the code that draws them."""
+    """For `open_samples`. Of lazy samples only the rows are written, with the name of the code that draws them."""
     if samples.drawer and len(samples):
-        folder.mkdir(parents=True, exist_ok=True)
-        store.save([samples.drawer.recipe.choice.code], folder)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_record(folder / RECIPE, samples.drawer.recipe)
     samples.save(folder)
 

@@ -24,6 +24,7 @@ from byzmesh.learning.units import state_in_units
 from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of, snapshots_of
 from byzmesh.runlog.records import Plan, RunFolder, cached
 from byzmesh.runlog.records.samples import reload_dataset
+from byzmesh.runlog.results.paths import without_folders
 
 
 class Predictor(nn.Module):
@@ -135,7 +136,8 @@ def save_model(folder: RunFolder, plan: Plan, model: dict[str, Tensor]) -> bytes
     with replacing(folder.model) as file:
         file.write(content.getbuffer())
     if data.form:
-        facts = {"format": FORMAT, "task": data.task.name, "model": str(plan.model), "class_names": data.class_names}
+        name = without_folders(str(plan.model), plan.settings)
+        facts = {"format": FORMAT, "task": data.task.name, "model": name, "class_names": data.class_names}
         facts |= {"columns": data.encoding and asdict(data.encoding), "layout": data.form.layout}
         facts |= {"feature_names": data.feature_names} if data.feature_names else {}
         facts |= {name: getattr(data.task, name) for name in ("shape", "dtype", "scale", "shift")}

@@ -1,5 +1,6 @@
 """The record of what was drawn for a run: plan.json."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -170,6 +171,22 @@ class Plan:
     """That of a backdoor. With one, the run measures `attack_success`."""
     made_with: list[Provenance | None] = field(default_factory=list)
     """What started the run, and then whatever else resumed it. None stands for a byzmesh that did not record this."""
+    withheld: dict[str, str] = field(default_factory=dict)
+    """The codes that hold samples, and so are not in the folder. Each names its copy without them, if there is one."""
+    code_files: list[str] = field(default_factory=list)
+    """The source files and the objects that the folder holds, for the set-up."""
+
+    def shareable(self, codes: Iterable[str]) -> list[str]:
+        """What a folder may hold of these codes."""
+        return sorted({self.withheld.get(code, code) for code in codes} - {""})
+
+    @property
+    def run_by_agents(self) -> list[Choice]:
+        """The components whose code every agent is given."""
+        chosen = [self.model, self.schedule, self.rule, self.algorithm, self.optimizer, self.loss]
+        chosen += [agent.attack for agent in self.agents]
+        chosen += [self.compression.compressor] if self.compression else []
+        return [each for each in chosen if each]
 
     @property
     def timetable(self) -> Timetable | None:

@@ -55,9 +55,20 @@ def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
     data, choice = plan.data, plan.data.choice
     if data_dir and Path(choice.name).is_absolute() and not choice.code:  # a data file that has moved
         choice = replace(choice, name=str(data_dir / Path(choice.name).name))
-    folder = data_dir or data_folder_here(data.folder)
-    source = Source(
-        folder,
+    dataset = load_dataset(choice, source_of(plan, data_dir), data.split, plan.seed, plan.settings.validation)
+    dataset = dataset.formed(data.form) if data.form else dataset
+    if dataset.fingerprint() != data.fingerprint:
+        advice = "Name a folder that holds the original with --data-dir."
+        raise BadInput(f"{choice.name} is no longer the data that this run was trained on. {advice}")
+    return dataset
+
+
+def source_of(plan: Plan, data_dir: Path | None = None) -> Source:
+    """Where a run's data is looked for, and how it is read."""
+    data = plan.data
+    return Source(
+        data_dir or data_folder_here(data.folder),
+        seed=plan.seed,
         wanted=data.wanted,
         task=data.task.name,
         released=data.form is None,
@@ -65,9 +76,3 @@ def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
         own_model=plan.model.name not in MODELS.functions,
         own_loss=plan.loss is not None,
     )
-    dataset = load_dataset(choice, source, data.split, plan.seed, plan.settings.validation)
-    dataset = dataset.formed(data.form) if data.form else dataset
-    if dataset.fingerprint() != data.fingerprint:
-        advice = "Name a folder that holds the original with --data-dir."
-        raise BadInput(f"{choice.name} is no longer the data that this run was trained on. {advice}")
-    return dataset

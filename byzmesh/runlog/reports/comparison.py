@@ -18,6 +18,7 @@ from byzmesh.runlog.reports.study_page import Part, page
 from byzmesh.runlog.results import headline
 from byzmesh.runlog.results.describe import listing
 from byzmesh.runlog.results.outputs import Outputs
+from byzmesh.runlog.results.paths import without_folders
 from byzmesh.runlog.results.stats import Row, plain
 
 MOST_IN_A_NAME = 3
@@ -46,6 +47,8 @@ class Comparison:
         stored = zip(plans, self._settings.values(), strict=True)
         given = {key for plan, each in stored for key in each if each[key] and key not in plan.derived}
         self._given = [key for key in self.differing if key == "rule" or key in given]
+        for name, run in self.runs.items():  # only now: files of one name in two folders differ
+            self._settings[name] = without_folders(self._settings[name], run.plan.settings)
         statuses = {name: run.summary["status"] for name, run in self.runs.items()}
         self.notes = [f"{name} is {status}." for name, status in statuses.items() if status != "finished"]
         if len({plan.data.fingerprint for plan in plans}) > 1:

@@ -10,6 +10,7 @@ from byzmesh.core.settings import Settings
 from byzmesh.core.timing import ENDLESS
 from byzmesh.runlog.records import Plan
 from byzmesh.runlog.records.metrics import Facts
+from byzmesh.runlog.results.paths import without_folders
 
 FAULTS = ("missed", "lost", "rejected")
 
@@ -32,7 +33,7 @@ def setup(plan: Plan) -> dict[str, str]:
     named = plan.names and not all(name.isdigit() for name in plan.names)
     sites = [(agent.id, agent.site) for agent in agents if agent.site is not None]
     workers = [f"{settings.workers} worker(s)"] if settings.workers else []
-    return {
+    lines = {
         "graph": f"{topology}, {len(agents)} agents, {len(plan.edges)} {'one-way ' * plan.directed}edges, "
         f"honest {'in-' * plan.directed}degree {degrees}{mixing}, "
         f"λ = {plan.spectral_gap:.3f}" + (f"; redrawn every {plan.rewiring.every:,} round(s)" if plan.rewiring else ""),
@@ -49,7 +50,9 @@ def setup(plan: Plan) -> dict[str, str]:
         "transport": ", ".join([settings.transport, *workers, *["encrypted"] * settings.encrypt, *settings.link]),
         **({"time": timing} if (timing := _timing(plan)) else {}),
         **({"churn": _churn(plan)} if settings.churn else {}),
+        **({"stored": _stored(plan)} if plan.code_files or plan.withheld else {}),
     }
+    return {topic: without_folders(line, settings) for topic, line in lines.items()}
 
 
 def made_with(provenances: Iterable[Provenance | None]) -> str:
@@ -125,6 +128,16 @@ def weighing(mixing: Mixing, weights: object) -> str:
     if mixing.rota:
         return f", {mixing.rota.peers} drawn in each round" if mixing.rota.peers else ", one heard in each round"
     return "" if weights == "metropolis" else f", weights {weights}"
+
+
+def _stored(plan: Plan) -> str:
+    """Every file is named, since any of them may hold a password or a token."""
+    parts = [f"in the run folder: {', '.join(plan.code_files)}"] if plan.code_files else []
+    if plan.withheld:
+        parts.append(
+            f"with samples, only in your cache: {', '.join(each.rpartition('-')[0] for each in plan.withheld)}"
+        )
+    return "; ".join(parts)
 
 
 def _messages(plan: Plan) -> str:

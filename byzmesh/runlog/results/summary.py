@@ -12,8 +12,11 @@ from byzmesh.runlog.results.describe import listing
 from byzmesh.runlog.results.health import Health
 from byzmesh.runlog.results.own_models import figures
 from byzmesh.runlog.results.pace import PACE, attackers_used, pace, timing_notes
+from byzmesh.runlog.results.paths import without_folders
 from byzmesh.runlog.results.trust import verdicts
 from byzmesh.runlog.theory.theorems import diagnose
+
+MAY_NAME_FILES = ("algorithm", "compress", "rule", "warnings", "notes", "diagnostics", "attack", "error")
 
 
 def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], trust: list[Facts]) -> Facts:
@@ -31,7 +34,7 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         notes += health.notes()
         if status != "running":
             notes += health.unlearned()
-    return {
+    summary = {
         "format": FORMAT,
         "status": status,
         "dataset": plan.data.name,
@@ -61,6 +64,9 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         "diagnostics": diagnose(plan, evaluations),
         "agents": agents,
     }
+    for facts in (summary, *agents):
+        facts |= without_folders({key: facts[key] for key in MAY_NAME_FILES if key in facts}, plan.settings)
+    return summary
 
 
 def planned(plan: Plan) -> Facts:

@@ -69,13 +69,13 @@ def _is_data(thing: Any) -> bool:
     return not callable(thing) or bool(cargo.cargo_of(thing))
 
 
-def _is_samples(dataset: Dataset, marks: Marks, part: Any, is_weights: bool) -> bool:
+def _is_samples(dataset: Dataset, marks: Marks, part: Any, is_make_up: bool) -> bool:
     """A table, anything with an entry for each sample, or anything with a sample's values."""
     if cargo.is_table(part):
         return True
     if isinstance(part, str):
         return dataset.task_name == "language"
-    return (not is_weights and _has_a_row_for_each(part, dataset)) or marks.are_in(_values(part))
+    return (not is_make_up and _has_a_row_for_each(part, dataset)) or marks.are_in(_values(part))
 
 
 def _has_a_row_for_each(part: Any, dataset: Dataset) -> bool:

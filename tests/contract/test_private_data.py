@@ -9,6 +9,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -249,6 +250,7 @@ def test_weights_and_constants_travel_with_a_command_that_trusts_them(hosts, cap
 
     data = (ROWS[:96], LABELS[:96], ROWS[96:], LABELS[96:])  # as many test rows as a buffer has entries
     experiment = blobs(dataset=data, model=net, loss=loss, **JOB)
+    assert len(draw_plan(experiment.replace(topology=nx.cycle_graph(24), agents=24), None).plan.withheld) == 1
     plan_for_hosts(experiment.replace(out="run"), hosts)
     assert "`launch agent FOLDER --trust`" in capsys.readouterr().out
     services = yaml.safe_load(compose.compose_file(experiment, Path("inputs"))[0])["services"]

@@ -54,14 +54,14 @@ def cargo_of(thing: object) -> list[Any]:
 def without(thing: object, is_unwanted: Callable[[Any, bool], bool]) -> bytes | None:
     """Its pickle, with only the key and the shape of each unwanted part. None if it has no such part.
 
-    `is_unwanted` is given a part, and whether that is among the weights of a module or of a state_dict.
+    `is_unwanted` is given a part, and whether that belongs to the make-up of a module, a state_dict or a graph.
     """
-    weights: set[int] = set()
+    known: set[int] = set()
     cut: list[tuple[str, list[int]]] = []
 
     def reference(part: Any) -> object:
-        weights.update(map(_place, _weights_in(part)))
-        if not (is_cargo(part) and is_unwanted(part, _place(part) in weights)):
+        known.update(map(_place, _make_up(part)))
+        if not (is_cargo(part) and is_unwanted(part, _place(part) in known)):
             return None
         shape = part.shape if hasattr(part, "shape") else [len(part)] if hasattr(part, "__len__") else []
         cut.append((key_of(part), list(map(int, shape))))
@@ -81,7 +81,7 @@ def key_of(part: Any) -> str:
     if array is not None and not array.dtype.hasobject:
         content = f"{type(part).__name__} {array.dtype} {array.shape}".encode() + array.tobytes()
     else:
-        content = part.to_csv().encode() if hasattr(part, "to_csv") else pickled(part)
+        content = part.to_csv().encode() if hasattr(part, "iloc") else pickled(part)
     return hashlib.sha256(content).hexdigest()
 
 
@@ -129,9 +129,12 @@ class Withheld:
     __array__ = __iter__ = __bool__ = __eq__ = __matmul__ = __mul__ = __add__ = __sub__ = _refuse
 
 
-def _weights_in(thing: Any) -> list[Any]:
+def _make_up(thing: Any) -> list[Any]:
     if isinstance(thing, OrderedDict) and hasattr(thing, "_metadata"):
         return [thing, *thing.values()]
+    if type(thing).__module__.startswith("networkx.classes") and hasattr(thing, "adjacency"):
+        tables = [each for each in vars(thing).values() if isinstance(each, dict)]
+        return [*tables, *(row for table in tables for row in table.values())]
     if not any(kind.__name__ == "Module" for kind in type(thing).__mro__):
         return []
     return [each for name in ("_parameters", "_buffers") for each in getattr(thing, name, {}).values()]

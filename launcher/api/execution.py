@@ -72,7 +72,7 @@ def resume(
             display.warn(complete)
             return gather_and_conclude(folder, display, data_dir)
         _engine(here).check(here, None)
-        store.announce(folder.plugins)
+        store.refuse_untrusted(folder.plugins)
         data = [reload_dataset(plan, data_dir)]
         folder.read_shards()  # if they are damaged, say so before anything is rewound
         refuse_for_duration(plan := with_absences(rewired_to_the_end(plan)))

@@ -2,24 +2,30 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 from byzmesh.core import BadInput, user_path
 from byzmesh.core.devices import gpus
 from byzmesh.core.plugins import store
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.runlog.records import Journals, Plan, RunFolder, cached
 from byzmesh.runlog.records.lives import launches_of
 from byzmesh.runlog.records.samples import reload_dataset
 from launcher.api import execution, resuming, staging
+from launcher.api.given_again import take_data
 from launcher.api.storage import writing_to
 from launcher.results import ReplayDiffers, Results
 from launcher.terminal.display import Display
 
 
+@takes_trust
 def replay(
     folder: str | Path,
     out: str | Path | None = None,
     *,
     data_dir: str | Path | None = None,
+    dataset: Any = None,
+    trust: bool = False,
     no_report: bool = False,
     quiet: bool = False,
     json: bool = False,
@@ -39,7 +45,8 @@ def replay(
     _refuse_without_device(plan)
     alone = plan.with_settings(transport="inproc", workers=None, eval_device="cpu")  # a reader takes what there is
     InprocEngine().check(alone, RunFolder(target_path or "runs").path)
-    store.announce(source.plugins)
+    store.refuse_untrusted(source.plugins)
+    take_data(plan, dataset, None if data_dir is None else user_path(data_dir))
     dataset = reload_dataset(plan, None if data_dir is None else user_path(data_dir))
     source.read_shards()  # if they are damaged, say so before anything is written
     with staging.writing_out("create"):

@@ -128,7 +128,7 @@ def follow(rank: int) -> Results:
         store.set(f"lacks/{rank}", str(int(lacks)))
         for name in json.loads(b"".join(_take(store, f"files/{rank}"))) if lacks else ():
             (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
-            with replacing(folder.path / name) as file:
+            with replacing(folder.path / name, mode=0o600) as file:
                 file.writelines(_take(store, name))
         _take_part(folder, rank, notice["workers"], store)
         store.set(f"done/{rank}", "")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from byzmesh.core import BadInput
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.runlog.records import Plan, show
 from byzmesh.runlog.records.metrics import tested_columns
 from byzmesh.runlog.results.describe import listing
@@ -17,7 +18,10 @@ from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import lightest_transport
 
 
-def cooperation(experiment: Experiment, *, jobs: int | None = None, old_cells: str | None = None) -> Study:
+@takes_trust
+def cooperation(
+    experiment: Experiment, *, jobs: int | None = None, old_cells: str | None = None, trust: bool = False
+) -> Study:
     """Each honest agent alone against the average model of the cooperating run, on the same shards and batches."""
     if experiment.rule == "none":
         raise BadInput("--rule none is the training alone that this compares with. Name the rule to cooperate by.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from byzmesh.core import BadInput
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Unavailable
 from byzmesh.runlog.results.describe import made_with
@@ -28,6 +29,7 @@ QUICK_CIFAR_SAMPLES = [25, 100, 400]
 SMALL_CIFAR = {"model": "cnn", "rounds": 200, "eval_every": 100, "samples": 200, "batch_size": 16}
 
 
+@takes_trust
 def paper(
     figures: Iterable[int] = (),
     out: str | Path | None = None,
@@ -40,6 +42,7 @@ def paper(
     jobs: int | None = None,
     scheduler: str | None = None,
     old_cells: str | None = None,
+    trust: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Study:

@@ -159,7 +159,7 @@ class StudyRunner:
             old.set_aside([path for cell in todo for path in self._replaced(cell)], self.store)
             for cell in todo:  # a cell that was begun goes on by its own plan, and its fork has no terminal
                 plugins.adopt(code := self.store / cell.key / plugins.FOLDER)
-                plugins.announce(code)
+                plugins.refuse_untrusted(code)
             for cell, outcome in self._run_cells(todo):
                 if outcome.status in DONE:
                     write_record(self.outcome_file(cell), outcome)

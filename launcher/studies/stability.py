@@ -8,6 +8,7 @@ import numpy as np
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_arrays
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Floats
 from byzmesh.runlog.records import Plan, RunFolder, finite, show
@@ -27,6 +28,7 @@ RESERVE = 0.1
 MEASURED = ("generalization_error", "gap", "train_loss", "test_loss")
 
 
+@takes_trust
 def stability(
     experiment: Experiment,
     pairs: int = 10,
@@ -34,6 +36,7 @@ def stability(
     control: bool = False,
     jobs: int | None = None,
     old_cells: str | None = None,
+    trust: bool = False,
 ) -> Study:
     """On-average stability from `pairs` twin runs. Under `control`, each sample replaces itself."""
     if pairs < 1:

@@ -9,6 +9,7 @@ from typing import Any
 
 from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.plugins import as_text, canonical, choose, options
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.learning.metrics import Better, Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
 from byzmesh.learning.tasks.registry import TASKS
@@ -19,6 +20,7 @@ from launcher.config.inputs import choices_for
 from launcher.config.spelling import COMPONENTS, SHORTHANDS
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.draft import default_rule
+from launcher.planning.sites import deals_by_site
 from launcher.results import Study
 from launcher.studies import targets, timing
 from launcher.studies.cells import Cell, Outcome
@@ -39,6 +41,7 @@ class Trial:
     cell: Cell
 
 
+@takes_trust
 def sweep(
     path: str | Path | Mapping[str, Any],
     out: str | Path | None = None,
@@ -46,6 +49,7 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     old_cells: str | None = None,
+    trust: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Study:
@@ -192,7 +196,7 @@ def _columns(experiment: Experiment, runner: StudyRunner) -> dict[str, str | Non
     sets, worst = ["train", "local_train", "test", "local_test"], ["worst_test"]
     if experiment.validation:
         sets += ["validation", "local_validation"]
-    if experiment.partition == "site":
+    if deals_by_site(experiment, runner.found(runner.settle(experiment)).dataset):
         sets.append("site_test")
         worst.append("worst_site_test")
     return {

@@ -157,13 +157,15 @@ class Display:
         if self._bar:
             self._bar.update(self._task, completed=_progress_of(journals), refresh=True)
 
-    def handed_out(self, folder: RunFolder, summary: dict[str, Any], addresses: dict[int, str]) -> None:
+    def handed_out(self, folder: RunFolder, summary: dict[str, Any], addresses: dict[int, str], command: str) -> None:
         """Show the agents' addresses, and how to start them on their hosts."""
         if self._json:
-            print(json.dumps(summary | {"folder": str(folder.path), "addresses": addresses}, indent=1))
+            print(
+                json.dumps(summary | {"folder": str(folder.path), "addresses": addresses, "command": command}, indent=1)
+            )
             return
         self._out.print(grid_of((f"agents/{n}", address) for n, address in addresses.items()))
-        copy = f"Copy each of these folders from {folder.path} to its host, and run `launch agent FOLDER` there."
+        copy = f"Copy each of these folders from {folder.path} to its host, and run `{command}` there."
         self._out.print(f"{copy}\nThen copy them back, and run `launch report {quoted(folder.path)}`.", soft_wrap=True)
 
     def result(self, folder: Path, outputs: Outputs) -> None:

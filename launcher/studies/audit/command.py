@@ -8,6 +8,7 @@ from typing import Any
 
 from byzmesh.core import BadInput, quoted
 from byzmesh.core.plugins import store
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.runlog.results.stats import Row
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import with_absolute_paths
@@ -32,6 +33,7 @@ class Audit(Study):
     """A row per probe, with its name, question, answer and example."""
 
 
+@takes_trust
 def audit(
     rule: Any = None,
     out: str | Path | None = None,
@@ -44,6 +46,7 @@ def audit(
     jobs: int | None = None,
     scheduler: str | None = None,
     old_cells: str | None = None,
+    trust: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Audit:

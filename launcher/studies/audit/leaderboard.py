@@ -7,6 +7,7 @@ from typing import Any
 
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import choose
+from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.rules.registry import RULES
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import with_absolute_paths
@@ -26,6 +27,7 @@ COMBINED = ("nnm+tm", "arc+tm", "bucketing+tm")
 """Each step, before one rule."""
 
 
+@takes_trust
 def leaderboard(
     rules: Sequence[Any] = (),
     out: str | Path | None = None,
@@ -37,6 +39,7 @@ def leaderboard(
     jobs: int | None = None,
     scheduler: str | None = None,
     old_cells: str | None = None,
+    trust: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Study:

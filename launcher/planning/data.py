@@ -22,7 +22,7 @@ from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Data
 from launcher.config.experiment import Experiment
 from launcher.planning.learning import trial_numerics
-from launcher.planning.scales import looks_up_features, says_scale
+from launcher.planning.scales import has_badly_scaled_rows, looks_up_features, says_scale
 
 
 def data_folder(given: str | Path | None) -> Path | None:
@@ -63,7 +63,19 @@ def find_data(experiment: Experiment, holders: int, progress: Progress | None) -
         choice = Choice("digits")
         dataset = load_dataset(choice, source, experiment.split, experiment.seed)
     found = Found(choice, source, dataset, [*warnings, *dataset.notes])
-    return _with_ids_as_given(found, experiment, model) if source.own_model and not says_scale(choice) else found
+    if says_scale(choice):
+        return found
+    if source.own_model:
+        return _with_ids_as_given(found, experiment, model)
+    if experiment.lr is None and choice.name not in DATASETS.functions and has_badly_scaled_rows(dataset):
+        return _loaded_again(found, experiment, normalize=True)
+    return found
+
+
+def _loaded_again(found: Found, experiment: Experiment, normalize: bool) -> Found:
+    choice = with_options(found.choice, normalize=normalize)
+    dataset = load_dataset(choice, found.source, experiment.split, experiment.seed, experiment.validation)
+    return replace(found, choice=choice, dataset=dataset)
 
 
 def _with_ids_as_given(found: Found, experiment: Experiment, model: Choice) -> Found:
@@ -74,14 +86,14 @@ def _with_ids_as_given(found: Found, experiment: Experiment, model: Choice) -> F
     with trial_numerics():
         if not looks_up_features(model, found.dataset.task):
             return found
-    choice = with_options(found.choice, normalize=False)
-    dataset = load_dataset(choice, found.source, experiment.split, experiment.seed, experiment.validation)
-    if (dataset.train.x % 1).any():
+    found = _loaded_again(found, experiment, normalize=False)
+    if (found.dataset.train.x % 1).any():
+        name = Path(found.choice.name).name
         raise BadInput(
-            f"The model {model.name} may take columns of {Path(choice.name).name} for ids, which must not be scaled. "
+            f"The model {model.name} may take columns of {name} for ids, which must not be scaled. "
             "Give the data set the option normalize=false to leave all columns as they are, or else normalize=true."
         )
-    return replace(found, choice=choice, dataset=dataset)
+    return found
 
 
 def asked_task(experiment: RunSettings) -> str | None:

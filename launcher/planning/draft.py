@@ -25,8 +25,8 @@ from launcher.planning.data import deal, described, find_data, on_the_features, 
 from launcher.planning.guarantees import with_fitting_options
 from launcher.planning.learning import learning_of, rehearse
 from launcher.planning.neighbourhoods import Neighbourhoods
-from launcher.planning.rates import default_rates
-from launcher.planning.released import released_rates, spelled_out
+from launcher.planning.rates import checked_scales, default_rates
+from launcher.planning.released import OLD_DEFAULTS, released_rates, spelled_out
 from launcher.planning.sites import check_validation, deals_by_site, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
 from launcher.planning.timing import POINTS, default_eval_every, with_timing
@@ -68,8 +68,12 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         check_validation(dataset, held_out)
     shards = deal(given, dataset, held_out, holders, graph.agents)
     agents = [_agent(neighbourhoods, n, dataset, shard, by_site and n in holders) for n, shard in enumerate(shards)]
+    remarks = []
     if isinstance(experiment, ReleasedExperiment):
         given = given.model_copy(update=released_rates(given, learning, shards))
+        remarks = [OLD_DEFAULTS]
+    elif given.lr is None:
+        remarks = checked_scales(learning, data.choice)
     off_loopback = off_loopback or not is_loopback(given.listen)
     derived = {
         "agents": graph.agents,
@@ -130,6 +134,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     plan = with_carriers(plan, found.dataset)
     start, start_warnings = starting_point(settings.init, plan)
     warnings = [
+        *remarks,
         *found.warnings,
         *on_the_features(found.dataset.features, dataset),
         *on_the_sites(plan, dataset),

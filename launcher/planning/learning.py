@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice, choose
 from byzmesh.data.dataset import Dataset, Samples
-from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.forms import Form, conventional_form, forms_to_try
 from byzmesh.learning.config import Wiring
 from byzmesh.learning.metrics import Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
-from byzmesh.learning.models import Rates, Size
+from byzmesh.learning.models import Size
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.tasks.registry import TASKS
@@ -21,7 +20,6 @@ from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.resources import model_size
-from launcher.planning.scales import check_scales, on_large_features
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,6 @@ class Learning:
 def learning_of(given: Experiment, dataset: Dataset) -> Learning:
     """Choose what was left open by the task, and try the user's own code on a few samples."""
     kind = TASKS[task := dataset.task_name]
-    data = choose(DATASETS, given.dataset or "mnist")
     model = choose(MODELS, given.model if "model" in given.model_fields_set else kind.model)
     plain = given.momentum or not expected_profile(given).steps
     optimizer = choose(OPTIMIZERS, given.optimizer or ("sgd" if plain else kind.optimizer))
@@ -55,8 +52,6 @@ def learning_of(given: Experiment, dataset: Dataset) -> Learning:
         if task not in (tasks := Metric.of(METRICS.of(metric)).tasks or (task,)):
             raise BadInput(f"The metric {metric.name} is for {' or '.join(tasks)}, not for {task}. Leave it out.")
     size = None if MODELS.is_plugin(model.name) else model_size(model, (formed := dataset.formed(forms[0])).task)
-    if size and given.lr is None and not Rates.of(MODELS.of(model)).any_scale:
-        check_scales(formed, data)
     own_metrics = {name: metric for name, metric in metrics.items() if METRICS.is_plugin(metric.name)}
     if size and not (loss or own_metrics or OPTIMIZERS.is_plugin(optimizer.name)):
         return Learning(formed, model, size, loss, optimizer, _planned(metrics))
@@ -72,8 +67,6 @@ def learning_of(given: Experiment, dataset: Dataset) -> Learning:
     if given.amp and not found.wiring.as_float32:
         raise BadInput(f"--amp narrows float32, and the model {model.name} does not run in that type. Leave it out.")
     notes = found.notes
-    if MODELS.is_plugin(model.name) and given.lr is None:
-        notes = [*notes, *on_large_features(dataset.formed(found.form), data)]
     if not found.has_scores:
         if (
             not given.task

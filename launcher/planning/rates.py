@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from byzmesh.core.plugins import settled_options
+from byzmesh.core.plugins import Choice, settled_options
 from byzmesh.data.dataset import Dataset, Indices
 from byzmesh.learning.models import Rates
 from byzmesh.learning.models.registry import MODELS
@@ -13,6 +13,7 @@ from byzmesh.learning.optimizers import Defaults
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from launcher.config.experiment import Experiment
 from launcher.planning.learning import Learning
+from launcher.planning.scales import check_features, check_targets, on_large_features
 
 LARGEST_DRAW = 0.1
 
@@ -28,6 +29,17 @@ def default_rates(given: Experiment, learning: Learning, shards: list[Indices]) 
     if learning.size.convex:
         found["init"] = _starting_scale(dataset, power)
     return found
+
+
+def checked_scales(learning: Learning, data: Choice) -> list[str]:
+    """For a run without `--lr`: refuse data that the default does not suit, or warn where the model may cope."""
+    if not learning.size.convex:
+        check_targets(learning.dataset, data)
+    if MODELS.is_plugin(learning.model.name):
+        return on_large_features(learning.dataset, data)
+    if not Rates.of(MODELS.of(learning.model)).any_scale:
+        check_features(learning.dataset, data)
+    return []
 
 
 def step_size(rates: Rates, learning: Learning, shards: list[Indices], power: float) -> float:

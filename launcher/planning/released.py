@@ -16,6 +16,10 @@ from launcher.planning.learning import Learning
 from launcher.planning.rates import step_size, weight_decay
 from topologies.registry import TOPOLOGIES
 
+OLD_DEFAULTS = (
+    "This takes the defaults of version 0.2.0, since its file or its study's folder has format 1. For today's, "
+    "delete the line `format: 1`, or give the study another --out."
+)
 _OPTION = "read_as=0.2.0"
 _LINEAR, _NEURAL = Rates(sgd=lambda shape, power, **options: 1.0, l2=0.01), Rates(l2=5e-4)
 

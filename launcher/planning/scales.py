@@ -1,4 +1,4 @@
-"""Features whose scale decides whether a model can learn from them."""
+"""Features and targets whose scale decides whether a model can learn from them at the default step size."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,12 +10,13 @@ from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import Choice, store
 from byzmesh.data.dataset import Dataset, Task
 
-MOST_ROWS = 2000
+MOST_ROWS, MOST_IMAGES = 2000, 32
 MOST_RATIO = 30
 """A step that suits the largest feature moves the weight of one that is so much smaller a thousand times too slowly."""
 MOST_SIZE = 10
-"""The root mean square of features beyond which a step that suits them hardly moves the bias."""
-_IN_PYTHON = ' In Python, that is dataset={"name": data, "normalize": True}.'
+"""The root mean square beyond which a step that suits the values hardly moves the bias."""
+LEAST_VARIANCE = 0.5
+"""Of all features together. Below it, the weights that they need are more than the steps and l2 allow."""
 
 
 def says_scale(data: Choice) -> bool:
@@ -23,26 +24,50 @@ def says_scale(data: Choice) -> bool:
     return bool(data.options.keys() & {"normalize", "read_as"})
 
 
-def check_scales(dataset: Dataset, data: Choice) -> None:
-    """Refuse features for which no step size suits all weights. The bias counts as a feature of 1."""
+def has_badly_scaled_rows(dataset: Dataset) -> bool:
+    """Whether these are flat rows in memory, for which no step size suits all weights and the bias."""
+    rows = dataset.train.x
+    is_scaled = (dataset.mean, dataset.std) != (0, 1) or dataset.encoding or dataset.pixels
+    if is_scaled or dataset.train.drawer or rows.ndim > 2 or rows.dtype == np.uint8 or dataset.task_name == "language":
+        return False
+    x = rows[:: -(-len(rows) // MOST_ROWS)].astype(np.float64)
+    x = x.reshape(len(x), -1)
+    variance = x.var(axis=0).sum()
+    # A column that is mostly one value, as a pixel at an image's edge is, says little about the scale.
+    dense = (x != np.median(x, axis=0)).mean(axis=0) > 0.5
+    is_uneven = abs(x).max() > MOST_RATIO * np.ptp(x[:, dense], axis=0).min(initial=np.inf)
+    is_off_centre = np.square(x.mean(axis=0)).sum() > 4 * variance
+    return bool(variance < LEAST_VARIANCE or _size(x) > MOST_SIZE or is_uneven or is_off_centre)
+
+
+def check_features(dataset: Dataset, data: Choice) -> None:
+    """Refuse features that are far too large or too small for a built-in model."""
     if (x := _unscaled_features(dataset, data)) is None:
         return
-    name = Path(store.short_name(data.name)).name
-    if len(dataset.task.shape) == 1 and not dataset.train.drawer:
-        _check_columns(x, name, _IN_PYTHON * data.name.endswith(".pkl"))
-    if (size := _size(x)) > MOST_SIZE or 0 < abs(x).max() < 1 / MOST_RATIO:
+    if _size(x) > MOST_SIZE or (x.var(axis=0).sum() < LEAST_VARIANCE and 0 < abs(x).max() < 0.3):
+        mean, std = dataset.mean + dataset.std * x.mean(), dataset.std * x.std()
         raise BadInput(
-            f"The features of {name} have a size of about {size:.3g}, and the default step size suits about 1. "
-            f"Give the data set the options mean={x.mean():.3g},std={x.std():.3g}, or give --lr."
+            f"The features of {_name(data)} have a size of about {_size(x):.3g}, and the default step size suits "
+            f"about 1. Give the data set the options mean={mean:.3g},std={std:.3g}, or give --lr."
+        )
+
+
+def check_targets(dataset: Dataset, data: Choice) -> None:
+    """Refuse a regression that a network would take for ever to reach, since its targets are not standardized."""
+    if dataset.task_name == "regression" and (size := _size(dataset.train.y)) > MOST_SIZE:
+        raise BadInput(
+            f"The targets of {_name(data)} have a size of about {size:.3g}, and no default step size suits that. They "
+            "are not standardized for a model or a loss of your own, or under normalize=false. Scale them to about 1, "
+            "or give --lr."
         )
 
 
 def on_large_features(dataset: Dataset, data: Choice) -> list[str]:
     """For a user's model, which may well scale them itself."""
-    if (x := _unscaled_features(dataset, data)) is None or (size := _size(x)) <= MOST_SIZE:
+    if (x := _unscaled_features(dataset, data)) is None or (largest := abs(x).max()) <= 5 * MOST_SIZE:
         return []
     advice = "Unless your model scales them, give the data set the options mean= and std=, or give --lr."
-    return [f"The features have a size of about {size:.3g}, and the default step size suits about 1. {advice}"]
+    return [f"Features reach {largest:.3g}, and the default step size suits about 1. {advice}"]
 
 
 def _unscaled_features(dataset: Dataset, data: Choice) -> NDArray[np.float64] | None:
@@ -50,27 +75,16 @@ def _unscaled_features(dataset: Dataset, data: Choice) -> NDArray[np.float64] | 
     train, task = dataset.train, dataset.task
     if says_scale(data) or dataset.encoding or not task.dtype.startswith("float"):
         return None
-    most = 32 if train.drawer or len(task.shape) > 1 else MOST_ROWS
+    most = MOST_IMAGES if train.drawer or len(task.shape) > 1 else MOST_ROWS
     return task.features(train[:: -(-len(train) // most)].loaded().x).astype(np.float64)
 
 
-def _size(x: NDArray[np.float64]) -> float:
-    return float(np.sqrt(np.square(x).mean()))
+def _size(values: NDArray[np.float64]) -> float:
+    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))
 
 
-def _check_columns(x: NDArray[np.float64], name: str, hint: str) -> None:
-    largest, spans = max(1.0, float(abs(x).max())), np.ptp(x, axis=0)
-    varying = spans > 0
-    typical = float(np.quantile(spans[varying], 0.5, method="lower")) if varying.any() else 0.0
-    # A column that is mostly one value, as a pixel at an image's edge is, says little about the scale.
-    dense = (x != np.median(x, axis=0)).mean(axis=0) > 0.5
-    least = min(typical, float(spans[dense].min(initial=np.inf)))
-    if largest > MOST_RATIO * least:
-        found = f"Some features of {name} vary by only {least:.3g}, beside others or a bias of {largest:.3g}"
-        raise BadInput(
-            f"{found}, so no step size suits them all. Give the data set the option normalize=true to standardize each "
-            f"column, or normalize=false to train on them as they are.{hint}"
-        )
+def _name(data: Choice) -> str:
+    return "your data" if data.name.endswith(".pkl") else Path(store.short_name(data.name)).name
 
 
 def looks_up_features(model: Choice, task: Task) -> bool:

@@ -82,9 +82,9 @@ def bearing(settings: RunSettings) -> str:
     """The settings on which a reading may hang. Cells that agree in them need only one look at their inputs."""
     name = split_spec(str(settings.dataset))[0]
     is_sized_by_agents = settings.samples and (name == "synthetic" or DATASETS.is_plugin(name))
-    if is_sized_by_agents or _has_own_graph(settings):
-        return settings.model_dump_json(exclude=_NO_BEARING)
-    return settings.model_dump_json(exclude=_NO_BEARING | _ON_THE_GRAPH)
+    unused = _NO_BEARING if is_sized_by_agents or _has_own_graph(settings) else _NO_BEARING | _ON_THE_GRAPH
+    may_be_standardized = settings.lr is None
+    return f"{settings.model_dump_json(exclude=unused)} {may_be_standardized}"
 
 
 def _has_own_graph(settings: RunSettings) -> bool:

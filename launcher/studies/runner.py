@@ -70,8 +70,6 @@ class StudyRunner:
         self._folder, self._claim = StudyFolder(self.out, marker), ExitStack()
         self._is_claimed = False
         self.store = self._folder.cells
-        if self.is_released:
-            self.display.say("This study keeps the defaults of version 0.2.0. For today's, choose another --out.")
 
     def __enter__(self) -> StudyRunner:
         return self

@@ -40,6 +40,11 @@ class Trial:
     labels: Row
     cell: Cell
 
+    def column(self, name: str, row: Row) -> str:
+        """That by which it is tuned or timed. A sweep of version 0.2.0 took the own models' for training alone."""
+        is_alone = self.cell.released and self.labels["rule"] == "none"
+        return f"local_{name}" if is_alone and f"local_{name}" in row else name
+
 
 @takes_trust
 def sweep(
@@ -117,7 +122,9 @@ def pick(plan: Sweep, trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) 
     if not plan.tune:
         return list(trials), []
     fixed, tuned = [key for key in plan.axes if key not in plan.across], [f"tuned_{key}" for key in plan.tune]
-    rows = [trial.labels | {"trial": trial, "score": _score(outcomes[trial.cell.key], plan.by)} for trial in trials]
+    rows = [
+        trial.labels | {"trial": trial, "score": _score(outcomes[trial.cell.key], trial, plan.by)} for trial in trials
+    ]
     sign, chosen, table = -1 if plan.better == "higher" else 1, [], []
     for point, rivals in grouped(rows, fixed).items():
         candidates, costs = grouped(rivals, tuned), {}
@@ -150,7 +157,7 @@ def tabulate(
         rows = [{f"logged_{key}" if key in taken else key: row[key] for key in row} for row in metrics[trial.cell.key]]
         last = rows[-1] if rows else blank
         if target and seconds:
-            last = last | target.reached(rows, seconds)
+            last = last | target.reached(rows, seconds, trial.column(target.column, last))
         facts = {"clock": outcome.clock} if seconds else {}
         facts |= {"dataset": labels.get("dataset", outcome.dataset), "cell": trial.cell.key}
         ending = {"left_behind": " ".join(map(str, outcome.left_behind)), "model_sha256": outcome.model_sha256}
@@ -244,10 +251,11 @@ def _whole(key: str, given: Any, label: str) -> str:
     return str(choose(COMPONENTS[key], text)) if is_lifted else label
 
 
-def _score(outcome: Outcome, name: str) -> float | None:
+def _score(outcome: Outcome, trial: Trial, name: str) -> float | None:
     if not outcome.metrics or outcome.status == "diverged":
         return None
     last = {key.lower(): value for key, value in outcome.metrics[-1].items()}
+    name = trial.column(name, last)
     if name not in last:
         raise BadInput(f"A cell that an earlier byzmesh stored has no {name}. Change `by:`, or add --old-cells redo.")
     score: float | None = last[name]

@@ -37,14 +37,17 @@ class Target:
             raise BadInput(f"Is {column} better when high or low? {advice}")
         return replace(self, column=column, better=better)
 
-    def reached(self, rows: Sequence[Row], seconds: str) -> Row:
-        """The columns that a cell gains from its first row that meets the target. A failed cell has no rows."""
-        first = next(filter(self._is_met, rows), {})
+    def reached(self, rows: Sequence[Row], seconds: str, column: str | None = None) -> Row:
+        """The columns that a cell gains from its first row that meets the target. A failed cell has no rows.
+
+        `column` takes the place of its own.
+        """
+        first = next((row for row in rows if self._is_met(row.get(column or self.column))), {})
         costs = zip(TO_TARGET, (first.get(key) for key in (seconds, "round", "bytes_sent")), strict=True)
         return {"target": str(self), "reached_target": bool(first) if rows else None, **dict(costs)}
 
-    def _is_met(self, row: Row) -> bool:
-        if (value := row.get(self.column)) is None:
+    def _is_met(self, value: float | None) -> bool:
+        if value is None:
             return False
         # An accuracy of 88 in 100 may have been summed to 0.87999999.
         close = math.isclose(value, self.value, rel_tol=1e-7)

@@ -41,6 +41,7 @@ def stored_file(**settings):
 def test_an_experiment_file_of_format_1_means_what_it_meant_and_is_saved_with_that_written_out(settings, wanted):
     draft = draw_plan(stored_file(**settings), None)
     assert {key: getattr(draft.plan.settings, key) for key in wanted} == wanted
+    assert "the defaults of version 0.2.0" in draft.plan.warnings[0]
     assert type(draft.given) is launcher.Experiment
     assert draw_plan(draft.given, None).plan.settings == draft.plan.settings
 
@@ -72,6 +73,14 @@ def test_a_stored_sweep_keeps_its_cells_and_gives_new_ones_its_defaults(cells_he
     assert [row["test_loss"] for row in study.results] == losses
     fresh = launcher.sweep(stored / "two-seeds.yaml", "new", quiet=True)
     assert all(row["test_loss"] != loss for row, loss in zip(fresh.results, losses, strict=True))
+
+
+def test_a_sweep_of_format_1_tunes_and_times_training_alone_by_the_own_models(cells_here):
+    base = BLOBS | {"agents": 6, "p": 1, "partition": "label", "rule": "none", "rounds": 20}
+    job = {"base": base, "tune": {"lr": [0.03, 3]}, "target": {"test_accuracy": 0.25}}
+    old, new = (launcher.sweep(job | {"format": n}, str(n), quiet=True).results[0] for n in (1, 2))
+    assert old["local_test_accuracy"] < 0.25 < old["test_accuracy"]
+    assert (old["tuned_lr"], old["reached_target"], new["reached_target"]) == (0.03, False, True)
 
 
 @pytest.mark.parametrize("path", sorted(STUDIES.glob("*.yaml")), ids=lambda path: path.stem)

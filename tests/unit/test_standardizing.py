@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from harness import CASES, blobs, planned
 from reading import load, write
+from torch import nn
 
 from byzmesh.core import BadInput
 from byzmesh.data.units import Units
@@ -104,13 +105,29 @@ def test_units_are_narrow_only_where_that_loses_nothing():
     assert [Units.of(Y + shift).dtype for shift in (0, 20, 1e9)] == ["float32", "float32", "float64"]
 
 
-@pytest.mark.parametrize("x", [X * [1, 1, 1e4], X * [1, 1, 1e-4], X / 1000, X + 1e9])
-def test_arrays_that_no_step_size_suits_are_refused(x):
-    with pytest.raises(BadInput, match=r"no step size suits.*normalize=true.*normalize=false.*\"name\": data"):
-        planned(dataset=(x, CLASSES))
+@pytest.mark.parametrize("x", [X * [1, 1, 1e4], X * [1, 1, 1e-4], X / 1000, X / 10, X + 8, X + 1e9, X * 100])
+def test_arrays_that_no_default_step_size_suits_are_standardized(x):
+    assert planned(dataset=(x, CLASSES)).data.encoding.means
     assert planned(dataset={"name": (x, CLASSES), "normalize": True}).data.encoding.means
-    assert planned(dataset={"name": (x, CLASSES), "normalize": False}).warnings == []
-    assert planned(dataset=(x, CLASSES), lr=0.1).warnings == []
+    assert planned(dataset={"name": (x, CLASSES), "normalize": False}).data.encoding is None
+    assert planned(dataset=(x, CLASSES), lr=0.1).data.encoding is planned(dataset=(X, CLASSES)).data.encoding is None
+
+
+def test_large_targets_ask_for_a_step_size_where_they_are_not_standardized():
+    job = {"dataset": (X, 150 + 70 * X[:, 0]), "model": nn.Linear(3, 1)}
+    with pytest.raises(BadInput, match="Scale them to about 1, or give --lr"):
+        planned(**job)
+    assert planned(lr=0.1, **job).warnings == []
+
+
+@pytest.mark.parametrize("copied", [0, 1])
+def test_a_frames_column_that_counts_the_rows_is_refused(copied):
+    rng = np.random.default_rng(0)
+    rows = np.append(rng.permutation(300), np.arange(copied))
+    frame = pd.DataFrame({"a": rng.normal(size=len(rows)), "row": rows})
+    with pytest.raises(BadInput, match="'row' of the frame counts like row numbers"):
+        planned(dataset=(frame, rows // 100))
+    assert planned(dataset=(frame.to_numpy(), rows // 100)).data.task.shape == [2]
 
 
 def test_a_frame_is_a_table():

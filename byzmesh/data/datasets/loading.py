@@ -21,6 +21,7 @@ from byzmesh.data.forms import conventional_form
 from byzmesh.data.lazy import Drawer, Recipe
 from byzmesh.data.preparation import prepared
 from byzmesh.data.raw import Raw
+from byzmesh.data.readers.counters import check_frame
 from byzmesh.data.readers.formats import reader_of
 from byzmesh.data.readers.hugging_face import splits_of
 from byzmesh.data.splits import validation_rows
@@ -59,6 +60,8 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
         if columns:
             dataset = with_features_encoded(dataset, columns, bool(normalize), np.empty(0, np.int64), "float32")
         dataset, columns, normalize = dataset.formed(conventional_form(dataset.features, pixels=True)), None, False
+    if isinstance(found, Raw) and not (columns or source.legacy):
+        check_frame(found.train.x, found.feature_names)
     if split == "reshuffled":
         dataset = dataset.reshuffled(stream(seed, "split"))
     pixels = options.pop("as_image", True if options else dataset.pixels)  # mean and std are those of pixels in [0, 1]

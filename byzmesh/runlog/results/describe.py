@@ -174,7 +174,10 @@ def _task(plan: Plan) -> str:
     task = plan.data.task
     loss = f" under the loss {plan.loss}" if plan.loss else ""
     outputs = f"{task.classes:,} output{'s' * (task.classes > 1)}"
-    return f"{task.name}{loss}, {outputs}, {task.dtype} samples of the shape {tuple(task.shape)}"
+    scaled = ["features"] if plan.data.encoding and plan.data.encoding.means else []
+    scaled += ["targets"] if task.units else []
+    standardized = f", standardized {' and '.join(scaled)}" if scaled else ""
+    return f"{task.name}{loss}, {outputs}, {task.dtype} samples of the shape {tuple(task.shape)}{standardized}"
 
 
 def _extras(settings: Settings) -> str:

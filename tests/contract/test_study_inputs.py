@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,13 +89,21 @@ def write_graph(version):
 
 
 def write_rule(version):
-    plugin(f"def mine(own, inbox, ctx):\n    return own + 0.{version + 1} * (inbox.mean(dim=0) - own)")
+    step = f"0.{version + 1} * pace.PACE"
+    plugin(f"import pace\ndef mine(own, inbox, ctx):\n    return own + {step} * (inbox.mean(dim=0) - own)")
+
+
+def write_sibling(version):
+    Path("pace.py").write_text(f"PACE = {1 + 2 * version}")
 
 
 @pytest.mark.parametrize(("seed", "dataset"), [(0, "load.py"), (1, "rows.npz")])
-def test_whatever_is_edited_a_table_is_that_of_a_fresh_folder_or_the_sweep_fails(between_cells, seed, dataset):
+def test_whatever_is_edited_a_table_is_that_of_a_fresh_folder_or_the_sweep_fails(
+    between_cells, seed, dataset, monkeypatch
+):
+    monkeypatch.syspath_prepend(Path.cwd())
     rng, fresh, ends = random.Random(seed), {}, []
-    state = {write_rows: 0, write_graph: 0, write_rule: 0}
+    state = {write_rows: 0, write_graph: 0, write_rule: 0, write_sibling: 0}
     settings = {"dataset": dataset, "topology": "g.edges"}
 
     def edit():
@@ -119,6 +128,30 @@ def test_whatever_is_edited_a_table_is_that_of_a_fresh_folder_or_the_sweep_fails
             ends.append("refused")
         between_cells.clear()
     assert set(ends) == {"equal", "refused"}
+
+
+def test_a_sibling_on_the_path_runs_as_it_was_stored_and_the_script_keeps_its_own(between_cells, monkeypatch):
+    settings = {"rules": ["mine.py"], "seeds": 2, "dataset": BLOBS["dataset"]}
+    write_rule(0)
+    write_sibling(0)
+    fresh = sweep("fresh", **settings).table
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "pace")
+    own = __import__("pace")
+    own.PACE = 5
+    between_cells[:] = [None, lambda: write_sibling(1)]
+    assert sweep(**settings).table == fresh
+    assert (sys.modules.pop("pace"), own.PACE) == (own, 5)
+
+
+def test_a_sibling_on_the_path_reads_its_data_again_for_each_study(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    plugin(ON_IMPORT, "reader")
+    dataset, hashes = plugin("from reader import load", "load"), set()
+    for version in (0, 5):
+        write_rows(version)
+        hashes.add(sweep(dataset=dataset).results[0]["model_sha256"])
+    assert len(hashes) == 2
 
 
 @pytest.mark.parametrize("loader", [LOADER, ON_IMPORT, LAZY], ids=["arrays", "on import", "lazy"])

@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +15,7 @@ from byzmesh.core.locks import holding
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Dataset
 from byzmesh.data.datasets.loading import save_samples
-from byzmesh.runlog.records import Plan, RunFolder
+from byzmesh.runlog.records import AgentDir, Plan, RunFolder
 from launcher.config.files import config_text
 from launcher.planning.draft import Draft
 
@@ -86,10 +86,22 @@ def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
 
 def unstage(folder: RunFolder, plan: Plan) -> None:
     """Remove the copies of the data, and the secrets: a finished folder is small and safe to share."""
+    _unstage(folder, [folder.agent_dir(n) for n in plan.present])
+
+
+def unstage_if_idle(folder: RunFolder) -> None:
+    """`unstage` what a launcher that was killed has left, unless another runs there now. It needs no plan."""
+    agent_dirs = [AgentDir(path) for path in folder.agents.glob("[0-9]*")]
+    if folder.test_set.exists() or any(each.shard.exists() or each.secrets.exists() for each in agent_dirs):
+        with suppress(BadInput, OSError), exclusively(folder):
+            _unstage(folder, agent_dirs)
+
+
+def _unstage(folder: RunFolder, agent_dirs: list[AgentDir]) -> None:
     shutil.rmtree(folder.test_set, ignore_errors=True)
     for path in folder.agents.glob("rendezvous-*"):
         path.unlink(missing_ok=True)
-    for agent_dir in map(folder.agent_dir, plan.present):
+    for agent_dir in agent_dirs:
         shutil.rmtree(agent_dir.shard, ignore_errors=True)
         agent_dir.secrets.unlink(missing_ok=True)
 

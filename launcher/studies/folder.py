@@ -17,9 +17,11 @@ from byzmesh.core import BadInput, quoted
 from byzmesh.core.files import read_record, write_record
 from byzmesh.core.locks import holding, lease_file
 from byzmesh.core.plugins import store
-from launcher.api.staging import is_occupied, writing_out
+from byzmesh.runlog.records import RunFolder
+from launcher.api.staging import is_occupied, unstage_if_idle, writing_out
 from launcher.config.experiment import INVOCATION, Experiment
 
+REPLACED = "replaced"
 _TABLES = (".csv", ".tex", ".md")
 _OUTPUTS = (*_TABLES, ".pdf", ".png", ".html", ".json")
 
@@ -77,11 +79,18 @@ class StudyFolder:
                 for path in self._files(_OUTPUTS) if before else ():
                     aside.mkdir(parents=True, exist_ok=True)
                     shutil.copy2(path, aside)
+            self._unstage_cells()
             try:
                 yield
             finally:
+                self._unstage_cells()
                 with suppress(OSError):  # a full or deleted folder has its own error
                     self._close(before, aside, has_moved=bool(owner and owner.source != self.marker.source))
+
+    def _unstage_cells(self) -> None:
+        """A cell that was killed has left its samples, and may never run again. One that goes on stages them anew."""
+        for agents in (*self.cells.glob("*/agents"), *self.cells.glob(f"{REPLACED}/*/*/agents")):
+            unstage_if_idle(RunFolder(agents.parent))
 
     def _close(self, before: set[tuple[str, bytes]], aside: Path, has_moved: bool) -> None:
         after = self._tables()

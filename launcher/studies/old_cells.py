@@ -14,7 +14,7 @@ from byzmesh.core.provenance import Provenance, provenance
 from byzmesh.runlog.records import Plan
 from launcher.config.inputs import packages_of
 from launcher.studies.cells import Cell, Outcome
-from launcher.studies.folder import new_aside
+from launcher.studies.folder import REPLACED, new_aside
 
 CHOICES = ("keep", "redo")
 MOST_SECONDS = 300
@@ -23,7 +23,6 @@ OFFER = (
     "`--old-cells redo` runs them again, and keeps the old ones in cells/replaced. `--old-cells keep` takes them as "
     "they are, and marks the tables. `launch plot` draws a stored sweep without either."
 )
-REPLACED = "replaced"
 
 
 @dataclass(frozen=True)

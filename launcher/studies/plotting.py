@@ -20,8 +20,8 @@ from launcher.api.staging import writing_out
 from launcher.config.spelling import key_of
 from launcher.studies import timing
 from launcher.studies.cells import Outcome, read_outcome
+from launcher.studies.folder import REPLACED
 from launcher.studies.labels import default_layout, matching
-from launcher.studies.old_cells import REPLACED
 from launcher.studies.outputs import data_name
 from launcher.terminal.display import Display
 

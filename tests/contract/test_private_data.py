@@ -23,6 +23,7 @@ from byzmesh import BadInput, Experiment, report, resume
 from byzmesh.core.plugins import split_spec, store
 from byzmesh.core.plugins.pickling import pickled
 from byzmesh.runlog.records import RunFolder
+from launcher.api import staging
 from launcher.deploy import compose, container
 from launcher.deploy.hosts import plan_for_hosts
 from launcher.deploy.standalone import run_standalone
@@ -151,6 +152,28 @@ def test_a_sweep_holds_no_samples(cells_here):
     assert [row["status"] for row in study.results] == ["finished"] * len(WAYS)
     store.save([code for cell in cells_here for code in cell.plugins.values()], study.folder / "cells" / "plugins")
     assert not rows_in(study.folder)
+
+
+def test_a_study_removes_the_samples_that_killed_cells_have_left(cells_here, monkeypatch):
+    def sweep():
+        return byzmesh.sweep({"base": JOB | {"dataset": archive()}, "seeds": 1}, "study", quiet=True)
+
+    def killed(folder, display):
+        for copy in ("other", "replaced/earlier/other", "running"):
+            shutil.copytree(folder.path, Path("study/cells", copy))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(staging, "unstage", lambda folder, plan: shutil.copytree(folder.path, "staged"))
+        patch.setattr("launcher.api.execution.conclude", killed)
+        sweep()
+    assert (len(rows_in("staged")), rows_in("study")) == (len(ROWS), set())
+    running = RunFolder(shutil.copytree("staged", "study/cells/running", dirs_exist_ok=True))
+    with staging.exclusively(running):
+        assert sweep().results[0]["status"] == "finished"
+        assert rows_in(running.path)
+    sweep()
+    assert not rows_in("study")
 
 
 @pytest.mark.parametrize("way", WAYS)

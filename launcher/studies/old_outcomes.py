@@ -18,7 +18,7 @@ from byzmesh.runlog.results.own_models import over_agents
 from launcher.studies.readings import DATA, Reading
 
 Fields = dict[str, Any]
-_LOST_AGENT = re.compile(r"\(honest\) (killed|failed|did not finish|was started again)|out of step or gone")
+_LOST = "(killed|died|failed|did not finish|was started again)"
 
 
 def upgraded_outcome(folder: Path, fields: Fields) -> Fields:
@@ -27,9 +27,15 @@ def upgraded_outcome(folder: Path, fields: Fields) -> Fields:
     if "reading" in fields:
         return fields
     fields = fields | {"reading": _reading(RunFolder(folder))}
-    if fault := next(filter(_LOST_AGENT.search, fields.get("warnings", ())), ""):
+    if fault := _lost_agent(fields.get("warnings", [])):
         return fields | {"status": "failed", "error": fault}
     return fields
+
+
+def _lost_agent(warnings: list[str]) -> str:
+    """An attacker counts only if its attack was cut short. One that finished and was missed chose to send nothing."""
+    roles = "honest|byzantine" if any("out of step or gone" in text for text in warnings) else "honest"
+    return next((text for text in warnings if re.search(rf"\(({roles})\) {_LOST}", text)), "")
 
 
 def _reading(folder: RunFolder) -> Reading:

@@ -290,6 +290,20 @@ def test_missed_messages_fail_a_cell_unless_it_sets_a_deadline_and_then_mark_the
     assert r"\footnotesize In 1 of the 1 runs, agents missed" in Path("out/table.tex").read_text()
 
 
+def test_an_attack_that_sends_nothing_is_no_fault():
+    attack = plugin("def quiet(ctx): return None", "quiet")
+    (row,) = sweep(dataset=BLOBS["dataset"], agents=5, byz=2, attack=attack).results
+    assert row["status"] != "failed"
+
+
+@pytest.mark.parametrize(("ending", "status"), [([], "degraded"), (["Agent 3 (byzantine) killed: by 9"], "failed")])
+def test_a_stored_cell_with_a_silent_attacker_counts_unless_that_was_lost(ending, status):
+    stored = json.loads(next((STORED / "sweep-1/cells").glob("*.json")).read_text())
+    silence = "Agent 3 (byzantine) was out of step or gone, so its attack did not run in every round."
+    Path("cell.json").write_text(json.dumps(stored | {"status": "degraded", "warnings": [*ending, silence]}))
+    assert read_outcome(Path("cell.json")).status == status
+
+
 def test_a_stored_cell_that_lost_an_agent_has_failed():
     stored = json.loads(next((STORED / "sweep-1/cells").glob("*.json")).read_text())
     stored |= {"status": "degraded", "warnings": ["Agent 3 (honest) killed: by SIGKILL"]}

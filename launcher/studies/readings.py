@@ -1,4 +1,4 @@
-"""What a cell reads from outside its settings: its data, and any graph or starting model of the user's."""
+"""What a cell reads from outside its settings: its data, and any graph, partition or starting model of the user's."""
 
 import hashlib
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from byzmesh.core.plugins import split_spec
 from byzmesh.core.settings import GraphSettings, MachineSettings, RecordSettings, RunSettings, ThreatSettings
 from byzmesh.data.dataset import FEW, Dataset
 from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.runlog.records import Plan
 from launcher.planning.draft import Draft
 from topologies.registry import TOPOLOGIES
@@ -49,6 +50,8 @@ def reading_of(draft: Draft) -> Reading:
     }
     if _has_own_graph(plan.settings):
         reading["graph"] = _graph_digest(plan)
+    if _has_own_partition(plan.settings):
+        reading["partition"] = _digest(*(hashlib.sha256(shard.tobytes()).digest() for shard in draft.shards))
     if isinstance(plan.settings.init, Path):
         reading["starting model"] = str(checksum(draft.start or {}))
     return reading
@@ -83,12 +86,18 @@ def bearing(settings: RunSettings) -> str:
     name = split_spec(str(settings.dataset))[0]
     is_sized_by_agents = settings.samples and (name == "synthetic" or DATASETS.is_plugin(name))
     unused = _NO_BEARING if is_sized_by_agents or _has_own_graph(settings) else _NO_BEARING | _ON_THE_GRAPH
+    if _has_own_partition(settings):
+        unused = _NO_BEARING - {"beta"}
     may_be_standardized = settings.lr is None
     return f"{settings.model_dump_json(exclude=unused)} {may_be_standardized}"
 
 
 def _has_own_graph(settings: RunSettings) -> bool:
     return split_spec(settings.topology)[0] not in TOPOLOGIES.functions or isinstance(settings.weights, Path)
+
+
+def _has_own_partition(settings: RunSettings) -> bool:
+    return settings.partition is not None and PARTITIONS.is_plugin(split_spec(settings.partition)[0])
 
 
 def _graph_digest(plan: Plan) -> str:

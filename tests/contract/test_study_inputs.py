@@ -166,6 +166,15 @@ def test_a_cell_is_reused_only_if_a_loader_gives_the_same_data(loader, cells_her
     assert read_outcome(aside).model_sha256 == first["model_sha256"]
 
 
+def test_a_cell_is_reused_only_if_a_partition_deals_the_same_shards(cells_here):
+    source = "def deal(ctx): return np.array_split(np.load('split.npy'), 3)"
+    settings = {"dataset": BLOBS["dataset"], "partition": plugin(source, "deal")}
+    for rows, cells in ((9, 1), (9, 1), (30, 2)):
+        np.save("split.npy", np.arange(rows))
+        sweep(**settings)
+        assert len(cells_here) == cells
+
+
 def test_a_hugging_face_folder_that_has_changed_is_read_again_and_named():
     datasets = pytest.importorskip("datasets")
     hashes = []

@@ -114,6 +114,22 @@ def test_trust_follows_the_content_and_not_the_name(become):
         resume(theirs, 3, **QUIET)
 
 
+@pytest.mark.parametrize("is_same_process", [False, True])
+def test_a_grant_is_not_remembered_for_the_code_or_for_its_path(become, is_same_process):
+    become("other")
+    theirs = run_three(rule=plugin("def keep(own): return own", "keep"), **SHORT).folder
+    become("me")
+    mine = byzmesh.run(Experiment.from_file(theirs / "experiment.yaml", trust=True, **QUIET)).folder
+    if not is_same_process:
+        for folder in (theirs, mine):
+            become("me")
+            with pytest.raises(BadInput, match="--trust"):
+                resume(folder, 3, **QUIET)
+    plugin("def keep(own): return own + 0", "keep")
+    with pytest.raises(BadInput, match="--trust"):
+        Experiment.from_file(theirs / "experiment.yaml")
+
+
 def test_the_processes_of_a_command_share_its_trust(become):
     become("other")
     rule = plugin("def keep(own): return own", "keep")

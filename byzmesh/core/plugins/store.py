@@ -68,6 +68,8 @@ def pin(name: str) -> str:
     if path.suffix == ".py":
         whole = _zipped(tuple(_with_imports(path).items()))
         _codes[code := f"{path.stem}-{_digest(whole)}.zip"] = whole
+        if trust.is_only_allowed(_as_mark(path)):
+            trust.allow(whole)
         trust.remember(_as_mark(path))
         return code
     if path.name not in _codes and path.is_file():
@@ -95,6 +97,8 @@ def keep_stripped(code: str, stripped: bytes) -> str:
     """Store an object's copy without its samples. It runs in the object's place wherever that is lacking."""
     name = f"{Path(code).stem}-{_digest(stripped)}.pkl"
     _codes[name] = stripped
+    if trust.is_only_allowed(content(code)):
+        trust.allow(stripped)
     trust.remember(stripped)
     return name
 
@@ -128,14 +132,17 @@ def refuse_untrusted(folder: Path) -> None:
 
 def refuse_untrusted_files(files: Iterable[str], named_in: Path) -> None:
     """The same for source files. One that this user has run from where it lies may have been edited since."""
-    strange = []
+    strange, foreign = [], []
     for path in map(user_path, files):
-        if path.suffix == ".py" and path.is_file() and not trust.is_trusted(_as_mark(path)):
+        if path.suffix == ".py" and path.is_file() and not trust.is_remembered(_as_mark(path)):
+            foreign.append(path)
             found = _with_imports(path)
             if not trust.is_trusted(_zipped(tuple(found.items()))):
                 strange += [str(path.with_name(name)) for name in found]
     if strange:
         raise trust.refusal(named_in, list(dict.fromkeys(strange)))
+    for path in foreign:  # running it now must not make the path, or what is written there later, the user's own
+        trust.allow(_as_mark(path))
 
 
 def sources(code: str) -> dict[str, bytes]:
@@ -213,6 +220,8 @@ def adopt(found: Path | Mapping[str, bytes]) -> None:
     """Make the code in a folder available. None of it is run until a component is needed."""
     if not isinstance(found, Path):
         _codes.update(found)
+        for whole in found.values():  # the sender may have run it only by a grant
+            trust.allow(whole)
         return
     for path in _stored_in(found):
         if not isinstance(_codes.get(path.name), bytes):

@@ -21,19 +21,40 @@ Result = TypeVar("Result")
 
 
 def remember(content: bytes) -> None:
-    """Trust this from now on, in every process of this user."""
+    """Trust this from now on, in every process of this user, unless it came in by `allow`."""
+    if is_only_allowed(content):
+        return
     try:
         (private_folder("trusted") / _hash(content)).touch()
     except (OSError, BadInput):
-        _allow(content)
+        allow(content)
 
 
 def is_trusted(content: bytes) -> bool:
     """Whether it may run. Whatever is asked about while trust is granted stays allowed in this process."""
     if _is_granted.get():
-        _allow(content)
-    digest = _hash(content)
-    return digest in os.environ.get(ALLOWED, "") or (private_folder("trusted") / digest).exists()
+        allow(content)
+    return is_only_allowed(content) or is_remembered(content)
+
+
+def is_remembered(content: bytes) -> bool:
+    """Whether it is trusted without any grant."""
+    try:
+        return (private_folder("trusted") / _hash(content)).exists()
+    except (OSError, BadInput):
+        return False
+
+
+def allow(content: bytes) -> None:
+    """Let this run in this process and in those that it starts. None of them will remember it."""
+    if not is_remembered(content):
+        allowed = os.environ.get(ALLOWED, "").split()
+        os.environ[ALLOWED] = " ".join(dict.fromkeys([*allowed, _hash(content)]))
+
+
+def is_only_allowed(content: bytes) -> bool:
+    """Whether it came in by `allow`."""
+    return _hash(content) in os.environ.get(ALLOWED, "")
 
 
 def is_granted() -> bool:
@@ -71,11 +92,6 @@ def refusal(place: Path, files: Sequence[str]) -> BadInput:
         "rights. If you trust it, add --trust, or trust=True in Python."
     )
     return BadInput("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text))
-
-
-def _allow(content: bytes) -> None:
-    allowed = os.environ.get(ALLOWED, "").split()
-    os.environ[ALLOWED] = " ".join(dict.fromkeys([*allowed, _hash(content)]))
 
 
 def _hash(content: bytes) -> str:

@@ -19,7 +19,9 @@ from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
 from launcher.config.spelling import COMPONENTS, SHORTHANDS
 from launcher.planning.algorithm import expected_profile
+from launcher.planning.data import partition_of
 from launcher.planning.draft import default_rule
+from launcher.planning.released import spelled_out
 from launcher.planning.sites import deals_by_site
 from launcher.results import Study
 from launcher.studies import targets, timing
@@ -108,6 +110,8 @@ def lay_out(plan: Sweep, runner: StudyRunner) -> list[Trial]:
         for candidate in plan.candidates(point):
             experiment = runner.settle(plan.experiment(point | candidate))
             labels = {key: _label(experiment if "." in key else untuned, key) for key in (*plan.axes, *ALWAYS)}
+            if "partition" in labels and labels["partition"] is None:
+                labels["partition"] = partition_of(spelled_out(experiment), runner.found(experiment).dataset)
             # These may hold an option that the experiment keeps as a setting of its own.
             labels |= {key: _whole(key, point[key], labels[key]) for key in SHORTHANDS.keys() & point.keys()}
             labels |= {f"tuned_{key}": _label(experiment, key) if key in candidate else None for key in plan.tune}
@@ -245,8 +249,10 @@ def _label(experiment: Experiment, key: str) -> Any:
     return "+".join(map(str, value)) if isinstance(value, list) else value
 
 
-def _whole(key: str, given: Any, label: str) -> str:
-    text = text if isinstance(text := as_text(given), str) else ""
+def _whole(key: str, given: Any, label: str | None) -> str | None:
+    text = as_text(given)
+    if label is None or not isinstance(text, str):
+        return label
     is_lifted = label.partition(":")[0] in COMPONENTS[key].functions and "=" in text
     return str(choose(COMPONENTS[key], text)) if is_lifted else label
 

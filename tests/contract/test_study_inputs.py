@@ -268,6 +268,12 @@ def test_every_table_and_plot_names_its_data(plotted):
     assert plotted[-1][2].data == "w.npz"
 
 
+def test_a_partition_that_is_left_open_is_named_by_what_it_becomes():
+    grid = {"partition": [None, "iid"]}
+    study = byzmesh.sweep({"base": BASE | {"dataset": BLOBS["dataset"]}, "grid": grid, "seeds": 1}, "out", quiet=True)
+    assert [row["partition"] for row in study.results] == ["dirichlet", "iid"]
+
+
 def end_agent(monkeypatch, **facts):
     """The journal of agent 1 ends with these facts."""
     conclude = execution.conclude

@@ -18,7 +18,7 @@ from byzmesh.runlog.results.own_models import over_agents
 from launcher.studies.readings import DATA, Reading
 
 Fields = dict[str, Any]
-_LOST = "(killed|died|failed|did not finish|was started again)"
+_LOST = "(killed|failed|did not finish|was started again)"
 
 
 def upgraded_outcome(folder: Path, fields: Fields) -> Fields:

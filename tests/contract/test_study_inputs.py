@@ -97,7 +97,7 @@ def write_sibling(version):
     Path("pace.py").write_text(f"PACE = {1 + 2 * version}")
 
 
-@pytest.mark.parametrize(("seed", "dataset"), [(0, "load.py"), (1, "rows.npz")])
+@pytest.mark.parametrize(("seed", "dataset"), [(0, "load.py"), (2, "rows.npz")])
 def test_whatever_is_edited_a_table_is_that_of_a_fresh_folder_or_the_sweep_fails(
     between_cells, seed, dataset, monkeypatch
 ):

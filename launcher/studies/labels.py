@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from byzmesh.core import BadInput, unknown
 from byzmesh.core.plugins import store
 from byzmesh.runlog.results.layout import Layout, Point, as_stored
+from byzmesh.runlog.results.paths import without_folders_of
 from byzmesh.runlog.results.stats import Row, grouped, plain
 from launcher.config.spelling import COMPONENTS, FILES, key_of
 
@@ -63,6 +65,15 @@ def matching(layout: Layout, key: str, given: str) -> list[str]:
     return exact or ending or bare
 
 
+def matching_stored(layout: Layout, key: str, given: str) -> list[str]:
+    """As `matching`, for a layout.json. That has few folders or none, so the text may have more than its value."""
+    *with_file, _ = _endings(given)
+    for text in (*with_file, without_folders_of(given, [given])):
+        if found := matching(layout, key, text):
+            return found
+    return []
+
+
 def baseline_of(given: Mapping[str, str], layout: Layout) -> dict[str, str]:
     """By setting, the one value that the baseline has. A value that is given alone has the setting ""."""
     baseline: dict[str, str] = {}
@@ -104,6 +115,36 @@ def baselines(baseline: Mapping[str, str], layout: Layout, rows: Sequence[Row]) 
     return pairs
 
 
+@dataclass(frozen=True)
+class FileNames:
+    """What a sweep's files have in place of the values that name a file by its full path."""
+
+    by_setting: dict[str, dict[str, str]]
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "FileNames":
+        """`rows` are the trials' labels."""
+        by_setting = {}
+        for key in rows[0] if rows else ():
+            texts = list(dict.fromkeys(row[key] for row in rows if isinstance(row[key], str)))
+            by_setting[key] = dict(zip(texts, _relative(texts), strict=True))
+        return cls(by_setting)
+
+    def in_rows(self, rows: Sequence[Row]) -> list[Row]:
+        """For a CSV file."""
+        return [row | {key: self._name(key, row[key]) for key in self.by_setting if key in row} for row in rows]
+
+    def in_layout(self, layout: Layout) -> Layout:
+        """For layout.json, which looks values up as results.csv has them."""
+        return replace(layout, short=self._rekeyed(layout.short), labels=self._rekeyed(layout.labels))
+
+    def _rekeyed(self, names: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        return {key: {self._name(key, value): name for value, name in names[key].items()} for key in names}
+
+    def _name(self, key: str, value: Any) -> Any:
+        return self.by_setting.get(key, {}).get(value, value) if isinstance(value, str) else value
+
+
 def numbered(names: Sequence[str]) -> list[str]:
     """Names that repeat, as those of two closures do, get their number in the order given."""
     counts, seen, distinct = Counter(names), Counter[str](), []
@@ -118,16 +159,33 @@ def _examples(found: Sequence[tuple[str, str]], layout: Layout) -> str:
 
 
 def _short(key: str, values: Sequence[Any]) -> dict[str, str]:
-    """The shortest names that tell the values apart: a plug-in's function, then with its file, then with its path."""
+    """The shortest names that tell the values apart: a plug-in's function, then with its file, then with its folders."""
     stored = list(map(as_stored, values))
     if key in (*COMPONENTS, *FILES):
-        forms = zip(*map(_shortened, stored), strict=True)
+        relative = [store.undated(text) for text in _relative(stored)]
+        forms = [*zip(*map(_shortened, stored), strict=True), tuple(relative)]
     else:
-        forms = zip(*((plain(value), text) for value, text in zip(values, stored, strict=True)), strict=True)
+        forms = [tuple(map(plain, values)), tuple(stored)]
     undated = list(map(store.undated, stored))
     names = numbered(next((form for form in forms if len(set(form)) == len(set(undated))), undated))
     nothing = "" if "." in key or key == "rule" else "no attack" if key == "attack" else "default"
     return {text: name or nothing for text, name in zip(stored, names, strict=True)}
+
+
+def _relative(texts: Sequence[str]) -> list[str]:
+    """Without their files' folders, but for the last few where only those tell the texts apart."""
+    bare: list[str] = without_folders_of(list(texts), texts)
+    counts = Counter(bare)
+    alike = [text for text, name in zip(texts, bare, strict=True) if counts[name] > 1]
+    for depth in range(1, 1 + max((text.count("/") for text in alike), default=0)):
+        ends = {text: _with_last_folders(text, depth) for text in alike}
+        if len(set(ends.values())) == len(ends):
+            return [ends.get(text, name) for text, name in zip(texts, bare, strict=True)]
+    return [text if text in alike else name for text, name in zip(texts, bare, strict=True)]
+
+
+def _with_last_folders(text: str, depth: int) -> str:
+    return re.sub(r"(?:^|(?<=[+=]))/[^:]*/", lambda folder: "/".join(folder[0].split("/")[-depth - 1 :]), text)
 
 
 def _shortened(text: str) -> tuple[str, str]:

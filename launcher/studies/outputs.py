@@ -49,7 +49,7 @@ def write_report(runner: StudyRunner, plan: Plan, title: str, chart: tuple[str, 
 
     sections = [Part(*chart), Part("", "The same as numbers.", rows=table)]
     intro = [*sentences(plan), runner.made_with]
-    write_page(runner.out / "report.html", title, intro, sections, [*plan.warnings, *runner.remarks])
+    write_page(runner.out / "report.html", title, intro, sections, [*plan.warnings, *runner.remarks], runner.paths)
 
 
 def notes(outcomes: Mapping[str, Outcome], most: int = 6) -> list[str]:

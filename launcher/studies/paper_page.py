@@ -28,7 +28,7 @@ _METHOD = (
 def write_report(runner: StudyRunner, title: str, notes: Sequence[str]) -> None:
     """From the figures' pictures and their files of verdicts."""
     parts = [part for number in CLAIMS for part in _parts(number, runner.out)]
-    write_page(runner.out / "report.html", title, [_METHOD], parts, [*notes, *runner.remarks])
+    write_page(runner.out / "report.html", title, [_METHOD], parts, [*notes, *runner.remarks], runner.paths)
 
 
 def verdict_table(findings: Sequence[Row]) -> list[Row]:

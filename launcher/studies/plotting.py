@@ -21,7 +21,7 @@ from launcher.config.spelling import key_of
 from launcher.studies import timing
 from launcher.studies.cells import Outcome, read_outcome
 from launcher.studies.folder import REPLACED
-from launcher.studies.labels import default_layout, matching
+from launcher.studies.labels import default_layout, matching_stored
 from launcher.studies.outputs import data_name
 from launcher.terminal.display import Display
 
@@ -214,7 +214,7 @@ def _filtered(results: list[Row], filters: Sequence[str], layout: Layout) -> lis
             raise BadInput(f"--where cannot be {name!r}. Write SETTING=VALUE, as in --where attack=alie.")
         (key,) = _settings([name.replace(",", " ")], layout)
         named = [value for value, label in layout.labels.get(key, {}).items() if label == text]
-        if not (values := matching(layout, key, text) or named):
+        if not (values := matching_stored(layout, key, text) or named):
             raise unknown(f"value of {key}", text, filter(None, layout.short[key].values()))
         wanted.setdefault(key, []).extend(values)
     if not (kept := [row for row in results if all(as_stored(row[key]) in wanted[key] for key in wanted)]):

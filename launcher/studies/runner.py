@@ -16,6 +16,7 @@ from byzmesh.core.files import write_record
 from byzmesh.core.plugins import store as plugins
 from byzmesh.data.dataset import Unavailable
 from byzmesh.runlog.results import describe
+from byzmesh.runlog.results.paths import paths_in
 from launcher.api.storage import writing_to
 from launcher.config.experiment import Experiment, ReleasedExperiment
 from launcher.config.inputs import with_absolute_paths
@@ -70,6 +71,8 @@ class StudyRunner:
         self._folder, self._claim = StudyFolder(self.out, marker), ExitStack()
         self._is_claimed = False
         self.store = self._folder.cells
+        self.paths = {str(self.store)}
+        """The texts that name the study's files, so that a report can leave their folders out."""
 
     def __enter__(self) -> StudyRunner:
         return self
@@ -145,6 +148,7 @@ class StudyRunner:
 
     def run(self, cells: Sequence[Cell], warns: bool = True) -> dict[str, Outcome]:
         """Every cell's outcome, by key. It `warns` of a cell that fails, which the next run tries again."""
+        self.paths.update(paths_in(value for cell in cells for value in cell.settings.values()))
         if self.store.is_dir():
             self.claim()  # or what is done could change after it was counted
         todo, failed = self.announce(cells), {}

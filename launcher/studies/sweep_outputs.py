@@ -35,6 +35,7 @@ class Presentation:
     baselines: dict[Point, Point] | None
     baseline: str
     """Its label."""
+    files: labels.FileNames
 
     @classmethod
     def of(cls, plan: Sweep, rows: Sequence[Row], better: dict[str, str | None], runner: StudyRunner) -> "Presentation":
@@ -49,7 +50,7 @@ class Presentation:
             runner.display.warn(warning)
         layout = replace(layout, shown=shown, last=plan.last, names=names, labels=values)
         if not (baseline := labels.baseline_of(plan.baseline, layout)):
-            return cls(layout, better, None, "")
+            return cls(layout, better, None, "", labels.FileNames.of(rows))
         label = layout.label(list(baseline), tuple(baseline.values()))
         pairs = labels.baselines(baseline, layout, rows)
         if lacking := [layout.label(layout.axes, at) for at in grouped(rows, layout.axes) if at not in pairs]:
@@ -57,7 +58,7 @@ class Presentation:
                 f"{len(lacking)} setting(s), such as {lacking[0]}, get no difference: no cell of {label} has their "
                 "other values. Name under `baseline:` every setting in which it differs."
             )
-        return cls(layout, better, pairs, label)
+        return cls(layout, better, pairs, label, labels.FileNames.of(rows))
 
 
 @dataclass(frozen=True)
@@ -83,14 +84,14 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     for name in style.layout.shown:
         remarks += [str(unknown("metric under `show:`", name, metrics.values()))] * (key_of(name) not in metrics)
     layout = replace(style.layout, shown=shown, titles=titles(columns), dataset=data_name(found.outcomes.values()))
-    write_record(runner.out / "layout.json", layout)
+    write_record(runner.out / "layout.json", style.files.in_layout(layout))
 
     rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
     table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
     parts, caption = blocks(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
     caveats = _caveats(found.results, runner)
     caption = " ".join([caption, *caveats])
-    write_rows(runner.out / "table.csv", table, layout.dataset)
+    write_rows(runner.out / "table.csv", style.files.in_rows(table), layout.dataset)
     write_text(runner.out / "table.md", typeset.markdown(parts, caption))
     write_text(runner.out / "table.tex", source := typeset.latex(parts, caption, caveats))
     if foreign := typeset.beyond_pdflatex(source):
@@ -200,5 +201,12 @@ def _report(
     ]
     sections = [Part("The table", table[1], blocks=table[0])]
     sections += parts(done, curves, layout, plan.columns, times, bool(by_time)) if done else []
-    write_page(runner.out / "report.html", plan.name, [*intro, runner.made_with], sections, [*remarks, *runner.remarks])
+    write_page(
+        runner.out / "report.html",
+        plan.name,
+        [*intro, runner.made_with],
+        sections,
+        [*remarks, *runner.remarks],
+        runner.paths,
+    )
     return [(part.heading, part.rows) for part in times]

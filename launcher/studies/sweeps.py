@@ -96,7 +96,7 @@ def _carried_out(plan: Sweep, runner: StudyRunner, dry_run: bool, at_once: bool)
     reached = targets.means(results, plan.columns) if plan.target else []
     dataset = data_name(outcomes.values())
     for name, rows in (("results", results), ("curves", curves), ("tuning", tuning), ("target", reached)):
-        write_rows(runner.out / f"{name}.csv", rows, dataset)
+        write_rows(runner.out / f"{name}.csv", style.files.in_rows(rows), dataset)
     table, shown = publish(plan, style, Findings(results, curves, outcomes, seconds, at_once), runner)
     raise_failures(outcomes)
     return Study(runner.out, results, curves, table=table, shown=shown)

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from harness import blobs, plugin, run_three
+from harness import blobs, csv_rows, plugin, run_three
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 import byzmesh
@@ -23,6 +23,8 @@ from byzmesh import BadInput, Experiment, report, resume
 from byzmesh.core.plugins import split_spec, store
 from byzmesh.core.plugins.pickling import pickled
 from byzmesh.runlog.records import RunFolder
+from byzmesh.runlog.reports import plots, sweep_page
+from byzmesh.runlog.reports.study_page import Part, write_page
 from launcher.api import staging
 from launcher.deploy import compose, container
 from launcher.deploy.hosts import plan_for_hosts
@@ -296,6 +298,33 @@ def test_outputs_name_no_folder_and_the_set_up_names_every_stored_file(capsys, t
     assert "ideas.py:keep on blobs.npz" in page.partition("</title>")[0]
     assert 'File "ideas.py", line 3' in json.loads(summary)["notes"][0]
     assert not [part for part in ("Doe", tmp_path.name) if part in page + summary]
+
+
+def test_a_sweeps_outputs_name_no_folder_and_keep_files_of_one_name_apart(cells_here, tmp_path, monkeypatch):
+    plotted = []
+    monkeypatch.setattr(plots, "pdf", lambda *given: plotted.append(given) or (b"/Creator (byzmesh)", []))
+    monkeypatch.setattr(sweep_page, "parts", lambda *_: [])
+    home = tmp_path / "Jo Doe"
+    rules = [home / "a" / "keep.py", home / "b" / "keep.py", home / "stay.py"]
+    for path in rules:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"def {path.stem}(own): return own")
+    base = JOB | {"dataset": str(Path(archive()).rename(home / "rows.npz"))}
+    study = {"base": base, "grid": {"rule": list(map(str, rules))}, "seeds": 1, "baseline": "stay"}
+    byzmesh.sweep(study | {"labels": {"stay": "Stay"}, "tune": {"l2": [0.1]}}, "study", quiet=True)
+    for path in Path("study").glob("*.*"):
+        assert not [part for part in ("Doe", tmp_path.name) if part in path.read_text()], path
+    assert [row["rule"] for row in csv_rows("study/table.csv")] == ["a/keep.py:keep", "b/keep.py:keep", "stay.py:stay"]
+    for where, label in ((rules[1], "b/keep.py:keep"), (rules[2], "Stay"), ("stay", "Stay")):
+        byzmesh.plot("study", where={"rule": where}, quiet=True)
+        curves, _, layout, _ = plotted[-1]
+        assert {layout.value("rule", row["rule"]) for row in curves} == {label}
+
+
+def test_a_studys_page_names_no_folder_in_a_command():
+    command = "launch '--rule=/home/Jo Doe/r.py:r' --dataset=/data/jo/d.npz --topology /home/jo/g.edges"
+    write_page(Path("page"), "", [], [Part("", "", rows=[{"command": command}])], paths=["/home/Jo Doe/r.py:r"])
+    assert "--rule=r.py:r&#39; --dataset=d.npz --topology g.edges" in Path("page").read_text()
 
 
 def test_compose_on_a_full_disk_says_so_and_leaves_nothing(monkeypatch):

@@ -1,12 +1,14 @@
 """A study's report.html."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from byzmesh.core.files import write_text
 from byzmesh.runlog.reports.run_page import TEMPLATES
 from byzmesh.runlog.results.means import Block
+from byzmesh.runlog.results.paths import without_folders_of
 from byzmesh.runlog.results.stats import Row
 
 
@@ -26,6 +28,32 @@ def page(title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequenc
     return TEMPLATES.get_template("study.html").render(title=title, intro=intro, parts=parts, notes=notes)
 
 
-def write_page(path: Path, title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequence[str] = ()) -> None:
-    """Write the page to a file, whole or not at all."""
-    write_text(path, page(title, intro, parts, notes))
+def write_page(
+    path: Path,
+    title: str,
+    intro: Sequence[str],
+    parts: Sequence[Part],
+    notes: Sequence[str] = (),
+    paths: Iterable[str] = (),
+) -> None:
+    """Write the page to a file, whole or not at all. It names no folder, neither those of `paths` nor others."""
+    known = sorted(paths)
+
+    def cleaned(facts: Any) -> Any:
+        return without_folders_of(facts, known)
+
+    def cleaned_block(block: Block) -> Block:
+        rows = [(cleaned(label), entries) for label, entries in block.rows]
+        return Block(cleaned(block.title), cleaned(block.headings), rows)
+
+    sections = [
+        replace(
+            part,
+            heading=cleaned(part.heading),
+            caption=cleaned(part.caption),
+            rows=cleaned(list(part.rows)),
+            blocks=list(map(cleaned_block, part.blocks)),
+        )
+        for part in parts
+    ]
+    write_text(path, page(cleaned(title), cleaned(list(intro)), sections, cleaned(list(notes))))

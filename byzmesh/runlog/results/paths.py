@@ -1,6 +1,7 @@
 """What people pass on must not tell of their folders and user names."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,9 +15,18 @@ _OPTION = r"[:,]\w+="
 
 def without_folders(facts: Any, settings: Settings) -> Any:
     """Text, or lists and dicts of it, with only the name of each file."""
-    texts = (str(each) for value in dict(settings).values() for each in (value if type(value) is tuple else [value]))
-    folders = _folders_in(tuple(text for text in texts if "/" in text))
-    return _shortened(facts, folders)
+    return without_folders_of(facts, paths_in(dict(settings).values()))
+
+
+def without_folders_of(facts: Any, paths: Iterable[str]) -> Any:
+    """The same, given the texts that name files. Their folders are found even if they have spaces."""
+    return _shortened(facts, _folders_in(tuple(paths)))
+
+
+def paths_in(values: Iterable[Any]) -> list[str]:
+    """Those values of settings that may name a file with its folder."""
+    texts = (str(each) for value in values for each in (value if isinstance(value, tuple | list) else [value]))
+    return [text for text in texts if "/" in text]
 
 
 def _shortened(facts: Any, folders: list[str]) -> Any:

@@ -136,7 +136,14 @@ def _reported(bench: Bench, defence: Defence, contests: list[Contest]) -> Audit:
     conclusions = list(page.conclusions(bench, probes, findings))
     title = f"{'Quick audit' if bench.effort is QUICK else 'Audit'} of {tables.name_of(bench, defence)}"
     intro = [" ".join(conclusions), *tables.method(bench), page.LIMIT, runner.made_with]
-    write_page(runner.out / "report.html", title, intro, page.parts(bench, probes, findings), [*notes, *runner.remarks])
+    write_page(
+        runner.out / "report.html",
+        title,
+        intro,
+        page.parts(bench, probes, findings),
+        [*notes, *runner.remarks],
+        runner.paths,
+    )
     for note in notes:
         runner.display.warn(note)
     closing = "\n".join([*conclusions, f"Report: {runner.out / 'report.html'}"])

@@ -92,6 +92,7 @@ def _parts(bench: Bench, probes: Sequence[Probe], findings: Findings) -> Iterato
     jobs = [(each, job) for each, found in findings.items() for job in (found.jobs[0], found.backdoor) if job]
     rows = [{"scenario": each.name, "command": bench.command(job)} for each, job in jobs]
     caption = f"Each is seed 0. Add --seed 1 and so on for the others, and read local_test_{name}."
+    caption += " Files have only their names here, and audit.csv has each command with its full paths."
     yield Part("The commands that repeat it", caption, rows=rows)
     caption = f"The {name} on validation data under each attack, in the last stage that it reached. A stage has more "
     caption += "rounds than the one before, so compare only within one."

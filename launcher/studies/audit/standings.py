@@ -107,7 +107,7 @@ def report(bench: Bench, boards: dict[str, list[Standing]], tuning: list[Row], n
     ] * bool(shown)
     parts.append(Part("The scenarios", "", rows=list(map(tables.described, bench.effort.scenarios))))
     intro = [*tables.method(bench), LIMIT, runner.made_with]
-    write_page(runner.out / "report.html", "Leaderboard", intro, parts, [*notes, *runner.remarks])
+    write_page(runner.out / "report.html", "Leaderboard", intro, parts, [*notes, *runner.remarks], runner.paths)
     for note in notes:
         runner.display.warn(note)
     rows = [dict(list(row.items())[:6]) for row in texts[OVERALL]]

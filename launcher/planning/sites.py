@@ -72,7 +72,8 @@ def on_the_sites(plan: Plan, dataset: Dataset) -> Iterator[str]:
         return
     if not plan.by_site:
         if plan.settings.partition in PARTITIONS.functions:
-            yield f"The data has {len(dataset.site_names):,} sites, but agents get a mix of them. Add --partition site."
+            sites_text = f"The data has {len(dataset.site_names):,} sites"
+            yield f"{sites_text}, and the partition {plan.settings.partition} gives each agent a mix of their rows."
         return
     tested, sites = set(dataset.test.site.tolist()), (plan.agents[n].site for n in plan.honest)
     if untested := [dataset.site_names[site] for site in sites if site is not None and site not in tested]:

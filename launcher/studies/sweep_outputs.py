@@ -89,7 +89,7 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
     table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
     parts, caption = blocks(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
-    caveats = _caveats(found.results, runner)
+    caveats = [*_caveats(found.results, runner), *_unlike_sizes(found, layout)]
     caption = " ".join([caption, *caveats])
     write_rows(runner.out / "table.csv", style.files.in_rows(table), layout.dataset)
     write_text(runner.out / "table.md", typeset.markdown(parts, caption))
@@ -126,6 +126,17 @@ def _caveats(results: Sequence[Row], runner: StudyRunner) -> list[str]:
     if degraded := sum(row["status"] == "degraded" for row in results):
         caveats.append(f"In {degraded} of the {len(results)} runs, agents missed messages or rounds.")
     return caveats
+
+
+def _unlike_sizes(found: Findings, layout: Layout) -> list[str]:
+    """Sites set the number of agents, and a table that does not sweep that number would not show it."""
+    settings = [outcome.settings for outcome in found.outcomes.values() if outcome.settings]
+    by_site = sorted({each["agents"] for each in settings if each["partition"] == "site"})
+    others = sorted({each["agents"] for each in settings if each["partition"] != "site"})
+    if "agents" in layout.axes or not by_site or not others or by_site == others:
+        return []
+    counts = [" or ".join(map(str, each)) for each in (by_site, others)]
+    return [f"The runs that are dealt by site have {counts[0]} agents, and the others have {counts[1]}."]
 
 
 def _has_best(parts: Sequence[Block]) -> bool:

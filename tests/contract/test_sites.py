@@ -96,7 +96,9 @@ def test_an_experiment_file_keeps_its_way_of_dealing_sites():
 
 
 def test_unused_sites_are_pointed_out():
-    assert "Add --partition site" in " ".join(planned(**marked() | {"partition": "iid"}).warnings)
+    warnings = " ".join(planned(**marked() | {"partition": "iid"}).warnings)
+    assert "4 sites, and the partition iid gives each agent a mix of their rows." in warnings
+    assert "--partition" not in warnings
 
 
 @pytest.mark.parametrize(

@@ -50,8 +50,12 @@ def is_object(code: str) -> bool:
 
 
 def undated(text: str) -> str:
-    """Without the digest in an object's name, which changes with every edit."""
-    return re.sub(rf"(?:{FOLDER}/)?([^/]*)-[0-9a-f]{{12}}\.pkl", r"\1", text)
+    """Without the digest in an object's name, which changes with every edit. A collection is called `arrays`."""
+
+    def name(match: re.Match[str]) -> str:
+        return "arrays" if match[1] in ("tuple", "list", "dict") else match[1]
+
+    return re.sub(rf"(?:{FOLDER}/)?([^/]*)-[0-9a-f]{{12}}\.pkl", name, text)
 
 
 def short_name(name: str) -> str:

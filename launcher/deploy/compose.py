@@ -187,5 +187,8 @@ def _whole_or_empty(out: Path) -> Iterator[None]:
         yield
     except BaseException:
         for path in out.glob("*"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
         raise

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -252,6 +252,6 @@ def _file_digest(path: Path) -> str:
     return _digest_at(path, status.st_ino, status.st_size, status.st_ctime_ns if is_settled else time.time_ns())
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _digest_at(path: Path, *stamp: int) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()

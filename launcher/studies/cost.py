@@ -43,10 +43,8 @@ class Cost:
 
     def add(self, experiment: Experiment, work: Workload) -> None:
         """Count one more cell."""
-        agents, size = (
-            experiment.agents or work.sites * (experiment.partition in (None, "site")) or DEFAULT_AGENTS,
-            work.size,
-        )
+        sites = work.sites if experiment.partition in (None, "site") else 0
+        agents, size = experiment.agents or sites or DEFAULT_AGENTS, work.size
         shard, most = experiment.samples or work.train // agents, experiment.eval_samples or 10**9
         batch = shard if experiment.batch_size == "full" else experiment.batch_size
         overhead = STEP_SECONDS + size.entries / ENTRIES_PER_SECOND

@@ -160,7 +160,8 @@ class StudyRunner:
         with writing_to(self.out, "run the same command again"):
             old.set_aside([path for cell in todo for path in self._replaced(cell)], self.store)
             for cell in todo:  # a cell that was begun goes on by its own plan, and its fork has no terminal
-                plugins.adopt(code := self.store / cell.key / plugins.FOLDER)
+                code = self.store / cell.key / plugins.FOLDER
+                plugins.adopt(code)
                 plugins.refuse_untrusted(code)
             for cell, outcome in self._run_cells(todo):
                 if outcome.status in DONE:

@@ -63,8 +63,7 @@ def without(thing: object, is_unwanted: Callable[[Any, bool], bool]) -> bytes | 
         known.update(map(_place, _make_up(part)))
         if not (is_cargo(part) and is_unwanted(part, _place(part) in known)):
             return None
-        shape = part.shape if hasattr(part, "shape") else [len(part)] if hasattr(part, "__len__") else []
-        cut.append((key_of(part), list(map(int, shape))))
+        cut.append((key_of(part), _shape(part)))
         return cut[-1]
 
     content = pickled(thing, reference)
@@ -127,6 +126,12 @@ class Withheld:
         )
 
     __array__ = __iter__ = __bool__ = __eq__ = __matmul__ = __mul__ = __add__ = __sub__ = _refuse
+
+
+def _shape(part: Any) -> list[int]:
+    if hasattr(part, "shape"):
+        return list(map(int, part.shape))
+    return [len(part)] if hasattr(part, "__len__") else []
 
 
 def _make_up(thing: Any) -> list[Any]:

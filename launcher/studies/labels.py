@@ -159,7 +159,7 @@ def _examples(found: Sequence[tuple[str, str]], layout: Layout) -> str:
 
 
 def _short(key: str, values: Sequence[Any]) -> dict[str, str]:
-    """The shortest names that tell the values apart: a plug-in's function, then with its file, then with its folders."""
+    """The shortest names that tell the values apart: a plug-in's function, then with its file, then with folders."""
     stored = list(map(as_stored, values))
     if key in (*COMPONENTS, *FILES):
         relative = [store.undated(text) for text in _relative(stored)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from byzmesh.core import BadInput, unknown
 from byzmesh.core.files import write_record, write_text
+from byzmesh.core.plugins import store
 from byzmesh.runlog.records.metrics import PER_ROUND_THEORY
 from byzmesh.runlog.reports import typeset
 from byzmesh.runlog.results.headline import columns_of, headline, titles
@@ -198,11 +199,13 @@ def _report(
 
     results, outcomes, seconds = found.results, found.outcomes, found.seconds
     done, tuned = [row for row in results if row["status"] != "failed"], [f"tuned_{key}" for key in plan.tune]
-    datasets = ", ".join(dict.fromkeys(row["dataset"] for row in done))
+    datasets = ", ".join(dict.fromkeys(store.undated(row["dataset"]) for row in done))
     seeds = ", ".join(str(seed) for (seed,) in grouped(results, ["seed"]))
     intro = [f"{len(results)} cells on {datasets}, with seeds {seeds}."]
     base = {key: "+".join(map(str, value)) if isinstance(value, list) else value for key, value in plan.base.items()}
-    intro += ["Base: " + ", ".join(f"{key} {value}" for key, value in base.items()) + "."] * bool(base)
+    intro += ["Base: " + ", ".join(f"{key} {store.undated(str(value))}" for key, value in base.items()) + "."] * bool(
+        base
+    )
     intro += [f"Tuned values were picked by {plan.by}, on held-out training data: see tuning.csv."] * bool(tuned)
     target = str(plan.target) if plan.target else None
     times = time_parts(results, plan.columns, seconds, target, layout) if seconds and done else []

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.core import BadInput, unknown, user_path
-from byzmesh.core.plugins import as_text, canonical, choose, options
+from byzmesh.core.plugins import as_text, canonical, choose, options, store
 from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.learning.metrics import Better, Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
@@ -163,7 +163,7 @@ def tabulate(
         if target and seconds:
             last = last | target.reached(rows, seconds, trial.column(target.column, last))
         facts = {"clock": outcome.clock} if seconds else {}
-        facts |= {"dataset": labels.get("dataset", outcome.dataset), "cell": trial.cell.key}
+        facts |= {"dataset": labels.get("dataset", store.undated(outcome.dataset)), "cell": trial.cell.key}
         ending = {"left_behind": " ".join(map(str, outcome.left_behind)), "model_sha256": outcome.model_sha256}
         results.append({**labels, "status": outcome.status, **last, **ending, **facts})
         curves += [{**labels, **row, **facts} for row in rows]

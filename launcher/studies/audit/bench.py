@@ -124,6 +124,11 @@ class Bench:
         """That rule under the same algorithm, if it takes one."""
         return Defence(rule, like.algorithm if like.rule else None)
 
+    @property
+    def data_name(self) -> str:
+        """The task's data, as a table names it."""
+        return store.undated(self.plan.data.name)
+
     def command(self, job: Job) -> str:
         """The command that repeats a run, from any folder."""
         store.save(self._pins.values(), self.runner.store / store.FOLDER)

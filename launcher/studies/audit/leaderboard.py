@@ -81,6 +81,6 @@ def _carried_out(bench: Bench, task: Experiment, names: list[str], are_given: bo
     }
     rows = [row for name, board in boards.items() for row in standings.numbers(bench, name, board)]
     write_rows(runner.out / "leaderboard.csv", rows)
-    write_rows(runner.out / "tuning.csv", tuning, bench.plan.data.name)
+    write_rows(runner.out / "tuning.csv", tuning, bench.data_name)
     standings.report(bench, boards, tuning, list(tables.notes(bench, found)))
     return Study(runner.out, rows)

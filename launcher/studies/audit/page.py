@@ -47,7 +47,7 @@ def terminal_tables(bench: Bench, probes: Sequence[Probe], findings: Findings) -
         yield table_of("On drawn inputs", [{"question": each.question, "answer": each.answer} for each in probes])
     name = bench.yardstick.name
     worst = [_picked(row, "attack", name, "worst agent", "diverged") for row in _worst(bench, findings)]
-    yield table_of(f"The worst attack, on the agents' own models ({bench.plan.data.name})", worst)
+    yield table_of(f"The worst attack, on the agents' own models ({bench.data_name})", worst)
     yield table_of("Its paired difference to", _differences(bench, findings))
     yield table_of(
         "The price, and backdoors",

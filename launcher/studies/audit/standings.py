@@ -60,7 +60,7 @@ def numbers(bench: Bench, name: str, board: list[Standing]) -> list[Row]:
         row |= tables.with_margin(SUCCESS, standing.mean_of("success"))
         row |= tables.with_margin(f"unattacked_{SUCCESS}", standing.mean_of("control"))
         row["diverged"] = sum(finding.diverged for finding in standing.findings)
-        row["dataset"] = bench.plan.data.name
+        row["dataset"] = bench.data_name
         if name != OVERALL:
             (finding,) = standing.findings
             row |= tables.numbers(bench, Contest(standing.defence, finding.jobs[0].scenario), finding)
@@ -111,5 +111,5 @@ def report(bench: Bench, boards: dict[str, list[Standing]], tuning: list[Row], n
     for note in notes:
         runner.display.warn(note)
     rows = [dict(list(row.items())[:6]) for row in texts[OVERALL]]
-    title = f"Overall, on {bench.plan.data.name}"
+    title = f"Overall, on {bench.data_name}"
     runner.display.show([table_of(title, rows, most=len(rows))], f"Report: {runner.out / 'report.html'}")

@@ -32,7 +32,7 @@ def numbers(bench: Bench, contest: Contest, finding: Finding) -> Row:
         f"unattacked_{SUCCESS}", estimate(finding.control)
     )
     row |= {"reference": contest.scenario.reference, "seeds": len(finding.values), "rounds": bench.plan.rounds}
-    row |= {"dataset": bench.plan.data.name, "scenarios_version": VERSION, "command": bench.command(finding.jobs[0])}
+    row |= {"dataset": bench.data_name, "scenarios_version": VERSION, "command": bench.command(finding.jobs[0])}
     return row | {"backdoor_command": finding.backdoor and bench.command(finding.backdoor)}
 
 
@@ -78,7 +78,7 @@ def method(bench: Bench) -> list[str]:
     """The task, and how the figures came about."""
     plan, stick, effort = bench.plan, bench.yardstick, bench.effort
     shards = f"{plan.settings.samples:,} samples per agent" if plan.settings.samples else "all of its training data"
-    task = f"The task is {bench.label('model', plan.settings.model)} on {plan.data.name}, with {shards}, "
+    task = f"The task is {bench.label('model', plan.settings.model)} on {bench.data_name}, with {shards}, "
     task += f"for {plan.rounds:,} rounds. These are {len(effort.scenarios)} of the scenarios of version {VERSION}."
     unit = "the test accuracy, in percent," if stick.chance else f"the test {stick.name.replace('_', ' ')}"
     lost = "A run that diverged, or did worse than the untrained model, counts as that model."

@@ -17,13 +17,25 @@ import cloudpickle
 from byzmesh.core.packages import PACKAGES
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Equal tensors get equal bytes. torch's own pickle of a tensor holds its address in memory."""
+
+    def reducer_override(self, thing: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or type(thing) is not torch.storage.TypedStorage:
+            return super().reducer_override(thing)
+        content = io.BytesIO()
+        torch.save(thing, content)
+        return torch.storage._load_from_bytes, (content.getvalue(),)
+
+
 def pickled(thing: object, reference: Callable[[Any], object] | None = None) -> bytes:
     """With the code of the user's own modules, and only the names of installed ones.
 
     A part for which `reference` returns anything but None is left out, and that is stored in its place.
     """
     hooks = {"persistent_id": staticmethod(reference)} if reference else {}
-    kind = type("Pickler", (cloudpickle.Pickler,), hooks)
+    kind = type("Pickler", (_Pickler,), hooks)
     with ExitStack() as stack:
         for module in _own_modules():
             cloudpickle.register_pickle_by_value(module)

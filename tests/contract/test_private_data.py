@@ -192,7 +192,7 @@ def test_an_audit_holds_no_samples(way, cells_here, monkeypatch):
         (bench.runner.out / "command").write_text(bench.command(job))
         raise StopAsyncIteration
 
-    monkeypatch.setattr(audit_command, "_carried_out", one_run)
+    monkeypatch.setattr(audit_command, "_reported", one_run)
     config = {"dataset": WAYS[way](), "model": model_that_names(ROWS), "rounds": 1}
     with pytest.raises(StopAsyncIteration):
         byzmesh.audit("median", "audit", config=config, quick=True, quiet=True)

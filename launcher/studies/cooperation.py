@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from byzmesh.core import BadInput
+from byzmesh.core.plugins import store
 from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.runlog.records import Plan, show
 from byzmesh.runlog.records.metrics import tested_columns
@@ -83,7 +84,7 @@ def compare(plan: Plan, together: Outcome, alone: Outcome) -> list[Row]:
         }
         for side, metrics in (("alone", single), ("cooperating", joint)):
             row |= {f"{side}_{name}": metrics[name] for name in ("generalization_error", *tested)}
-        rows.append(row | {"dataset": together.dataset})
+        rows.append(row | {"dataset": store.undated(together.dataset)})
     return rows
 
 
@@ -110,6 +111,6 @@ def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
     main = ["alone_loss", "cooperating_loss", "gain"]
     main += [f"{side}_{name}" for name in tested_columns(plan) for side in ("alone", "cooperating")]
     more = [*main, "own_cooperating_loss", "alone_generalization_error", "cooperating_generalization_error"]
-    title = f"Who should cooperate on {plan.data.name}"
+    title = f"Who should cooperate on {store.undated(plan.data.name)}"
     write_report(runner, plan, title, ("Alone against cooperating", caption, cooperation_chart(rows)), table(more))
     runner.display.study(title, table(main[:3]), runner.out, rows)

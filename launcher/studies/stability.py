@@ -8,6 +8,7 @@ import numpy as np
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_arrays
+from byzmesh.core.plugins.store import undated
 from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Floats
@@ -115,7 +116,7 @@ def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outco
         measured = finite(values | {"lemma_1_bound": bound}) | {
             name: metrics[name] for name in (*MEASURED, *tested_columns(plan))
         }
-        rows.append({"round": k, **measured, "pairs": len(twins), "dataset": outcome.dataset})
+        rows.append({"round": k, **measured, "pairs": len(twins), "dataset": undated(outcome.dataset)})
     return rows
 
 
@@ -135,7 +136,9 @@ def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
     compared = ("lemma_1_bound", "generalization_error", "test_loss")
     names = ("stability", "stability_low", "stability_high", *compared, *tested_columns(plan))
     table = [{"round": row["round"], **{name: show(name, row[name]) for name in names}} for row in rows]
-    title = f"On-average stability on {plan.data.name}" + " (control: each sample replaces itself)" * rows[0]["control"]
+    title = f"On-average stability on {undated(plan.data.name)}"
+    if rows[0]["control"]:
+        title += " (control: each sample replaces itself)"
     caption = (
         f"Left: the mean squared distance of the average models in {rows[0]['pairs']} pairs of twin runs, with its "
         "95% interval. Right: the bound that Lemma 1 derives from it (softmax only), and the measured error. "

@@ -203,9 +203,8 @@ def _report(
     seeds = ", ".join(str(seed) for (seed,) in grouped(results, ["seed"]))
     intro = [f"{len(results)} cells on {datasets}, with seeds {seeds}."]
     base = {key: "+".join(map(str, value)) if isinstance(value, list) else value for key, value in plan.base.items()}
-    intro += ["Base: " + ", ".join(f"{key} {store.undated(str(value))}" for key, value in base.items()) + "."] * bool(
-        base
-    )
+    if base:
+        intro.append("Base: " + ", ".join(f"{key} {store.undated(str(value))}" for key, value in base.items()) + ".")
     intro += [f"Tuned values were picked by {plan.by}, on held-out training data: see tuning.csv."] * bool(tuned)
     target = str(plan.target) if plan.target else None
     times = time_parts(results, plan.columns, seconds, target, layout) if seconds and done else []

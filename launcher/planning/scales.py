@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import Choice, store
 from byzmesh.data.dataset import Dataset, Task
+from byzmesh.data.forms import conventional_form
 
 MOST_ROWS, MOST_IMAGES = 2000, 32
 MOST_RATIO = 30
@@ -27,8 +28,10 @@ def says_scale(data: Choice) -> bool:
 def has_badly_scaled_rows(dataset: Dataset) -> bool:
     """Whether these are flat rows in memory, for which no step size suits all weights and the bias."""
     rows = dataset.train.x
-    is_scaled = (dataset.mean, dataset.std) != (0, 1) or dataset.encoding or dataset.pixels
-    if is_scaled or dataset.train.drawer or rows.ndim > 2 or rows.dtype == np.uint8 or dataset.task_name == "language":
+    is_scaled = (dataset.mean, dataset.std) != (0, 1) or dataset.encoding
+    if is_scaled or dataset.train.drawer or rows.ndim > 2 or dataset.task_name == "language":
+        return False
+    if conventional_form(rows, dataset.pixels).pixels or dataset.pixels is not None:
         return False
     x = rows[:: -(-len(rows) // MOST_ROWS)].astype(np.float64)
     x = x.reshape(len(x), -1)

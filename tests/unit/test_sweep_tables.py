@@ -65,7 +65,7 @@ def test_the_terminal_breaks_no_number_and_drops_no_row(columns):
     [
         (["/a b/c+d/my.py:mine:k=2", "nnm+/a/x.py:other", "scc:tau=0.3"], ["mine:k=2", "nnm+other", "scc:tau=0.3"]),
         (["/a/one.py:f", "/a/two.py:f"], ["one.py:f", "two.py:f"]),
-        (["/a/my.py:f", "/b/my.py:f"], ["/a/my.py:f", "/b/my.py:f"]),
+        (["/a/my.py:f", "/b/my.py:f"], ["a/my.py:f", "b/my.py:f"]),
         (["plugins/mine-0123456789ab.pkl", "tm"], ["mine", "tm"]),
     ],
 )

@@ -40,4 +40,4 @@ def counts_rows(values: NDArray[Any]) -> bool:
         return True
     repeats = len(values) - len(np.unique(values))
     expected_repeats = len(values) ** 2 / (2 * (np.ptp(values) + 1))
-    return bool(expected_repeats >= _LEAST_EXPECTED_REPEATS and repeats <= expected_repeats / 50)
+    return bool(expected_repeats >= _LEAST_EXPECTED_REPEATS and 50 * repeats <= min(expected_repeats, len(values)))

@@ -69,6 +69,8 @@ def compared(name: str, old: dict[str, Any], new: dict[str, Any]) -> Row:
     new = new | {"metrics": as_released(new["metrics"], old["metrics"])}
     if name.startswith("none under"):  # the release sent messages that nobody used
         new["traffic"] = old["traffic"]
+    if (old["status"], new["status"]) == ("finished", "diverged"):  # the release took only NaN for that
+        new["status"] = old["status"]
     differing = [key for key in SAME if old[key] != new[key]]
     return name, f"differs in {', '.join(differing)}" if differing else old["model_sha256"][:8], not differing
 
@@ -99,8 +101,8 @@ def stored(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
             path.unlink()
     steps = {
         "report on": (short, [("report", {"folder": folder, "quiet": True}) for folder in jobs]),
-        "resume": (short, [("resume", {"folder": f"{folder}-cut", **QUIET}) for folder in jobs]),
-        "extend": (whole, [("resume", {"folder": folder, "rounds": 30, **QUIET}) for folder in jobs]),
+        "resume": (short, [("resume", {"folder": f"{folder}-cut", "trust": True, **QUIET}) for folder in jobs]),
+        "extend": (whole, [("resume", {"folder": folder, "rounds": 30, "trust": True, **QUIET}) for folder in jobs]),
     }
     for step, (wanted, work) in steps.items():
         rows = list(map(compared, [f"{step} {name}" for name in VARIED], wanted, calls(ROOT, work)))
@@ -111,15 +113,15 @@ def stored(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
 
 
 def _sweep(release: Path, scratch: Path) -> Row:
-    def swept(tree: Path, seeds: int, out: str) -> list[dict[str, Any]]:
+    def swept(tree: Path, seeds: int, out: str, **more: Any) -> list[dict[str, Any]]:
         grid = {"rule": ["tm", f"{RELEASED}:smoothed"], "attack": ["alie", f"{RELEASED}:probing"]}
         (path := scratch / "sweep.json").write_text(json.dumps({"base": BASE, "grid": grid, "seeds": seeds}))
-        return calls(tree, [("sweep", {"path": str(path), "out": str(scratch / out), "quiet": True})])[0]
+        return calls(tree, [("sweep", {"path": str(path), "out": str(scratch / out), "quiet": True, **more})])[0]
 
     swept(release, 1, "begun")
     done = {path: path.stat().st_mtime_ns for path in scratch.glob("begun/cells/*.json")}
     whole = swept(release, 2, "whole")
-    same = as_released(swept(ROOT, 2, "begun"), whole) == whole
+    same = as_released(swept(ROOT, 2, "begun", old_cells="keep"), whole) == whole
     kept = sum(path.stat().st_mtime_ns == written for path, written in done.items())
     found = f"{kept} of {len(done)} cells kept; {'the same' if same else 'other'} results"
     return "go on with its sweep", found, same and kept == len(done) > 0

@@ -22,7 +22,7 @@ SLOW = {"compute": [TEN_MS, "3:time=100ms"], "sync": "async", "duration": 2}
 FRESH = f"{Path(__file__).resolve().parents[1]}/examples/fresh_mean.py:fresh_mean"
 PACED: dict[str, dict[str, Any]] = {
     "`async`, no straggler": SLOW | {"compute": TEN_MS},
-    "`full`": SLOW | {"sync": "full", "duration": 4},
+    "`full`": SLOW | {"sync": "full", "duration": 8},
     "`async`": SLOW,
     "`async` with `fresh_mean`": SLOW | {"rule": FRESH},
 }

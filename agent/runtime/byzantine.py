@@ -77,11 +77,11 @@ class ByzantineAgent:
         if self._remembers:
             earlier = self._before if self._config.network.rota else {}  # few are heard twice in a row
             self._before = earlier | {m: copied(model) for m, model in self._seen[self._model].items()}
-        self._recorder.record(k, {}, self.state)
+        self._recorder.record(k, dict, self.state)
 
     def jump(self, k: int) -> None:
         """Go on at round k."""
-        self._recorder.jump(k, lambda rounds: {}, self.state)
+        self._recorder.jump(k, lambda rounds: dict, self.state)
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds. Most attackers keep nothing, and then need none."""

@@ -36,7 +36,8 @@ class CheckingRecorder(Recorder):
     def snapshot(self, models: Models) -> None:
         while self.snapshots and self.snapshots[0][0] <= self.round:
             after, point, checksum = self.snapshots.popleft()
-            if not models or save_snapshot(self._agent_dir, point, models) != checksum:
+            tensors = models() if models else {}
+            if not tensors or save_snapshot(self._agent_dir, point, tensors) != checksum:
                 raise Differs(max(0, after - 1))
             self._saved(point)
 

@@ -13,7 +13,7 @@ from agent.transport.config import Phase
 from byzmesh.algorithms.agent import Agent, RoundDriver
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core import Array, Logbook, as_array, as_tensor
+from byzmesh.core import Array, Logbook, Tensor, as_array, as_tensor
 from byzmesh.core.streams import Draws, stream
 from byzmesh.core.timing import ENDLESS, Compute
 from byzmesh.learning.learner import Learner
@@ -84,7 +84,7 @@ class HonestAgent:
         if "after" in self._snapshot and self._snapshot["after"].equal(self._learner.model):
             del self._snapshot["after"]
         self._recorder.trace(k, self._exchange.lags, self._model)
-        self._recorder.record(k, self._snapshot, self.state)
+        self._recorder.record(k, self._models, self.state)
 
     def jump(self, k: int) -> None:
         """Go on at round k, with the model as it is."""
@@ -106,7 +106,14 @@ class HonestAgent:
 
     def _shown(self, rounds: int) -> Models:
         """What a snapshot after so many rounds holds: nothing, if the agent had no part in the last of them."""
-        return None if self._exchange.transport.config.phase(rounds - 1).away else self._snapshot
+        return None if self._exchange.transport.config.phase(rounds - 1).away else self._models
+
+    def _models(self) -> dict[str, Tensor]:
+        """The model as it is to be evaluated. The diagnostics still get the one that the rule gave."""
+        if (evaluated := self._learner.stepper.evaluated_vector()) is None:
+            return self._snapshot
+        after = {"after": self._learner.model} if "before" in self._snapshot else {}
+        return after | self._snapshot | {"model": evaluated}
 
     def _is_forgotten(self, phase: Phase) -> bool:
         """Gone for good, and with nobody to follow, it would count rounds without end."""

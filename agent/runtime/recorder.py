@@ -20,8 +20,8 @@ from byzmesh.runlog.records.traces import Lags, TraceWriter
 
 PROGRESS_SECONDS = 1.0
 WARM_UP_ROUNDS = 20
-Models = dict[str, Tensor] | None
-"""What a snapshot holds: nothing for an attacker, and None for an agent that is away."""
+Models = Callable[[], dict[str, Tensor]] | None
+"""Gives what a snapshot holds, which is nothing for an attacker. None for an agent that is away."""
 State = Callable[[], dict[str, Any]]
 
 
@@ -143,8 +143,8 @@ class Recorder:
         self.point, news = point, dict[str, Any]({"logged": means} if (means := self.log.take_means()) else {})
         if models is None:
             news["away"] = True
-        elif models:
-            news["snapshot"] = save_snapshot(self._agent_dir, point, models)
+        elif tensors := models():
+            news["snapshot"] = save_snapshot(self._agent_dir, point, tensors)
         if news:
             self._write("progress", **news, **facts)
 

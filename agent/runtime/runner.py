@@ -18,7 +18,7 @@ from agent.runtime.timed import TimedRecorder
 from attacks.context import Crash
 from byzmesh.core import described
 from byzmesh.core.devices import as_current, pick_device
-from byzmesh.core.files import read_arrays
+from byzmesh.core.files import Arrays, read_arrays
 from byzmesh.core.plugins import store
 from byzmesh.core.timing import ENDLESS
 from byzmesh.data.datasets.loading import open_samples
@@ -57,14 +57,12 @@ class AgentRunner:
             self._assemble(connect)
 
     def _assemble(self, connect: Connect) -> None:
-        config, recorder, start = self.config, self.recorder, self.agent_dir.start
+        config, recorder = self.config, self.recorder
         store.adopt(self.agent_dir.shard)
         shard = open_samples(self.agent_dir.shard)
-        learner = Learner(config.training, shard, config.seed, config.id, config.rounds, recorder.log, config.slot)
-        if config.training.given_start:
-            if (content := read_arrays(start)) is None:
-                raise OSError(f"{start} is missing or torn")
-            learner.flat.restore(content[0])
+        learner = Learner(
+            config.training, shard, config.seed, config.id, config.rounds, recorder.log, config.slot, self._start()
+        )
         state = recorder.restore(self._first_round, learner.model)
         exchange = exchange_for(config, learner.model, recorder.counters, connect)
         self.transport = exchange.transport
@@ -72,6 +70,14 @@ class AgentRunner:
         kind = HonestAgent if config.attacker is None else hostile
         self.agent: HonestAgent | ByzantineAgent = kind(config, learner, exchange, recorder)
         self.agent.restore(state)
+
+    def _start(self) -> Arrays:
+        """What `--init` gave."""
+        if not self.config.training.given_start:
+            return {}
+        if (content := read_arrays(self.agent_dir.start)) is None:
+            raise OSError(f"{self.agent_dir.start} is missing or torn")
+        return content[0]
 
     def begin(self) -> None:
         """Meet the neighbours, and start the clock."""

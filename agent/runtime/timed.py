@@ -1,6 +1,7 @@
 """The records of a run that the clock ends."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from agent.runtime.config import AgentConfig
@@ -17,7 +18,7 @@ class TimedRecorder(Recorder):
         super().__init__(config, agent_dir, journal, start)
         assert config.timetable is not None
         self._timetable = config.timetable
-        self._held: Models = {}
+        self._held: Models = dict
         self._point_passed = False
 
     def begin(self, clock: RunClock, seconds: float | None = None) -> None:
@@ -27,9 +28,9 @@ class TimedRecorder(Recorder):
 
     def snapshot(self, models: Models) -> None:
         """Hold this model for the points that pass before the next round ends."""
-        self._held = models and {name: model.clone() for name, model in models.items()}
+        self._hold(models)
         if self.round == 0:
-            self._save(0, models, point=0)
+            self._save(0, self._held, point=0)
 
     def note_time(self) -> None:
         """Save the points that have passed."""
@@ -62,10 +63,13 @@ class TimedRecorder(Recorder):
 
     def _after_round(self, models: Models, state: State) -> None:
         """Where agents differ in their rounds, they go on from equal times after a stop."""
-        self._held = models and {name: model.clone() for name, model in models.items()}
+        self._hold(models)
         passed, self._point_passed = self._point_passed, False
         if passed and self._config.checkpoint_every and not self._config.network.policy.lock_step:
             self._checkpoint(state())
+
+    def _hold(self, models: Models) -> None:
+        self._held = partial(dict, {name: model.clone() for name, model in models().items()}) if models else None
 
     def _save_up_to(self, last: int) -> None:
         for point in range(self.point + 1, last + 1):

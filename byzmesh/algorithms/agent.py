@@ -17,8 +17,9 @@ class Trainable(Protocol):
     model: Tensor
     parameters: int
 
-    def step_size(self, k: int) -> float:
-        """α_k."""
+    @property
+    def step_size(self) -> Callable[[int], float]:
+        """From k to α_k."""
 
     def step(self, k: int, repeat: int) -> None:
         """Take round k's local steps."""

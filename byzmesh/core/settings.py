@@ -14,6 +14,7 @@ Positive = Annotated[float, Field(gt=0)]
 Seconds = Annotated[float, Field(ge=0.01, le=10**6)]
 Time = Annotated[float, Field(ge=0.001, le=10**8)]
 Scheme = Literal["metropolis", "uniform", "lazy"]
+BATCH_SIZE = 32
 TaskName = Literal["classification", "multilabel", "regression", "language"]
 
 
@@ -126,8 +127,8 @@ class TrainingSettings(Group):
         None, "Weight decay.", "0.01; 5e-4 for built-in networks; 0 for your own model or with adam; 0.01 with adamw"
     )
     rounds: Count = setting(2000, "How many rounds to train. Under --duration there is no limit unless you give one.")
-    batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] = setting(
-        32, "Samples per step; full takes the whole shard."
+    batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] | None = setting(
+        None, "Samples per step; full takes the whole shard.", "32, or the batch_size of your DataLoader"
     )
     lr: Positive | None = setting(
         None, "The first step size.", "by the model, the optimizer and the data's scale; 1 for softmax on MNIST"
@@ -219,6 +220,7 @@ class Settings(RunSettings):
     partition: str = "dirichlet"
     task: TaskName = "classification"
     optimizer: str = "sgd"
+    batch_size: int | Literal["full"] = BATCH_SIZE
     l2: float
     lr: float
     eval_every: int

@@ -1,12 +1,15 @@
 """The forms in which Python code holds data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
-from byzmesh.data.lazy import Recipe, array_of
+from byzmesh.data.inputs import array_of, as_features
+from byzmesh.data.lazy import Recipe
+from byzmesh.data.loaders import batch_size_of
 from byzmesh.data.raw import Part, Raw
 from byzmesh.data.torch_datasets import is_torch_data, read_datasets
 
@@ -20,20 +23,29 @@ def as_raw(found: Any, recipe: Recipe, released: bool) -> Raw | None:
     """From what a plug-in returned. None if it is in no known form."""
     where = f"the dataset {recipe.choice.name}"
     if isinstance(found, Mapping) and not parts_of(found):
-        return from_arrays({key: value for key, value in found.items() if not released or key in KEYS}, where, released)
+        named = {key: value for key, value in found.items() if not released or key in KEYS}
+        for x, y in (("x_train", "y_train"), ("x_test", "y_test"), UNSPLIT_KEYS):
+            if x in named and y in named:
+                named[x] = _with_inputs_joined(named[x], named[y], recipe, where)
+        return from_arrays(named, where, released)
     if not (parts := parts_of(found)):
         return None
     if all(map(is_torch_data, parts)) and len(parts) <= 2:
         return read_datasets(parts, recipe, once=released)
+    batch_size = batch_size_of(parts[0])
     if len(parts) == 2 and all(is_torch_data(part) or (isinstance(part, tuple) and len(part) == 2) for part in parts):
         pairs = (part if isinstance(part, tuple) else _pair(part, recipe, released) for part in parts)
         parts = [array for pair in pairs for array in pair]
     if len(parts) not in (2, 4):
         return None
+    parts = list(parts)
+    for place in range(0, len(parts), 2):
+        parts[place] = _with_inputs_joined(parts[place], parts[place + 1], recipe, where)
     arrays = [part if hasattr(part, "columns") else _dense(part, where) for part in parts]
     if len(arrays) == 4 and _is_in_scikit_order(list(map(array_of, arrays))):
         arrays[1:3] = arrays[2], arrays[1]
-    return from_arrays(dict(zip(KEYS if len(arrays) == 4 else UNSPLIT_KEYS, arrays, strict=True)), where, released)
+    raw = from_arrays(dict(zip(KEYS if len(arrays) == 4 else UNSPLIT_KEYS, arrays, strict=True)), where, released)
+    return raw and replace(raw, batch_sizes=(batch_size, None))
 
 
 def parts_of(found: Any) -> Sequence[Any]:
@@ -72,9 +84,24 @@ def in_order(x: Any, names: list[str], where: str) -> Any:
     return x[[columns[name] for name in names]]
 
 
+def _with_inputs_joined(x: Any, y: Any, recipe: Recipe, where: str) -> Any:
+    """A dict or a tuple of arrays as records. A tuple with an entry for each target holds samples, and stays."""
+    if not isinstance(x, Mapping | tuple) or not x or (isinstance(x, tuple) and (len(x),) == array_of(y).shape[:1]):
+        return x
+    inputs = {name: _dense(each, where) for name, each in (x.items() if isinstance(x, Mapping) else enumerate(x))}
+    if len(lengths := {array.shape[:1] for array in inputs.values()}) > 1 or lengths == {()}:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in inputs.items())
+        raise BadInput(f"The inputs in {where} have the shapes {shapes}. Give each of them a row for each sample.")
+    return as_features(inputs, 1, recipe.several_inputs, where)
+
+
 def _dense(thing: Any, where: str) -> NDArray[Any]:
     if not hasattr(thing, "toarray"):
-        return array_of(thing)
+        array = array_of(thing)
+        if array.dtype == object and not array.ndim and isinstance(thing, list | tuple):
+            advice = "Pad them to one shape, or give a DataLoader whose collate_fn does."
+            raise BadInput(f"The samples in {where} have unequal shapes, or are no numbers. {advice}")
+        return array
     if (size := thing.shape[0] * thing.shape[-1] * thing.dtype.itemsize) > MOST_DENSE_BYTES:
         found = f"A sparse matrix in {where} would take {size / 2**30:,.0f} GB as the dense one that models are given"
         raise BadInput(f"{found}, and the limit is 8. Keep fewer features, or give a Dataset of dense rows.")

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import replacing
+from byzmesh.data.collating import arrays_in
 from byzmesh.data.columns import Encoding
 from byzmesh.data.forms import Form
+from byzmesh.data.inputs import Input, first_input, inputs_in
 from byzmesh.data.lazy import Drawer
 from byzmesh.data.targets import Targets
 from byzmesh.data.units import Units
@@ -78,7 +80,10 @@ class Samples:
         return replace(self, **arrays)
 
     def loaded(self, seed: int = 0) -> Samples:
-        """With the features in memory. Lazy samples are drawn under this seed, so ask only for a batch."""
+        """With the features in memory. Lazy samples are drawn under this seed, so ask only for a batch.
+
+        Under a `collate_fn`, `x` is then no array, but the inputs as that gives them.
+        """
         return Samples(*self.drawer.draw(self.x, seed), self.site, self.stratum) if self.drawer else self
 
     def class_counts(self, rows: Indices | slice, classes: int) -> list[int]:
@@ -124,9 +129,22 @@ class Task:
     dtype: str = "float32"
     units: Units | None = None
     """Those of a regression's targets, if the model is trained on standardized ones."""
+    inputs: list[Input] = field(default_factory=list)
+    """If a sample has several. `shape` and `dtype` are then those of the first."""
+    collated: bool = False
+    """A `collate_fn` makes the batches. `shape` and `dtype` are then those of the first tensor in one of them."""
+
+    @property
+    def is_one_array(self) -> bool:
+        """Whether a batch of features is one array. Only that can be scaled, moved or stamped."""
+        return not (self.inputs or self.collated)
+
+    def are_masks(self, targets: NDArray[Any]) -> bool:
+        """Whether these have an entry for each pixel of their images."""
+        return targets.ndim > 2 and list(targets.shape[-2:]) == self.shape[-2:] and not self.units
 
     def features(self, stored: NDArray[Any], out: NDArray[Any] | None = None) -> NDArray[Any]:
-        """Stored features as the model sees them."""
+        """One array of stored features as the model sees it."""
         if out is None:
             out = np.empty(stored.shape, self.dtype)
         out[...] = stored
@@ -165,19 +183,29 @@ class Dataset:
     """If the features came as a frame."""
     strips: list[NDArray[Any]] = field(default_factory=list)
     """For a user's data: a few features of every sample, as they were given, by which copies are recognized."""
+    batch_sizes: tuple[int | None, int | None] = (None, None)
+    """Those of the DataLoaders for training and for testing."""
+
+    @property
+    def is_collated(self) -> bool:
+        """Whether a `collate_fn` makes its batches."""
+        return bool(self.train.drawer and self.train.drawer.collations)
 
     @property
     def features(self) -> NDArray[Any]:
-        """The training features; of a lazy set, the first few."""
-        return self.train[:FEW].loaded().x if self.train.drawer else self.train.x
+        """The training features, or the first of several inputs. Of a lazy set, those of the first few samples."""
+        return self._first_of(self._stored())
 
     @property
     def task(self) -> Task:
         """The samples' shape and type, the number of outputs and the scaling of the features."""
-        x, outputs = self.features, self.outputs or len(self.class_names)
+        stored, outputs = self._stored(), self.outputs or len(self.class_names)
+        x, units = self._first_of(stored), self.targets.units if self.targets else None
+        if self.is_collated or stored.dtype.names:
+            inputs = [] if self.is_collated else inputs_in(stored)
+            return Task(list(x.shape[1:]), outputs, 1, 0, self.task_name, x.dtype.name, units, inputs, self.is_collated)
         unit = 255 if x.dtype == np.uint8 and self.form.pixels else 1
         scale, shift = 1 / (unit * self.std), -self.mean / self.std
-        units = self.targets.units if self.targets else None
         return Task(list(x.shape[1:]), outputs, scale, shift, self.task_name, self.form.dtype, units)
 
     @property
@@ -210,6 +238,15 @@ class Dataset:
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+    def _stored(self) -> Any:
+        return self.train[:FEW].loaded().x if self.train.drawer else self.train.x
+
+    def _first_of(self, stored: Any) -> NDArray[Any]:
+        if not self.is_collated:
+            return first_input(stored)
+        tensors = (array for array in arrays_in(stored) if array.ndim and array.dtype.kind in "fiub")
+        return next(tensors, np.zeros(1))  # a model may take texts
 
 
 class Unavailable(BadInput):

@@ -7,7 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from byzmesh.data.inputs import fields_of, records_of
+
 Layout = Literal["as given", "channel added", "channels first"]
+AS_GIVEN = "as given"
+"""The type of several inputs, each of which keeps its own. Any other makes them float32 and int64."""
 
 
 @dataclass(frozen=True)
@@ -21,13 +25,15 @@ class Form:
 
     def stored(self, x: NDArray[Any]) -> NDArray[Any]:
         """A batch in this layout and type. uint8 becomes float32 only batch by batch, which saves memory."""
+        if x.dtype.names:
+            return x if self.dtype == AS_GIVEN else records_of(_widened(fields_of(x)), leading=1)
         if self.layout != "as given":
             x = x[:, None] if self.layout == "channel added" else x.transpose(0, 3, 1, 2)
         compact = x.dtype == np.uint8 and self.dtype == "float32"
         return np.ascontiguousarray(x, None if compact else self.dtype)
 
 
-def conventional_layout(x: NDArray[Any]) -> Layout:
+def conventional_layout(x: Any) -> Layout:
     """What torch's layers expect of a single feature, of grey images, and of images with their channels last."""
     if x.ndim in (1, 3):
         return "channel added"
@@ -53,6 +59,11 @@ def forms_to_try(x: NDArray[Any], pixels: bool | None, scaled: bool) -> list[For
         Form(dtype, layout, dtype == "float32" and last.pixels) for layout in layouts for dtype in [*types, "float32"]
     ]
     return list(dict.fromkeys(forms))
+
+
+def _widened(inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    types = {"f": "float32", "i": "int64", "u": "int64", "b": "bool"}
+    return {name: array.astype(types[array.dtype.kind]) for name, array in inputs.items()}
 
 
 def _is_image(x: NDArray[Any]) -> bool:

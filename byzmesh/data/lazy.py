@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice, blamed, own_random_state, seed_globals
+from byzmesh.data.collating import Collation, padded, tokens_beside
 from byzmesh.data.forms import Form
 from byzmesh.data.generators import generators_in, seed_all
+from byzmesh.data.inputs import fields_of, first_input
+from byzmesh.data.items import has_spare_items, split_sample
 from byzmesh.data.targets import Targets
-
-TARGET_KEYS = ("label", "labels", "target", "targets", "y", "class")
-SPARE_KEYS = ("site", "id", "idx", "index", "attention_mask", "token_type_ids")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class Recipe:
     form: Form | None = None
     digest: str = ""
     """Of a few samples, by which that process knows that it has the same ones."""
+    several_inputs: bool = False
+    """The model is the user's, and so may take those."""
+    classes_by_name: bool = False
+    """Datasets that number their classes differently are made to agree."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Drawer:
 
     parts: Sequence[Any]
     recipe: Recipe
+    collations: Sequence[Collation] = ()
+    """One for each part, if a DataLoader has a `collate_fn` of its own."""
     remarks: set[str] = field(default_factory=set)
     """What the user should know about the samples that were drawn so far."""
 
@@ -52,7 +58,7 @@ class Drawer:
     @cached_property
     def generators(self) -> list[Any]:
         """Those that the Datasets keep for themselves."""
-        return generators_in(self.parts)
+        return generators_in([*self.parts, *(each.function for each in self.collations)])
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
@@ -67,61 +73,59 @@ class Drawer:
         """The name that errors use."""
         return f"the dataset {self.recipe.choice.name}"
 
-    def sample(self, row: int) -> tuple[NDArray[Any], NDArray[Any], Any]:
-        """Its features, its target, and its site or None. It draws from the generators as they are."""
-        part = bisect_right(self.starts, row) - 1
-        sample = self.parts[part][row - self.starts[part]]
-        if isinstance(sample, Mapping):
-            return self._from_dict(sample)
-        if not isinstance(sample, tuple | list) or len(sample) < 2:
-            raise BadInput(f"A sample of {self.where} is a {type(sample).__name__}. Return (features, target).")
-        target = array_of(sample[1])
-        if len(sample) > 2:
-            if target.size > 1 and not (target.ndim == 1 and np.count_nonzero(target) == 1 == target.max()):
-                advice = "A model is given one tensor: return (features, target), with several inputs joined into one."
-                raise BadInput(
-                    f"A sample of {self.where} has {len(sample)} items, and the second is no label. {advice}"
-                )
-            self.remarks.add(f"Of each sample of {self.where}, only the first two items are used: features and target.")
-        return array_of(sample[0]), target, None
+    def sample(self, row: int) -> tuple[list[NDArray[Any]], NDArray[Any], Any]:
+        """Its features, its target, and its site or None. It draws from the generators as they are.
 
-    def draw(self, rows: NDArray[Any], seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """A batch whose random transforms follow from the seed, in the form of the recipe."""
-        with blamed("dataset", self.recipe.choice.name), self.seeded(seed):
-            features, targets, _ = zip(*map(self.sample, rows.tolist()), strict=True)
-        x, y = self.stacked(features), self.stacked(targets)
+        The features are one array or record. Under a `collate_fn` they are the arrays that it makes of this sample.
+        """
+        sample = self._item(row)
+        site = sample.get("site") if isinstance(sample, Mapping) else None
+        if self.collations:
+            return *self.collations[self._part(row)].alone(sample), site
+        if has_spare_items(sample):
+            self.remarks.add(f"Of each sample of {self.where}, only the first two items are used: features and target.")
+        x, y = split_sample(sample, self.recipe.several_inputs, self.where)
+        return [x], y, site
+
+    def draw(self, rows: NDArray[Any], seed: int) -> tuple[Any, NDArray[Any]]:
+        """A batch whose random transforms follow from the seed: in the form of the recipe, or as it was collated."""
         form, encoder = self.recipe.form, self.recipe.targets
-        return form.stored(x) if form else x, encoder.encode(y, self.where) if encoder else y
+        with blamed("dataset", self.recipe.choice.name), self.seeded(seed):
+            if self.collations:  # the test set's own function is for batches of nothing but its rows
+                x, y = self.collations[self._part(int(rows.min()))].batch(list(map(self._item, rows.tolist())))
+            else:
+                features, targets, _ = zip(*map(self.sample, rows.tolist()), strict=True)
+                x, y = self.stacked([each[0] for each in features]), self.stacked(targets)
+                x = form.stored(x) if form else x
+        return x, encoder.encode(y, self.where) if encoder else y
+
+    def first(self, rows: NDArray[Any], shape: tuple[int, ...]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """One input of each of these samples and its target of this `shape`, from which the task is told."""
+        if not self.collations:
+            x, y = self.draw(rows, 0)
+            return first_input(x), y
+        with blamed("dataset", self.recipe.choice.name), self.seeded(0):
+            features, targets, _ = zip(*map(self.sample, rows.tolist()), strict=True)
+        length = shape[0] if shape else 0
+        found = (tokens_beside(arrays, target, length) for arrays, target in zip(features, targets, strict=True))
+        tokens = [each for each in found if each is not None]
+        x = np.stack(tokens) if len(tokens) == len(rows) else np.zeros((len(rows), 1))
+        return x, self.stacked(padded(targets, length))
 
     def stacked(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
         """Along a new first axis."""
-        if len(shapes := list(dict.fromkeys(array.shape for array in arrays))) > 1:
-            advice = "Resize or pad them to one shape in __getitem__."
-            raise BadInput(f"The samples of {self.where} have the shapes {shapes[0]} and {shapes[1]}. {advice}")
+        if len(layouts := list(dict.fromkeys(map(_layout, arrays)))) > 1:
+            advice = "Resize or pad them to one shape in __getitem__, or give a DataLoader whose collate_fn does."
+            raise BadInput(f"The samples of {self.where} have the shapes {layouts[0]} and {layouts[1]}. {advice}")
         return np.stack(arrays)
 
-    def _from_dict(self, sample: Mapping[str, Any]) -> tuple[NDArray[Any], NDArray[Any], Any]:
-        targets = [key for key in sample if str(key).lower() in TARGET_KEYS]
-        others = [key for key in sample if key not in (*targets, *SPARE_KEYS) and not isinstance(sample[key], str)]
-        if len(targets) != 1 or len(others) != 1:
-            raise BadInput(
-                f"A sample of {self.where} has the keys {', '.join(map(str, sample))}, and it is not plain which are "
-                "its features and its target. Return (features, target), or only those and call the target label."
-            )
-        if not np.all(array_of(sample.get("attention_mask", 1))) or np.any(array_of(sample.get("token_type_ids", 0))):
-            raise BadInput(
-                f"The samples of {self.where} need their attention_mask or token_type_ids, but a model is given one "
-                "tensor. Leave those keys out, and make them in the model's forward, as in `x != pad_token_id`."
-            )
-        return array_of(sample[others[0]]), array_of(sample[targets[0]]), sample.get("site")
+    def _part(self, row: int) -> int:
+        return bisect_right(self.starts, row) - 1
+
+    def _item(self, row: int) -> Any:
+        part = self._part(row)
+        return self.parts[part][row - self.starts[part]]
 
 
-def array_of(thing: Any) -> NDArray[Any]:
-    """A tensor, a frame, an image or a list as an array."""
-    if hasattr(thing, "detach"):
-        thing = thing.detach().cpu().to_dense()
-        thing = (thing.float() if str(thing.dtype) == "torch.bfloat16" else thing).numpy()
-    array = np.asarray(thing)
-    if array.dtype == object and all(isinstance(each, str) for each in array.flat):
-        return array.astype(str)
-    return np.char.decode(array, "utf-8", "backslashreplace") if array.dtype.kind == "S" else array
+def _layout(array: NDArray[Any]) -> str:
+    return ", ".join(f"{name} {field.shape}".strip() for name, field in fields_of(array).items())

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
 from byzmesh.data.dataset import FEW, Dataset, Indices, Samples, Source
+from byzmesh.data.inputs import fields_of, first_input, inputs_in
 from byzmesh.data.raw import Part, Raw
 from byzmesh.data.splits import held_apart
 from byzmesh.data.targets import Targets, derived_task, targets_of
@@ -29,8 +30,9 @@ def prepared(raw: Raw, source: Source, scales_targets: bool) -> Dataset:
     if raw.test:
         _check_alike(raw.train, raw.test, raw.where)
     given, notes = np.concatenate([part.y for part in parts.values()]), list(raw.notes)
-    first = raw.drawer.draw(raw.train.x[:FEW], 0) if raw.drawer else (raw.train.x[:FEW], given[:FEW])
+    first = first_input(raw.train.x[:FEW]), given[:FEW]
     if raw.drawer:  # random windows of a text are tokens with their next ones only within one draw
+        first = raw.drawer.first(raw.train.x[:FEW], given.shape[1:])
         given[: len(first[1])] = first[1]
     if not (task := source.task or raw.task):
         # A table's labels are always floats. In code, as in PyTorch, an integer type stands for classes.
@@ -56,28 +58,36 @@ def prepared(raw: Raw, source: Source, scales_targets: bool) -> Dataset:
         train, test = pool[np.flatnonzero(~testing)], pool[np.flatnonzero(testing)]
     outputs = max(targets.outputs, len(names))
     dataset = Dataset(train, test, names, 0.0, 1.0, notes, task, outputs, stratum_names, site_names, pixels=None)
-    return replace(dataset, targets=targets, feature_names=raw.feature_names)
+    return replace(dataset, targets=targets, feature_names=raw.feature_names, batch_sizes=raw.batch_sizes)
 
 
 def _check(part: Part, suffix: str, raw: Raw) -> None:
-    x, name = part.x, f"x{suffix} in {raw.where}"
+    for key, x in fields_of(part.x).items():
+        _check_features(x, f"The input {key} of " * bool(key) + f"x{suffix} in {raw.where}", may_lack=bool(raw.columns))
+    for other, array in (("y", part.y), ("site", part.site)):
+        if array is not None and array.shape[:1] != part.x.shape[:1]:
+            found = f"x{suffix} has {len(part.x)} samples and {other}{suffix} {len(array) if array.ndim else 'no axis'}"
+            raise BadInput(f"{raw.where}: {found}. Give one of each per sample, with samples along the first axis.")
+
+
+def _check_features(x: NDArray[Any], name: str, may_lack: bool) -> None:
     if x.dtype.kind not in "fiub" or x.ndim == 0 or x.size == 0:
         raise BadInput(f"{name} is {x.dtype} {x.shape}. It must hold numbers, one sample per row.")
-    for other, array in (("y", part.y), ("site", part.site)):
-        if array is not None and array.shape[:1] != x.shape[:1]:
-            found = f"x{suffix} has {len(x)} samples and {other}{suffix} {len(array) if array.ndim else 'no axis'}"
-            raise BadInput(f"{raw.where}: {found}. Give one of each per sample, with samples along the first axis.")
-    if x.dtype.kind == "f" and not raw.columns and not max(float(x.max()), -float(x.min())) < 3.4e38:
+    if x.dtype.kind == "f" and not may_lack and not max(float(x.max()), -float(x.min())) < 3.4e38:
         row = np.argwhere(~(abs(x.astype(np.float64)) < 3.4e38))[0][0]
         raise BadInput(f"{name} is not finite in sample {row}. Drop or fill such samples.")
 
 
+def _described(x: NDArray[Any]) -> str:
+    inputs = (f"{each.name}: {each.dtype} {tuple(each.shape)}" for each in inputs_in(x))
+    return ", ".join(inputs) or f"{x.dtype} {x.shape[1:]}"
+
+
 def _check_alike(train: Part, test: Part, where: str) -> None:
-    if train.x.shape[1:] != test.x.shape[1:] or (train.x.dtype == np.uint8) != (test.x.dtype == np.uint8):
-        raise BadInput(
-            f"{where}: training samples are {train.x.dtype} {train.x.shape[1:]}, but test samples are "
-            f"{test.x.dtype} {test.x.shape[1:]}. Store both alike."
-        )
+    is_alike = train.x.shape[1:] == test.x.shape[1:] and (train.x.dtype == np.uint8) == (test.x.dtype == np.uint8)
+    if not is_alike or inputs_in(train.x) != inputs_in(test.x):
+        found = f"training samples are {_described(train.x)}, but test samples are {_described(test.x)}"
+        raise BadInput(f"{where}: {found}. Store both alike.")
     if (train.y.dtype.kind == "U") != (test.y.dtype.kind == "U"):
         raise BadInput(f"{where}: one of y_train and y_test holds text and the other numbers. Store both alike.")
     if train.y.shape[1:] != test.y.shape[1:]:

@@ -14,7 +14,7 @@ class Part:
     """Samples along the first axis."""
 
     x: NDArray[Any]
-    """Numbers, of any type and shape."""
+    """Numbers, of any type and shape; or records of several inputs."""
     y: NDArray[Any]
     """Numbers or text."""
     site: NDArray[Any] | None = None
@@ -44,3 +44,5 @@ class Raw:
     """If the features came as a frame."""
     has_classes: bool = False
     """The format says that whole numbers among its targets are classes."""
+    batch_sizes: tuple[int | None, int | None] = (None, None)
+    """Those of the DataLoaders for training and for testing."""

@@ -22,27 +22,51 @@ class _Buffers:
         self.holds: object = None
 
 
+def batches_of(shard: Samples, training: Training, seed: int, agent: int, sharing: bool) -> "Batches":
+    """With `sharing`, the other agents of this process use the same buffers."""
+    if training.task.is_one_array:
+        return ArrayBatches(shard, training, seed, agent, sharing)
+    return Batches(shard, training, seed, agent)
+
+
 class Batches:
-    """Each step's batch, drawn uniformly with replacement into buffers that are used again."""
+    """Each step's batch, drawn uniformly with replacement. `x` holds its features as they are stored, or collated."""
+
+    x: Any
+    y: NDArray[Any]
+
+    def __init__(self, shard: Samples, training: Training, seed: int, agent: int) -> None:
+        self._shard, self._task = shard, training.task
+        self._size = training.batch_size if len(shard) else None
+        self._rows = _draws("batch", len(shard), (self._size,), seed, agent) if self._size else None
+        self._seeds = _draws("transform", 2**63, (), seed, agent) if shard.drawer else None
+
+    def load(self, step: int, repeat: int = 0) -> None:
+        """Fill `x` and `y`. An algorithm that asks again in a round gets another batch."""
+        rows = self._shard[self._rows.at(step, repeat)] if self._rows else self._shard
+        drawn = rows.loaded(int(self._seeds.at(step, repeat))) if self._seeds else rows
+        self.x, self.y = drawn.x, drawn.y
+
+
+class ArrayBatches(Batches):
+    """Where the features are one array, `x` holds them as the model sees them, in a buffer that is used again."""
 
     def __init__(self, shard: Samples, training: Training, seed: int, agent: int, sharing: bool) -> None:
-        """With `sharing`, the other agents of this process use the same buffers."""
-        self._shard, self._task = shard, training.task
-        drawn = training.batch_size if len(shard) else None
+        super().__init__(shard, training, seed, agent)
+        drawn = self._size
         size, keys = drawn or len(shard), (seed, agent)
-        self._rows = _draws("batch", len(shard), (size,), *keys) if drawn else None
-        self._seeds = _draws("transform", 2**63, (), *keys) if shard.drawer else None
         self._margin = max(1, min(self._task.shape[-2:], default=0) // 8)
         self._moves = _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if training.augment else None
         first = shard[np.zeros(size, np.int64)] if drawn else shard
         make = partial(_Buffers, first.x, self._task)
         self._buffers = shared((first.x.shape, first.x.dtype, *self._task.shape), make) if sharing and drawn else make()
         self.x, self.y = self._buffers.x, first.y
+        self._targets = first.y
         self._buffers.holds = None
         self._is_constant = not (self._rows or self._seeds or self._moves)
 
     def load(self, step: int, repeat: int = 0) -> None:
-        """Fill `x` and `y`, unless they hold this batch. An algorithm that asks again in a round gets another."""
+        """Fill `x` and `y`, unless they hold this batch."""
         buffers, batch = self._buffers, self._is_constant or (id(self), step, repeat)
         if buffers.holds == batch:
             return
@@ -50,12 +74,17 @@ class Batches:
         rows: Any = self._rows.at(step, repeat) if self._rows else slice(None)
         if self._seeds:
             drawn = self._shard[rows].loaded(int(self._seeds.at(step, repeat)))
-            stored, self.y = drawn.x, drawn.y
+            stored, self._targets = drawn.x, drawn.y
         elif self._rows:
             self._shard.x.take(rows, axis=0, out=stored, mode="clip")  # "raise" would buffer
-            self._shard.y.take(rows, axis=0, out=self.y, mode="clip")
+            self._shard.y.take(rows, axis=0, out=self._targets, mode="clip")
+        self.y = self._targets
         if self._moves:
-            stored = crop_and_flip(stored, self._moves.at(step, repeat), self._margin)
+            moves = self._moves.at(step, repeat)
+            stored = crop_and_flip(stored, moves, self._margin)
+            if self._task.are_masks(self.y):
+                masks = self.y.reshape(len(self.y), -1, *self.y.shape[-2:])
+                self.y = crop_and_flip(masks, moves, self._margin).reshape(self.y.shape)
         self._task.features(stored, self.x)
 
 

@@ -1,8 +1,8 @@
-"""Make a run's module, the same in every process."""
+"""Make a run's module and its loss, the same in every process."""
 
 from collections.abc import Callable
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,40 @@ from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Task
 from byzmesh.learning.config import Wiring
 from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.modes import to_training
+from byzmesh.learning.passing import blank_batch, forward
+from byzmesh.learning.tasks.registry import LOSSES
+from byzmesh.learning.tensors import are_equal
 
 
-def build(model: Choice, task: Task, seed: int, wiring: Wiring, device: str = "cpu") -> nn.Module:
-    """On the CPU, in training mode. `device` is where the caller will move it."""
+class OwnLoss(NamedTuple):
+    """A user's loss."""
+
+    function: Callable[[Any, Tensor], Tensor]
+    module: nn.Module | None
+    """If it was given as one."""
+
+
+class Built(NamedTuple):
+    """All that is trained."""
+
+    module: nn.Module
+    loss: OwnLoss | None
+    """If that is a module."""
+    root: nn.Module
+    """The model, or a container of both."""
+
+
+def build(model: Choice, loss: Choice | None, task: Task, seed: int, wiring: Wiring, device: str = "cpu") -> Built:
+    """On the CPU, and ready for training. `device` is where the caller will move it."""
+    built = as_made(model, loss, task, seed, wiring, device)
+    with torch.no_grad(), blamed("model", model.name, refusing=True):
+        to_training(built.root, wiring.in_eval)
+    return built
+
+
+def as_made(model: Choice, loss: Choice | None, task: Task, seed: int, wiring: Wiring, device: str = "cpu") -> Built:
+    """With every layer in the mode that the user's code left it in, unless some were lazy."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(stream(seed, "init").integers(2**63)))
         module: nn.Module = MODELS.bind(model)(task.shape, task.classes)
@@ -23,12 +53,23 @@ def build(model: Choice, task: Task, seed: int, wiring: Wiring, device: str = "c
             with torch.no_grad(), blamed("model", model.name, refusing=True):
                 module = module.cpu().float() if wiring.as_float32 else module.cpu()
                 if wiring.lazy:
-                    _materialize(module, task, device)
-                module.train()
-    return module
+                    _materialize(module, task, wiring, device)
+    if not (loss and wiring.loss_module):
+        return Built(module, None, module)
+    own = own_loss(loss, seed)
+    assert own.module is not None
+    return Built(module, own, nn.ModuleDict({"model": module, "loss": own.module.cpu()}))
 
 
-def _materialize(module: nn.Module, task: Task, device: str) -> None:
+def own_loss(loss: Choice, seed: int) -> OwnLoss:
+    """A new copy. Any parameters of its own follow from the seed."""
+    with own_random_state():
+        seed_globals(int(stream(seed, "loss").integers(2**63)))
+        function = LOSSES.bind(loss)
+    return OwnLoss(function, getattr(getattr(function, "func", None), "loss_module", None))
+
+
+def _materialize(module: nn.Module, task: Task, wiring: Wiring, device: str) -> None:
     """Lazy layers take their shapes from a pass. A tensor that this pass caches would not follow `module.to`."""
     before = set[Tensor]()
 
@@ -38,7 +79,7 @@ def _materialize(module: nn.Module, task: Task, device: str) -> None:
 
     _map_attributes(module, noted)
     module.eval()
-    module(blank_batch(task))
+    forward(module, wiring.passing, blank_batch(task))
     before.update(module.parameters(), module.buffers())
     _map_attributes(module, lambda tensor: tensor if tensor in before else tensor.to(device))
 
@@ -63,11 +104,6 @@ def _map_attributes(module: nn.Module, change: Callable[[Tensor], Tensor]) -> No
         mapped(vars(layer))
 
 
-def blank_batch(task: Task) -> Tensor:
-    """Two samples of zeros."""
-    return torch.zeros(2, *task.shape, dtype=getattr(torch, task.dtype))
-
-
 def untrained(module: nn.Module) -> dict[str, Tensor]:
     """Its buffers, and then its frozen parameters."""
     frozen = {name: parameter for name, parameter in module.named_parameters() if not parameter.requires_grad}
@@ -81,7 +117,8 @@ def changed_by_noise(module: nn.Module, task: Task, device: str) -> list[str]:
     with torch.no_grad(), own_random_state():
         seed_globals(0)
         module(torch.rand(2, *task.shape).to(device))
-        changed = {name: b for name, b in module.named_buffers() if name in before and not b.equal(before[name])}
+        after = {name: buffer for name, buffer in module.named_buffers() if name in before}
+        changed = {name: buffer for name, buffer in after.items() if not are_equal(buffer, before[name])}
         for name, buffer in changed.items():
             buffer.copy_(before[name])
     return list(changed)

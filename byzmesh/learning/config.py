@@ -23,6 +23,16 @@ class Calling:
 
 
 @dataclass(frozen=True)
+class Passing:
+    """How a model takes a batch's inputs."""
+
+    way: Literal["whole", "in order", "by name", "one of them"] = "whole"
+    """As one argument, as `*inputs`, as keywords, or only one entry of a dict."""
+    names: list[str] = field(default_factory=list)
+    """The keys or attributes that it takes."""
+
+
+@dataclass(frozen=True)
 class Wiring:
     """How a user's model, loss and metrics fit together. The defaults are those of a run without a trial."""
 
@@ -38,6 +48,17 @@ class Wiring:
     """The model's plain attributes that training changes, such as a count of its steps."""
     callings: dict[str, Calling] = field(default_factory=dict)
     """Under `loss`, or a metric's name."""
+    passing: Passing = field(default_factory=Passing)
+    in_eval: list[str] = field(default_factory=list)
+    """The layers that stay in eval() during training."""
+    loss_module: bool = False
+    """The loss is a module, which is trained, sent and saved with the model. Names then start with model. or loss."""
+    ignored: list[float] = field(default_factory=list)
+    """Targets that the loss leaves out, such as a padding token. So do the built-in metrics."""
+    closure: bool = False
+    """The optimizer's step() gets a closure, although its signature does not demand one."""
+    scheduler: bool = False
+    """The optimizer comes with a scheduler, which takes the place of the schedule."""
 
 
 @dataclass(frozen=True)

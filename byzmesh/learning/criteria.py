@@ -1,5 +1,6 @@
 """A run's loss and metrics, as functions of whatever its model returns."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from byzmesh.core.nested import mapped
 from byzmesh.core.plugins import Choice
 from byzmesh.data.dataset import Task
+from byzmesh.data.targets import IGNORED
 from byzmesh.learning.config import Calling, TargetForm, Wiring
 from byzmesh.learning.metrics.registry import METRICS
-from byzmesh.learning.tasks.registry import LOSSES, TASKS
+from byzmesh.learning.tasks.registry import TASKS
 from byzmesh.learning.units import restored
 
 Criterion = Callable[[Any, Tensor], Tensor]
@@ -30,6 +33,12 @@ def main_output(output: Any) -> Tensor | None:
     return main_output(output[0]) if isinstance(output, tuple | list) and output else None
 
 
+def with_main_output(output: Any, new: Tensor) -> Any:
+    """A copy of the output with another main tensor."""
+    main = main_output(output)
+    return mapped(lambda leaf: new if leaf is main else leaf, output)
+
+
 def scores_of(task: Task, probabilities: bool, output: Any, target: Tensor) -> Tensor | None:
     """The output as the task's own loss and metrics take it. None if it does not fit them."""
     if (main := _widened(main_output(output))) is None:
@@ -37,19 +46,29 @@ def scores_of(task: Task, probabilities: bool, output: Any, target: Tensor) -> T
     return TASKS[task.name].scores(main.logit(eps=1e-7) if probabilities else main, target, task.classes)
 
 
-def loss_of(task: Task, wiring: Wiring, loss: Choice | None, training: bool) -> Criterion:
-    """The user's loss, or else the task's. In evaluation that one gives a value per sample."""
-    if loss:
-        return partial(called, LOSSES.bind(loss), wiring.callings["loss"])
+def loss_of(task: Task, wiring: Wiring, own: Criterion | None, training: bool) -> Criterion:
+    """The user's `own` loss, or else the task's. In evaluation that one gives a value per sample."""
+    if own:
+        return partial(called, own, wiring.callings["loss"])
     probabilities = wiring.probabilities_in_training if training else wiring.probabilities
     return partial(_on_scores, partial(TASKS[task.name].loss, per_sample=not training), task, probabilities)
 
 
 def metric_of(task: Task, wiring: Wiring, name: str, metric: Choice) -> Criterion:
-    """A user's metric gets the output as the model gave it, and a built-in one the task's scores."""
+    """A user's metric gets the output as the model gave it. A built-in one gets the task's scores, where they count."""
     if name in wiring.callings:
         return partial(called, own_metric(task, metric), wiring.callings[name])
-    return in_units(partial(_on_scores, METRICS.bind(metric), task, wiring.probabilities), task)
+    function = METRICS.bind(metric)
+    if wiring.ignored:
+        function = partial(_where_counted, function, task, wiring)
+    return in_units(partial(_on_scores, function, task, wiring.probabilities), task)
+
+
+def counts_of(task: Task, wiring: Wiring, target: Tensor) -> Tensor | None:
+    """How many entries of each sample's target count. None if all do."""
+    if task.name != "language" and not wiring.ignored:
+        return None
+    return _counted(task, wiring, target).reshape(len(target), -1).sum(dim=1)
 
 
 def own_metric(task: Task, metric: Choice) -> Criterion:
@@ -75,6 +94,20 @@ def called(function: Criterion, calling: Calling, output: Any, target: Tensor) -
         target = target.roll(1, dims=1)
     target = _in_form(target, calling.target, main) if main is not None else target
     return function(output if calling.whole_output or main is None else main.clone(), target.clone())
+
+
+def _counted(task: Task, wiring: Wiring, target: Tensor) -> Tensor:
+    counted = target >= 0 if task.name == "language" else torch.ones_like(target, dtype=torch.bool)
+    for value in wiring.ignored:
+        counted &= target != value
+    return counted
+
+
+def _where_counted(function: Criterion, task: Task, wiring: Wiring, scores: Tensor, target: Tensor) -> Tensor:
+    counted = _counted(task, wiring, target)
+    if task.name == "language":
+        return function(scores, target.where(counted, IGNORED))
+    return function(scores[counted], target[counted]) if counted.any() else torch.tensor(math.nan)
 
 
 def _widened(output: Tensor | None) -> Tensor | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,9 +11,13 @@ from torch import Tensor, nn
 from byzmesh.core import Array, PluginFailed, as_tensor
 from byzmesh.core.plugins import Choice, blamed
 from byzmesh.data.dataset import Task
-from byzmesh.learning.building import build, changed_by_noise, untrained
+from byzmesh.learning.building import build, changed_by_noise, own_loss, untrained
 from byzmesh.learning.config import Wiring
+from byzmesh.learning.criteria import Criterion
 from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.modes import TrainingForm, to_training
+from byzmesh.learning.passing import forward
+from byzmesh.learning.tensors import are_equal, is_dense
 
 COUNTER, FIXED = "counter/", "fixed/"
 
@@ -29,28 +33,41 @@ class _Slot(NamedTuple):
 class FlatModel:
     """`vector` holds the trained parameters, and then the floats that training changes. All else stays local."""
 
-    def __init__(self, model: Choice, task: Task, seed: int, device: str = "cpu", wiring: Wiring | None = None) -> None:
+    def __init__(
+        self,
+        model: Choice,
+        task: Task,
+        seed: int,
+        device: str = "cpu",
+        wiring: Wiring | None = None,
+        loss: Choice | None = None,
+    ) -> None:
         wiring, self._name, self.is_plugin = wiring or Wiring(), model.name, MODELS.is_plugin(model.name)
         self.blamed = partial(blamed, "model", model.name) if self.is_plugin else nullcontext
-        self.module = module = build(model, task, seed, wiring, device).to(device)
+        self._wiring, self._loss, self._seed = wiring, loss, seed
+        self.module, self._built_loss, root = build(model, loss, task, seed, wiring, device)
+        self.root = root.to(device)
+        """The model, with the loss if that is a module. Between evaluations it is in training mode."""
+        self.loss_module = self._built_loss.module if self._built_loss else None
         if (changing := wiring.changing) is None:
             with self.blamed():
-                changing = changed_by_noise(module, task, device) if self.is_plugin else list(untrained(module))
-        self._modules, rest = dict(module.named_modules()), untrained(module)
-        self.cudnn_rnns = [each for each in module.modules() if isinstance(each, nn.RNNBase) and device != "cpu"]
+                changing = changed_by_noise(root, task, device) if self.is_plugin else list(untrained(root))
+        self._modules, rest = dict(root.named_modules()), untrained(root)
+        self.cudnn_rnns = [each for each in root.modules() if isinstance(each, nn.RNNBase) and device != "cpu"]
         """cuDNN wants the weights of each in a buffer of their own, and otherwise warns in every pass."""
         trained: dict[str, Tensor] = {
-            name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad
+            name: parameter for name, parameter in root.named_parameters() if parameter.requires_grad
         }
-        moving = {name for name, _ in module.named_buffers() if "running_" in name}.union(changing)
+        statistics = (name for name, _ in root.named_buffers() if "running_" in name)
+        moving = {name for name in statistics if name.rpartition(".")[0] not in wiring.in_eval}.union(changing)
         shared: dict[str, Tensor] = {
             name: each for name, each in rest.items() if name in moving and each.is_floating_point()
         }
         counters = {name: rest[name] for name in changing if name not in shared}
         self.trained = list(trained.values())
         self.parameters = sum(parameter.numel() for parameter in self.trained)
-        travelling = [*self.trained, *shared.values()]
-        self.vector: Tensor = torch.cat([each.detach().flatten().float() for each in travelling])
+        self._travelling = travelling = [*self.trained, *shared.values()]
+        self.vector = self.as_the_module_has_it()
         self.live = {"model": self.vector} | {COUNTER + name: each.detach().clone() for name, each in counters.items()}
         """All that training changes. Counters, such as BatchNorm's, do not travel, but snapshots hold them."""
         self.fixed = {name: tensor for name, tensor in rest.items() if name not in shared and name not in counters}
@@ -72,13 +89,53 @@ class FlatModel:
         spans = [torch.arange(each.numel(), device=device) + int(each.storage_offset()) for each in variances]
         self._variances = torch.cat(spans) if spans else None
 
+    @cached_property
+    def own_loss(self) -> Criterion | None:
+        """The user's, if there is one."""
+        if self._built_loss:
+            return self._built_loss.function
+        return own_loss(self._loss, self._seed).function if self._loss else None
+
+    def output(self, inputs: Any) -> Any:
+        """The module's, as it is now. It may change the inputs."""
+        with self.blamed():
+            return forward(self.module, self._wiring.passing, inputs)
+
+    def as_the_module_has_it(self) -> Tensor:
+        """A new flat vector. While the module is in use, it may differ from `vector`."""
+        return torch.cat([each.detach().flatten().float() for each in self._travelling])
+
+    def extra_state(self) -> dict[str, Any]:
+        """What the state_dicts of the model and the loss hold beside their parameters and buffers."""
+        found = {}
+        with self.blamed():
+            for owner, module in self._own_modules().items():
+                tensors = (
+                    *module.named_parameters(remove_duplicate=False),
+                    *module.named_buffers(remove_duplicate=False),
+                )
+                names = {name for name, _ in tensors}
+                if extra := {key: value for key, value in module.state_dict().items() if key not in names}:
+                    found[owner] = extra
+        return found
+
+    def restore_extra_state(self, state: Mapping[str, Any]) -> None:
+        """Take over an `extra_state()`."""
+        for owner, extra in state.items():
+            with self.in_use(), self.blamed():
+                module = self._own_modules()[owner]
+                (whole := module.state_dict()).update(extra)
+                module.load_state_dict(whole, strict=False)
+
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Take over whatever a starting model, a snapshot or a checkpoint holds of this one."""
         for name in self.live.keys() & arrays.keys():
             self.live[name].copy_(as_tensor(arrays[name]))
         if given := [name for name in arrays if name.startswith(FIXED)]:
             for name in given:
-                self.fixed[name.removeprefix(FIXED)].data.copy_(as_tensor(arrays[name]))
+                tensor, value = self.fixed[name.removeprefix(FIXED)], as_tensor(arrays[name])
+                with torch.no_grad():
+                    tensor.copy_(value if is_dense(tensor) else value.to(tensor.device).to_sparse(layout=tensor.layout))
             self._note_constants()
 
     def publish(self) -> None:
@@ -99,6 +156,14 @@ class FlatModel:
         self._collect()
 
     @contextmanager
+    def loading(self) -> Iterator[nn.Module]:
+        """As `in_use`, for a state_dict that may also change the constants."""
+        self._constants = {}
+        with self.in_use() as module:
+            yield module
+        self._note_constants()
+
+    @contextmanager
     def holding(self, candidate: Tensor) -> Iterator[nn.Module]:
         """The module with another vector in it, for a moment."""
         own = {name: tensor.clone() for name, tensor in self.live.items()}
@@ -110,6 +175,29 @@ class FlatModel:
             for name, tensor in self.live.items():
                 tensor.data.copy_(own[name])
 
+    @contextmanager
+    def evaluating(self, arrays: Mapping[str, Array]) -> Iterator[None]:
+        """For a reader: take these values over in training mode, and then call eval(). Nothing of that lasts."""
+        form = self._training_form
+        self.restore(arrays)
+        self.publish()
+        try:
+            with self.blamed():
+                self.root.eval()
+            for layer in self.cudnn_rnns:
+                layer.flatten_parameters()
+            yield
+        finally:
+            with self.blamed():
+                to_training(self.root, self._wiring.in_eval)
+            form.put_back()
+            for slot in self._slots:
+                self._point(slot)
+
+    def has_folded_weights(self) -> bool:
+        """In evaluation: whether eval() has changed a constant, as by adding a low-rank adapter to it."""
+        return self._training_form.has_other_constants()
+
     def mend_statistics(self, own: Tensor, received: Tensor, is_model: bool) -> None:
         """Undo what can only be forged in BatchNorm's statistics, and would give NaN under any rule.
 
@@ -120,6 +208,14 @@ class FlatModel:
             received[:, self._variances] = variances.where(variances >= 0, own[self._variances])
         elif not is_model and not own[self.parameters :].any():
             received[:, self.parameters :] = 0
+
+    @cached_property
+    def _training_form(self) -> TrainingForm:
+        return TrainingForm(self.root, (slot.tensor for slot in self._slots))
+
+    def _own_modules(self) -> dict[str, nn.Module]:
+        modules = {"model": self.module if self.is_plugin else None, "loss": self.loss_module}
+        return {owner: module for owner, module in modules.items() if module is not None}
 
     def _collect(self) -> None:
         """A tensor leaves its home by `weight.data = …`, by an assignment to a buffer, or by flatten_parameters()."""
@@ -137,8 +233,8 @@ class FlatModel:
             self._point(slot)
         for name in self._numbers:
             self.live[COUNTER + name].fill_(getattr(*self._place(name)))
-        for name, value in self._constants.items() if self.module.training else ():
-            if not value.equal(getattr(*self._place(name))):
+        for name, value in self._constants.items():
+            if not are_equal(value, getattr(*self._place(name))):
                 raise PluginFailed(
                     f"The model {self._name} changed its buffer {name}, which was constant in the trial before the "
                     "run. Make it a float, and start its name with running_, so that it is always averaged and saved."
@@ -155,7 +251,7 @@ class FlatModel:
         return self._modules[owner], attribute
 
     def _note_constants(self) -> None:
-        buffers = self.module.named_buffers() if self._check_constants else ()
+        buffers = self.root.named_buffers() if self._check_constants else ()
         self._constants = {name: buffer.clone() for name, buffer in buffers if name in self.fixed}
 
 

@@ -1,7 +1,7 @@
 """An agent's model on its shard: local steps, gradients and losses."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -14,16 +14,18 @@ from byzmesh.core.devices import pick_device
 from byzmesh.core.plugins import seed_device, seed_globals
 from byzmesh.core.streams import Draws
 from byzmesh.data.dataset import Samples
-from byzmesh.learning.batches import Batches
+from byzmesh.learning.batches import batches_of
 from byzmesh.learning.config import Training
 from byzmesh.learning.criteria import loss_of
 from byzmesh.learning.flat import FlatModel, views
 from byzmesh.learning.modules.linear import Softmax, SoftmaxGradient
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
+from byzmesh.learning.passing import inputs_of, on_device
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
-from byzmesh.learning.stepping import FlatSGD, TorchStep
+from byzmesh.learning.stepping import FlatSGD
 from byzmesh.learning.tampering import Tampering
+from byzmesh.learning.torch_step import TorchStep, made_optimizer
 
 
 class Learner:
@@ -33,19 +35,29 @@ class Learner:
     """
 
     def __init__(
-        self, training: Training, shard: Samples, seed: int, agent: int, rounds: int, log: Logbook, slot: int = 0
+        self,
+        training: Training,
+        shard: Samples,
+        seed: int,
+        agent: int,
+        rounds: int,
+        log: Logbook,
+        slot: int = 0,
+        start: Mapping[str, Array] | None = None,
     ) -> None:
+        """`start` is what `--init` gave."""
         self._training, self._log, self._has_data = training, log, len(shard) > 0
-        self._schedule = SCHEDULES.bind(training.schedule)
-        self._context = ScheduleContext(training.lr, training.l2, rounds)
         self._seeds = Draws(lambda rng, n: rng.integers(2**63, size=n), seed, "dropout", agent)
-        self.flat = FlatModel(training.model, training.task, seed, pick_device(training.device, slot), training.wiring)
+        device = pick_device(training.device, slot)
+        self.flat = FlatModel(training.model, training.task, seed, device, training.wiring, training.loss)
+        self.flat.restore(start or {})  # before the optimizer is made, since that may copy the weights
         self.model, self.parameters = self.flat.vector, self.flat.parameters
         self._trained = self.model[: self.parameters]
         self.tampering: Tampering | None = None
-        self._criterion = loss_of(training.task, training.wiring, training.loss, training=True)
+        self._criterion = loss_of(training.task, training.wiring, self.flat.own_loss, training=True)
         self._is_users = self.flat.is_plugin or training.loss is not None
-        optimizer = OPTIMIZERS.bind(training.optimizer)(self.flat.trained, training.lr)
+        self._draws_anywhere = self._is_users or OPTIMIZERS.is_plugin(training.optimizer.name)
+        optimizer, scheduler = made_optimizer(training, self.flat)
         closed = isinstance(self.flat.module, Softmax) and self.model.is_cpu and optimizer is None
         closed &= training.task.name == "classification" and not (self._is_users or training.amp)
         self._precision = (
@@ -53,25 +65,26 @@ class Learner:
         )
         for layer in self.flat.cudnn_rnns if training.amp else ():
             vars(layer)["forward"] = partial(_in_float32, layer.forward)
-        self._batches = Batches(shard, training, seed, agent, sharing=closed)
+        self._batches = batches_of(shard, training, seed, agent, sharing=closed)
         make = partial(torch.zeros_like, self._trained)
         self._gradient = shared(("gradient", self.parameters), make) if closed else make()
-        self._round, self._features, self._labels = -1, self._batches.x, self._batches.y
+        self._round = -1
         self._closed_form: SoftmaxGradient | None = None
         if closed:
-            self._closed_form = SoftmaxGradient(self.model, self._gradient, training.task.classes, len(self._labels))
+            size = len(self._batches.y)
+            self._closed_form = SoftmaxGradient(self.model, self._gradient, training.task.classes, size)
         else:
             self._shares = list(zip(self.flat.trained, views(self._gradient, self.flat.trained), strict=True))
-        self._optimizer = (
-            FlatSGD(self._trained, self._gradient, self._flat_backward, training)
-            if optimizer is None
-            else TorchStep(optimizer, self.flat, self._backward, training)
-        )
-
-    def step_size(self, k: int) -> float:
-        """α_k, by the schedule."""
-        size: float = self._schedule(k, self._context)
-        return size
+        self.stepper: FlatSGD | TorchStep
+        self.step_size: Callable[[int], float]
+        """From k to α_k, by the schedule or by the user's scheduler."""
+        schedule, context = SCHEDULES.bind(training.schedule), ScheduleContext(training.lr, training.l2, rounds)
+        self.step_size = lambda k: schedule(k, context)
+        if optimizer is None:
+            self.stepper = FlatSGD(self._trained, self._gradient, self._flat_backward, training)
+        else:
+            self.stepper = TorchStep(optimizer, scheduler, self.flat, self._backward, training)
+            self.step_size = self.stepper.scheduled_size if scheduler else self.step_size
 
     def step(self, k: int, repeat: int = 0) -> None:
         """Take round k's local steps."""
@@ -80,7 +93,7 @@ class Learner:
             self._load(k, step, repeat)
             frozen = self._tamper(self.tampering) if self.tampering else None
             held = None if frozen is None else self._trained[frozen]
-            self._optimizer.step(size)
+            self.stepper.step(size)
             if held is not None:
                 self._trained[frozen] = held
 
@@ -113,12 +126,14 @@ class Learner:
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint must hold."""
-        return self.flat.live | self._optimizer.state()
+        extra = self.flat.extra_state()
+        return self.flat.live | self.stepper.state() | ({"modules": extra} if extra else {})
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take over what a checkpoint holds of `state()`."""
         self.flat.restore(state)
-        self._optimizer.restore(state)
+        self.flat.restore_extra_state(state.get("modules", {}))
+        self.stepper.restore(state)
 
     def _load(self, k: int, step: int, repeat: int) -> None:
         self._round, self._batch = k, (k * self._training.local_steps + step, repeat)
@@ -171,11 +186,17 @@ class Learner:
     def _loss(self) -> Tensor:
         """Dropout's masks depend on the batch alone, so all candidates are compared under the same ones."""
         seed = int(self._seeds.at(*self._batch))
-        seed_globals(seed) if self._is_users else seed_device(self.model.device, seed)
-        # From memory that is not pinned, such a copy has read its source by the time it returns.
-        x, y = (as_tensor(each).to(self.model.device, non_blocking=True) for each in (self._features, self._labels))
+        seed_globals(seed) if self._draws_anywhere else seed_device(self.model.device, seed)
+        y = as_tensor(self._labels).to(self.model.device, non_blocking=True)
         with self.flat.blamed():
-            return self._criterion(self.flat.module(x.clone() if self.flat.is_plugin else x), y).mean()
+            return self._criterion(self.flat.output(self._inputs()), y).mean()
+
+    def _inputs(self) -> Any:
+        task, device = self._training.task, self.model.device
+        if not task.is_one_array:
+            return on_device(inputs_of(task, self._features), device)
+        # From memory that is not pinned, such a copy has read its source by the time it returns.
+        return as_tensor(self._features).to(device, non_blocking=True, copy=self.flat.is_plugin)
 
 
 def _in_float32(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -1,17 +1,13 @@
-"""A local step: by plain SGD on the flat vector, or by an optimizer of torch.optim on the module's parameters."""
+"""A local step by plain SGD on the flat vector."""
 
-import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from byzmesh.core import PluginFailed, as_array
-from byzmesh.core.plugins import blamed
+from byzmesh.core import as_array
 from byzmesh.learning.config import Training
-from byzmesh.learning.flat import FlatModel
 
 
 class FlatSGD:
@@ -48,55 +44,5 @@ class FlatSGD:
         for name, tensor in self._state.items():
             tensor.copy_(state.get(name, tensor))
 
-
-class TorchStep:
-    """zero_grad, backward, clip and step, as a plain loop has them. `--l2` adds to the optimizer's weight decay."""
-
-    def __init__(self, optimizer: Any, flat: FlatModel, backward: Callable[[], Tensor], training: Training) -> None:
-        """`backward()` leaves the gradients with the parameters, and returns the loss."""
-        self._optimizer, self._flat, self._backward, self._training = optimizer, flat, backward, training
-        self._blamed = partial(blamed, "optimizer", training.optimizer.name)
-        self._rates = [group.get("lr") and float(group["lr"]) for group in optimizer.param_groups]
-        self._numbers = {name: value for name, value in vars(optimizer).items() if isinstance(value, int | float)}
-        closure = inspect.signature(optimizer.step).parameters.get("closure")
-        self._needs_closure = closure is not None and closure.default is closure.empty
-        for group in optimizer.param_groups if training.l2 else ():
-            if "weight_decay" not in group:
-                raise PluginFailed(f"The optimizer {training.optimizer.name} has no weight_decay. Leave --l2 out.")
-            group["weight_decay"] += training.l2
-
-    def step(self, size: float) -> None:
-        """On the batch that is loaded. Groups with rates of their own keep their proportions."""
-        for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
-            if rate:
-                group["lr"] = size * (rate / self._training.lr)
-        with self._flat.in_use(), self._blamed():
-            if self._needs_closure:
-                self._optimizer.step(self._closure)
-            else:
-                self._closure()
-                self._optimizer.step()
-
-    def state(self) -> dict[str, Any]:
-        """What a checkpoint must hold."""
-        saves_its_own = type(self._optimizer).state_dict is not torch.optim.Optimizer.state_dict
-        for name, value in self._numbers.items():
-            if getattr(self._optimizer, name) != value and not saves_its_own:
-                raise PluginFailed(
-                    f"The optimizer {self._training.optimizer.name} changes its attribute {name}, which no checkpoint "
-                    "would hold. Keep it in the optimizer's state, or turn checkpoints off with --checkpoint-every 0."
-                )
-        return {"optimizer": self._optimizer.state_dict()}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Take over what a checkpoint holds of `state()`."""
-        if "optimizer" in state:
-            self._optimizer.load_state_dict(state["optimizer"])
-
-    def _closure(self) -> Tensor:
-        for parameter in self._flat.trained:
-            parameter.grad = None
-        loss = self._backward()
-        if self._training.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self._flat.trained, self._training.clip_norm)
-        return loss
+    def evaluated_vector(self) -> None:
+        """The model is evaluated as it is."""

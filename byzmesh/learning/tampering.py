@@ -40,6 +40,10 @@ class Tampering:
             if true.dtype.kind == "i":
                 y[true == IGNORED] = IGNORED
         if self.poison:
+            if not task.is_one_array:
+                raise PluginFailed(
+                    "ctx.train's poison is for features that are one tensor. Use relabel with this data."
+                )
             seed_globals(seed)
             given = as_tensor(x).clone(), as_tensor(y.copy())
             if not isinstance(found := self.poison(*given), tuple | list) or len(found) != 2:

@@ -21,6 +21,7 @@ from launcher.engines.processes import ProcessEngine
 from launcher.planning.churn import with_absences
 from launcher.planning.draft import Draft
 from launcher.planning.graph import rewired_to_the_end
+from launcher.planning.rehearsing import lost_state
 from launcher.planning.timing import refuse_for_duration
 from launcher.results import Results, RunFailed
 from launcher.terminal.display import Display
@@ -76,7 +77,15 @@ def resume(
         data = [reload_dataset(plan, data_dir)]
         folder.read_shards()  # if they are damaged, say so before anything is rewound
         refuse_for_duration(plan := with_absences(rewired_to_the_end(plan)))
-        first_rounds = resuming.first_rounds(folder, plan, may_discard=rewind)
+        if lost := lost_state(plan, data[0]):
+            if not rewind:
+                advice = (
+                    "Add --rewind to start it again from round 0, after copying the folder if you need its results."
+                )
+                raise BadInput(f"This run cannot be resumed, since {lost}. {advice}")
+            plan, first_rounds = plan.with_settings(checkpoint_every=0), dict.fromkeys(plan.present, 0)
+        else:
+            first_rounds = resuming.first_rounds(folder, plan, may_discard=rewind)
         k = min(first_rounds[n] for n in plan.honest)
         plan = moving.with_provenance(moving.with_remarks(plan, before, k), k)
         with writing_to(folder.path, "use `launch resume` again"):

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, ValidationError, model_validator
 
 from byzmesh.core import BadInput, user_path
 from byzmesh.core.plugins.trust import granting
-from byzmesh.core.settings import Count, Invocation, Natural, RunSettings
+from byzmesh.core.settings import BATCH_SIZE, Count, Invocation, Natural, RunSettings
 from byzmesh.core.timing import ENDLESS
 from launcher.config import spelling
 
@@ -98,6 +98,7 @@ class ReleasedExperiment(Experiment):
     tolerance: Natural | Literal["exact", "max"] | None = "max"
     partition: str | None = "dirichlet"
     eval_every: Count | None = 100
+    batch_size: Count | Literal["full"] | None = BATCH_SIZE
 
 
 KEYS = [field.alias or name for name, field in Experiment.model_fields.items()]

@@ -10,7 +10,6 @@ from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice, choose, options
 from byzmesh.core.settings import Settings
 from byzmesh.data.partitions.registry import PARTITIONS
-from byzmesh.learning.models import image_shape
 from byzmesh.rules.context import Degree
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records import Plan
@@ -21,8 +20,8 @@ from launcher.planning import churn, timing
 from launcher.planning.algorithm import refuse_meaningless
 from launcher.planning.graph import BY_RANK
 from launcher.planning.guarantees import lost_guarantees
-from launcher.planning.learning import smallest_batch
 from launcher.planning.neighbourhoods import neighbourhoods_by_round, traits
+from launcher.planning.rehearsing import smallest_batch
 from launcher.planning.resources import message_bytes, size_of
 from launcher.planning.risks import Risk, risks
 from launcher.planning.workers import refuse_workers
@@ -78,8 +77,6 @@ def _refuse_untrainable(plan: Plan) -> None:
             )
     if plan.schedule.name == "theory" and not plan.settings.l2:
         raise BadInput("--schedule theory divides by l2. Make --l2 greater than 0.")
-    if plan.settings.augment:
-        image_shape(plan.data.task.shape, "--augment")
     if smallest_batch(plan) < (least := size_of(plan).least_batch):
         raise BadInput(f"BatchNorm needs batches of {least} or more on images this small. Raise --batch-size.")
 

@@ -122,16 +122,23 @@ def described(found: Found, dataset: Dataset, split: str) -> Data:
         feature_names=dataset.feature_names,
         lazy=dataset.train.drawer is not None,
         legacy=False,
+        collated_batch=(dataset.batch_sizes[1] or dataset.batch_sizes[0]) if dataset.is_collated else None,
     )
 
 
 def on_the_features(given: NDArray[Any], dataset: Dataset) -> Iterator[str]:
     """What the user should know about how the `given` features reach the model."""
-    if given.dtype == np.uint8 and dataset.pixels is None:
+    if given.dtype == np.uint8 and dataset.pixels is None and dataset.task.is_one_array:
         if dataset.form.pixels:
             yield "The uint8 features look like images, so they are divided by 255. as_image=false stops that."
         else:
             yield "The uint8 features do not look like images, so they are not divided by 255. as_image=true does that."
+
+
+def on_the_batches(settings: RunSettings, dataset: Dataset) -> Iterator[str]:
+    """Where the user has named two sizes."""
+    if (own := dataset.batch_sizes[0]) not in (None, settings.batch_size):
+        yield f"--batch-size {settings.batch_size} takes the place of the DataLoader's batch_size={own}."
 
 
 def partition_of(experiment: RunSettings, dataset: Dataset) -> str:

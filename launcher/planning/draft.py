@@ -7,7 +7,7 @@ from agent.transport.kinds import TRANSPORTS
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core.files import Arrays
 from byzmesh.core.plugins import choose
-from byzmesh.core.settings import Settings
+from byzmesh.core.settings import BATCH_SIZE, Settings
 from byzmesh.data.dataset import Dataset, Indices, Progress
 from byzmesh.data.splits import validation_rows
 from byzmesh.learning.schedules.registry import SCHEDULES
@@ -21,11 +21,12 @@ from launcher.planning.algorithm import profile_of
 from launcher.planning.carriers import with_carriers
 from launcher.planning.churn import with_absences
 from launcher.planning.compression import compression_of
-from launcher.planning.data import deal, described, find_data, on_the_features, partition_of
+from launcher.planning.data import deal, described, find_data, on_the_batches, on_the_features, partition_of
 from launcher.planning.guarantees import with_fitting_options
-from launcher.planning.learning import learning_of, rehearse
+from launcher.planning.learning import learning_of
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.rates import checked_scales, default_rates
+from launcher.planning.rehearsing import rehearsed
 from launcher.planning.released import OLD_DEFAULTS, released_rates, spelled_out
 from launcher.planning.sites import check_validation, deals_by_site, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
@@ -85,6 +86,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         "data_dir": data.folder and Path(data.folder),
         "partition": partition_of(given, dataset),
         "task": data.task.name,
+        "batch_size": dataset.batch_sizes[0] or BATCH_SIZE,
         "optimizer": str(learning.optimizer),
         **default_rates(given, learning, shards),
         "keep_snapshots": "all" if size.entries <= LARGE_MODEL else 1,
@@ -130,7 +132,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     compression, compression_notes = compression_of(plan.settings, profile, size.entries, weights)
     plan = with_timing(replace(plan, compression=compression))
     cautions.refuse_impossible(plan)
-    rehearse(plan, learning)
+    plan, trial_notes = rehearsed(plan, learning)
     plan = with_carriers(plan, found.dataset)
     start, start_warnings = starting_point(settings.init, plan)
     warnings = [
@@ -138,7 +140,9 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         *found.warnings,
         *on_the_features(found.dataset.features, dataset),
         *on_the_sites(plan, dataset),
+        *on_the_batches(settings, dataset),
         *learning.notes,
+        *trial_notes,
         *compression_notes,
     ]
     warnings += [*graph.warnings, *cautions.warnings(plan, off_loopback), *start_warnings]

@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice, choose
 from byzmesh.data.dataset import Dataset, Samples
-from byzmesh.data.forms import Form, conventional_form, forms_to_try
+from byzmesh.data.forms import AS_GIVEN, Form, conventional_form, forms_to_try
 from byzmesh.learning.config import Wiring
 from byzmesh.learning.metrics import Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
-from byzmesh.learning.models import Size
+from byzmesh.learning.models import Size, image_shape
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.tasks.registry import TASKS
-from byzmesh.runlog.records import MetricPlan, Plan
+from byzmesh.runlog.records import MetricPlan
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.resources import model_size
+
+if TYPE_CHECKING:
+    from byzmesh.learning.trial.fitting import Fit
 
 
 @dataclass(frozen=True)
@@ -54,54 +58,75 @@ def learning_of(given: Experiment, dataset: Dataset) -> Learning:
     size = None if MODELS.is_plugin(model.name) else model_size(model, (formed := dataset.formed(forms[0])).task)
     own_metrics = {name: metric for name, metric in metrics.items() if METRICS.is_plugin(metric.name)}
     if size and not (loss or own_metrics or OPTIMIZERS.is_plugin(optimizer.name)):
-        return Learning(formed, model, size, loss, optimizer, _planned(metrics))
+        learning = Learning(formed, model, size, loss, optimizer, _planned(metrics))
+    else:
+        learning = _tried(given, dataset, forms, model, size, loss, optimizer, metrics)
+    if given.augment:
+        _check_augment(learning.dataset)
+    return learning
+
+
+def _tried(
+    given: Experiment,
+    dataset: Dataset,
+    forms: list[Form],
+    model: Choice,
+    size: Size | None,
+    loss: Choice | None,
+    optimizer: Choice,
+    metrics: dict[str, Choice],
+) -> Learning:
+    """`size` is that of a built-in model."""
     from byzmesh.learning.flat import FlatModel
+    from byzmesh.learning.passing import batch_of
     from byzmesh.learning.probing import measure
-    from byzmesh.learning.trial.fitting import batch_of, fit
+    from byzmesh.learning.trial.fitting import fit
 
     with trial_numerics():
         found = fit(model, dataset, forms, loss, metrics)
-        size = size or measure(
-            FlatModel(model, found.task, 0, "cpu", found.wiring), batch_of(found.samples, found.task)[0]
-        )
+        if not size or found.wiring.loss_module:
+            flat = FlatModel(model, found.task, 0, "cpu", found.wiring, loss)
+            measured = measure(flat, batch_of(found.samples, found.task)[0], len(found.samples))
+            size = replace(size or measured, entries=measured.entries, statistics=measured.statistics)
     if given.amp and not found.wiring.as_float32:
         raise BadInput(f"--amp narrows float32, and the model {model.name} does not run in that type. Leave it out.")
-    notes = found.notes
-    if not found.has_scores:
-        if (
-            not given.task
-            and task == "classification"
-            and found.output is not None
-            and found.output.shape[1:] in ((), (1,))
-        ):
-            advice = "Give --task regression if the targets are numbers to predict, or else --task classification."
-            raise BadInput(f"The model {model.name} has one output for {found.task.classes} classes. {advice}")
-        if built_in := [metric.name for metric in asked if metric not in own_metrics.values()]:
-            raise BadInput(f"The output of {model.name} does not suit the metric {built_in[0]}. Write one of your own.")
-        notes, metrics = (
-            [*notes, f"The model's output does not suit {' and '.join(kind.metrics)}, so that is left out."],
-            own_metrics,
+    is_one_value = found.output is not None and found.output.shape[1:] in ((), (1,))
+    if is_one_value and not (found.has_scores or given.task) and dataset.task_name == "classification":
+        advice = "Give --task regression if the targets are numbers to predict, or else --task classification."
+        raise BadInput(f"The model {model.name} has one output for {found.task.classes} classes. {advice}")
+    asked, notes = [metric.name for metric in choices_for(given, "metric")], found.notes
+    unsuited = [name for name, metric in metrics.items() if not _suits(metric, found, metric.name in asked)]
+    if wanted := [metrics[name].name for name in unsuited if metrics[name].name in asked]:
+        raise BadInput(f"The output of {model.name} does not suit the metric {wanted[0]}. Write one of your own.")
+    if unsuited:
+        notes = [*notes, f"The model's output does not suit {' and '.join(unsuited)}, so that is left out."]
+    planned = _planned({name: metric for name, metric in metrics.items() if name not in unsuited})
+    formed = dataset.formed(found.form)
+    return Learning(formed, model, size, loss, optimizer, planned, found.wiring, found.samples, notes)
+
+
+def _suits(metric: Choice, found: "Fit", is_asked: bool) -> bool:
+    """r2 takes each output by itself, and so needs all of them in every sample."""
+    if METRICS.is_plugin(metric.name):
+        return True
+    has_gaps = found.task.classes > 1 and bool(found.wiring.ignored)
+    return found.has_scores and (found.estimates_targets or is_asked) and not (has_gaps and metric.name == "r2")
+
+
+def _check_augment(dataset: Dataset) -> None:
+    """A target must either stay as it is when its image moves, or be a mask that can move with it."""
+    task, y = dataset.task, dataset.train.y
+    advice = "Leave --augment out, and move image and target together in a Dataset's __getitem__."
+    if not task.is_one_array:
+        raise BadInput(
+            f"--augment moves one array of images, and this data has several inputs or a collate_fn. {advice}"
         )
-    return Learning(
-        dataset.formed(found.form), model, size, loss, optimizer, _planned(metrics), found.wiring, found.samples, notes
-    )
-
-
-def rehearse(plan: Plan, learning: Learning) -> None:
-    """Take a few real steps with the user's own code, on batches as small as any agent's."""
-    if learning.tried_on:
-        from byzmesh.learning.trial import rehearsal
-
-        with trial_numerics():
-            rehearsal.rehearse(
-                plan.training, learning.tried_on, smallest_batch(plan), plan.settings.checkpoint_every > 0
-            )
-
-
-def smallest_batch(plan: Plan) -> int:
-    """That of any honest agent."""
-    batch = plan.settings.batch_size
-    return min(plan.agents[n].samples for n in plan.honest) if batch == "full" else batch
+    _, height, width = image_shape(task.shape, "--augment")
+    if task.name == "regression" and not (task.are_masks(y) and not (y % 1).any()):
+        found = "--augment shifts and mirrors images, and cannot know what that does to these targets, which may be"
+        raise BadInput(f"{found} places or angles. {advice}")
+    if task.name == "multilabel" and task.classes == height * width:
+        raise BadInput(f"--augment would move each image away from its labels, of which each pixel has one. {advice}")
 
 
 def _forms(model: Choice, dataset: Dataset, augment: bool) -> list[Form]:
@@ -109,6 +134,13 @@ def _forms(model: Choice, dataset: Dataset, augment: bool) -> list[Form]:
     scaled = (dataset.mean, dataset.std) != (0, 1)
     if is_language and (scaled or dataset.pixels):
         raise BadInput("Tokens cannot be scaled. Leave out the options mean, std and as_image.")
+    if not dataset.task.is_one_array:
+        if not MODELS.is_plugin(model.name):
+            advice = "Give a --model of your own, or the Dataset without its DataLoader."
+            raise BadInput(
+                f"A DataLoader of this data has its own collate_fn, and {model.name} takes plain samples. {advice}"
+            )
+        return [Form(AS_GIVEN)] if dataset.is_collated else [Form(AS_GIVEN), Form("float32")]
     if MODELS.is_plugin(model.name):
         forms = forms_to_try(x, dataset.pixels, scaled)
         if dataset.encoding and not scaled and not (x[:1000] % 1).any() and not (x % 1).any():

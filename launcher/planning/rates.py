@@ -71,6 +71,9 @@ def _power(dataset: Dataset, parts: Iterable[Indices]) -> float:
     task, most = dataset.task, 32 if dataset.train.drawer else 2000
     if not task.dtype.startswith("float"):
         return 0.0
+    if not task.is_one_array:
+        x = dataset.features[:most]
+        return float(np.square(x, dtype=np.float64).sum()) / len(x)
     drawn = (dataset.train[rows[:: -(-len(rows) // most)]].loaded() for rows in parts if len(rows))
     return max(float(np.square(task.features(each.x), dtype=np.float64).sum()) / len(each) for each in drawn)
 

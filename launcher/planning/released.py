@@ -41,7 +41,7 @@ def spelled_out(experiment: Experiment) -> Experiment:
         changes["tolerance"] = None
     if experiment.duration and experiment.eval_every == 100:
         changes["eval_every"] = None
-    named = experiment.model_fields_set | {*changes, "placement", "tolerance", "eval_every"}
+    named = experiment.model_fields_set | {*changes, "placement", "tolerance", "eval_every", "batch_size"}
     return Experiment.model_construct(named, **dict(experiment) | changes)
 
 

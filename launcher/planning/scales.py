@@ -76,7 +76,7 @@ def on_large_features(dataset: Dataset, data: Choice) -> list[str]:
 def _unscaled_features(dataset: Dataset, data: Choice) -> NDArray[np.float64] | None:
     """Some of them, unless they are standardized, are tokens, or are as the user has said."""
     train, task = dataset.train, dataset.task
-    if says_scale(data) or dataset.encoding or not task.dtype.startswith("float"):
+    if says_scale(data) or dataset.encoding or not (task.is_one_array and task.dtype.startswith("float")):
         return None
     most = MOST_IMAGES if train.drawer or len(task.shape) > 1 else MOST_ROWS
     return task.features(train[:: -(-len(train) // most)].loaded().x).astype(np.float64)
@@ -94,11 +94,11 @@ def looks_up_features(model: Choice, task: Task) -> bool:
     """Whether a user's model takes its features for ids: it has an embedding, or takes 0 but not a negative number."""
     import torch
 
-    from byzmesh.learning.building import build
+    from byzmesh.learning.building import as_made
     from byzmesh.learning.config import Wiring
 
     try:
-        module = build(model, task, 0, Wiring(lazy=False)).eval()
+        module = as_made(model, None, task, 0, Wiring(lazy=False)).module.eval()
     except (BadInput, PluginFailed):
         return False  # the trial will say why
 

@@ -2,17 +2,19 @@
 
 import json
 import pickle
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from byzmesh.core import BadInput, Module
 from byzmesh.core.files import Arrays
 from byzmesh.core.streams import stream
 from byzmesh.data.columns import Encoding
-from byzmesh.data.lazy import array_of
+from byzmesh.data.inputs import array_of
 from byzmesh.data.units import Units
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Plan, RunFolder
@@ -23,36 +25,61 @@ def starting_point(init: float | Path | None, plan: Plan) -> tuple[Arrays | None
     """What `--init` asks for, by a scale or by a file, and any warning. None stands for the model's usual start."""
     if init is None:
         return None, []
-    if not isinstance(init, Path) and (size := size_of(plan)).convex:
-        draw = stream(plan.seed, "init").standard_normal(size.entries, np.float32)
-        return {"model": np.float32(init) * draw if init else np.zeros_like(draw)}, []
+    is_draw = not isinstance(init, Path) and size_of(plan).convex
+    if not isinstance(init, Path) and is_draw and not plan.wiring.loss_module:
+        return {"model": _draw(init, size_of(plan).entries, plan.seed)}, []
     import torch
 
     from byzmesh.learning.flat import FIXED, FlatModel
+    from byzmesh.learning.tensors import are_equal
 
-    flat = FlatModel(plan.model, plan.data.task, plan.seed, "cpu", plan.wiring)
+    flat = FlatModel(plan.model, plan.data.task, plan.seed, "cpu", plan.wiring, plan.loss)
     built = {name: tensor.detach().clone() for name, tensor in flat.fixed.items()}
-    flat.module.eval()
-    with flat.in_use() as module:
+    with flat.loading() as module:
         if isinstance(init, Path):
-            try:
-                state = torch.load(init, map_location="cpu", weights_only=True)
-                module.load_state_dict(state)  # which checks its keys and shapes
-                module.load_state_dict(_as_trained(state, module, init, plan))
-            except OSError as error:
-                raise BadInput(f"Cannot read --init {init}: {error.strerror}. Give a scale or a model file.") from error
-            except (RuntimeError, pickle.UnpicklingError, TypeError, AttributeError, EOFError, LookupError) as error:
-                problem = f"{init} does not hold the state_dict of {plan.model} for this data."
-                raise BadInput(f"{problem} Use the model.pt of such a run.") from error
+            _load(module, init, plan)
+            if flat.loss_module is not None and (beside := RunFolder(init.parent).loss).exists():
+                _load_loss(flat.loss_module, beside)
+        elif is_draw:
+            entries = sum(parameter.numel() for parameter in module.parameters())
+            flat.vector[:entries] = torch.from_numpy(_draw(init, entries, plan.seed))
         else:
-            for weight in (parameter for parameter in flat.trained if parameter.dim() > 1):
+            for weight in (each for each in module.parameters() if each.requires_grad and each.dim() > 1):
                 weight.data.mul_(init)
     if not flat.vector.isfinite().all():
         raise BadInput(f"--init {init} gives a model that is not finite. Use another.")
     # Every process builds the frozen weights by itself, so only those that the file changed are handed out.
-    fixed = {FIXED + name: tensor for name, tensor in flat.fixed.items() if not tensor.equal(built[name])}
+    fixed = {FIXED + name: tensor for name, tensor in flat.fixed.items() if not are_equal(tensor, built[name])}
     start = {name: np.asarray(array_of(tensor), order="C") for name, tensor in (flat.live | fixed).items()}
     return start, [*_on_other_classes(init, plan), *_on_other_features(init, plan)] if isinstance(init, Path) else []
+
+
+def _draw(scale: float, entries: int, seed: int) -> NDArray[np.float32]:
+    draw = stream(seed, "init").standard_normal(entries, np.float32)
+    return np.float32(scale) * draw if scale else np.zeros_like(draw)
+
+
+def _load(module: Module, init: Path, plan: Plan) -> None:
+    with _reading(init, f"{plan.model} for this data. Use the model.pt of such a run.") as state:
+        module.load_state_dict(state)  # which checks its keys and shapes
+        module.load_state_dict(_as_trained(state, module, init, plan))
+
+
+def _load_loss(module: Module, path: Path) -> None:
+    with _reading(path, "this run's loss. Copy model.pt to a folder without it.") as state:
+        module.load_state_dict(state)
+
+
+@contextmanager
+def _reading(path: Path, wanted: str) -> Iterator[dict[str, Any]]:
+    import torch
+
+    try:
+        yield torch.load(path, map_location="cpu", weights_only=True)
+    except OSError as error:
+        raise BadInput(f"Cannot read --init {path}: {error.strerror}. Give a scale or a model file.") from error
+    except (RuntimeError, pickle.UnpicklingError, TypeError, AttributeError, EOFError, LookupError) as error:
+        raise BadInput(f"{path} does not hold the state_dict of {wanted}") from error
 
 
 def _as_trained(state: dict[str, Any], module: Module, init: Path, plan: Plan) -> dict[str, Any]:

@@ -29,6 +29,9 @@ def trigger_of(given: Experiment, learning: Learning) -> StoredTrigger | None:
         return None
     if learning.dataset.task_name != "classification" or "accuracy" not in learning.metrics:
         raise BadInput(f"The attack {attacks[0].name} needs a model that predicts classes. Use another --attack.")
+    if not learning.dataset.task.is_one_array:
+        found = f"The attack {attacks[0].name} stamps one tensor of features, and this data has several inputs or a"
+        raise BadInput(f"{found} collate_fn. Use another --attack.")
     first, *others = (_fitted(attack, learning.dataset) for attack in attacks)
     if any(other != first for other in others):
         raise BadInput("These attacks have different triggers or targets, and a run measures one. Make them agree.")

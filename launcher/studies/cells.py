@@ -26,6 +26,7 @@ from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import keep_loaded
 from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.records.samples import reload_dataset
 from byzmesh.runlog.results.stats import Row
@@ -180,9 +181,9 @@ def prepare(task: Path) -> Callable[[Path], None]:
     with suppress(Exception):
         given = read_record(task, Cell).given
         if not DATASETS.is_plugin(split_spec(str(given.dataset))[0]):  # a user's code must not run before a fork
-            keep_loaded(
-                choose(DATASETS, str(given.dataset)), Source(data_folder(given.data_dir), task=asked_task(given))
-            )
+            own_model = MODELS.is_plugin(split_spec(given.model)[0])
+            source = Source(data_folder(given.data_dir), task=asked_task(given), own_model=own_model)
+            keep_loaded(choose(DATASETS, str(given.dataset)), source)
     return _run_in_fork
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from byzmesh.core.settings import BATCH_SIZE
 from byzmesh.data.dataset import Dataset
 from byzmesh.learning.models import Size
 from launcher.config.experiment import Experiment
@@ -46,7 +47,7 @@ class Cost:
         sites = work.sites if experiment.partition in (None, "site") else 0
         agents, size = experiment.agents or sites or DEFAULT_AGENTS, work.size
         shard, most = experiment.samples or work.train // agents, experiment.eval_samples or 10**9
-        batch = shard if experiment.batch_size == "full" else experiment.batch_size
+        batch = shard if experiment.batch_size == "full" else experiment.batch_size or BATCH_SIZE
         overhead = STEP_SECONDS + size.entries / ENTRIES_PER_SECOND
         step = overhead + 3 * batch * size.products / PRODUCTS_PER_SECOND
         length = length_of(experiment, agents, step)

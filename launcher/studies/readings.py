@@ -4,12 +4,11 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
 from byzmesh.core import BadInput
 from byzmesh.core.files import checksum
 from byzmesh.core.plugins import split_spec
 from byzmesh.core.settings import GraphSettings, MachineSettings, RecordSettings, RunSettings, ThreatSettings
+from byzmesh.data.collating import arrays_in
 from byzmesh.data.dataset import FEW, Dataset
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.registry import PARTITIONS
@@ -65,8 +64,8 @@ def lazy_reading(dataset: Dataset) -> Reading:
     for part in (dataset.train, dataset.test):
         for start in range(0, len(part), FEW):
             batch = part[start : start + FEW].loaded()
-            digest.update(np.ascontiguousarray(batch.x).data)
-            digest.update(np.ascontiguousarray(batch.y).data)
+            for array in (*arrays_in(batch.x), batch.y):
+                digest.update(array.tobytes())
     return {LAZY: digest.hexdigest()}
 
 

@@ -86,7 +86,7 @@ def at_round_5(kind, expression):
 
             def forward(self, batch):
                 x = super().forward(batch)
-                self.calls += self.training
+                self.calls += self.training and len(batch) == 32  # the trial's batches are smaller
                 return {expression} if self.training and self.calls == 6 else x
         """,
     }

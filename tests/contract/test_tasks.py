@@ -211,16 +211,6 @@ def test_an_optimizer_that_assigns_to_data_trains_a_built_in_model():
     torch.testing.assert_close(assigning.state_dict(), plain.state_dict())
 
 
-class Forgetful(torch.optim.SGD):
-    def __init__(self, parameters, lr):
-        super().__init__(parameters, lr)
-        self.steps = 0
-
-    def step(self):
-        self.steps += 1
-        super().step()
-
-
 def loss(output, target):
     return output.sum()
 
@@ -238,7 +228,6 @@ def loss(output, target):
         ({"optimizer": "adam", "momentum": 0.9}, "--momentum is that of sgd"),
         ({"optimizer": torch.optim.LBFGS, "l2": 0.1}, "has no weight_decay"),
         ({"dataset": "digits", "task": "regression"}, "digits is data for classification"),
-        ({"optimizer": Forgetful}, "changes its attribute steps, which no checkpoint would hold"),
         ({"model": zoo.one_logit, "loss": zoo.squeezing}, "one output for 6 classes. Give --task regression"),
         ({"task": "multilabel"}, "needs a row of 0 and 1"),
         ({"model": "gru"}, "--task language needs a text"),

@@ -28,7 +28,7 @@ def test_progress_is_written_for_the_first_round_and_then_less_often_in_a_crowd(
         writer = recorder.Recorder(config, AgentDir(tmp_path), journal)
         for k in range(10):
             clock.now += 0.5
-            writer.record(k, {}, dict)
+            writer.record(k, dict, dict)
     lines = parse(AgentDir(tmp_path).journal.read_bytes())
     assert [line["round"] for line in lines if line["event"] == "progress"] == rounds
 

@@ -12,7 +12,7 @@ from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
 from byzmesh.core.plugins.signatures import fit
 
 Function = Callable[..., Any]
-MARKS = ("traits", "virtual", "degree", "metric", "profile", "caveats", "lag", "by_loss", "lock_step")
+MARKS = ("traits", "virtual", "degree", "metric", "profile", "caveats", "lag", "by_loss", "lock_step", "loss_module")
 """What a component may declare about itself."""
 
 
@@ -31,6 +31,8 @@ class Contract:
     """Other names under which a plug-in may ask for an argument."""
     prepared: Callable[[Any], Any] = lambda thing: thing
     """Turns what is not a plain function into one."""
+    stand_ins: dict[str, str] = field(default_factory=dict)
+    """Arguments that a plug-in gets only if it asks by name, each with any other whose place it then takes."""
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,12 @@ class Call:
 def adapted(kind: str, name: str, thing: Any, contract: Contract) -> Function:
     """A function that takes the contract's arguments, and the plug-in's options as keywords."""
     if not (ready := contract.is_ready and contract.is_ready(thing)) and not callable(thing):
-        raise BadInput(f"The {kind} {name} is not a function. Write `def {kind}({', '.join(contract.arguments)})`.")
+        usual = ", ".join(each for each in contract.arguments if each not in contract.stand_ins)
+        raise BadInput(f"The {kind} {name} is not a function. Write `def {kind}({usual})`.")
     with blamed(kind, name, refusing=True):
         make = (lambda: copy.deepcopy(thing)) if ready else (thing := contract.prepared(thing))
     synonyms = contract.synonyms | ARGUMENT_NAMES.get(kind, {})
-    function, options = fit(make, contract.arguments, f"The {kind} {name}", synonyms)
+    function, options = fit(make, contract.arguments, f"The {kind} {name}", synonyms, contract.stand_ins)
     # A plan holds options as JSON, so a Path or an Enum has to be made again.
     kinds = {each.name: each.annotation for each in options if each.annotation not in (Any, float, int, bool, str)}
 

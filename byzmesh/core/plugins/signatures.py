@@ -14,7 +14,9 @@ from byzmesh.core import BadInput
 _SYNONYMS = {"num_classes": "classes", "n_classes": "classes"}
 
 
-def fit(function: Any, offered: Sequence[str], who: str, aliases: dict[str, str]) -> tuple[Any, list[Parameter]]:
+def fit(
+    function: Any, offered: Sequence[str], who: str, aliases: dict[str, str], stand_ins: dict[str, str]
+) -> tuple[Any, list[Parameter]]:
     """A function that takes all the `offered` arguments and passes on those that are wanted; and its options."""
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -25,6 +27,7 @@ def fit(function: Any, offered: Sequence[str], who: str, aliases: dict[str, str]
     options = []
     synonyms = _SYNONYMS | aliases
     claimed = {synonyms.get(parameter.name, parameter.name) for parameter in parameters}
+    claimed |= {*stand_ins, *(other for name, other in stand_ins.items() if name in claimed)}
     free = (place for place, name in enumerate(offered) if name not in claimed)
     for parameter in parameters:
         name = synonyms.get(parameter.name, parameter.name)

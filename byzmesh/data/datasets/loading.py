@@ -18,6 +18,7 @@ from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.datasets.rows import strips_of
 from byzmesh.data.forms import conventional_form
+from byzmesh.data.inputs import first_input
 from byzmesh.data.lazy import Drawer, Recipe
 from byzmesh.data.preparation import prepared
 from byzmesh.data.raw import Raw
@@ -52,7 +53,8 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
     has_units = isinstance(found, Raw) and scales_targets(normalize, source)
     dataset = found if isinstance(found, Dataset) else prepared(found, source, has_units)
     if isinstance(found, Raw) and not found.drawer:
-        dataset = replace(dataset, strips=strips_of([part.x for part in (found.train, found.test) if part]))
+        given = [first_input(part.x) for part in (found.train, found.test) if part]
+        dataset = replace(dataset, strips=strips_of(given))
     if source.task not in (None, dataset.task_name):
         raise BadInput(f"{choice.name} is data for {dataset.task_name}, not for {source.task}. Leave --task out.")
     columns = found.columns if isinstance(found, Raw) else None
@@ -64,6 +66,11 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
         check_frame(found.train.x, found.feature_names)
     if split == "reshuffled":
         dataset = dataset.reshuffled(stream(seed, "split"))
+    if (options or normalize) and not dataset.task.is_one_array:
+        option = next(iter(options), "normalize")
+        raise BadInput(
+            f"The option {option} is for features that are one array, unlike those of {choice.name}. Leave it out."
+        )
     pixels = options.pop("as_image", True if options else dataset.pixels)  # mean and std are those of pixels in [0, 1]
     dataset = replace(dataset, pixels=pixels, **options)
     held_out = validation_rows(len(dataset.train), validation, seed)
@@ -124,7 +131,7 @@ def _reopened(recipe: Recipe) -> Drawer:
     with blamed("dataset", recipe.choice.name):
         task = recipe.targets.task if recipe.targets else None
         splits = splits_of(found, f"the dataset {recipe.choice.name}")
-        drawer = drawer_of(splits.samples(task) if splits else parts_of(found), recipe)
+        drawer = drawer_of(splits.samples(task, recipe) if splits else parts_of(found), recipe)
         if recipe.digest and digest_of(drawer) != recipe.digest:
             advice = "Give every machine the same files, and let any split or shuffle follow from source.seed."
             raise BadInput(f"Here {drawer.where} has other samples than when the run was planned. {advice}")
@@ -136,7 +143,7 @@ def _as_asked(choice: Choice, source: Source) -> Source:
 
 
 def _key(choice: Choice, source: Source) -> object:
-    return str(_plain(choice)), source.folder, source.task, source.released, source.legacy
+    return str(_plain(choice)), source.folder, source.task, source.released, source.legacy, source.own_model
 
 
 def _common_options(choice: Choice) -> dict[str, Any]:
@@ -161,6 +168,7 @@ def _read(choice: Choice, source: Source) -> Dataset | Raw:
     if isinstance(found := _called(choice, source), Dataset | Raw):
         return found
     recipe = Recipe(choice, str(source.folder) if source.folder else None, source.seed, source.wanted)
+    recipe = replace(recipe, several_inputs=source.own_model and not source.legacy, classes_by_name=not source.legacy)
     with blamed("dataset", choice.name, refusing=True), own_random_state():
         seed_globals(source.seed)  # a torch Dataset runs the user's code for every sample
         if splits := splits_of(found, f"the dataset {choice.name}"):

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from byzmesh.core import BadInput
-from byzmesh.data.lazy import array_of
+from byzmesh.data.class_names import renumbering
+from byzmesh.data.inputs import MASKS, array_of
 from byzmesh.data.readers.arrow import arrow_table
 from byzmesh.data.readers.table import Table
-
-MASKS = ("attention_mask", "token_type_ids")
+from byzmesh.data.targets import IGNORED
 
 
 class SplitSamples:
     """A split as dicts of features, label and site, each in the type that the split declares."""
 
-    def __init__(self, where: str, part: Any, features: str, label: str, site: str | None) -> None:
-        self.where, self.keys = where, {"x": features, "label": label} | ({"site": site} if site else {})
+    def __init__(self, where: str, part: Any, features: list[str], label: str, site: str | None) -> None:
+        self.where, self.inputs, self.label, self.site = where, features, label, site
         self.kinds = {} if is_transformed(part) else part.features
         self.part = part if is_transformed(part) else part.with_format(None)
         if hasattr(self.kinds.get(label), "names"):  # which spares decoding every image to learn its label
+            self.classes = self.kinds[label].names
             self.targets = np.asarray(part.with_format("arrow")[label][:], np.float64)
             if len(bad := np.flatnonzero(~(self.targets >= 0))):
                 raise BadInput(f"{where}, row {bad[0] + 1}: the label is missing. Filter such rows out.")
@@ -33,19 +33,27 @@ class SplitSamples:
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         found = self.part[row]
-        sample = {key: found[key] for key in MASKS if key in found}
-        for key, column in self.keys.items():
-            if (value := found[column]) is None:
+        for column in (*self.inputs, self.label, self.site):
+            if column and found[column] is None:
                 raise BadInput(f"{self.where}, row {row + 1}, column {column}: the value is missing. Filter it out.")
-            kind = self.kinds.get(column)
-            sample[key] = name_of(kind, value) if key == "site" else self._array(value, kind, row, column)
-            if key == "label" and (classes := listed_classes(kind)):
-                if self.keys["x"] == "input_ids":
-                    raise BadInput(
-                        f"{self.where} has lists of classes beside tokens. Give one row of 0 and 1 for each."
-                    )
-                sample[key] = np.isin(np.arange(len(classes)), value).astype(np.int64)
-        return sample
+        columns = [*self.inputs, *(name for name in MASKS if name in found)]
+        inputs = {name: self._array(found[name], self.kinds.get(name), row, name) for name in columns}
+        sample = {
+            "x": inputs if len(inputs) > 1 else inputs[columns[0]],
+            "label": self._target(found[self.label], inputs, row),
+        }
+        return sample | {"site": name_of(self.kinds.get(self.site), found[self.site])} if self.site else sample
+
+    def _target(self, value: Any, inputs: dict[str, Any], row: int) -> Any:
+        kind = self.kinds.get(self.label)
+        if classes := listed_classes(kind):
+            if "input_ids" in inputs:
+                raise BadInput(f"{self.where} has lists of classes beside tokens. Give one row of 0 and 1 for each.")
+            return np.isin(np.arange(len(classes)), value).astype(np.int64)
+        target = self._array(value, kind, row, self.label)
+        if self.label in inputs and not (mask := inputs.get("attention_mask", np.ones(1))).all():
+            return np.where(mask, target, IGNORED)  # tokens are their own targets, but padding is none
+        return target
 
     def _array(self, value: Any, kind: Any, row: int, column: str) -> Any:
         if getattr(value, "mode", None) == "P":  # its pixels are places in a palette
@@ -63,22 +71,35 @@ class SplitSamples:
         return array
 
 
-def as_table(where: str, part: Any, labels: list[str]) -> Table:
-    """Class labels stay numbers in the columns `labels`, and become their names in the others."""
+def as_table(where: str, part: Any, labels: list[str], numbered_like: Any) -> Table:
+    """Class labels become their names. In the columns `labels` they become the numbers that the other split has."""
     import pyarrow as pa
 
     classes = {name: kind for name, kind in part.features.items() if hasattr(kind, "names")}
+    tables = {name: _renumbering(where, part, numbered_like, name) for name in labels if name in classes}
+
+    def shown(name: str, code: int | None) -> Any:
+        if code is None or code < 0:
+            return None
+        return tables[name].get(code, code) if name in tables else classes[name].names[code]
 
     def batches(size: int) -> Iterator[Any]:
         for batch in part.with_format("arrow").iter(size):
-            for name, kind in classes.items():
-                shown = partial(name_of, None if name in labels else kind)
-                cells = [None if code is None or code < 0 else shown(code) for code in batch[name].to_pylist()]
+            for name in classes:
+                cells = [shown(name, code) for code in batch[name].to_pylist()]
                 batch = batch.set_column(batch.column_names.index(name), name, pa.array(cells))
             yield batch
 
     table = arrow_table(where, len(part), batches)
     return replace(table, categorical=frozenset(i for i, name in enumerate(table.columns) if name in classes))
+
+
+def _renumbering(where: str, part: Any, other: Any, column: str) -> dict[int, int]:
+    own, common = (
+        {name: number for number, name in enumerate(getattr(each.features.get(column), "names", ()))}
+        for each in (part, other)
+    )
+    return {} if common.keys().isdisjoint(own) else renumbering(own, common, where, may_add=False)
 
 
 def visible(part: Any) -> Any:

@@ -10,11 +10,12 @@ import numpy as np
 
 from byzmesh.core import BadInput, Count, unknown
 from byzmesh.data.dataset import Source
-from byzmesh.data.lazy import SPARE_KEYS, TARGET_KEYS, Recipe
+from byzmesh.data.inputs import MASKS
+from byzmesh.data.items import SPARE_KEYS, TARGET_KEYS
+from byzmesh.data.lazy import Recipe
 from byzmesh.data.raw import Raw
 from byzmesh.data.readers.files import require
 from byzmesh.data.readers.hf_split import (
-    MASKS,
     SplitSamples,
     as_table,
     is_text,
@@ -60,7 +61,7 @@ class Splits:
             notes.append(f"The column {labels[0]!r} of {self.where} holds the labels.")
         kinds = parts[0].features
         if self._arrays(parts[0], features):
-            raw = read_datasets(self.samples(source.task), recipe, once=False)
+            raw = read_datasets(self.samples(source.task, recipe), recipe, once=False)
             if left_out := [name for name in features if name not in (*self._arrays(parts[0], features), *MASKS)]:
                 notes.append(f"Of {self.where}, the columns {', '.join(left_out)} are left out.")
         elif len(features) == 1 and is_text(kinds[features[0]]) and (not labels or source.task == "language"):
@@ -69,25 +70,28 @@ class Splits:
             )
         else:
             names = [self.where, f"the test split of {self.where}"]
-            tables = [as_table(name, part, labels) for name, part in zip(names, parts, strict=False)]
+            tables = [
+                as_table(name, part, labels, parts[0] if recipe.classes_by_name else part)
+                for name, part in zip(names, parts, strict=False)
+            ]
             raw = labelled(tables, source, replace(self.options, label="+".join(labels) or None))
         kind = kinds.get(labels[0]) if len(labels) == 1 else None
         classes = [] if raw.task else getattr(kind, "names", listed_classes(kind))
         names = list(classes) or raw.names
         return replace(raw, where=self.where, notes=notes + raw.notes, names=names, has_classes=bool(classes))
 
-    def samples(self, task: str | None) -> list[Any]:
+    def samples(self, task: str | None, recipe: Recipe) -> list[Any]:
         """The training and the test split of a data set of arrays, as a torch Dataset gives its samples."""
         parts, _ = self._parts()
         labels, features, site = self._roles(parts[0], task)
-        if len(arrays := self._arrays(parts[0], features)) > 1:
-            advice = f"Keep one, as with features={arrays[0]}."
-            raise BadInput(f"{self.where} has the arrays {', '.join(arrays)}, but a model is given one. {advice}")
+        if len(arrays := self._arrays(parts[0], features)) > 1 and not recipe.several_inputs:
+            advice = f"Keep one, as with features={arrays[0]}, or give a --model of your own."
+            raise BadInput(f"{self.where} has the arrays {', '.join(arrays)}, and a built-in model takes one. {advice}")
         if not labels and arrays != ["input_ids"] and task != "language":
             raise BadInput(f"It is not plain which column of {self.where} holds the labels. Name it with label=.")
         if self.options.numbers or self.options.categories or self.options.missing != "refuse":
             raise BadInput(f"{self.where} holds arrays, and numbers=, categories= and missing= are for tables.")
-        return [SplitSamples(self.where, part, arrays[0], (labels or arrays)[0], site) for part in parts]
+        return [SplitSamples(self.where, part, arrays, (labels or arrays)[0], site) for part in parts]
 
     def _parts(self) -> tuple[list[Any], list[str]]:
         if any(not hasattr(split, "__len__") for split in self.splits.values()):

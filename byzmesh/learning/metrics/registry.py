@@ -2,13 +2,23 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice, Registry, store
-from byzmesh.learning.tasks.registry import CONTRACT
+from byzmesh.learning.tasks.registry import CONTRACT, as_function
 
-METRICS = Registry("metric", "byzmesh.learning.metrics", CONTRACT)
+
+def _as_metric(thing: Any) -> Any:
+    module = getattr(function := as_function(thing), "loss_module", None)
+    if module is not None and any(parameter.requires_grad for parameter in module.parameters()):
+        raise BadInput(f"The metric {type(module).__name__} has parameters, which nothing would train. Freeze them.")
+    return function
+
+
+METRICS = Registry("metric", "byzmesh.learning.metrics", replace(CONTRACT, prepared=_as_metric))
 
 
 def by_name(defaults: Iterable[str], given: Iterable[Choice]) -> dict[str, Choice]:

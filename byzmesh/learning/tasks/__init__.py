@@ -17,8 +17,6 @@ class TaskKind:
     loss: Callable[..., Tensor]
     """Of scores and their target: the mean over the batch or, with `per_sample=True`, one for each sample."""
     metrics: tuple[str, ...]
-    weights: Callable[[Tensor], Tensor] | None = None
-    """How much each sample counts in a mean, if they differ."""
     levels: int | None = None
     """How many values one entry of a target takes, as an attack that relabels is told. None for one per class."""
     model: str = "softmax"

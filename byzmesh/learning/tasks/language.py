@@ -27,4 +27,4 @@ def loss(output: Tensor, target: Tensor, *, per_sample: bool = False) -> Tensor:
     return totals / counted(target).clamp(min=1) if per_sample else totals.sum() / counted(target).sum().clamp(min=1)
 
 
-TASK = TaskKind(scores, wanted, loss, ("perplexity", "accuracy"), counted, model="transformer", optimizer="adamw")
+TASK = TaskKind(scores, wanted, loss, ("perplexity", "accuracy"), model="transformer", optimizer="adamw")

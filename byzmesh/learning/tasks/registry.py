@@ -1,8 +1,9 @@
 """The tasks by name, and the checks around a user's own loss."""
 
+import copy
 from typing import Any
 
-from byzmesh.core import BadInput, Tensor
+from byzmesh.core import Tensor
 from byzmesh.core.plugins import Call, Contract, Registry
 from byzmesh.learning.tasks import TaskKind, classification, language, multilabel, regression
 
@@ -36,13 +37,13 @@ def as_function(thing: Any) -> Any:
     if not hasattr(thing, "forward"):
         return thing
     module = thing() if isinstance(thing, type) else thing
-    if any(parameter.requires_grad for parameter in module.parameters()):
-        raise BadInput(f"{type(module).__name__} has parameters, which nothing would train. Move them into the model.")
+    if module is thing and any(parameter.requires_grad for parameter in module.parameters()):
+        module = copy.deepcopy(thing)  # an installed package offers the same one to every agent
 
     def function(output: Any, target: Tensor) -> Any:
         return module.to(target.device)(output, target)
 
-    vars(function).update({"metric": module.metric} if hasattr(module, "metric") else {})
+    vars(function).update({"loss_module": module} | ({"metric": module.metric} if hasattr(module, "metric") else {}))
     return function
 
 

@@ -14,7 +14,7 @@ from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import seed_globals
 from byzmesh.data.targets import Targets
 from byzmesh.learning.config import Calling, TargetForm
-from byzmesh.learning.criteria import Criterion, called, main_output
+from byzmesh.learning.criteria import Criterion, called, main_output, with_main_output
 
 
 def calling_of(
@@ -52,10 +52,24 @@ def calling_of(
     return chosen, notes
 
 
-def is_a_sum(function: Criterion, model: Any, x: Tensor, target: Tensor) -> bool:
-    """Whether the same batch twice over gives twice the value."""
-    once, twice = (_value(function, model(torch.cat([x] * n)), torch.cat([target] * n)) for n in (1, 2))
-    return once != 0 and abs(twice - 2 * once) < 1e-3 * abs(once)
+def is_a_sum(function: Criterion, once: tuple[Any, Tensor], twice: tuple[Any, Tensor], tolerance: float) -> bool:
+    """Whether the output and the target of the same batch twice over give twice the value."""
+    single, double = _value(function, *once), _value(function, *twice)
+    return single != 0 and abs(double - 2 * single) < tolerance * abs(single)
+
+
+def is_least_at_the_target(function: Criterion, output: Any, target: Tensor) -> bool:
+    """Whether a loss wants the output to be the target itself, and not its logit or its logarithm."""
+    main = main_output(output)
+    assert main is not None
+    right = target.reshape(main.shape).to(main)
+    spread = float(right.std()) or 1.0
+    values = []
+    for guess in (right, right + spread, right - spread, 2 * right - right.mean()):
+        values.append(math.nan)
+        with suppress(PluginFailed):
+            values[-1] = _value(function, with_main_output(output, guess), target)
+    return not any(other < values[0] and not _close(other, values[0]) for other in values[1:])
 
 
 def _own_labels(who: str, output: Tensor | None, given: Targets | None) -> tuple[Calling, list[str]]:

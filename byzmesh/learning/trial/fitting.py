@@ -12,22 +12,30 @@ import torch
 from torch import Tensor, nn
 
 from byzmesh.core import BadInput, PluginFailed
+from byzmesh.core.nested import mapped
 from byzmesh.core.plugins import Choice, blamed, seed_globals
 from byzmesh.data.dataset import Dataset, Samples, Task
 from byzmesh.data.forms import Form
-from byzmesh.learning.building import build
+from byzmesh.data.inputs import MASKS, fields_of
+from byzmesh.learning.building import Built, as_made, build, own_loss
 from byzmesh.learning.config import Wiring
 from byzmesh.learning.criteria import Criterion, loss_of, main_output, own_metric, scores_of
 from byzmesh.learning.metrics.registry import METRICS
-from byzmesh.learning.tasks.registry import LOSSES, TASKS
-from byzmesh.learning.trial.calling import calling_of, is_a_sum
+from byzmesh.learning.modes import held_in_eval, to_training
+from byzmesh.learning.passing import batch_of
+from byzmesh.learning.tasks.registry import TASKS
+from byzmesh.learning.tensors import is_dense
+from byzmesh.learning.trial.calling import calling_of, is_a_sum, is_least_at_the_target
+from byzmesh.learning.trial.ignoring import ignored_targets
 from byzmesh.learning.trial.observing import (
     changed_by_training,
     ends_in_softmax,
     gives_probabilities,
     shapes_of,
+    sources_of,
     watching_channels,
 )
+from byzmesh.learning.trial.ways import Example, described, ways_to_pass
 
 
 @dataclass(frozen=True)
@@ -44,13 +52,15 @@ class Fit:
     notes: list[str]
     output: Tensor | None
     """What the new model gave in evaluation."""
+    estimates_targets: bool
+    """In a regression, the output stands for the target. Under a user's loss it may be a logit instead."""
 
 
 def fit(
     model: Choice, dataset: Dataset, forms: Sequence[Form], loss: Choice | None, metrics: Mapping[str, Choice]
 ) -> Fit:
     """With the first of the `forms` that works: for the model in float32 if any does, or else as it was built."""
-    few, failures = replace(dataset, train=_few(dataset), test=dataset.test[:0]), []
+    few, failures = replace(dataset, train=few_of(dataset), test=dataset.test[:0]), []
     for as_float32 in (True, False):
         for form in forms:
             attempt = partial(_fit, model, wiring=Wiring([], False, as_float32), loss=loss, metrics=metrics)
@@ -64,26 +74,24 @@ def fit(
                     found.notes.extend(
                         _on_the_layout(model, found, attempt(few.formed(replace(form, layout=forms[-1].layout))))
                     )
-            return found
+            return _with_ignored_targets(found, model, loss, dataset.formed(form)) if loss else found
     telling = min(failures[: len(forms)], key=_blame_on_the_form)
     raise BadInput(str(telling)) from telling.__cause__
 
 
-def batch_of(samples: Samples, task: Task) -> tuple[Tensor, Tensor]:
-    """As a model and its loss get them."""
-    loaded = samples.loaded()
-    return torch.from_numpy(task.features(loaded.x)), torch.tensor(loaded.y)
-
-
-def _few(dataset: Dataset) -> Samples:
-    """Unlike targets, and the largest token, since that may lie beyond an embedding.
+def few_of(dataset: Dataset) -> Samples:
+    """Unlike targets, the largest token, since that may lie beyond an embedding, and a mask that hides something.
 
     Their number differs from that of the outputs, so that the two axes cannot be taken for each other.
     """
     train = dataset.train
     order = np.argsort(train.strata, kind="stable")
-    largest = 0 if train.drawer or train.x.dtype.kind == "f" else int(train.x.argmax()) // train.x[0].size
-    rows = [order[0], order[-1], order[len(order) // 2], largest]
+    extremes = []
+    for name, x in fields_of(train.x).items():
+        is_whole = not train.drawer and x.dtype.kind != "f"
+        place = x.argmin() if MASKS.get(name) else x.argmax() if is_whole else 0
+        extremes.append(int(place) // x[0].size)
+    rows = [order[0], order[-1], order[len(order) // 2], *extremes]
     return train[np.array(rows + [order[len(order) // 4]] * (dataset.task.classes == len(rows)))]
 
 
@@ -96,21 +104,29 @@ def _blame_on_the_form(error: Exception) -> int:
 def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metrics: Mapping[str, Choice]) -> Fit:
     task = few.task
     x, y = batch_of(few.train, task)
-    advice = f"It was given a {task.dtype} batch of the shape {tuple(x.shape)}."
+    advice = f"It was given {described(x)}."
     blame = partial(blamed, "model", model.name, refusing=True, advice=advice)
+    wiring = replace(wiring, loss_module=loss is not None and own_loss(loss, 0).module is not None)
     with blame():
-        module = build(model, task, 0, replace(wiring, as_float32=False))
-        notes = list(_on_precision(model, module, wiring))
-        module = module.float() if wiring.as_float32 else module
+        made = as_made(model, loss, task, 0, replace(wiring, as_float32=False))
+        _check_parameters(model, made)
+        norms = list(_norms_in_eval(made.root))
+        to_training(made.root, list(held_in_eval(made.root)))
+        in_eval = [name for name, layer in made.root.named_modules() if not layer.training]
+        notes = [*_on_precision(model, made.module, wiring), *_on_modes(norms, in_eval)]
+        module = made.module.float() if wiring.as_float32 else made.module
         before = shapes_of(module)
         module.eval()
-        seed_globals(0)
-        with torch.no_grad(), watching_channels(module, x, f"The model {model.name}. {advice}"):
-            output = module(x.clone())
-        wiring = replace(wiring, lazy=shapes_of(module) != before)
-        if not any(parameter.requires_grad for parameter in module.parameters()):
-            raise BadInput(f"The model {model.name} has no parameter to train. Keep its layers in attributes.")
-        trained = build(model, task, 0, wiring)(x.clone())
+    example, output = _first_pass(model, module, x, y, advice)
+    wiring = replace(wiring, in_eval=in_eval, passing=example.passing, lazy=shapes_of(module) != before)
+    if wiring.lazy and task.collated:
+        raise BadInput(
+            f"The model {model.name} makes tensors in its first pass, and agents have no batch of a collate_fn to "
+            "make them with. Give its lazy layers their sizes, or pass a batch through it where it is made."
+        )
+    with blame():
+        built = build(model, loss, task, 0, wiring)
+        trained = example.output_of(built.module)
     misfits = [each for each in (output, trained) if scores_of(task, False, each, y) is None]
     if misfits and not loss:
         raise _misfit(model, task, misfits[0], y)
@@ -119,25 +135,77 @@ def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metri
         for name, each in metrics.items()
         if METRICS.is_plugin(each.name)
     }
-    functions |= {"loss": (f"loss {loss.name}", LOSSES.bind(loss), trained)} if loss else {}
+    if own := _function_of(built, loss):
+        functions["loss"] = (f"loss {loss and loss.name}", own, trained)
     for name, (who, function, given) in functions.items():
         calling, remarks = calling_of(who, function, given, y, few.targets, whole_first=name == "loss")
         wiring, notes = replace(wiring, callings=wiring.callings | {name: calling}), notes + remarks
+    has_scores, estimates_targets = scores_of(task, False, output, y) is not None, True
     with blame():
         if loss:
-            _check_loss(loss, loss_of(task, wiring, loss, training=True), trained, module, x, y)
+            criterion = loss_of(task, wiring, own, training=True)
+            _check_gradient(loss, criterion, trained, y, built.root)
+            _check_mean(loss, criterion, module, example, few)
+            if has_scores and task.name == "regression":
+                estimates_targets = is_least_at_the_target(criterion, output, y)
         if _has_a_logit_per_answer(task, main_output(output)):
-            in_evaluation = gives_probabilities(module, x)
-            module.train()
-            wiring = replace(
-                wiring, probabilities=in_evaluation, probabilities_in_training=gives_probabilities(module, x)
-            )
-        criterion = loss_of(task, wiring, loss, training=True)
-        changing, numbers = changed_by_training(build(model, task, 0, wiring), criterion, x, y)
+            wiring = replace(wiring, probabilities=gives_probabilities(module, example))
+            to_training(made.root, in_eval)
+            wiring = replace(wiring, probabilities_in_training=gives_probabilities(module, example))
+        built = build(model, loss, task, 0, wiring)
+        criterion = loss_of(task, wiring, _function_of(built, loss), training=True)
+        changing, numbers = changed_by_training(built, criterion, example)
     notes += [] if loss else _on_the_output(model, trained, task)
     wiring = replace(wiring, changing=changing, numbers=numbers)
-    has_scores = scores_of(task, False, output, y) is not None
-    return Fit(few.form, wiring, few.train, task, has_scores, notes, main_output(output))
+    return Fit(few.form, wiring, few.train, task, has_scores, notes, main_output(output), estimates_targets)
+
+
+def _first_pass(model: Choice, module: nn.Module, x: Any, y: Tensor, advice: str) -> tuple[Example, Any]:
+    """In the first way of passing the inputs that works."""
+    failures: list[Exception] = []
+    for passing in ways_to_pass(module, x, model.name):
+        example = Example(x, y, passing)
+        seed_globals(0)
+        try:
+            with (
+                blamed("model", model.name, refusing=True, advice=advice),
+                watching_channels(module, x, f"The model {model.name}. {advice}"),
+                torch.no_grad(),
+            ):
+                return example, example.output_of(module)
+        except BadInput as error:
+            failures.append(error)
+        except PluginFailed as error:  # it got past the ways that only raise
+            failures.insert(0, error)
+    raise failures[0]
+
+
+def _function_of(built: Built, loss: Choice | None) -> Criterion | None:
+    return (built.loss or own_loss(loss, 0)).function if loss else None
+
+
+def _with_ignored_targets(found: Fit, model: Choice, loss: Choice, dataset: Dataset) -> Fit:
+    if not found.has_scores or not found.estimates_targets or found.task.name == "multilabel":
+        return found
+    assert found.output is not None
+    built = build(model, loss, found.task, 0, found.wiring)
+    criterion = loss_of(found.task, found.wiring, _function_of(built, loss), training=False)
+
+    @torch.no_grad()
+    def outputs_on(samples: Samples) -> tuple[Any, Tensor]:
+        example = Example(*batch_of(samples, found.task), found.wiring.passing)
+        return example.output_of(built.module), example.target
+
+    with blamed("model", model.name, refusing=True):
+        built.root.eval()
+        ignored = ignored_targets(dataset, outputs_on, criterion, found.output[0].numel())
+    if ignored is None and dataset.train.y.ndim > 1:
+        note = (
+            f"The loss {loss.name} leaves some targets out, but not by their value, so the task's metrics would count "
+            "them. Give those targets a value of their own."
+        )
+        return replace(found, has_scores=False, notes=[*found.notes, note])
+    return replace(found, wiring=replace(found.wiring, ignored=ignored or []))
 
 
 def _has_a_logit_per_answer(task: Task, output: Tensor | None) -> bool:
@@ -171,17 +239,61 @@ def _misfit(model: Choice, task: Task, output: Any, target: Tensor) -> BadInput:
     )
 
 
-def _check_loss(loss: Choice, criterion: Criterion, trained: Any, module: nn.Module, x: Tensor, y: Tensor) -> None:
-    if not criterion(trained, y).requires_grad:
+def _check_gradient(loss: Choice, criterion: Criterion, trained: Any, y: Tensor, root: nn.Module) -> None:
+    first, second = criterion(trained, y), criterion(trained, y)
+    if not first.requires_grad:
         raise BadInput(f"The loss {loss.name} has no gradient. Compute it with torch, and without .item() or argmax.")
-    if is_a_sum(criterion, module, x, y):  # this also tries it on what the model returns in evaluation
+    if strays := (sources_of(first) & sources_of(second)) - sources_of(trained) - set(root.parameters()):
+        raise BadInput(
+            f"The loss {loss.name} uses a parameter of the shape {min(tuple(each.shape) for each in strays)}, which "
+            "nothing would train. Give the loss as an nn.Module that holds it, or freeze it with requires_grad_(False)."
+        )
+
+
+def _check_mean(loss: Choice, criterion: Criterion, module: nn.Module, example: Example, few: Dataset) -> None:
+    """This also tries it on what the model returns in evaluation."""
+    if few.is_collated:  # its random transforms may differ the second time
+        x, y = batch_of(few.train.joined(few.train), few.task)
+    else:
+        x, y = mapped(lambda tensor: torch.cat([tensor, tensor]), (example.inputs, example.target))
+    once, twice = (example.output_of(module), example.target), (Example(x, y, example.passing).output_of(module), y)
+    if is_a_sum(criterion, once, twice, 0.2 if few.is_collated else 1e-3):
         raise BadInput(f"The loss {loss.name} sums over the batch. Return the mean, or one value per sample.")
 
 
-def _on_precision(model: Choice, module: nn.Module, wiring: Wiring) -> Iterator[str]:
-    if any(each.is_complex() for each in module.parameters()):
+def _check_parameters(model: Choice, made: Built) -> None:
+    parameters = dict(made.root.named_parameters())
+    if not any(each.requires_grad for each in parameters.values()):
+        raise BadInput(f"The model {model.name} has no parameter to train. Keep its layers in attributes.")
+    if any(each.is_complex() for each in parameters.values()):
         advice = "Keep their real and imaginary parts in a real one, and use torch.view_as_complex."
         raise BadInput(f"The model {model.name} has complex parameters, and only real ones can travel. {advice}")
+    if sparse := [name for name, each in parameters.items() if each.requires_grad and not is_dense(each)]:
+        advice = "Keep its values in a dense parameter, and make the sparse tensor from those in forward."
+        raise BadInput(
+            f"The model {model.name} trains the sparse tensor {sparse[0]}, and only dense ones travel. {advice}"
+        )
+    if made.loss and made.loss.module and any(map(nn.parameter.is_lazy, made.loss.module.parameters())):
+        raise BadInput("The loss has lazy layers. Give them their sizes.")
+
+
+def _norms_in_eval(root: nn.Module) -> Iterator[str]:
+    """A single layer does not come in eval() from being pretrained, so the user put it there."""
+    for prefix, parent in root.named_modules():
+        for name, layer in parent.named_children():
+            if parent.training and not layer.training and getattr(layer, "track_running_stats", False):
+                yield f"{prefix}.{name}".lstrip(".")
+
+
+def _on_modes(norms: list[str], in_eval: list[str]) -> Iterator[str]:
+    if switched := [name for name in norms if name not in in_eval]:
+        yield (
+            f"The layer {switched[0]} is in eval(), but has parameters to train, so train() switches it back. "
+            "To keep its statistics, freeze it, or let the model's train() put it in eval()."
+        )
+
+
+def _on_precision(model: Choice, module: nn.Module, wiring: Wiring) -> Iterator[str]:
     if others := {str(each.dtype).removeprefix("torch.") for each in module.parameters()} - {"float32"}:
         fate = "It is trained" if wiring.as_float32 else "Between steps, its parameters are kept and sent"
         yield f"The model {model.name} is {min(others)}. {fate} in float32."

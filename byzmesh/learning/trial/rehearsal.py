@@ -1,49 +1,121 @@
 """Take real steps as an agent would, and evaluate the result as a reader would."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from byzmesh.core import BadInput, Logbook, PluginFailed, flattened
+from byzmesh.core import BadInput, Logbook, PluginFailed
 from byzmesh.core.plugins import Choice, seed_globals
 from byzmesh.data.dataset import Samples
-from byzmesh.learning.config import Training
+from byzmesh.learning.config import Training, Wiring
 from byzmesh.learning.criteria import main_output
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.learner import Learner
-from byzmesh.learning.trial.fitting import batch_of
+from byzmesh.learning.optimizers.registry import OPTIMIZERS
+from byzmesh.learning.passing import batch_of, on_device
+from byzmesh.learning.tensors import are_equal
+from byzmesh.learning.torch_step import TorchStep
+from byzmesh.learning.trial.resuming import STEPS, lost_state
 
-STEPS = 3
 
+@dataclass(frozen=True)
+class Rehearsal:
+    """A run's training, cut down to a few samples on the CPU."""
 
-def rehearse(training: Training, samples: Samples, batch: int, checkpoints: bool) -> None:
-    """Raise `BadInput` for what would fail an agent, or would be missing from its snapshots."""
-    amp = training.amp and training.device == "cpu"  # what a CPU cannot compute in bfloat16, a GPU may
-    training = replace(training, device="cpu", amp=amp, local_steps=1, schedule=Choice("constant"))
-    training = replace(training, batch_size=min(batch, len(samples)))
-    try:
-        learner = Learner(training, samples, 0, 0, STEPS, Logbook())
-        for k in range(STEPS):
+    training: Training
+    samples: Samples
+
+    @classmethod
+    def of(cls, training: Training, samples: Samples, batch: int) -> "Rehearsal":
+        """With batches as small as any agent's."""
+        amp = training.amp and training.device == "cpu"  # what a CPU cannot compute in bfloat16, a GPU may
+        schedule = Choice("constant" if training.schedule.name == "constant" else "inverse")
+        training = replace(training, device="cpu", amp=amp, local_steps=1, schedule=schedule)
+        return cls(replace(training, batch_size=min(batch, len(samples))), samples)
+
+    def checked_wiring(self) -> tuple[Wiring, list[str]]:
+        """With how the optimizer steps, and what the user should know of that.
+
+        Raises `BadInput` for what would fail an agent, or would be missing from its snapshots.
+        """
+        with self._refusing():
+            closure, notes = (
+                self._wants_closure() if OPTIMIZERS.is_plugin(self.training.optimizer.name) else (False, [])
+            )
+            learner = self._trained(closure, STEPS)
+            learner.stepper.evaluated_vector()
+            if learner.flat.is_plugin and learner.model.isfinite().all():
+                _check_snapshot(learner.flat, self.training, batch_of(self.samples, self.training.task)[0])
+        scheduler = isinstance(learner.stepper, TorchStep) and learner.stepper.scheduler is not None
+        return replace(self.training.wiring, closure=closure, scheduler=scheduler), notes
+
+    def lost_state(self) -> str:
+        """What a resumed agent would lack, as the end of a sentence. Empty if nothing."""
+        with self._refusing():
+            return lost_state(lambda: self._trained(self.training.wiring.closure, 0), self._repeats)
+
+    @property
+    def _repeats(self) -> bool:
+        """Whether the data gives the same batches when it is asked again."""
+        return not self.samples.drawer or bool(self.samples.drawer.recipe.digest)
+
+    def _trained(self, closure: bool, steps: int) -> Learner:
+        training = replace(self.training, wiring=replace(self.training.wiring, closure=closure))
+        learner = Learner(training, self.samples, 0, 0, 2 * STEPS, Logbook())
+        for k in range(steps):
             learner.step(k)
-        if checkpoints:
-            flattened(learner.state())
-        if learner.flat.is_plugin and learner.model.isfinite().all():
-            _check_snapshot(learner.flat, training, batch_of(samples, training.task)[0])
-    except PluginFailed as error:
-        raise BadInput(
-            error.in_round(f"a trial before the run, with a batch of {training.batch_size}")
-        ) from error.__cause__
+        return learner
+
+    def _wants_closure(self) -> tuple[bool, list[str]]:
+        """Nearly every step() accepts one. It gets one if it fails without, or if it goes to other weights with it."""
+        try:
+            plain = self._trained(False, STEPS)
+        except PluginFailed as error:
+            try:
+                self._trained(True, STEPS)
+            except PluginFailed as other:
+                raise (other if "closure" in str(error).splitlines()[-1].lower() else error) from other.__cause__
+            return True, []
+        try:
+            given = self._trained(True, STEPS)
+        except PluginFailed:
+            return False, []
+        assert isinstance(given.stepper, TorchStep)
+        if not given.stepper.closures or are_equal(plain.model[: plain.parameters], given.model[: given.parameters]):
+            return False, []
+        return True, [
+            f"The optimizer {self.training.optimizer.name} steps otherwise with a closure than without, and it gets "
+            "one. If your loop gives it none, take the argument `closure` out of its step()."
+        ]
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except PluginFailed as error:
+            which = f"a trial before the run, with a batch of {self.training.batch_size}"
+            raise BadInput(error.in_round(which)) from error.__cause__
 
 
-def _check_snapshot(trained: FlatModel, training: Training, x: Tensor) -> None:
-    copy = FlatModel(training.model, training.task, 0, "cpu", training.wiring)
-    copy.restore(trained.live)
-    copy.publish()
-    suspects = _differing(trained.module, copy.module)
-    own, copied = _evaluated(trained, x), _evaluated(copy, x)
-    if own is not None and copied is not None and not torch.allclose(own, copied, 1e-5, 1e-7, equal_nan=True):
+def _check_snapshot(trained: FlatModel, training: Training, inputs: Any) -> None:
+    """A reader, which has evaluated another model before, must get what the agent's own module gives."""
+    reader = FlatModel(training.model, training.task, 0, "cpu", training.wiring, training.loss)
+    with reader.evaluating({}):
+        _output(reader, inputs)
+    reader.restore(trained.live)
+    reader.publish()
+    suspects = _differing(trained.module, reader.module)
+    with reader.evaluating(trained.live):
+        read = _output(reader, inputs)
+    with trained.blamed():
+        trained.publish()
+        trained.module.eval()
+    own = _output(trained, inputs)
+    if own is not None and read is not None and not torch.allclose(own, read, 1e-5, 1e-7, equal_nan=True):
         raise BadInput(
             f"The model {training.model.name} keeps a state outside its parameters and buffers"
             + f" ({', '.join(suspects[:3])})" * bool(suspects)
@@ -51,11 +123,11 @@ def _check_snapshot(trained: FlatModel, training: Training, x: Tensor) -> None:
         )
 
 
-def _evaluated(flat: FlatModel, x: Tensor) -> Tensor | None:
-    flat.module.eval()
+@torch.no_grad()
+def _output(flat: FlatModel, inputs: Any) -> Tensor | None:
     seed_globals(0)
-    with torch.no_grad(), flat.in_use() as module, flat.blamed():
-        return main_output(module(x.clone()))
+    main = main_output(flat.output(on_device(inputs, "cpu")))
+    return None if main is None else main.clone()
 
 
 def _differing(trained: nn.Module, fresh: nn.Module) -> list[str]:
@@ -64,7 +136,10 @@ def _differing(trained: nn.Module, fresh: nn.Module) -> list[str]:
             (prefix, vars(layer) | dict(layer.named_buffers(recurse=False))) for prefix, layer in module.named_modules()
         )
         pairs = ((f"{prefix}.{key}".lstrip("."), value) for prefix, values in held for key, value in values.items())
-        return {name: torch.as_tensor(value) for name, value in pairs if isinstance(value, Tensor | int | float)}
+        return {name: value for name, value in pairs if isinstance(value, Tensor | int | float)}
+
+    def are_same(a: Any, b: Any) -> bool:
+        return are_equal(a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else type(a) is type(b) and a == b
 
     new = plain(fresh)
-    return [name for name, value in plain(trained).items() if name not in new or not value.equal(new[name].to(value))]
+    return [name for name, value in plain(trained).items() if not are_same(value, new.get(name))]

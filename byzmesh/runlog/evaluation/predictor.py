@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -17,9 +18,10 @@ from byzmesh.core.plugins import own_random_state
 from byzmesh.data.columns import Encoding
 from byzmesh.data.conversion import in_order
 from byzmesh.data.forms import Form, conventional_layout
-from byzmesh.data.lazy import array_of
+from byzmesh.data.inputs import MASKS, array_of, records_of
 from byzmesh.data.units import Units
 from byzmesh.learning.criteria import main_output
+from byzmesh.learning.passing import forward, inputs_of, on_device
 from byzmesh.learning.units import state_in_units
 from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of, snapshots_of
 from byzmesh.runlog.records import Plan, RunFolder, cached
@@ -37,10 +39,16 @@ class Predictor(nn.Module):
         self.class_names: list[str] = plan.data.class_names
         """The name of each output."""
         self._task, self._encoding, self._is_sigmoid = plan.data.task, encoding, plan.wiring.probabilities
-        self._feature_names = plan.data.feature_names
+        self._feature_names, self._passing = plan.data.feature_names, plan.wiring.passing
 
-    def features(self, samples: Any) -> Tensor:
-        """Rows of a table, arrays or texts as the user's data had them, prepared as they were for training."""
+    def features(self, samples: Any) -> Any:
+        """Rows of a table, arrays or texts as the user's data had them, prepared as they were for training.
+
+        Several inputs come as a tuple or a dict, and those of a `collate_fn` as that gives them.
+        """
+        if not self._task.is_one_array:
+            inputs = samples if self._task.collated else inputs_of(self._task, self._records(samples))
+            return on_device(inputs, next(self.module.parameters()).device)
         samples = in_order(samples, self._feature_names, "The frame")
         if hasattr(samples, "toarray"):
             samples = samples.toarray()
@@ -56,7 +64,7 @@ class Predictor(nn.Module):
 
     def forward(self, samples: Any) -> Any:
         """The logits or the values, a row per sample."""
-        output = self.module(self.features(samples))
+        output = forward(self.module, self._passing, self.features(samples))
         return output if (main := main_output(output)) is None else main
 
     @torch.no_grad()
@@ -76,6 +84,22 @@ class Predictor(nn.Module):
         if task == "classification" and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in self.class_names):
             names = names.astype(np.int64)
         return np.asarray(names[best] if self.class_names else best)
+
+    def _records(self, samples: Any) -> NDArray[Any]:
+        """Masks may be left out, and then hide nothing."""
+        inputs = self._task.inputs
+        if not isinstance(samples, Mapping):
+            parts = samples if isinstance(samples, tuple) else [samples]
+            samples = {each.name: part for each, part in zip(inputs, parts, strict=False)}
+        arrays = {each.name: array_of(samples[each.name]) for each in inputs if each.name in samples}
+        first = arrays.get(inputs[0].name, np.empty(0))
+        arrays = {each.name: np.full(first.shape, MASKS[each.name]) for each in inputs if each.name in MASKS} | arrays
+        for each in inputs:
+            array = arrays.get(each.name, np.array(None))
+            if array.dtype.kind not in "fiub" or array.ndim != 1 + len(each.shape) or len(array) != len(first):
+                wanted = ", ".join(f"{each.name} {tuple(each.shape)}" for each in inputs)
+                raise BadInput(f"This model takes a tuple or a dict with a batch of each of its inputs: {wanted}.")
+        return records_of({each.name: arrays[each.name].astype(each.dtype) for each in inputs}, leading=1)
 
     def _arranged(self, x: NDArray[Any]) -> NDArray[Any]:
         if x.dtype.kind in "fiub":  # the two layouts never give the same shape
@@ -127,11 +151,12 @@ def save_model(folder: RunFolder, plan: Plan, model: dict[str, Tensor]) -> bytes
     flat, data = flat_model_of(folder, plan), plan.data
     flat.restore(model)
     flat.publish()
-    state = flat.module.state_dict(keep_vars=True)
-    copies = {id(each): each.detach().clone() for each in state.values() if isinstance(each, Tensor)}  # tied ones once
-    state = {key: copies.get(id(each), each) for key, each in state.items()}
+    state = _copied(flat.module)
     if data.task.units:
         state = state_in_units(state, flat.module, data.task.units)
+    if flat.loss_module is not None and any(each.requires_grad for each in flat.loss_module.parameters()):
+        with replacing(folder.loss) as file:
+            torch.save(_copied(flat.loss_module), file)
     torch.save(state, content := io.BytesIO())
     with replacing(folder.model) as file:
         file.write(content.getbuffer())
@@ -141,8 +166,17 @@ def save_model(folder: RunFolder, plan: Plan, model: dict[str, Tensor]) -> bytes
         facts |= {"columns": data.encoding and asdict(data.encoding), "layout": data.form.layout}
         facts |= {"feature_names": data.feature_names} if data.feature_names else {}
         facts |= {name: getattr(data.task, name) for name in ("shape", "dtype", "scale", "shift")}
+        facts |= {"inputs": list(map(asdict, data.task.inputs))} if data.task.inputs else {}
+        facts |= {"collated": True} if data.task.collated else {}
         write_text(folder.model_facts, json.dumps(facts, indent=1) + "\n")
     return content.getvalue()
+
+
+def _copied(module: nn.Module) -> dict[str, Any]:
+    """Its state_dict, apart from the flat vector. Tied tensors stay one."""
+    state = module.state_dict(keep_vars=True)
+    copies = {id(each): each.detach().clone() for each in state.values() if isinstance(each, Tensor)}
+    return {key: copies.get(id(each), each) for key, each in state.items()}
 
 
 def _load(module: nn.Module, state: dict[str, Tensor], units: Units | None) -> None:

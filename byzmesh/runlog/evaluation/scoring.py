@@ -1,9 +1,8 @@
 """The loss and the metrics of several models on one set of samples."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,22 +11,24 @@ from torch import Tensor
 
 from byzmesh.core import as_array, as_tensor
 from byzmesh.core.plugins import seed_globals
-from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Floats, Indices, Samples
-from byzmesh.learning.criteria import Criterion, in_units, loss_of, main_output, metric_of
+from byzmesh.learning.criteria import Criterion, counts_of, in_units, loss_of, main_output, metric_of
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.metrics import Metric
 from byzmesh.learning.metrics.registry import METRICS
 from byzmesh.learning.modules.linear import Softmax
-from byzmesh.learning.tasks.registry import TASKS
+from byzmesh.learning.outputs import Axes, Outputs, axes_of, entries_in, moved_to
+from byzmesh.learning.passing import batch_of, on_device
 from byzmesh.learning.triggers import Trigger
+from byzmesh.runlog.evaluation.batches import Batch, Batching
 from byzmesh.runlog.records import Plan
 
-BATCH, MOST_OUTPUTS = 250, 2**24
-"""Fixed, because a batch's size changes the bits of its sums. Large outputs make it smaller."""
 MOST_AT_ONCE = 4096
+"""Samples that a user's loss gets, since it may compare all pairs."""
+MOST_KEPT = 2**27
+"""Entries of a model's outputs that are kept for that loss."""
 MOST_MODELS = 32
-"""At a time, where their outputs on the whole set are kept."""
+"""Linear models at a time, where their outputs on the whole set are kept."""
 Model = Mapping[str, Tensor]
 """A flat vector and its counters, as a snapshot has them."""
 
@@ -51,29 +52,22 @@ class Scorer:
 
     def __init__(self, plan: Plan, flat: FlatModel, trigger: Trigger | None = None) -> None:
         """With a `trigger`, every sample gets its stamp and its target."""
-        self._trigger = trigger
-        self._task, self._flat, self._is_own_loss = plan.data.task, flat, plan.loss is not None
-        self._by_batch = {"loss": in_units(loss_of(self._task, plan.wiring, plan.loss, training=False), self._task)}
-        # A user's loss may not be a mean over samples, as with class weights, and then batches would change it.
-        self._keeps_loss = (
-            bool(plan.loss) and self._task.name != "language" and not plan.wiring.callings["loss"].whole_output
-        )
-        self._by_site = plan.by_site
+        self._task, self._wiring, self._by_site = plan.data.task, plan.wiring, plan.by_site
+        self._flat, self._batching, self._is_own_loss = flat, Batching(plan, trigger), plan.loss is not None
+        self._by_batch = {"loss": in_units(loss_of(self._task, plan.wiring, flat.own_loss, training=False), self._task)}
         self._at_once, self._finish = dict[str, Criterion](), {}
+        is_language = self._task.name == "language"
         for name, metric in plan.metrics.items():
-            declared, calling = Metric.of(METRICS.of(metric.choice)), plan.wiring.callings.get(name)
-            whole = self._task.name != "language" if declared.whole_set is None else declared.whole_set
-            functions = self._at_once if whole and not (calling and calling.whole_output) else self._by_batch
-            functions[name], self._finish[name] = (
-                metric_of(self._task, plan.wiring, name, metric.choice),
-                declared.finish,
-            )
-        self._keeps = self._keeps_loss or bool(self._at_once)
-        self._size = max(2, min(BATCH, MOST_OUTPUTS // max(1, plan.size.outputs if plan.size else 0)))
-        self._batch = torch.empty(self._size + 1, *self._task.shape, dtype=getattr(torch, self._task.dtype))
+            declared = Metric.of(METRICS.of(metric.choice))
+            whole = not is_language if declared.whole_set is None else declared.whole_set
+            drops_samples = bool(plan.wiring.ignored) and not is_language and name not in plan.wiring.callings
+            functions = self._at_once if whole or drops_samples else self._by_batch
+            functions[name] = metric_of(self._task, plan.wiring, name, metric.choice)
+            self._finish[name] = declared.finish
         self._is_wide = isinstance(flat.module, Softmax) and not plan.wiring.callings
         self._is_seeded = flat.is_plugin or bool(plan.wiring.callings)
-        self._seed = int(stream(plan.seed, "evaluation draws").integers(2**62))
+        self._axes: dict[bool, Axes | None] = {} if flat.is_plugin else {False: [(0, 1)], True: [(0, 1)]}
+        """Of the whole output, and of its main tensor."""
 
     def scores(
         self, models: Sequence[Model], samples: Samples, groups: Indices | None = None, count: int = 1
@@ -83,66 +77,107 @@ class Scorer:
             nothing = dict.fromkeys([*self._by_batch, *self._at_once], math.nan)
             return [Score(nothing, np.full(count, math.nan))] * len(models)
         groups = np.zeros(len(samples), np.int64) if groups is None else groups
-        step = MOST_MODELS if self._keeps else len(models)
-        parts = (models[start : start + step] for start in range(0, len(models), step))
-        found = [score for some in parts for score in self._scores(some, samples, groups, count)]
-        return self._regrouped(found, models, samples, groups) if self._is_own_loss and count > 1 else found
+        are_classes = count > 1 and np.array_equal(groups, samples.y)
+        # A user's loss may give only a batch's mean, and a collate_fn may reorder a batch.
+        regroups = count > 1 and (self._is_own_loss or (self._task.collated and not are_classes))
+        found = self._scores(models, samples, None if are_classes else groups, count)
+        return self._regrouped(found, models, samples, groups) if regroups else found
 
-    def _scores(self, models: Sequence[Model], samples: Samples, groups: Indices, count: int) -> list[Score]:
+    def _scores(self, models: Sequence[Model], samples: Samples, groups: Indices | None, count: int) -> list[Score]:
+        """Without `groups`, those are the targets."""
         if len(samples) == 1:  # a model that squeezes its output would lose the batch's axis
-            samples, groups = samples[np.zeros(2, np.int64)], groups.repeat(2)
-        sums = {name: torch.zeros(count, len(models), dtype=torch.float64) for name in self._by_batch}
-        sizes, weigh = np.zeros(count), TASKS[self._task.name].weights
-        kept: list[list[Tensor]] = [[] for _ in models]
-        targets = []
-        for rows, x, y in self._batches(samples):
-            group, weights = torch.tensor(groups[rows]), weigh(y).double()[:, None] if weigh else None
-            sizes += np.bincount(groups[rows], None if weights is None else weights[:, 0].numpy(), count)
-            targets.append(y)
-            for first, many, output in self._outputs(models, x, rows.start):
-                target = y.repeat_interleave(many, dim=0).to(self._flat.vector.device)
-                for name, function in self._by_batch.items():
-                    values = function(output, target).cpu().double().expand(len(target)).reshape(len(y), many)
-                    sums[name][:, first : first + many].index_add_(
-                        0, group, values if weights is None else values * weights
-                    )
-                if self._keeps and (main := main_output(output)) is not None:
-                    for place in range(many):
-                        kept[first + place].append(main[place::many].cpu().clone())
-        means = {name: total.sum(dim=0) / sizes.sum() for name, total in sums.items()}
-        whole = torch.cat(targets) if self._keeps else None
-        values_of = (
-            self._values({name: mean[i] for name, mean in means.items()}, kept[i], whole) for i in range(len(models))
-        )
+            samples, groups = samples[np.zeros(2, np.int64)], None if groups is None else groups.repeat(2)
+        scores = []
+        if self._is_wide:
+            step = MOST_MODELS if self._at_once else len(models)
+            for some in (models[start : start + step] for start in range(0, len(models), step)):
+                scores += self._tally(self._wide_outputs(some, samples), len(some), len(samples), groups, count)
+            return scores
+        if not self._axes and (self._at_once or self._is_own_loss):
+            self._find_axes(models[0], samples)
+        kept = self._batching.kept(samples) if len(models) > 1 else None
+        for model in models:
+            with self._flat.evaluating(model):
+                outputs = self._outputs(kept or self._batching.once(samples))
+                scores += self._tally(outputs, 1, len(samples), groups, count)
+        return scores
+
+    def _tally(
+        self, outputs: Iterable[tuple[Batch, Any]], many: int, samples: int, groups: Indices | None, count: int
+    ) -> list[Score]:
+        """In each output, `many` models take turns, sample by sample."""
+        sums = {name: torch.zeros(count, many, dtype=torch.float64) for name in self._by_batch}
+        sizes = {name: torch.zeros(count, dtype=torch.float64) for name in self._by_batch}
+        kept: list[dict[bool, Outputs]] = []
+        for batch, output in outputs:
+            y = batch.target
+            group, counts = y if groups is None else torch.tensor(groups[batch.rows]), self._counts(y)
+            target = y.repeat_interleave(many, dim=0).to(self._flat.vector.device)
+            for name, function in self._by_batch.items():
+                values = function(output, target).cpu().double()
+                is_mean_of_samples = name == "loss" and self._is_own_loss and values.ndim > 0
+                weights = torch.ones_like(counts) if is_mean_of_samples else counts
+                weighted = values.expand(len(target)).reshape(len(y), many) * weights[:, None]
+                sums[name].index_add_(0, group, weighted.where(weights[:, None] > 0, 0))
+                sizes[name].index_add_(0, group, weights)
+            kept = kept or [self._to_keep(output, samples / len(y)) for _ in range(many)]
+            for place, own in enumerate(kept):
+                for is_whole, each in own.items():
+                    part: Any = output if is_whole else main_output(output)
+                    each.add(part[place::many] if many > 1 else part, y)
+        means = {name: total.sum(dim=0) / sizes[name].sum() for name, total in sums.items()}
+        by_group = (sums["loss"] / sizes["loss"][:, None]).T.numpy()
         return [
-            Score(values, by_group / sizes) for values, by_group in zip(values_of, sums["loss"].T.numpy(), strict=True)
+            Score(self._values({name: mean[i] for name, mean in means.items()}, kept[i]), by_group[i])
+            for i in range(many)
         ]
 
-    def _values(self, means: dict[str, Tensor], outputs: list[Tensor], target: Tensor | None) -> dict[str, float]:
+    def _to_keep(self, output: Any, batches: float) -> dict[bool, Outputs]:
+        """A user's loss may not be a mean over samples, as with class weights, and then batches would change it."""
+        wanted = set(map(self._takes_whole, self._at_once))
+        is_whole = self._takes_whole("loss")
+        entries = entries_in(output if is_whole else main_output(output)) * batches
+        if self._is_own_loss and self._axes[is_whole] and entries <= MOST_KEPT:
+            wanted.add(is_whole)
+        return {is_whole: Outputs(self._axes[is_whole]) for is_whole in wanted}
+
+    def _values(self, means: dict[str, Tensor], kept: dict[bool, Outputs]) -> dict[str, float]:
         """A model that has diverged has no metrics."""
-        loss, output = float(means["loss"]), torch.cat(outputs) if outputs else None
-        if self._keeps_loss and output is not None and target is not None:
-            loss = self._whole_loss(output, target)
-        if not math.isfinite(loss) or (output is not None and not output.isfinite().all()):
+        if self._is_own_loss and (outputs := kept.get(self._takes_whole("loss"))):
+            means["loss"] = self._mean(self._by_batch["loss"], outputs.parts(MOST_AT_ONCE), self._flat.vector.device)
+        parts = {is_whole: kept[is_whole].parts() for is_whole in set(map(self._takes_whole, self._at_once))}
+        mains = (main_output(output) for each in parts.values() for output, _ in each)
+        loss = float(means["loss"])
+        if not math.isfinite(loss) or not all(main.isfinite().all() for main in mains if main is not None):
             return {"loss": loss} | dict.fromkeys(self._finish, math.nan)
-        if target is not None:
-            means |= {name: function(output, target).double().mean() for name, function in self._at_once.items()}
+        for name, function in self._at_once.items():
+            means[name] = self._mean(function, parts[self._takes_whole(name)], "cpu")
         return {"loss": loss} | {
             name: float(then(means[name]) if then else means[name]) for name, then in self._finish.items()
         }
 
-    def _whole_loss(self, output: Tensor, target: Tensor) -> float:
-        """A loss may compare all pairs, so a large set is dealt into parts, each of which spans all of it."""
-        parts, device, total = -(-len(target) // MOST_AT_ONCE), self._flat.vector.device, 0.0
-        for part in (slice(first, None, parts) for first in range(parts)):
-            values = self._by_batch["loss"](output[part].to(device), target[part].to(device))
-            total += float(values.double().mean()) * len(target[part])
-        return total / len(target)
+    def _mean(self, function: Criterion, parts: Sequence[tuple[Any, Tensor]], device: Any) -> Tensor:
+        values, weights = [], []
+        for output, target in parts:
+            value = function(moved_to(output, device), target.to(device))
+            values.append(value.cpu().double().mean())
+            weights.append(len(target) if value.ndim else float(self._counts(target).sum()))
+        if len(parts) == 1:
+            return values[0]
+        counting = [value * weight for value, weight in zip(values, weights, strict=True) if weight]
+        return torch.stack(counting).sum() / sum(weights) if counting else torch.tensor(math.nan)
+
+    def _counts(self, target: Tensor) -> Tensor:
+        counts = counts_of(self._task, self._wiring, target)
+        return torch.ones(len(target), dtype=torch.float64) if counts is None else counts.double()
+
+    def _takes_whole(self, name: str) -> bool:
+        return name in self._wiring.callings and self._wiring.callings[name].whole_output
 
     def _regrouped(
         self, scores: list[Score], models: Sequence[Model], samples: Samples, groups: Indices
     ) -> list[Score]:
-        """A user's loss may give only a batch's mean, so each group gets batches of its own.
+        """Each group gets batches of its own.
 
         If the classes' losses do not add up to the whole, as with class weights, no other mix of them has a meaning.
         """
@@ -155,30 +190,25 @@ class Scorer:
             regrouped.append(score if adds_up or self._by_site else replace(score, group_loss=np.full(count, math.nan)))
         return regrouped
 
-    def _batches(self, samples: Samples) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """A last sample that would be alone joins the batch before it. Random transforms are the same every time."""
-        for start, end in pairwise([*range(0, len(samples) - 1, self._size), len(samples)]):
-            batch, x = samples[start:end].loaded(self._seed + start), self._batch[: end - start]
-            self._task.features(batch.x, x.numpy())
-            y = torch.tensor(batch.y)
-            if self._trigger and self._trigger.stamp:
-                seed_globals(self._seed + start)
-                x, y = self._trigger.stamp(x), y.fill_(int(self._trigger.target))
-            yield slice(start, end), x.to(self._flat.vector.device), y
+    def _find_axes(self, model: Model, samples: Samples) -> None:
+        with self._flat.evaluating(model):
+            two, three = (self._output(batch_of(samples[np.zeros(n, np.int64)], self._task)[0], 0) for n in (2, 3))
+        self._axes = {True: axes_of(two, three), False: axes_of(main_output(two), main_output(three))}
 
-    def _outputs(self, models: Sequence[Model], x: Tensor, start: int) -> Iterator[tuple[int, int, Any]]:
-        """The first of some models, their number, and an output in which they take turns, sample by sample."""
-        flat = self._flat
-        if self._is_wide and isinstance(flat.module, Softmax):
-            if start == 0:
-                self._wide = flat.module.stacked(torch.stack([model["model"] for model in models]).to(x.device))
-            logits = as_array(x).reshape(len(x), -1) @ as_array(self._wide[0]).T + as_array(self._wide[1])
-            yield 0, len(models), as_tensor(logits).view(len(x) * len(models), -1)
-            return
-        for place, model in enumerate(models):
-            flat.restore(model)
-            if self._is_seeded:
-                seed_globals(self._seed + start)
-            with flat.in_use() as module, flat.blamed():
-                output = module(x.clone() if flat.is_plugin else x)
-            yield place, 1, output
+    def _outputs(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Any]]:
+        return ((batch, self._output(batch.inputs, batch.seed)) for batch in batches)
+
+    def _output(self, inputs: Any, seed: int) -> Any:
+        device = self._flat.vector.device
+        if self._is_seeded:
+            seed_globals(seed)
+        return self._flat.output(on_device(inputs, device) if self._flat.is_plugin else inputs.to(device))
+
+    def _wide_outputs(self, models: Sequence[Model], samples: Samples) -> Iterator[tuple[Batch, Tensor]]:
+        """Linear models make one wide layer."""
+        module, device = self._flat.module, self._flat.vector.device
+        assert isinstance(module, Softmax)
+        weight, bias = map(as_array, module.stacked(torch.stack([model["model"] for model in models]).to(device)))
+        for batch in self._batching.once(samples):
+            x = as_array(batch.inputs.to(device))
+            yield batch, as_tensor(x.reshape(len(x), -1) @ weight.T + bias).view(len(x) * len(models), -1)

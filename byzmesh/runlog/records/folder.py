@@ -33,6 +33,7 @@ class RunFolder:
         self.trust = path / "trust.csv"
         self.summary = path / "summary.json"
         self.model = path / "model.pt"
+        self.loss = path / "loss.pt"
         self.model_facts = path / "model.json"
         self.report = path / "report.html"
         self.plugins = path / store.FOLDER
@@ -44,7 +45,8 @@ class RunFolder:
     @property
     def outputs(self) -> list[Path]:
         """What a reader derives, and can derive again."""
-        return [self.metrics, self.agent_metrics, self.trust, self.summary, self.model, self.model_facts, self.report]
+        models = [self.model, self.model_facts, self.loss]
+        return [self.metrics, self.agent_metrics, self.trust, self.summary, *models, self.report]
 
     @property
     def contents(self) -> list[Path]:

@@ -22,6 +22,8 @@ from byzmesh.data.forms import Form
 from byzmesh.learning.config import Training, Wiring
 from byzmesh.learning.metrics import Better
 from byzmesh.learning.models import Size
+from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.triggers import StoredTrigger
 
 Edges = list[tuple[int, int]]
@@ -84,6 +86,8 @@ class Data:
     """Its samples are drawn batch by batch, by the data set's own code."""
     legacy: bool = True
     """True in a plan that was drawn in format 3 or earlier, whose data is read as version 0.2.0 read it."""
+    collated_batch: int | None = None
+    """Under a `collate_fn`: the size of the batches in which it is evaluated."""
 
 
 @dataclass(frozen=True)
@@ -294,6 +298,11 @@ class Plan:
     def is_softmax_regression(self) -> bool:
         """The paper's convex case, for which the theory's quantities have closed forms."""
         return self.is_convex and self.data.task.name == "classification"
+
+    @property
+    def trains_own_code(self) -> bool:
+        """The model, the loss or the optimizer is the user's."""
+        return bool(self.loss) or MODELS.is_plugin(self.model.name) or OPTIMIZERS.is_plugin(self.optimizer.name)
 
     @property
     def uses_torch_optim(self) -> bool:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from byzmesh.core.mixing import Mixing
 from byzmesh.core.provenance import Provenance
 from byzmesh.core.settings import Settings
 from byzmesh.core.timing import ENDLESS
+from byzmesh.data.dataset import Task
 from byzmesh.runlog.records import Plan
 from byzmesh.runlog.records.metrics import Facts
 from byzmesh.runlog.results.paths import without_folders
@@ -33,6 +35,7 @@ def setup(plan: Plan) -> dict[str, str]:
     named = plan.names and not all(name.isdigit() for name in plan.names)
     sites = [(agent.id, agent.site) for agent in agents if agent.site is not None]
     workers = [f"{settings.workers} worker(s)"] if settings.workers else []
+    schedule = "the optimizer's scheduler" if plan.wiring.scheduler else settings.schedule
     lines = {
         "graph": f"{topology}, {len(agents)} agents, {len(plan.edges)} {'one-way ' * plan.directed}edges, "
         f"honest {'in-' * plan.directed}degree {degrees}{mixing}, "
@@ -46,7 +49,7 @@ def setup(plan: Plan) -> dict[str, str]:
         **({"sites": listing(f"{n} is {plan.data.site_names[site]}" for n, site in sites)} if sites else {}),
         "task": _task(plan),
         "training": f"{settings.model}, {settings.optimizer}, {length(settings)}, batch {settings.batch_size}, "
-        f"lr {settings.lr:g} ({settings.schedule}), l2 {settings.l2:g}, seed {plan.seed}" + _extras(settings),
+        f"lr {settings.lr:g} ({schedule}), l2 {settings.l2:g}, seed {plan.seed}" + _extras(settings),
         "transport": ", ".join([settings.transport, *workers, *["encrypted"] * settings.encrypt, *settings.link]),
         **({"time": timing} if (timing := _timing(plan)) else {}),
         **({"churn": _churn(plan)} if settings.churn else {}),
@@ -177,7 +180,21 @@ def _task(plan: Plan) -> str:
     scaled = ["features"] if plan.data.encoding and plan.data.encoding.means else []
     scaled += ["targets"] if task.units else []
     standardized = f", standardized {' and '.join(scaled)}" if scaled else ""
-    return f"{task.name}{loss}, {outputs}, {task.dtype} samples of the shape {tuple(task.shape)}{standardized}"
+    ignored = listing(map(partial(_target, plan), plan.wiring.ignored))
+    return f"{task.name}{loss}, {outputs}, {_samples(task)}{standardized}" + f", without the target {ignored}" * bool(
+        ignored
+    )
+
+
+def _target(plan: Plan, value: float) -> str:
+    return plan.data.class_names[int(value)] if plan.data.task.name == "classification" else f"{value:g}"
+
+
+def _samples(task: Task) -> str:
+    if task.collated:
+        return "batches from a collate_fn"
+    inputs = ", ".join(f"{each.name}: {each.dtype} {tuple(each.shape)}" for each in task.inputs)
+    return f"the inputs {inputs}" if inputs else f"{task.dtype} samples of the shape {tuple(task.shape)}"
 
 
 def _extras(settings: Settings) -> str:

@@ -32,7 +32,8 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
     # The first note of a run that was cut short is taken for the cause.
     if health and status not in ("failed", "interrupted"):
         notes += health.notes()
-        if status != "running":
+        # r2 is a mean over the outputs, so one that hardly varies, such as a mask's corner, can take it below 0.
+        if status != "running" and (plan.data.task.classes == 1 or plan.data.task.units):
             notes += health.unlearned()
     summary = {
         "format": FORMAT,

@@ -14,6 +14,7 @@ from byzmesh.core.files import Arrays, read_arrays, write_arrays
 from byzmesh.data.dataset import Floats, Samples
 from byzmesh.learning.criteria import loss_of
 from byzmesh.learning.flat import FlatModel
+from byzmesh.learning.passing import batch_of, on_device
 from byzmesh.runlog.records import Plan, RunFolder
 from byzmesh.runlog.records.metrics import Measurements, finite
 from byzmesh.runlog.records.samples import RunSamples
@@ -30,7 +31,7 @@ class Instruments:
         self._folder, self._plan, self._shards, self._flat = folder, plan, samples.shards, flat
         self._start, self._loss = (
             flat.vector.cpu().numpy().copy(),
-            loss_of(plan.data.task, plan.wiring, plan.loss, False),
+            loss_of(plan.data.task, plan.wiring, flat.own_loss, False),
         )
         self._objectives: dict[tuple[int, ...], tuple[Objective, Arrays]] = {}
         self._of_the_components = cache(partial(of_the_components, plan))
@@ -80,24 +81,29 @@ class Instruments:
     def _autograd_moments(
         self, centre: Mapping[str, Tensor], shards: Sequence[Samples]
     ) -> Iterator[tuple[Floats, float]]:
-        """One backward pass per sample. A user's model gets it twice over, since it may not take a batch of one."""
-        flat, vector, task = self._flat, self._flat.vector, self._plan.data.task
+        """Each agent's mean gradient and mean squared gradient norm, by one backward pass per sample."""
         for shard in shards:
-            total, squares = vector.new_zeros(flat.parameters, dtype=torch.float64), 0.0
+            total, squares = self._flat.vector.new_zeros(self._flat.parameters, dtype=torch.float64), 0.0
             for row in range(len(shard)):
-                flat.restore(centre)
-                sample = shard[row : row + 1].loaded(row)
-                x, y = (
-                    torch.tensor(each.repeat(1 + flat.is_plugin, 0)) for each in (task.features(sample.x), sample.y)
-                )
-                with flat.in_use() as module, flat.blamed(), _without_cudnn() if flat.cudnn_rnns else nullcontext():
-                    loss = self._loss(module(x.to(vector.device)), y.to(vector.device)).mean()
-                    parts = torch.autograd.grad(loss, flat.trained, materialize_grads=True)
-                # In torch 2.6, the zeros of an unused parameter require a gradient themselves.
-                gradient = torch.cat([part.detach().to_dense().flatten() for part in parts])
+                gradient = self._gradient(centre, shard, row)
                 total += gradient
                 squares += float(gradient.double().square().sum())
             yield total.cpu().numpy() / len(shard), squares / len(shard)
+
+    def _gradient(self, centre: Mapping[str, Tensor], shard: Samples, row: int) -> Tensor:
+        """A user's model gets the sample twice over, since it may not take a batch of one."""
+        flat, task, device = self._flat, self._plan.data.task, self._flat.vector.device
+        if task.collated:
+            x, y = batch_of(shard[np.array([row, row])], task, row)
+        else:
+            x, y = batch_of(shard[row : row + 1].loaded(row)[np.zeros(1 + flat.is_plugin, np.int64)], task)
+        with flat.evaluating(centre), flat.blamed(), _without_cudnn() if flat.cudnn_rnns else nullcontext():
+            loss = self._loss(flat.output(on_device(x, device)), y.to(device)).mean()
+            if not loss.requires_grad or flat.has_folded_weights():  # the gradient would miss what eval() has folded
+                return flat.vector.new_full((flat.parameters,), math.nan)
+            parts = torch.autograd.grad(loss, flat.trained, materialize_grads=True)
+        # In torch 2.6, the zeros of an unused parameter require a gradient themselves.
+        return torch.cat([part.detach().to_dense().flatten() for part in parts])
 
 
 def noise_and_heterogeneity(moments: Iterable[tuple[Floats, float]]) -> tuple[float, float]:

@@ -66,7 +66,7 @@ def of_the_components(plan: Plan, agents: Sequence[int]) -> dict[str, float]:
     """What takes the rule's and the schedule's code. It is cached with the metrics, so that a report runs none."""
     matrix, settings = virtual_matrix(plan, agents), plan.settings
     schedule, ctx = SCHEDULES.bind(plan.schedule), ScheduleContext(settings.lr, settings.l2, plan.rounds)
-    step = max(schedule(k, ctx) for k in range(min(plan.rounds, 100_000)))
+    step = math.nan if plan.wiring.scheduler else max(schedule(k, ctx) for k in range(min(plan.rounds, 100_000)))
     return {"chi2": chi_squared(matrix), "lambda": spectral_gap(matrix), "largest_step": step}
 
 
@@ -87,9 +87,11 @@ def _conditions(plan: Plan, values: Facts, sizes: list[int]) -> list[Facts]:
     step = math.inf if values["largest_step"] is None else values["largest_step"]
     rho_detail = "ρ̂ was not measured" if rho is None else f"ρ̂ = {rho:.3g} against {max(limit, 0):.3g}"
     against = f" against {1 / (2 * smoothness):.3g}" if smoothness else ", and L is unknown"
+    is_large = smoothness is not None and step > 1 / (2 * smoothness)
+    steps = (False, "the scheduler sets α") if plan.wiring.scheduler else (is_large, f"α reaches {step:.3g}{against}")
     checks = {
         "ρ < λ/(8√N)": (rho is not None and rho >= limit, rho_detail),
-        "α ≤ 1/(2L)": (smoothness is not None and step > 1 / (2 * smoothness), f"α reaches {step:.3g}{against}"),
+        "α ≤ 1/(2L)": steps,
         "batch 1": (settings.batch_size != 1, f"batch {settings.batch_size}"),
         "equal Z": (min(sizes) != max(sizes), f"shards of {min(sizes):,} to {max(sizes):,} samples"),
         "strongly convex": (not values["mu"], f"{plan.model.name} with l2 = {settings.l2:g}"),

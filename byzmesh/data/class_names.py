@@ -1,0 +1,140 @@
+"""Datasets that number their classes each by itself, as image folders do, and that must be made to agree."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from byzmesh.core import BadInput
+from byzmesh.data.inputs import array_of
+from byzmesh.data.items import target_keys
+
+Numbering = dict[str, int]
+CHECKED = 32
+
+
+class Renumbered:
+    """A Dataset whose labels are looked up in a table."""
+
+    def __init__(self, dataset: Any, table: dict[int, int]) -> None:
+        self.dataset, self._table = dataset, table
+        listed = _listed_labels(dataset)
+        self.targets = None if listed is None else [table.get(label, label) for label in listed]
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, row: int) -> Any:
+        sample = self.dataset[row]
+        key = _label_key(sample)
+        old, number = sample[key], int(sample[key])
+        new = old - old + self._table.get(number, number)  # of the type that it had
+        return {**sample, key: new} if isinstance(sample, Mapping) else (sample[0], new, *sample[2:])
+
+
+def matched_by_name(parts: Sequence[Any], where: str) -> tuple[list[Any], list[str]]:
+    """The training and the test Dataset with the same number for the same class, and what the user should know."""
+    if len({id(piece) for part in parts for piece in _pieces(part)}) == 1:
+        return list(parts), []
+    named = [[(piece, each) for piece in _pieces(part) if (each := _numbering(piece))] for part in parts]
+    common: Numbering = {}
+    tables: dict[int, dict[int, int]] = {}
+    notes = []
+    for place, pieces in enumerate(named):
+        for piece, numbering in pieces:
+            if common and common.keys().isdisjoint(numbering):
+                notes.append(f"Parts of {where} have no class name in common, so their classes go by number.")
+            elif table := renumbering(numbering, common, where, may_add=place == 0):
+                tables[id(piece)] = table
+    if tables:
+        notes.append(f"Parts of {where} number their classes differently, so they are matched by name.")
+    return [_with_tables(part, tables) for part in parts] if tables else list(parts), list(dict.fromkeys(notes))
+
+
+def renumbering(numbering: Numbering, common: Numbering, where: str, may_add: bool) -> dict[int, int]:
+    """From a part's numbers to the `common` ones, where they differ. Its new classes are added to those."""
+    table, taken = {}, set(common.values())
+    for name, number in numbering.items():
+        if name not in common:
+            if number in taken and not may_add:
+                raise BadInput(
+                    f"The test set of {where} has the class {name!r}, which the training set lacks. "
+                    "Name the classes of both alike, or leave those samples out."
+                )
+            common[name] = max(taken) + 1 if number in taken else number
+            taken.add(common[name])
+        table[number] = common[name]
+    return {old: new for old, new in table.items() if old != new}
+
+
+def _pieces(part: Any) -> list[Any]:
+    """The Datasets beneath any Subsets and ConcatDatasets."""
+    from torch.utils import data
+
+    if type(part) is data.Subset:
+        return _pieces(part.dataset)
+    return [piece for each in part.datasets for piece in _pieces(each)] if type(part) is data.ConcatDataset else [part]
+
+
+def _with_tables(part: Any, tables: dict[int, dict[int, int]]) -> Any:
+    from torch.utils import data
+
+    if type(part) is data.Subset:
+        return data.Subset(_with_tables(part.dataset, tables), part.indices)
+    if type(part) is data.ConcatDataset:
+        return data.ConcatDataset([_with_tables(each, tables) for each in part.datasets])
+    return Renumbered(part, tables[id(part)]) if id(part) in tables else part
+
+
+def _numbering(piece: Any) -> Numbering:
+    """Its own, or that of the Dataset that it wraps. Empty unless its samples bear that out."""
+    inner = piece
+    numbering = _declared(piece)
+    if not numbering:
+        wrapped = [each for each in getattr(piece, "__dict__", {}).values() if _is_dataset_like(each, piece)]
+        if len(wrapped) != 1 or len(pieces := _pieces(inner := wrapped[0])) != 1:
+            return {}
+        numbering = _numbering(pieces[0])
+    if not numbering or not len(piece):
+        return {}
+    rows = sorted({(2 * n + 1) * len(piece) // (2 * CHECKED) for n in range(CHECKED)})
+    labels, listed = [_label(piece[row]) for row in rows], _listed_labels(piece)
+    # A target_transform, or a wrapper, may have renumbered them already.
+    if inner is not piece and labels != [_label(inner[row]) for row in rows]:
+        return {}
+    if listed is not None and labels != [listed[row] for row in rows]:
+        return {}
+    return numbering if set(labels) <= set(numbering.values()) else {}
+
+
+def _declared(piece: Any) -> Numbering:
+    if isinstance(numbers := getattr(piece, "class_to_idx", None), Mapping):
+        return {str(name): int(number) for name, number in numbers.items()}
+    names = getattr(piece, "classes", None)
+    if isinstance(features := getattr(piece, "features", None), Mapping):  # Hugging Face's
+        names = next((getattr(features[key], "names", None) for key in target_keys(features)), None)
+    if not isinstance(names, list | tuple | np.ndarray) or not all(isinstance(name, str) for name in names):
+        return {}
+    return {str(name): number for number, name in enumerate(names)}
+
+
+def _is_dataset_like(thing: Any, wrapper: Any) -> bool:
+    is_dataset = any(kind.__name__ == "Dataset" for kind in type(thing).__mro__)
+    return is_dataset and thing is not wrapper and hasattr(thing, "__len__") and len(thing) == len(wrapper)
+
+
+def _label_key(sample: Any) -> Any:
+    if isinstance(sample, Mapping):
+        return next(iter(target_keys(sample)), None)
+    return 1 if isinstance(sample, tuple | list) and len(sample) > 1 else None
+
+
+def _label(sample: Any) -> int | None:
+    key = _label_key(sample)
+    label = array_of(None if key is None else sample[key])
+    return int(label.item()) if label.size == 1 and label.dtype.kind in "iu" else None
+
+
+def _listed_labels(dataset: Any) -> list[int] | None:
+    listed = array_of(getattr(dataset, "targets", None))
+    return listed.tolist() if listed.shape == (len(dataset),) and listed.dtype.kind in "iu" else None

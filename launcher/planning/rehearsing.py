@@ -1,0 +1,50 @@
+"""A few real steps with the user's own code, before a run starts or is resumed."""
+
+from dataclasses import replace
+
+from byzmesh.core.settings import Settings
+from byzmesh.data.dataset import Dataset, Samples
+from byzmesh.runlog.records import Plan
+from launcher.planning.learning import Learning, trial_numerics
+
+
+def rehearsed(plan: Plan, learning: Learning) -> tuple[Plan, list[str]]:
+    """With how its optimizer steps, and without checkpoints if those would lack something. Also any warnings."""
+    if not learning.tried_on:
+        return plan, []
+    from byzmesh.learning.trial.rehearsal import Rehearsal
+
+    with trial_numerics():
+        wiring, notes = Rehearsal.of(plan.training, learning.tried_on, smallest_batch(plan)).checked_wiring()
+    plan, schedule = replace(plan, wiring=wiring), plan.settings.schedule
+    if wiring.scheduler and schedule not in ("constant", Settings.model_fields["schedule"].default):
+        notes.append(f"--schedule {schedule} has no effect, since the optimizer comes with a scheduler.")
+    if plan.settings.checkpoint_every and (lost := _lost_on(plan, learning.tried_on)):
+        advice = "Let state_dict() and load_state_dict() cover that, or in a module get_extra_state()."
+        notes.append(f"This run writes no checkpoints and cannot be resumed, since {lost}. {advice}")
+        plan = plan.with_settings(checkpoint_every=0)
+    return plan, notes
+
+
+def lost_state(plan: Plan, dataset: Dataset) -> str:
+    """What an agent would lack after a checkpoint, as the end of a sentence. Empty if nothing."""
+    if not plan.trains_own_code:
+        return ""
+    from byzmesh.learning.trial.fitting import few_of
+
+    return _lost_on(plan, few_of(dataset))
+
+
+def smallest_batch(plan: Plan) -> int:
+    """That of any honest agent."""
+    batch = plan.settings.batch_size
+    return min(plan.agents[n].samples for n in plan.honest) if batch == "full" else batch
+
+
+def _lost_on(plan: Plan, samples: Samples) -> str:
+    if not plan.trains_own_code:
+        return ""
+    from byzmesh.learning.trial.rehearsal import Rehearsal
+
+    with trial_numerics():
+        return Rehearsal.of(plan.training, samples, smallest_batch(plan)).lost_state()

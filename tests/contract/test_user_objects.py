@@ -1,0 +1,304 @@
+"""A user's optimizer, scheduler, model and loss, through their own methods."""
+
+import json
+from collections import deque
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import zoo
+import zoo_objects
+from harness import final_models, planned, plugin, replayed, run_three
+from torch import nn
+from torch.nn import functional as F
+
+import byzmesh
+from byzmesh import BadInput
+from byzmesh.core import Logbook
+from byzmesh.data.dataset import Samples
+from byzmesh.learning.learner import Learner
+
+X, Y, X_TEST, Y_TEST = BLOBS = zoo.blobs()
+
+
+def learner_of(**settings):
+    return Learner(planned(dataset=BLOBS, **settings).training, Samples(X, Y), 0, 0, 9, Logbook())
+
+
+def test_a_diverged_model_leaves_no_trace_in_what_is_evaluated_after_it():
+    flat, x = learner_of(model=zoo_objects.Folding).flat, torch.tensor(X)
+    sound, outputs = torch.linspace(-1, 1, len(flat.vector)), []
+    for vector in (sound, sound * float("nan"), sound * 1e30, sound):
+        with flat.evaluating({"model": vector}):
+            outputs.append(flat.output(x))
+    assert outputs[0].isfinite().all() and outputs[-1].equal(outputs[0])
+
+
+def test_a_cache_that_no_reader_can_clear_is_refused():
+    class Hidden(nn.Linear):
+        def __init__(self):
+            super().__init__(5, 3)
+            self.cache = SimpleNamespace()
+
+        def forward(self, x):
+            return F.linear(x, self.weight if self.training else vars(self.cache).setdefault("it", self.weight + 0))
+
+    with pytest.raises(BadInput, match="keeps a state outside"):
+        planned(dataset=BLOBS, model=Hidden)
+
+
+def test_gradients_that_eval_would_fold_away_are_not_measured():
+    summary = run_three(dataset=BLOBS, model=zoo_objects.Folding, rounds=2, diagnostics=True, eval_samples=2).summary
+    assert (summary["status"], summary["diagnostics"]["sigma2"]) == ("finished", None)
+
+
+def test_no_attacker_moves_the_statistics_of_a_layer_that_stays_in_eval():
+    job = {"agents": 4, "byz": 1, "attack": "gaussian", "rule": "mean", "rounds": 2}
+    results = run_three(dataset=BLOBS, model=zoo_objects.held, **job)
+    assert results.state_dict()["0.1.running_var"].equal(torch.ones(6))
+    assert {len(model) for model in final_models(results).values()} == {3 * 6 + 3}
+
+
+def test_a_pretrained_part_with_something_to_train_trains_wholly():
+    def model(shape, classes):
+        return nn.Sequential(nn.Sequential(nn.Linear(5, 4), nn.Dropout()).eval(), nn.Linear(4, 3), nn.Dropout().eval())
+
+    modes = [layer.training for layer in learner_of(model=model).flat.module.modules()]
+    assert modes == [True, True, True, True, True, False]
+
+
+def test_a_norm_in_eval_that_train_switches_back_is_named():
+    plan = planned(dataset=BLOBS, model=lambda: nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3).eval()))
+    assert "The layer 1 is in eval(), but has parameters to train" in plan.warnings[0]
+
+
+class Counting(torch.optim.SGD):
+    """Its count shows only after many more steps than any trial takes."""
+
+    steps = 0
+
+    def step(self):
+        self.steps += 1
+        self.param_groups[0]["momentum"] = 0.9 * (self.steps > 500)
+        super().step()
+
+
+class Unsaveable(torch.optim.SGD):
+    def step(self):
+        super().step()
+        self.param_groups[0].setdefault("last", deque(maxlen=2))
+
+
+class Unlinked(torch.optim.Optimizer):
+    """load_state_dict() gives the inner one new groups, which the schedule then no longer reaches."""
+
+    def __init__(self, parameters, lr):
+        self.inner = torch.optim.SGD(parameters, lr)
+        self.param_groups, self.step, self.zero_grad = self.inner.param_groups, self.inner.step, self.inner.zero_grad
+        self.state_dict, self.load_state_dict = self.inner.state_dict, self.inner.load_state_dict
+
+
+class Logging(zoo.Net):
+    def __init__(self, shape, classes):
+        super().__init__(shape, classes)
+        self.history, self.last = [], None
+
+    def forward(self, x):
+        self.history.append(float(x.sum()))
+        self.last = x
+        return super().forward(x)
+
+
+class Anchored(torch.optim.SGD):
+    """Pulls toward the weights that it was made with, which a new one is made with too."""
+
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, lr)
+        self.anchors = [p.detach().clone() for p in parameters]
+
+    def step(self):
+        for p, anchor in zip(self.param_groups[0]["params"], self.anchors, strict=True):
+            p.grad += p.data - anchor
+        super().step()
+
+
+ANNEALED = """
+    calls = 0
+
+    def mine(output, target):
+        global calls
+        calls += output.requires_grad
+        return torch.nn.functional.cross_entropy(output * (1 + calls / 100), target)
+"""
+
+
+@pytest.mark.parametrize(
+    ("settings", "why"),
+    [
+        ({"model": zoo_objects.Drawing}, "training changes model.rng,"),
+        ({"optimizer": lambda parameters, lr: Counting(parameters, lr)}, "training changes optimizer.steps,"),
+        ({"optimizer": lambda parameters, lr: Unsaveable(parameters, lr)}, "it is a deque"),
+        ({"optimizer": Unlinked}, "training changes optimizer."),
+        ({"loss": ANNEALED}, "its next steps differ"),
+        ({"optimizer": Unlinked, "schedule": "constant"}, None),
+        ({"optimizer": Anchored}, None),
+        ({"model": Logging}, None),
+    ],
+)
+def test_a_run_has_checkpoints_only_if_it_would_go_on_from_them_unchanged(settings, why):
+    plan = planned(dataset=BLOBS, **settings | ({"loss": plugin(ANNEALED)} if "loss" in settings else {}))
+    assert plan.settings.checkpoint_every == (0 if why else 100)
+    assert [why in warning for warning in plan.warnings] == [True] * bool(why)
+
+
+def test_a_stored_run_with_checkpoints_that_lack_a_state_is_not_resumed(monkeypatch):
+    with monkeypatch.context() as patch:  # as an earlier version would have run it
+        patch.setattr("launcher.planning.rehearsing._lost_on", lambda plan, samples: "")
+        folder = run_three(dataset=BLOBS, model=zoo_objects.Drawing, rounds=2).folder
+    assert list(folder.glob("agents/*/checkpoints/*"))
+    with pytest.raises(BadInput, match=r"cannot be resumed, since training changes model\.rng"):
+        byzmesh.resume(folder, 4, quiet=True)
+    again = byzmesh.resume(folder, 4, rewind=True, quiet=True, no_report=True).summary
+    assert (
+        again["model_sha256"] == run_three(dataset=BLOBS, model=zoo_objects.Drawing, rounds=4).summary["model_sha256"]
+    )
+
+
+@pytest.mark.parametrize("more", [{"diagnostics": True, "eval_samples": 3}, {"duration": "9ms", "compute": "time=1ms"}], ids=str)
+def test_an_optimizers_eval_leaves_the_training_as_it_was(more):
+    job = {"dataset": BLOBS, "optimizer": zoo_objects.averaging, "lr": 0.1, "rounds": 5}
+    seldom, often = run_three(**job, eval_every=5), run_three(**job, eval_every=1, **more)
+    assert seldom.summary["model_sha256"] == replayed(often.folder).summary["model_sha256"]
+
+
+def halving(parameters, lr):
+    optimizer = torch.optim.SGD(parameters, lr)
+    return optimizer, torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+
+
+def test_a_scheduler_is_stepped_once_in_a_round_however_many_steps_that_has():
+    learner = learner_of(optimizer=halving, lr=1, local_steps=3)
+    sizes = []
+    for k in (1, 2, 2, 5):  # an agent may miss rounds, and an algorithm may step twice
+        learner.step(k)
+        sizes.append(learner.step_size(k))
+    assert sizes == [2**-1, 2**-2, 2**-2, 2**-5]
+    assert "--schedule cosine has no effect" in planned(optimizer=halving, schedule="cosine").warnings[0]
+
+
+def test_under_a_constant_schedule_an_optimizer_keeps_the_rates_that_it_sets():
+    class Adapting(torch.optim.SGD):
+        def step(self):
+            super().step()
+            self.param_groups[0]["lr"] /= 2
+
+    learner = learner_of(optimizer=lambda parameters, lr: Adapting(parameters, lr), lr=1, schedule="constant")
+    for k in range(3):
+        learner.step(k)
+    assert learner.stepper.optimizer.param_groups[0]["lr"] == 1 / 8
+
+
+def test_an_optimizer_gets_a_closure_only_if_that_matters():
+    class Twice(zoo_objects.Sharpness):
+        """SAM as it is also written: the closure gives both gradients. Without one, it is plain SGD."""
+
+        def step(self, closure=None):
+            if not closure:
+                return torch.optim.SGD.step(self)
+            self.zero_grad()
+            closure()
+            return super().step(closure)
+
+    optimizers = (lambda parameters, lr: Twice(parameters, lr)), zoo_objects.sam, zoo.rmsprop
+    twice, usual, plain = (run_three(dataset=BLOBS, optimizer=each, lr=0.1, rounds=3) for each in optimizers)
+    assert twice.summary["model_sha256"] == usual.summary["model_sha256"]
+    assert "steps otherwise with a closure than without" in twice.summary["warnings"][0]
+    assert usual.summary["warnings"] == []
+    assert not json.loads((plain.folder / "plan.json").read_text())["wiring"]["closure"]
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        "sgd",
+        lambda model, rate: torch.optim.SGD(model.parameters(), rate),
+        lambda model, loss, lr: halving([*model.parameters(), *loss.parameters()], lr),
+    ],
+)
+def test_a_loss_is_trained_with_a_built_in_model_and_starts_as_it_was_made(optimizer):
+    job = {"dataset": BLOBS, "loss": zoo_objects.Tempered, "optimizer": optimizer, "l2": 0}
+    still, trained = (run_three(**job, lr=lr, rounds=3) for lr in (1e-9, 0.5))
+    assert (
+        torch.load(still.folder / "loss.pt")["temperature"]
+        == 1
+        != torch.load(trained.folder / "loss.pt")["temperature"]
+    )
+    assert list(trained.state_dict()) == ["weight", "bias"] and still.state_dict()["weight"].std() > 0.01
+    again = run_three(**job, lr=0.5, rounds=1, init=trained.folder / "model.pt")
+    assert again.metrics[0]["test_loss"] == trained.summary["test_loss"]
+
+
+SCALE = nn.Parameter(torch.ones(1))
+
+
+def with_an_adapter(model, lr):
+    model.head = nn.Linear(8, 3)
+    return torch.optim.SGD(model.parameters(), lr)
+
+
+def on_a_plateau(parameters, lr):
+    return (optimizer := torch.optim.SGD(parameters, lr)), torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)
+
+
+class SparseWeights(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.eye(3, 5).to_sparse())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"loss": lambda output, target: F.cross_entropy(output * SCALE, target)}, "parameter.*nothing would train"),
+        ({"metric": zoo_objects.Tempered}, "metric Tempered has parameters"),
+        ({"optimizer": on_a_plateau}, "ReduceLROnPlateau, whose step.. needs its argument metrics"),
+        ({"optimizer": lambda parameters, lr: [torch.optim.SGD(parameters, lr)] * 2}, r"or \(optimizer, scheduler\)"),
+        ({"optimizer": lambda parameters, lr, beta: None}, "Give beta a default"),
+        ({"optimizer": with_an_adapter, "model": zoo.Net}, "adds or unfreezes parameters|replaces or reshapes"),
+        (
+            {"optimizer": lambda model, lr: halving(model.parameters(), lr), "loss": zoo_objects.Tempered},
+            "lacks the parameters of the loss",
+        ),
+        ({"model": SparseWeights}, "trains the sparse tensor weight"),
+    ],
+)
+def test_what_would_train_wrongly_is_refused_by_its_cause(settings, message):
+    with pytest.raises(BadInput, match=message):
+        planned(dataset=BLOBS, **settings)
+
+
+def test_a_sparse_buffer_comes_from_the_starting_model():
+    state = zoo_objects.Sparse([5], 3).state_dict()
+    torch.save(state | {"graph": (graph := 3 * torch.eye(5).to_sparse())}, "start.pt")
+    results = run_three(dataset=BLOBS, model=zoo_objects.Sparse, init=Path("start.pt"), rounds=1)
+    assert results.state_dict()["graph"].to_dense().equal(graph.to_dense())
+
+
+def images(targets):
+    return np.random.default_rng(0).normal(size=(40, 1, 8, 8)).astype("f4"), targets
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [
+        (np.linspace(0, 1, 80).reshape(40, 2), "may be places or angles"),
+        (np.linspace(0, 1, 40), "may be places or angles"),
+        (np.linspace(0, 1, 40 * 64).reshape(40, 1, 8, 8), "may be places or angles"),
+        (np.arange(40 * 64).reshape(40, 64) % 3 // 2, "each pixel has one"),
+    ],
+)
+def test_augment_is_refused_where_it_would_leave_the_targets_behind(targets, message):
+    with pytest.raises(BadInput, match=message):
+        planned(dataset=images(targets), augment=True)

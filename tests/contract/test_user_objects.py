@@ -166,7 +166,9 @@ def test_a_stored_run_with_checkpoints_that_lack_a_state_is_not_resumed(monkeypa
     )
 
 
-@pytest.mark.parametrize("more", [{"diagnostics": True, "eval_samples": 3}, {"duration": "9ms", "compute": "time=1ms"}], ids=str)
+@pytest.mark.parametrize(
+    "more", [{"diagnostics": True, "eval_samples": 3}, {"duration": "9ms", "compute": "time=1ms"}], ids=str
+)
 def test_an_optimizers_eval_leaves_the_training_as_it_was(more):
     job = {"dataset": BLOBS, "optimizer": zoo_objects.averaging, "lr": 0.1, "rounds": 5}
     seldom, often = run_three(**job, eval_every=5), run_three(**job, eval_every=1, **more)

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from byzmesh.core import BadInput, PluginFailed
-from byzmesh.core.nested import mapped
 from byzmesh.core.plugins import Choice, blamed, seed_globals
 from byzmesh.data.dataset import Dataset, Samples, Task
 from byzmesh.data.forms import Form
@@ -23,16 +22,13 @@ from byzmesh.learning.criteria import Criterion, loss_of, main_output, own_metri
 from byzmesh.learning.metrics.registry import METRICS
 from byzmesh.learning.modes import held_in_eval, to_training
 from byzmesh.learning.passing import batch_of
-from byzmesh.learning.tasks.registry import TASKS
-from byzmesh.learning.tensors import is_dense
-from byzmesh.learning.trial.calling import calling_of, is_a_sum, is_least_at_the_target
+from byzmesh.learning.trial import findings
+from byzmesh.learning.trial.calling import calling_of, is_least_at_the_target
 from byzmesh.learning.trial.ignoring import ignored_targets
 from byzmesh.learning.trial.observing import (
     changed_by_training,
-    ends_in_softmax,
     gives_probabilities,
     shapes_of,
-    sources_of,
     watching_channels,
 )
 from byzmesh.learning.trial.ways import Example, described, ways_to_pass
@@ -109,11 +105,11 @@ def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metri
     wiring = replace(wiring, loss_module=loss is not None and own_loss(loss, 0).module is not None)
     with blame():
         made = as_made(model, loss, task, 0, replace(wiring, as_float32=False))
-        _check_parameters(model, made)
-        norms = list(_norms_in_eval(made.root))
+        findings.check_parameters(model, made)
+        norms = list(findings.norms_in_eval(made.root))
         to_training(made.root, list(held_in_eval(made.root)))
         in_eval = [name for name, layer in made.root.named_modules() if not layer.training]
-        notes = [*_on_precision(model, made.module, wiring), *_on_modes(norms, in_eval)]
+        notes = [*findings.on_precision(model, made.module, wiring), *findings.on_modes(norms, in_eval)]
         module = made.module.float() if wiring.as_float32 else made.module
         before = shapes_of(module)
         module.eval()
@@ -129,7 +125,7 @@ def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metri
         trained = example.output_of(built.module)
     misfits = [each for each in (output, trained) if scores_of(task, False, each, y) is None]
     if misfits and not loss:
-        raise _misfit(model, task, misfits[0], y)
+        raise findings.misfit(model, task, misfits[0], y)
     functions = {
         name: (f"metric {each.name}", own_metric(task, each), output)
         for name, each in metrics.items()
@@ -144,8 +140,8 @@ def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metri
     with blame():
         if loss:
             criterion = loss_of(task, wiring, own, training=True)
-            _check_gradient(loss, criterion, trained, y, built.root)
-            _check_mean(loss, criterion, module, example, few)
+            findings.check_gradient(loss, criterion, trained, y, built.root)
+            findings.check_mean(loss, criterion, module, example, few)
             if has_scores and task.name == "regression":
                 estimates_targets = is_least_at_the_target(criterion, output, y)
         if _has_a_logit_per_answer(task, main_output(output)):
@@ -155,7 +151,7 @@ def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metri
         built = build(model, loss, task, 0, wiring)
         criterion = loss_of(task, wiring, _function_of(built, loss), training=True)
         changing, numbers = changed_by_training(built, criterion, example)
-    notes += [] if loss else _on_the_output(model, trained, task)
+    notes += [] if loss else findings.on_the_output(model, trained, task)
     wiring = replace(wiring, changing=changing, numbers=numbers)
     return Fit(few.form, wiring, few.train, task, has_scores, notes, main_output(output), estimates_targets)
 
@@ -224,85 +220,3 @@ def _on_the_layout(model: Choice, found: Fit, other: Fit) -> Iterator[str]:
             f"The model {model.name} gets samples of the shape {tuple(found.task.shape)}, as the data has them. "
             f"It would also take {tuple(other.task.shape)}: if it was written for that, give it data of that shape."
         )
-
-
-def _misfit(model: Choice, task: Task, output: Any, target: Tensor) -> BadInput:
-    if (main := main_output(output)) is None:
-        keys = f" with the keys {', '.join(map(str, output))}" if isinstance(output, Mapping) else ""
-        found = f"{type(output).__name__}{keys}"
-    else:
-        found = f"the shape {tuple(main.shape)}" + " as its first output" * (main is not output)
-    wanted = TASKS[task.name].wanted(tuple(target.shape), task.classes)
-    return BadInput(
-        f"The model {model.name} returned {found}. For {task.name} it must return {wanted} for a batch of "
-        f"{len(target)}: by themselves, first in a tuple, or as `logits`. Any other output needs a --loss."
-    )
-
-
-def _check_gradient(loss: Choice, criterion: Criterion, trained: Any, y: Tensor, root: nn.Module) -> None:
-    first, second = criterion(trained, y), criterion(trained, y)
-    if not first.requires_grad:
-        raise BadInput(f"The loss {loss.name} has no gradient. Compute it with torch, and without .item() or argmax.")
-    if strays := (sources_of(first) & sources_of(second)) - sources_of(trained) - set(root.parameters()):
-        raise BadInput(
-            f"The loss {loss.name} uses a parameter of the shape {min(tuple(each.shape) for each in strays)}, which "
-            "nothing would train. Give the loss as an nn.Module that holds it, or freeze it with requires_grad_(False)."
-        )
-
-
-def _check_mean(loss: Choice, criterion: Criterion, module: nn.Module, example: Example, few: Dataset) -> None:
-    """This also tries it on what the model returns in evaluation."""
-    if few.is_collated:  # its random transforms may differ the second time
-        x, y = batch_of(few.train.joined(few.train), few.task)
-    else:
-        x, y = mapped(lambda tensor: torch.cat([tensor, tensor]), (example.inputs, example.target))
-    once, twice = (example.output_of(module), example.target), (Example(x, y, example.passing).output_of(module), y)
-    if is_a_sum(criterion, once, twice, 0.2 if few.is_collated else 1e-3):
-        raise BadInput(f"The loss {loss.name} sums over the batch. Return the mean, or one value per sample.")
-
-
-def _check_parameters(model: Choice, made: Built) -> None:
-    parameters = dict(made.root.named_parameters())
-    if not any(each.requires_grad for each in parameters.values()):
-        raise BadInput(f"The model {model.name} has no parameter to train. Keep its layers in attributes.")
-    if any(each.is_complex() for each in parameters.values()):
-        advice = "Keep their real and imaginary parts in a real one, and use torch.view_as_complex."
-        raise BadInput(f"The model {model.name} has complex parameters, and only real ones can travel. {advice}")
-    if sparse := [name for name, each in parameters.items() if each.requires_grad and not is_dense(each)]:
-        advice = "Keep its values in a dense parameter, and make the sparse tensor from those in forward."
-        raise BadInput(
-            f"The model {model.name} trains the sparse tensor {sparse[0]}, and only dense ones travel. {advice}"
-        )
-    if made.loss and made.loss.module and any(map(nn.parameter.is_lazy, made.loss.module.parameters())):
-        raise BadInput("The loss has lazy layers. Give them their sizes.")
-
-
-def _norms_in_eval(root: nn.Module) -> Iterator[str]:
-    """A single layer does not come in eval() from being pretrained, so the user put it there."""
-    for prefix, parent in root.named_modules():
-        for name, layer in parent.named_children():
-            if parent.training and not layer.training and getattr(layer, "track_running_stats", False):
-                yield f"{prefix}.{name}".lstrip(".")
-
-
-def _on_modes(norms: list[str], in_eval: list[str]) -> Iterator[str]:
-    if switched := [name for name in norms if name not in in_eval]:
-        yield (
-            f"The layer {switched[0]} is in eval(), but has parameters to train, so train() switches it back. "
-            "To keep its statistics, freeze it, or let the model's train() put it in eval()."
-        )
-
-
-def _on_precision(model: Choice, module: nn.Module, wiring: Wiring) -> Iterator[str]:
-    if others := {str(each.dtype).removeprefix("torch.") for each in module.parameters()} - {"float32"}:
-        fate = "It is trained" if wiring.as_float32 else "Between steps, its parameters are kept and sent"
-        yield f"The model {model.name} is {min(others)}. {fate} in float32."
-
-
-def _on_the_output(model: Choice, output: Any, task: Task) -> list[str]:
-    notes = []
-    if isinstance(output, tuple | list) and len(output) > 1:
-        notes.append(f"The model {model.name} is trained on the first of its outputs. A --loss would get them all.")
-    if task.name in ("classification", "language") and ends_in_softmax(output):
-        notes.append(f"The model {model.name} ends in a softmax, and the loss applies another. Return the logits.")
-    return notes

@@ -73,6 +73,7 @@ class FlatModel:
         self.fixed = {name: tensor for name, tensor in rest.items() if name not in shared and name not in counters}
         """Frozen parameters and constants, which no attacker should get to move."""
         self._check_constants = wiring.changing is not None
+        self._constants: dict[str, Tensor]
         self._note_constants()
         # Through .data, a write to a home does not pass for a rule's own write.
         homes = [*views(self.vector.data, travelling), *list(self.live.values())[1:]]
@@ -158,7 +159,7 @@ class FlatModel:
     @contextmanager
     def loading(self) -> Iterator[nn.Module]:
         """As `in_use`, for a state_dict that may also change the constants."""
-        self._constants = {}
+        self._constants.clear()
         with self.in_use() as module:
             yield module
         self._note_constants()

@@ -35,17 +35,35 @@ class Built(NamedTuple):
     root: nn.Module
     """The model, or a container of both."""
 
+    @property
+    def parts(self) -> dict[str, nn.Module]:
+        """Under `model`, and perhaps `loss`."""
+        return {"model": self.module} if self.root is self.module else dict(self.root.named_children())
 
-def build(model: Choice, loss: Choice | None, task: Task, seed: int, wiring: Wiring, device: str = "cpu") -> Built:
-    """On the CPU, and ready for training. `device` is where the caller will move it."""
+
+Load = Callable[[Built], None]
+
+
+def build(
+    model: Choice,
+    loss: Choice | None,
+    task: Task,
+    seed: int,
+    wiring: Wiring,
+    device: str = "cpu",
+    load: Load | None = None,
+) -> Built:
+    """Make it on the CPU, `load` a state into it, and call train(). `device` is where the caller will move it."""
     built = as_made(model, loss, task, seed, wiring, device)
     with torch.no_grad(), blamed("model", model.name, refusing=True):
+        if load:
+            load(built)
         to_training(built.root, wiring.in_eval)
     return built
 
 
 def as_made(model: Choice, loss: Choice | None, task: Task, seed: int, wiring: Wiring, device: str = "cpu") -> Built:
-    """With every layer in the mode that the user's code left it in, unless some were lazy."""
+    """With every layer in the mode that the user's code left it in, or in training mode if some were lazy."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(stream(seed, "init").integers(2**63)))
         module: nn.Module = MODELS.bind(model)(task.shape, task.classes)
@@ -54,6 +72,7 @@ def as_made(model: Choice, loss: Choice | None, task: Task, seed: int, wiring: W
                 module = module.cpu().float() if wiring.as_float32 else module.cpu()
                 if wiring.lazy:
                     _materialize(module, task, wiring, device)
+                    module.train()
     if not (loss and wiring.loss_module):
         return Built(module, None, module)
     own = own_loss(loss, seed)

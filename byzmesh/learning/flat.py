@@ -11,15 +11,16 @@ from torch import Tensor, nn
 from byzmesh.core import Array, PluginFailed, as_tensor
 from byzmesh.core.plugins import Choice, blamed
 from byzmesh.data.dataset import Task
-from byzmesh.learning.building import build, changed_by_noise, own_loss, untrained
-from byzmesh.learning.config import Wiring
+from byzmesh.learning.building import Built, Load, build, changed_by_noise, own_loss, untrained
+from byzmesh.learning.config import Training, Wiring
 from byzmesh.learning.criteria import Criterion
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.modes import TrainingForm, to_training
 from byzmesh.learning.passing import forward
-from byzmesh.learning.tensors import are_equal, is_dense
+from byzmesh.learning.state_dicts import load_states, unpacked
+from byzmesh.learning.tensors import are_equal
 
-COUNTER, FIXED = "counter/", "fixed/"
+COUNTER = "counter/"
 
 
 class _Slot(NamedTuple):
@@ -41,11 +42,14 @@ class FlatModel:
         device: str = "cpu",
         wiring: Wiring | None = None,
         loss: Choice | None = None,
+        load: Load | None = None,
     ) -> None:
+        """`load` gives the module a state, before its train() is called."""
         wiring, self._name, self.is_plugin = wiring or Wiring(), model.name, MODELS.is_plugin(model.name)
         self.blamed = partial(blamed, "model", model.name) if self.is_plugin else nullcontext
         self._wiring, self._loss, self._seed = wiring, loss, seed
-        self.module, self._built_loss, root = build(model, loss, task, seed, wiring, device)
+        self.module, self._built_loss, root = built = build(model, loss, task, seed, wiring, device, load)
+        self.parts = built.parts
         self.root = root.to(device)
         """The model, with the loss if that is a module. Between evaluations it is in training mode."""
         self.loss_module = self._built_loss.module if self._built_loss else None
@@ -72,9 +76,8 @@ class FlatModel:
         """All that training changes. Counters, such as BatchNorm's, do not travel, but snapshots hold them."""
         self.fixed = {name: tensor for name, tensor in rest.items() if name not in shared and name not in counters}
         """Frozen parameters and constants, which no attacker should get to move."""
-        self._check_constants = wiring.changing is not None
-        self._constants: dict[str, Tensor]
-        self._note_constants()
+        buffers = root.named_buffers() if wiring.changing is not None else ()
+        self._constants = {name: buffer.clone() for name, buffer in buffers if name in self.fixed}
         # Through .data, a write to a home does not pass for a rule's own write.
         homes = [*views(self.vector.data, travelling), *list(self.live.values())[1:]]
         named = trained | shared | counters
@@ -89,6 +92,17 @@ class FlatModel:
         variances = [slot.home for slot in self._slots if slot.name.endswith("running_var")]
         spans = [torch.arange(each.numel(), device=device) + int(each.storage_offset()) for each in variances]
         self._variances = torch.cat(spans) if spans else None
+
+    @classmethod
+    def starting(cls, training: Training, seed: int, device: str, start: Mapping[str, Array]) -> "FlatModel":
+        """As a run starts. `start` is what `--init` gave, and may be empty."""
+
+        def load(built: Built) -> None:
+            load_states(built.parts, unpacked(start))
+
+        flat = cls(training.model, training.task, seed, device, training.wiring, training.loss, load)
+        flat.restore(start)
+        return flat
 
     @cached_property
     def own_loss(self) -> Criterion | None:
@@ -106,38 +120,10 @@ class FlatModel:
         """A new flat vector. While the module is in use, it may differ from `vector`."""
         return torch.cat([each.detach().flatten().float() for each in self._travelling])
 
-    def extra_state(self) -> dict[str, Any]:
-        """What the state_dicts of the model and the loss hold beside their parameters and buffers."""
-        found = {}
-        with self.blamed():
-            for owner, module in self._own_modules().items():
-                tensors = (
-                    *module.named_parameters(remove_duplicate=False),
-                    *module.named_buffers(remove_duplicate=False),
-                )
-                names = {name for name, _ in tensors}
-                if extra := {key: value for key, value in module.state_dict().items() if key not in names}:
-                    found[owner] = extra
-        return found
-
-    def restore_extra_state(self, state: Mapping[str, Any]) -> None:
-        """Take over an `extra_state()`."""
-        for owner, extra in state.items():
-            with self.in_use(), self.blamed():
-                module = self._own_modules()[owner]
-                (whole := module.state_dict()).update(extra)
-                module.load_state_dict(whole, strict=False)
-
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Take over whatever a starting model, a snapshot or a checkpoint holds of this one."""
         for name in self.live.keys() & arrays.keys():
             self.live[name].copy_(as_tensor(arrays[name]))
-        if given := [name for name in arrays if name.startswith(FIXED)]:
-            for name in given:
-                tensor, value = self.fixed[name.removeprefix(FIXED)], as_tensor(arrays[name])
-                with torch.no_grad():
-                    tensor.copy_(value if is_dense(tensor) else value.to(tensor.device).to_sparse(layout=tensor.layout))
-            self._note_constants()
 
     def publish(self) -> None:
         """Bring up to date what in the module cannot be a view: tensors that are not float32, and plain numbers."""
@@ -155,14 +141,6 @@ class FlatModel:
             layer.flatten_parameters()
         yield self.module
         self._collect()
-
-    @contextmanager
-    def loading(self) -> Iterator[nn.Module]:
-        """As `in_use`, for a state_dict that may also change the constants."""
-        self._constants.clear()
-        with self.in_use() as module:
-            yield module
-        self._note_constants()
 
     @contextmanager
     def holding(self, candidate: Tensor) -> Iterator[nn.Module]:
@@ -214,10 +192,6 @@ class FlatModel:
     def _training_form(self) -> TrainingForm:
         return TrainingForm(self.root, (slot.tensor for slot in self._slots))
 
-    def _own_modules(self) -> dict[str, nn.Module]:
-        modules = {"model": self.module if self.is_plugin else None, "loss": self.loss_module}
-        return {owner: module for owner, module in modules.items() if module is not None}
-
     def _collect(self) -> None:
         """A tensor leaves its home by `weight.data = …`, by an assignment to a buffer, or by flatten_parameters()."""
         moved = []
@@ -250,10 +224,6 @@ class FlatModel:
     def _place(self, name: str) -> tuple[Any, str]:
         owner, _, attribute = name.rpartition(".")
         return self._modules[owner], attribute
-
-    def _note_constants(self) -> None:
-        buffers = self.root.named_buffers() if self._check_constants else ()
-        self._constants = {name: buffer.clone() for name, buffer in buffers if name in self.fixed}
 
 
 def views(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

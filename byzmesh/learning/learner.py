@@ -18,14 +18,18 @@ from byzmesh.learning.batches import batches_of
 from byzmesh.learning.config import Training
 from byzmesh.learning.criteria import loss_of
 from byzmesh.learning.flat import FlatModel, views
+from byzmesh.learning.inventory import Inventory, differing, inventory_of
 from byzmesh.learning.modules.linear import Softmax, SoftmaxGradient
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.passing import inputs_of, on_device
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
+from byzmesh.learning.state_dicts import extra_state, load_states
 from byzmesh.learning.stepping import FlatSGD
 from byzmesh.learning.tampering import Tampering
 from byzmesh.learning.torch_step import TorchStep, made_optimizer
+
+CHANGED = "changed"
 
 
 class Learner:
@@ -49,14 +53,13 @@ class Learner:
         self._training, self._log, self._has_data = training, log, len(shard) > 0
         self._seeds = Draws(lambda rng, n: rng.integers(2**63, size=n), seed, "dropout", agent)
         device = pick_device(training.device, slot)
-        self.flat = FlatModel(training.model, training.task, seed, device, training.wiring, training.loss)
-        self.flat.restore(start or {})  # before the optimizer is made, since that may copy the weights
+        self.flat = FlatModel.starting(training, seed, device, start or {})  # first: an optimizer may copy the weights
         self.model, self.parameters = self.flat.vector, self.flat.parameters
         self._trained = self.model[: self.parameters]
         self.tampering: Tampering | None = None
         self._criterion = loss_of(training.task, training.wiring, self.flat.own_loss, training=True)
         self._is_users = self.flat.is_plugin or training.loss is not None
-        self._draws_anywhere = self._is_users or OPTIMIZERS.is_plugin(training.optimizer.name)
+        self._has_own_code = self._is_users or OPTIMIZERS.is_plugin(training.optimizer.name)
         optimizer, scheduler = made_optimizer(training, self.flat)
         closed = isinstance(self.flat.module, Softmax) and self.model.is_cpu and optimizer is None
         closed &= training.task.name == "classification" and not (self._is_users or training.amp)
@@ -85,6 +88,9 @@ class Learner:
         else:
             self.stepper = TorchStep(optimizer, scheduler, self.flat, self._backward, training)
             self.step_size = self.stepper.scheduled_size if scheduler else self.step_size
+        objects = self.flat.parts | {"optimizer": optimizer, "scheduler": scheduler}
+        self._own_objects = objects if self._has_own_code else {}
+        self._at_first = self.inventory()
 
     def step(self, k: int, repeat: int = 0) -> None:
         """Take round k's local steps."""
@@ -126,14 +132,27 @@ class Learner:
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint must hold."""
-        extra = self.flat.extra_state()
-        return self.flat.live | self.stepper.state() | ({"modules": extra} if extra else {})
+        state = self.flat.live | self.stepper.state()
+        if self._has_own_code:
+            with self.flat.blamed():
+                state |= {"modules": extra_state(self.flat.parts), CHANGED: self.changed()}
+        return state
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take over what a checkpoint holds of `state()`."""
         self.flat.restore(state)
-        self.flat.restore_extra_state(state.get("modules", {}))
+        if state.get("modules"):
+            with self.flat.in_use(), self.flat.blamed():
+                load_states(self.flat.parts, state["modules"])
         self.stepper.restore(state)
+
+    def inventory(self) -> Inventory:
+        """What the model, the loss and the optimizer keep in their attributes, if any of them is the user's."""
+        return inventory_of(self._own_objects)
+
+    def changed(self) -> Inventory:
+        """The part of that which training has changed. By it, `resume` knows whether a checkpoint was whole."""
+        return differing(self.inventory(), self._at_first)
 
     def _load(self, k: int, step: int, repeat: int) -> None:
         self._round, self._batch = k, (k * self._training.local_steps + step, repeat)
@@ -186,7 +205,7 @@ class Learner:
     def _loss(self) -> Tensor:
         """Dropout's masks depend on the batch alone, so all candidates are compared under the same ones."""
         seed = int(self._seeds.at(*self._batch))
-        seed_globals(seed) if self._draws_anywhere else seed_device(self.model.device, seed)
+        seed_globals(seed) if self._has_own_code else seed_device(self.model.device, seed)
         y = as_tensor(self._labels).to(self.model.device, non_blocking=True)
         with self.flat.blamed():
             return self._criterion(self.flat.output(self._inputs()), y).mean()

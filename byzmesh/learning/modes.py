@@ -14,11 +14,14 @@ def held_in_eval(module: nn.Module, name: str = "") -> Iterator[str]:
     """Of a module as it was made: the layers that are in eval() and are to stay so.
 
     The outermost one in eval() decides. If it has something to train, as a pretrained model has, all of it trains.
+    So do layers without parameters beside it, such as a dropout that was taken from the same model.
     """
     if module.training:
+        has_pretrained = any(not child.training and _has_something_to_train(child) for child in module.children())
         for key, child in module.named_children():
-            yield from held_in_eval(child, f"{name}.{key}".lstrip("."))
-    elif not any(parameter.requires_grad for parameter in module.parameters()):
+            if child.training or list(child.parameters()) or not has_pretrained:
+                yield from held_in_eval(child, f"{name}.{key}".lstrip("."))
+    elif not _has_something_to_train(module):
         yield from (key for key, layer in module.named_modules(prefix=name) if not layer.training)
 
 
@@ -73,6 +76,10 @@ class TrainingForm:
             self._containers.append((value, copy.copy(value)))
         for item in _items(value):
             self._note(item)
+
+
+def _has_something_to_train(module: nn.Module) -> bool:
+    return any(parameter.requires_grad for parameter in module.parameters())
 
 
 def _items(container: Any) -> Iterable[Any]:

@@ -1,6 +1,7 @@
 """A local step by an optimizer of torch.optim, through its own methods and in a plain loop's order."""
 
 import inspect
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -33,7 +34,7 @@ def made_optimizer(training: Training, flat: FlatModel) -> tuple[Any, Any]:
         if scheduler or not hasattr(optimizer, "add_param_group"):
             raise PluginFailed(f"{who} lacks the parameters of the loss. Let its function ask for `loss` too.")
         with blamed("optimizer", training.optimizer.name):
-            optimizer.add_param_group({"params": lacking})
+            optimizer.add_param_group({"params": lacking, "lr": training.lr})
     return optimizer, scheduler
 
 
@@ -51,7 +52,7 @@ class TorchStep:
         self._blamed = partial(blamed, "optimizer", training.optimizer.name)
         self._rates = [group.get("lr") and float(group["lr"]) for group in optimizer.param_groups]
         held = _parameters_of(optimizer)
-        self._left_out = [parameter for parameter in flat.trained if parameter not in held]
+        self.left_out = [parameter for parameter in flat.trained if parameter not in held]
         self._size, self._round, self._has_stepped = training.lr, 0, False
         closure = inspect.signature(optimizer.step).parameters.get("closure")
         self._gets_closure = training.wiring.closure or (closure is not None and closure.default is closure.empty)
@@ -73,7 +74,7 @@ class TorchStep:
 
     def step(self, size: float) -> None:
         """On the batch that is loaded."""
-        if not self.scheduler and size != self._size:  # so under a constant schedule it may set its own rates
+        if not self.scheduler and size != self._size:
             self._set_rates(size)
         with self._flat.in_use(), self._blamed():
             loss = self._gradients()
@@ -113,11 +114,13 @@ class TorchStep:
             self._to_training()
 
     def _set_rates(self, size: float) -> None:
-        """Groups with rates of their own keep their proportions."""
-        self._size = size
+        """Groups with rates of their own keep their proportions, and so does a rate that the optimizer has changed."""
+        before, self._size = self._size, size
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
             if rate:
-                group["lr"] = size * (rate / self._training.lr)
+                share = rate / self._training.lr
+                is_changed = before and not math.isclose(group["lr"], before * share)
+                group["lr"] = size * (group["lr"] / before if is_changed else share)
 
     def _to_training(self) -> None:
         if hasattr(self.optimizer, "train"):
@@ -125,7 +128,7 @@ class TorchStep:
 
     def _gradients(self) -> Tensor:
         self.optimizer.zero_grad()
-        for parameter in self._left_out:
+        for parameter in self.left_out:
             parameter.grad = None
         loss = self._backward()
         if self._training.clip_norm:

@@ -77,7 +77,7 @@ def resume(
         data = [reload_dataset(plan, data_dir)]
         folder.read_shards()  # if they are damaged, say so before anything is rewound
         refuse_for_duration(plan := with_absences(rewired_to_the_end(plan)))
-        if lost := lost_state(plan, data[0]):
+        if lost := lost_state(plan, data[0], resuming.newest_checkpoints(folder, plan)):
             if not rewind:
                 advice = (
                     "Add --rewind to start it again from round 0, after copying the folder if you need its results."

@@ -1,7 +1,8 @@
 """Take a run folder back to the newest checkpoints from which its agents can go on together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
+from typing import Any
 
 from agent.runtime import checkpoints
 from agent.runtime.journal import Journal
@@ -45,6 +46,14 @@ def first_rounds(folder: RunFolder, plan: Plan, may_discard: bool) -> dict[int, 
             "would discard the results since then. Add --rewind to do that, after copying the folder if you need them."
         )
     return dict.fromkeys(plan.present, k)
+
+
+def newest_checkpoints(folder: RunFolder, plan: Plan) -> Iterator[dict[str, Any]]:
+    """Those of the first few honest agents."""
+    for series in (folder.agent_dir(n).checkpoints for n in plan.honest[:3]):
+        states = (checkpoints.load(series, k, "cpu") for k in reversed(series.rounds()))
+        if state := next(filter(None, states), None):
+            yield state
 
 
 def _refuse_far_back(journals: Journals, rounds: Mapping[int, int]) -> None:

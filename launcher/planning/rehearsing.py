@@ -1,6 +1,8 @@
 """A few real steps with the user's own code, before a run starts or is resumed."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from byzmesh.core.settings import Settings
 from byzmesh.data.dataset import Dataset, Samples
@@ -15,24 +17,26 @@ def rehearsed(plan: Plan, learning: Learning) -> tuple[Plan, list[str]]:
     from byzmesh.learning.trial.rehearsal import Rehearsal
 
     with trial_numerics():
-        wiring, notes = Rehearsal.of(plan.training, learning.tried_on, smallest_batch(plan)).checked_wiring()
+        wiring, notes = Rehearsal.of(
+            plan.training, learning.tried_on, smallest_batch(plan), plan.rounds
+        ).checked_wiring()
     plan, schedule = replace(plan, wiring=wiring), plan.settings.schedule
     if wiring.scheduler and schedule not in ("constant", Settings.model_fields["schedule"].default):
         notes.append(f"--schedule {schedule} has no effect, since the optimizer comes with a scheduler.")
-    if plan.settings.checkpoint_every and (lost := _lost_on(plan, learning.tried_on)):
+    if plan.settings.checkpoint_every and plan.trains_own_code and (lost := _lost_on(plan, learning.tried_on)):
         advice = "Let state_dict() and load_state_dict() cover that, or in a module get_extra_state()."
         notes.append(f"This run writes no checkpoints and cannot be resumed, since {lost}. {advice}")
         plan = plan.with_settings(checkpoint_every=0)
     return plan, notes
 
 
-def lost_state(plan: Plan, dataset: Dataset) -> str:
-    """What an agent would lack after a checkpoint, as the end of a sentence. Empty if nothing."""
+def lost_state(plan: Plan, dataset: Dataset, checkpoints: Iterable[dict[str, Any]]) -> str:
+    """What an agent would lack after a checkpoint such as these, as the end of a sentence. Empty if nothing."""
     if not plan.trains_own_code:
         return ""
     from byzmesh.learning.trial.fitting import few_of
 
-    return _lost_on(plan, few_of(dataset))
+    return _lost_on(plan, few_of(dataset), checkpoints)
 
 
 def smallest_batch(plan: Plan) -> int:
@@ -41,10 +45,8 @@ def smallest_batch(plan: Plan) -> int:
     return min(plan.agents[n].samples for n in plan.honest) if batch == "full" else batch
 
 
-def _lost_on(plan: Plan, samples: Samples) -> str:
-    if not plan.trains_own_code:
-        return ""
+def _lost_on(plan: Plan, samples: Samples, checkpoints: Iterable[dict[str, Any]] = ()) -> str:
     from byzmesh.learning.trial.rehearsal import Rehearsal
 
     with trial_numerics():
-        return Rehearsal.of(plan.training, samples, smallest_batch(plan)).lost_state()
+        return Rehearsal.of(plan.training, samples, smallest_batch(plan), plan.rounds).lost_state(checkpoints)

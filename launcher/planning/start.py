@@ -4,8 +4,9 @@ import json
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,10 @@ from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Plan, RunFolder
 from launcher.planning.resources import size_of
 
+if TYPE_CHECKING:
+    from byzmesh.learning.building import Built
+    from byzmesh.learning.flat import FlatModel
+
 
 def starting_point(init: float | Path | None, plan: Plan) -> tuple[Arrays | None, list[str]]:
     """What `--init` asks for, by a scale or by a file, and any warning. None stands for the model's usual start."""
@@ -30,27 +35,24 @@ def starting_point(init: float | Path | None, plan: Plan) -> tuple[Arrays | None
         return {"model": _draw(init, size_of(plan).entries, plan.seed)}, []
     import torch
 
-    from byzmesh.learning.flat import FIXED, FlatModel
-    from byzmesh.learning.tensors import are_equal
+    from byzmesh.learning.flat import FlatModel
+    from byzmesh.learning.state_dicts import packed
 
-    flat = FlatModel(plan.model, plan.data.task, plan.seed, "cpu", plan.wiring, plan.loss)
-    built = {name: tensor.detach().clone() for name, tensor in flat.fixed.items()}
-    with flat.loading() as module:
-        if isinstance(init, Path):
-            _load(module, init, plan)
-            if flat.loss_module is not None and (beside := RunFolder(init.parent).loss).exists():
-                _load_loss(flat.loss_module, beside)
-        elif is_draw:
-            entries = sum(parameter.numel() for parameter in module.parameters())
-            flat.vector[:entries] = torch.from_numpy(_draw(init, entries, plan.seed))
-        else:
-            for weight in (each for each in module.parameters() if each.requires_grad and each.dim() > 1):
-                weight.data.mul_(init)
+    given: dict[str, dict[str, Any]] = {}
+    load = partial(_load, init, plan, given) if isinstance(init, Path) else None
+    flat = FlatModel(plan.model, plan.data.task, plan.seed, "cpu", plan.wiring, plan.loss, load)
+    if not isinstance(init, Path):
+        with flat.in_use() as module:
+            if is_draw:
+                entries = sum(parameter.numel() for parameter in module.parameters())
+                flat.vector[:entries] = torch.from_numpy(_draw(init, entries, plan.seed))
+            else:
+                for weight in (each for each in module.parameters() if each.requires_grad and each.dim() > 1):
+                    weight.data.mul_(init)
     if not flat.vector.isfinite().all():
         raise BadInput(f"--init {init} gives a model that is not finite. Use another.")
-    # Every process builds the frozen weights by itself, so only those that the file changed are handed out.
-    fixed = {FIXED + name: tensor for name, tensor in flat.fixed.items() if not are_equal(tensor, built[name])}
-    start = {name: np.asarray(array_of(tensor), order="C") for name, tensor in (flat.live | fixed).items()}
+    start = {name: np.asarray(array_of(tensor), order="C") for name, tensor in flat.live.items()}
+    start |= packed(_beside_the_vector(given, flat))
     return start, [*_on_other_classes(init, plan), *_on_other_features(init, plan)] if isinstance(init, Path) else []
 
 
@@ -59,15 +61,35 @@ def _draw(scale: float, entries: int, seed: int) -> NDArray[np.float32]:
     return np.float32(scale) * draw if scale else np.zeros_like(draw)
 
 
-def _load(module: Module, init: Path, plan: Plan) -> None:
+def _load(init: Path, plan: Plan, given: dict[str, dict[str, Any]], built: "Built") -> None:
+    """`given` gets the entries that differ from those that every process builds by itself."""
+    module = built.module
     with _reading(init, f"{plan.model} for this data. Use the model.pt of such a run.") as state:
+        given["model"] = _news(state, module)
         module.load_state_dict(state)  # which checks its keys and shapes
         module.load_state_dict(_as_trained(state, module, init, plan))
+    if "loss" in built.parts and (beside := RunFolder(init.parent).loss).exists():
+        with _reading(beside, "this run's loss. Copy model.pt to a folder without it.") as state:
+            given["loss"] = _news(state, built.parts["loss"])
+            built.parts["loss"].load_state_dict(state)
 
 
-def _load_loss(module: Module, path: Path) -> None:
-    with _reading(path, "this run's loss. Copy model.pt to a folder without it.") as state:
-        module.load_state_dict(state)
+def _news(state: dict[str, Any], module: Module) -> dict[str, Any]:
+    from byzmesh.learning.tensors import are_equal
+
+    made = dict(module.named_parameters(remove_duplicate=False)) | dict(module.named_buffers(remove_duplicate=False))
+    return {key: value for key, value in state.items() if key not in made or not are_equal(made[key], value)}
+
+
+def _beside_the_vector(given: dict[str, dict[str, Any]], flat: "FlatModel") -> dict[str, dict[str, Any]]:
+    """Frozen weights, constants and any extra state."""
+    found = {}
+    for owner, entries in given.items():
+        module = flat.parts[owner]
+        trained = {name for name, each in module.named_parameters(remove_duplicate=False) if each.requires_grad}
+        if rest := {key: value for key, value in entries.items() if key not in trained}:
+            found[owner] = rest
+    return found
 
 
 @contextmanager

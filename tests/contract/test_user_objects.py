@@ -2,6 +2,8 @@
 
 import json
 from collections import deque
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,15 +12,17 @@ import pytest
 import torch
 import zoo
 import zoo_objects
-from harness import final_models, planned, plugin, replayed, run_three
+from harness import blobs, extended, final_models, planned, plugin, replayed, run_three
 from torch import nn
 from torch.nn import functional as F
 
 import byzmesh
 from byzmesh import BadInput
 from byzmesh.core import Logbook
+from byzmesh.core.files import checksum
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.learner import Learner
+from launcher.planning.draft import draw_plan
 
 X, Y, X_TEST, Y_TEST = BLOBS = zoo.blobs()
 
@@ -62,11 +66,44 @@ def test_no_attacker_moves_the_statistics_of_a_layer_that_stays_in_eval():
 
 
 def test_a_pretrained_part_with_something_to_train_trains_wholly():
-    def model(shape, classes):
-        return nn.Sequential(nn.Sequential(nn.Linear(5, 4), nn.Dropout()).eval(), nn.Linear(4, 3), nn.Dropout().eval())
+    def model():
+        pretrained = nn.Sequential(nn.Sequential(nn.Linear(5, 4), nn.Dropout()), nn.Dropout()).eval()
+        return nn.Sequential(*pretrained, nn.Linear(4, 4).requires_grad_(False).eval(), nn.Linear(4, 3))
 
     modes = [layer.training for layer in learner_of(model=model).flat.module.modules()]
-    assert modes == [True, True, True, True, True, False]
+    assert modes == [True, True, True, True, True, False, True]
+
+
+class Staged(nn.Sequential):
+    """A frozen adapter that train() folds in, and a factor in the extra state."""
+
+    def __init__(self):
+        super().__init__(zoo_objects.Folding([5], 4).requires_grad_(False), nn.Linear(4, 3))
+        self.factor = 1.0
+
+    def train(self, mode=True):
+        self.training, _, _ = mode, self[0].eval(), self[1].train(mode)
+        return self
+
+    def get_extra_state(self):
+        return {"factor": self.factor}
+
+    def set_extra_state(self, state):
+        self.factor = state["factor"]
+
+    def forward(self, x):
+        return self.factor * super().forward(x)
+
+
+def test_a_starting_model_is_loaded_whole_and_before_train_is_called():
+    model = Staged()
+    model.factor, model[0].up.data = 3.0, torch.ones(4, 2)
+    torch.save(model.state_dict(), "start.pt")
+    results = run_three(dataset=BLOBS, model=Staged, init=Path("start.pt"), rounds=1, lr=1e-9)
+    wanted = F.cross_entropy(model.eval()(torch.tensor(X_TEST)), torch.tensor(Y_TEST)).item()
+    assert [row["test_loss"] for row in results.metrics] == pytest.approx([wanted] * 2, rel=1e-5)
+    starts = [draw_plan(blobs(dataset=BLOBS, model=Staged, init=Path("start.pt")), None).start for _ in range(2)]
+    assert checksum(starts[0]) == checksum(starts[1]), "a study knows its starting model by this"
 
 
 def test_a_norm_in_eval_that_train_switches_back_is_named():
@@ -124,6 +161,34 @@ class Anchored(torch.optim.SGD):
         super().step()
 
 
+class Slow(torch.optim.SGD):
+    """Lookahead whose count is saved, and whose slow weights are not."""
+
+    def __init__(self, parameters, lr, every: int = 10):
+        super().__init__(parameters, lr)
+        self.every, self.slow, self.param_groups[0]["steps"] = every, [p.detach().clone() for p in parameters], 0
+
+    def step(self):
+        super().step()
+        self.param_groups[0]["steps"] += 1
+        if self.param_groups[0]["steps"] % self.every == 0:
+            for p, slow in zip(self.param_groups[0]["params"], self.slow, strict=True):
+                p.data.copy_(slow.lerp_(p.data, 0.5))
+
+
+class Configured(zoo.Net):
+    def get_extra_state(self):
+        return Path("config")
+
+    def set_extra_state(self, state):
+        assert state == Path("config")
+
+
+def one_cycle(parameters, lr):
+    optimizer = torch.optim.SGD(parameters, lr)
+    return optimizer, torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=4)
+
+
 ANNEALED = """
     calls = 0
 
@@ -143,7 +208,10 @@ ANNEALED = """
         ({"optimizer": Unlinked}, "training changes optimizer."),
         ({"loss": ANNEALED}, "its next steps differ"),
         ({"optimizer": Unlinked, "schedule": "constant"}, None),
+        ({"optimizer": Slow}, "training changes optimizer.slow,"),
         ({"optimizer": Anchored}, None),
+        ({"model": Configured}, None),
+        ({"optimizer": one_cycle, "rounds": 4}, None),
         ({"model": Logging}, None),
     ],
 )
@@ -151,6 +219,13 @@ def test_a_run_has_checkpoints_only_if_it_would_go_on_from_them_unchanged(settin
     plan = planned(dataset=BLOBS, **settings | ({"loss": plugin(ANNEALED)} if "loss" in settings else {}))
     assert plan.settings.checkpoint_every == (0 if why else 100)
     assert [why in warning for warning in plan.warnings] == [True] * bool(why)
+
+
+def test_a_state_that_first_changes_after_the_trial_is_found_in_the_checkpoint():
+    results = run_three(dataset=BLOBS, model=Logging, optimizer=partial(Slow, every=25), rounds=20)
+    assert (results.summary["warnings"], extended(results, 30).status) == ([], "finished")
+    with pytest.raises(BadInput, match=r"cannot be resumed, since training changes optimizer\.slow,"):
+        byzmesh.resume(results.folder, 40, quiet=True)
 
 
 def test_a_stored_run_with_checkpoints_that_lack_a_state_is_not_resumed(monkeypatch):
@@ -190,16 +265,17 @@ def test_a_scheduler_is_stepped_once_in_a_round_however_many_steps_that_has():
     assert "--schedule cosine has no effect" in planned(optimizer=halving, schedule="cosine").warnings[0]
 
 
-def test_under_a_constant_schedule_an_optimizer_keeps_the_rates_that_it_sets():
+@pytest.mark.parametrize(("schedule", "factor"), [("constant", 1), ("inverse:decay=1", 1 / 3)])
+def test_an_optimizer_keeps_the_rates_that_it_sets(schedule, factor):
     class Adapting(torch.optim.SGD):
         def step(self):
             super().step()
             self.param_groups[0]["lr"] /= 2
 
-    learner = learner_of(optimizer=lambda parameters, lr: Adapting(parameters, lr), lr=1, schedule="constant")
+    learner = learner_of(optimizer=lambda parameters, lr: Adapting(parameters, lr), lr=1, schedule=schedule)
     for k in range(3):
         learner.step(k)
-    assert learner.stepper.optimizer.param_groups[0]["lr"] == 1 / 8
+    assert learner.stepper.optimizer.param_groups[0]["lr"] == pytest.approx(factor / 8)
 
 
 def test_an_optimizer_gets_a_closure_only_if_that_matters():
@@ -225,7 +301,7 @@ def test_an_optimizer_gets_a_closure_only_if_that_matters():
     "optimizer",
     [
         "sgd",
-        lambda model, rate: torch.optim.SGD(model.parameters(), rate),
+        lambda model, rate: torch.optim.SGD([{"params": model.parameters(), "lr": rate}], lr=0),
         lambda model, loss, lr: halving([*model.parameters(), *loss.parameters()], lr),
     ],
 )
@@ -273,6 +349,7 @@ class SparseWeights(nn.Module):
             {"optimizer": lambda model, lr: halving(model.parameters(), lr), "loss": zoo_objects.Tempered},
             "lacks the parameters of the loss",
         ),
+        ({"optimizer": lambda model, lr: torch.optim.SGD(deepcopy(model).parameters(), lr)}, "holds no parameter"),
         ({"model": SparseWeights}, "trains the sparse tensor weight"),
     ],
 )

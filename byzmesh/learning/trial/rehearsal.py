@@ -1,8 +1,9 @@
 """Take real steps as an agent would, and evaluate the result as a reader would."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,7 +20,9 @@ from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.passing import batch_of, on_device
 from byzmesh.learning.tensors import are_equal
 from byzmesh.learning.torch_step import TorchStep
-from byzmesh.learning.trial.resuming import STEPS, lost_state
+from byzmesh.learning.trial.resuming import lost_state, take_steps
+
+STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,15 @@ class Rehearsal:
 
     training: Training
     samples: Samples
+    rounds: int
 
     @classmethod
-    def of(cls, training: Training, samples: Samples, batch: int) -> "Rehearsal":
+    def of(cls, training: Training, samples: Samples, batch: int, rounds: int) -> "Rehearsal":
         """With batches as small as any agent's."""
         amp = training.amp and training.device == "cpu"  # what a CPU cannot compute in bfloat16, a GPU may
         schedule = Choice("constant" if training.schedule.name == "constant" else "inverse")
         training = replace(training, device="cpu", amp=amp, local_steps=1, schedule=schedule)
-        return cls(replace(training, batch_size=min(batch, len(samples))), samples)
+        return cls(replace(training, batch_size=min(batch, len(samples))), samples, rounds)
 
     def checked_wiring(self) -> tuple[Wiring, list[str]]:
         """With how the optimizer steps, and what the user should know of that.
@@ -48,15 +52,18 @@ class Rehearsal:
             )
             learner = self._trained(closure, STEPS)
             learner.stepper.evaluated_vector()
+            self._check_moved(learner)
             if learner.flat.is_plugin and learner.model.isfinite().all():
                 _check_snapshot(learner.flat, self.training, batch_of(self.samples, self.training.task)[0])
         scheduler = isinstance(learner.stepper, TorchStep) and learner.stepper.scheduler is not None
         return replace(self.training.wiring, closure=closure, scheduler=scheduler), notes
 
-    def lost_state(self) -> str:
+    def lost_state(self, checkpoints: Iterable[dict[str, Any]]) -> str:
         """What a resumed agent would lack, as the end of a sentence. Empty if nothing."""
         with self._refusing():
-            return lost_state(lambda: self._trained(self.training.wiring.closure, 0), self._repeats)
+            return lost_state(
+                partial(self._trained, self.training.wiring.closure, 0), self.rounds, self._repeats, checkpoints
+            )
 
     @property
     def _repeats(self) -> bool:
@@ -65,10 +72,18 @@ class Rehearsal:
 
     def _trained(self, closure: bool, steps: int) -> Learner:
         training = replace(self.training, wiring=replace(self.training.wiring, closure=closure))
-        learner = Learner(training, self.samples, 0, 0, 2 * STEPS, Logbook())
-        for k in range(steps):
-            learner.step(k)
+        learner = Learner(training, self.samples, 0, 0, self.rounds, Logbook())
+        take_steps(learner, range(steps), self.rounds)
         return learner
+
+    def _check_moved(self, learner: Learner) -> None:
+        """An optimizer may step on copies of the parameters, as long as it writes them back."""
+        if not isinstance(learner.stepper, TorchStep) or len(learner.stepper.left_out) < len(learner.flat.trained):
+            return
+        start, size = self._trained(False, 0).model, learner.parameters
+        if learner.model[:size].equal(start[:size]):
+            name = self.training.optimizer.name
+            raise BadInput(f"The optimizer {name} holds no parameter of the model. Give it those, and not a copy's.")
 
     def _wants_closure(self) -> tuple[bool, list[str]]:
         """Nearly every step() accepts one. It gets one if it fails without, or if it goes to other weights with it."""

@@ -40,6 +40,4 @@ def model_sha256(models: Iterable[dict[str, Tensor]]) -> str:
 
 def flat_model_of(folder: RunFolder, plan: Plan, device: str = "cpu") -> FlatModel:
     """The run's model as it started, frozen weights included."""
-    flat = FlatModel(plan.model, plan.data.task, plan.seed, device, plan.wiring, plan.loss)
-    flat.restore(folder.read_start())
-    return flat
+    return FlatModel.starting(plan.training, plan.seed, device, folder.read_start())

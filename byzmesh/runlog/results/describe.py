@@ -49,7 +49,7 @@ def setup(plan: Plan) -> dict[str, str]:
         **({"sites": listing(f"{n} is {plan.data.site_names[site]}" for n, site in sites)} if sites else {}),
         "task": _task(plan),
         "training": f"{settings.model}, {settings.optimizer}, {length(settings)}, batch {settings.batch_size}, "
-        f"lr {settings.lr:g} ({schedule}), l2 {settings.l2:g}, seed {plan.seed}" + _extras(settings),
+        f"lr {settings.lr:g} ({schedule}), l2 {settings.l2:g}, seed {plan.seed}" + _extras(settings) + _in_eval(plan),
         "transport": ", ".join([settings.transport, *workers, *["encrypted"] * settings.encrypt, *settings.link]),
         **({"time": timing} if (timing := _timing(plan)) else {}),
         **({"churn": _churn(plan)} if settings.churn else {}),
@@ -211,6 +211,12 @@ def _extras(settings: Settings) -> str:
         f"evaluated on at most {settings.eval_samples} samples per set": settings.eval_samples,
     }
     return "".join(f", {text}" for text, shown in extras.items() if shown)
+
+
+def _in_eval(plan: Plan) -> str:
+    held = set(plan.wiring.in_eval)
+    outermost = [name for name in plan.wiring.in_eval if name.rpartition(".")[0] not in held]
+    return f", with the layers {listing(outermost, most=4)} kept in eval()" if outermost else ""
 
 
 def _attackers(plan: Plan) -> str:

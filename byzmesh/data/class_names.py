@@ -1,7 +1,7 @@
 """Datasets that number their classes each by itself, as image folders do, and that must be made to agree."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,16 @@ from byzmesh.data.items import target_keys
 
 Numbering = dict[str, int]
 CHECKED = 32
+
+
+class _Naming(NamedTuple):
+    """What a Dataset says of its classes."""
+
+    numbering: Numbering
+    is_sure: bool = True
+    """A mere list in no order may only say which classes there are."""
+    is_borne_out: bool = True
+    """By its samples. A target_transform or a wrapper may have renumbered them already."""
 
 
 class Renumbered:
@@ -27,8 +37,13 @@ class Renumbered:
     def __getitem__(self, row: int) -> Any:
         sample = self.dataset[row]
         key = _label_key(sample)
-        old, number = sample[key], int(sample[key])
-        new = old - old + self._table.get(number, number)  # of the type that it had
+        old, number = sample[key], _label(sample)
+        assert number is not None
+        new = old * 0  # of the type that it had
+        if array_of(old).size == 1:
+            new = new + self._table.get(number, number)
+        else:
+            new[self._table.get(number, number)] = 1
         return {**sample, key: new} if isinstance(sample, Mapping) else (sample[0], new, *sample[2:])
 
 
@@ -36,19 +51,29 @@ def matched_by_name(parts: Sequence[Any], where: str) -> tuple[list[Any], list[s
     """The training and the test Dataset with the same number for the same class, and what the user should know."""
     if len({id(piece) for part in parts for piece in _pieces(part)}) == 1:
         return list(parts), []
-    named = [[(piece, each) for piece in _pieces(part) if (each := _numbering(piece))] for part in parts]
+    named = [
+        (place, piece, each) for place, part in enumerate(parts) for piece in _pieces(part) if (each := _naming(piece))
+    ]
     common: Numbering = {}
     tables: dict[int, dict[int, int]] = {}
     notes = []
-    for place, pieces in enumerate(named):
-        for piece, numbering in pieces:
-            if common and common.keys().isdisjoint(numbering):
-                notes.append(f"Parts of {where} have no class name in common, so their classes go by number.")
-            elif table := renumbering(numbering, common, where, may_add=place == 0):
-                tables[id(piece)] = table
-    if tables:
-        notes.append(f"Parts of {where} number their classes differently, so they are matched by name.")
-    return [_with_tables(part, tables) for part in parts] if tables else list(parts), list(dict.fromkeys(notes))
+    for place, piece, naming in named:
+        if common and common.keys().isdisjoint(naming.numbering):
+            notes.append(f"Parts of {where} have no class name in common, so their classes go by number.")
+        elif table := renumbering(naming.numbering, common, where, may_add=place == 0):
+            tables[id(piece)] = table
+    if not tables:
+        return list(parts), list(dict.fromkeys(notes))
+    if not all(naming.is_borne_out for *_, naming in named):
+        found = f"Parts of {where} list their classes differently, but their labels have been changed since"
+        return list(parts), [f"{found}, so those are taken as they are."]
+    if not all(naming.is_sure for *_, naming in named):
+        raise BadInput(
+            f"Parts of {where} list their `classes` differently, and it is not plain whether their labels follow "
+            "those lists. Give each a class_to_idx from names to its labels, or give all the same list."
+        )
+    notes.append(f"Parts of {where} number their classes differently, so they are matched by name.")
+    return [_with_tables(part, tables) for part in parts], list(dict.fromkeys(notes))
 
 
 def renumbering(numbering: Numbering, common: Numbering, where: str, may_add: bool) -> dict[int, int]:
@@ -86,36 +111,40 @@ def _with_tables(part: Any, tables: dict[int, dict[int, int]]) -> Any:
     return Renumbered(part, tables[id(part)]) if id(part) in tables else part
 
 
-def _numbering(piece: Any) -> Numbering:
-    """Its own, or that of the Dataset that it wraps. Empty unless its samples bear that out."""
-    inner = piece
-    numbering = _declared(piece)
-    if not numbering:
+def _naming(piece: Any) -> _Naming | None:
+    """Its own, or that of the Dataset that it wraps."""
+    inner, naming = piece, _declared(piece)
+    if not naming:
         wrapped = [each for each in getattr(piece, "__dict__", {}).values() if _is_dataset_like(each, piece)]
         if len(wrapped) != 1 or len(pieces := _pieces(inner := wrapped[0])) != 1:
-            return {}
-        numbering = _numbering(pieces[0])
-    if not numbering or not len(piece):
-        return {}
+            return None
+        naming = _naming(pieces[0])
+    if not naming or not len(piece):
+        return None
     rows = sorted({(2 * n + 1) * len(piece) // (2 * CHECKED) for n in range(CHECKED)})
     labels, listed = [_label(piece[row]) for row in rows], _listed_labels(piece)
-    # A target_transform, or a wrapper, may have renumbered them already.
-    if inner is not piece and labels != [_label(inner[row]) for row in rows]:
-        return {}
-    if listed is not None and labels != [listed[row] for row in rows]:
-        return {}
-    return numbering if set(labels) <= set(numbering.values()) else {}
+    is_borne_out = (
+        set(listed or labels) <= set(naming.numbering.values())
+        and (inner is piece or labels == [_label(inner[row]) for row in rows])
+        and (listed is None or labels == [listed[row] for row in rows])
+    )
+    return naming._replace(is_borne_out=naming.is_borne_out and is_borne_out)
 
 
-def _declared(piece: Any) -> Numbering:
-    if isinstance(numbers := getattr(piece, "class_to_idx", None), Mapping):
-        return {str(name): int(number) for name, number in numbers.items()}
+def _declared(piece: Any) -> _Naming | None:
+    if isinstance(numbers := getattr(piece, "class_to_idx", None), Mapping) and numbers:
+        return _Naming({str(name): int(number) for name, number in numbers.items()})
     names = getattr(piece, "classes", None)
-    if isinstance(features := getattr(piece, "features", None), Mapping):  # Hugging Face's
+    if is_hugging_face := isinstance(features := getattr(piece, "features", None), Mapping):
         names = next((getattr(features[key], "names", None) for key in target_keys(features)), None)
-    if not isinstance(names, list | tuple | np.ndarray) or not all(isinstance(name, str) for name in names):
-        return {}
-    return {str(name): number for number, name in enumerate(names)}
+    if (
+        not isinstance(names, list | tuple | np.ndarray)
+        or {type(name) for name in names} - {str, np.str_}
+        or not len(names)
+    ):
+        return None
+    numbering = {str(name): number for number, name in enumerate(names)}
+    return _Naming(numbering, is_sure=is_hugging_face or list(numbering) == sorted(numbering))
 
 
 def _is_dataset_like(thing: Any, wrapper: Any) -> bool:
@@ -132,7 +161,12 @@ def _label_key(sample: Any) -> Any:
 def _label(sample: Any) -> int | None:
     key = _label_key(sample)
     label = array_of(None if key is None else sample[key])
-    return int(label.item()) if label.size == 1 and label.dtype.kind in "iu" else None
+    if label.dtype.kind not in "iuf" or (label % 1).any():
+        return None
+    if label.size == 1:
+        return int(label.item())
+    is_one_hot = label.ndim == 1 and np.count_nonzero(label) == 1 == label.max()
+    return int(label.argmax()) if is_one_hot else None
 
 
 def _listed_labels(dataset: Any) -> list[int] | None:

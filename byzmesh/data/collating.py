@@ -27,16 +27,19 @@ class Collation:
 
     @classmethod
     def found_on(cls, function: Callable[[list[Any]], Any], samples: Sequence[Any], where: str) -> "Collation":
-        """Of more than two items, as in (tokens, lengths, labels), the targets are the one that the samples have."""
+        """In a tuple such as (tokens, lengths, labels), the targets are the item that repeats the samples' own."""
         batches = [function(_twice(sample)) for sample in samples]
         first = batches[0]
-        if not isinstance(first, tuple | list) or len(first) <= 2 or target_keys(getattr(first, "_fields", ())):
+        if not isinstance(first, tuple | list) or len(first) < 2 or target_keys(getattr(first, "_fields", ())):
             return cls(function, where)
         places = []
         if all(isinstance(sample, tuple | list) and len(sample) == 2 for sample in samples):
             pairs = list(zip(batches, samples, strict=True))
             places = [n for n in range(len(first)) if all(_starts_with(batch[n], each[1]) for batch, each in pairs)]
-        if len(places) != 1:
+        if len(first) == 2 and places != [0]:
+            places = [1]
+        is_label_first = len(places) == 1 and _is_one_each(first[0]) and array_of(first[places[0]]).size > 2
+        if len(places) != 1 or (is_label_first and array_of(first[places[0]]).dtype.kind == "i"):
             found = f"The collate_fn of {where} returns {len(first)} items, and it is not plain which are the targets."
             raise BadInput(f"{found} {_FORMS}")
         return cls(function, where, places[0])
@@ -99,7 +102,7 @@ def tokens_beside(arrays: Sequence[NDArray[Any]], target: NDArray[Any], length: 
     """Of what `alone` gave: the input that has a token for each entry of the target, at this length."""
     for array in arrays:
         if array.dtype.kind in "iu" and target.ndim == 1 and array.shape == (2, len(target)):
-            return _extended(array[0], length, target[-1])  # which is the next token, if the targets are those
+            return _extended(array[0], length, max(0, target[-1]))  # which is the next token, if the targets are those
     return None
 
 
@@ -123,6 +126,10 @@ def _twice(sample: Any) -> list[Any]:
 def _starts_with(item: Any, target: Any) -> bool:
     array = array_of(item)
     return array.shape[:1] == (2,) and np.array_equal(array[0].ravel(), array_of(target).ravel())
+
+
+def _is_one_each(item: Any) -> bool:
+    return getattr(item, "shape", None) == (2,)
 
 
 def _unwrapped(inputs: tuple[Any, ...]) -> Any:

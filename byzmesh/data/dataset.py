@@ -16,7 +16,7 @@ from byzmesh.core.files import replacing
 from byzmesh.data.collating import arrays_in
 from byzmesh.data.columns import Encoding
 from byzmesh.data.forms import Form
-from byzmesh.data.inputs import Input, first_input, inputs_in
+from byzmesh.data.inputs import Input, fields_of, inputs_in
 from byzmesh.data.lazy import Drawer
 from byzmesh.data.targets import Targets
 from byzmesh.data.units import Units
@@ -133,6 +133,8 @@ class Task:
     """If a sample has several. `shape` and `dtype` are then those of the first."""
     collated: bool = False
     """A `collate_fn` makes the batches. `shape` and `dtype` are then those of the first tensor in one of them."""
+    least_outputs: int = 0
+    """Under `language`: how many tokens the targets use. A tagger has far fewer outputs than the inputs have."""
 
     @property
     def is_one_array(self) -> bool:
@@ -182,9 +184,11 @@ class Dataset:
     feature_names: list[str] = field(default_factory=list)
     """If the features came as a frame."""
     strips: list[NDArray[Any]] = field(default_factory=list)
-    """For a user's data: a few features of every sample, as they were given, by which copies are recognized."""
+    """For a user's data: a few features of every sample and input, as given, by which copies are recognized."""
     batch_sizes: tuple[int | None, int | None] = (None, None)
     """Those of the DataLoaders for training and for testing."""
+    has_unequal_targets: bool = False
+    """They are sequences, which a `collate_fn` pads."""
 
     @property
     def is_collated(self) -> bool:
@@ -193,20 +197,25 @@ class Dataset:
 
     @property
     def features(self) -> NDArray[Any]:
-        """The training features, or the first of several inputs. Of a lazy set, those of the first few samples."""
-        return self._first_of(self._stored())
+        """The training features, or the first of several inputs."""
+        return self.inputs[0]
+
+    @property
+    def inputs(self) -> list[NDArray[Any]]:
+        """Each input of the training samples. Of a lazy set, that of the first few."""
+        return self._arrays_of(self._stored())
 
     @property
     def task(self) -> Task:
         """The samples' shape and type, the number of outputs and the scaling of the features."""
         stored, outputs = self._stored(), self.outputs or len(self.class_names)
-        x, units = self._first_of(stored), self.targets.units if self.targets else None
+        x, units = self._arrays_of(stored)[0], self.targets.units if self.targets else None
+        least = self.targets.least_outputs if self.targets else 0
+        task = Task(list(x.shape[1:]), outputs, 1, 0, self.task_name, x.dtype.name, units, least_outputs=least)
         if self.is_collated or stored.dtype.names:
-            inputs = [] if self.is_collated else inputs_in(stored)
-            return Task(list(x.shape[1:]), outputs, 1, 0, self.task_name, x.dtype.name, units, inputs, self.is_collated)
+            return replace(task, inputs=[] if self.is_collated else inputs_in(stored), collated=self.is_collated)
         unit = 255 if x.dtype == np.uint8 and self.form.pixels else 1
-        scale, shift = 1 / (unit * self.std), -self.mean / self.std
-        return Task(list(x.shape[1:]), outputs, scale, shift, self.task_name, self.form.dtype, units)
+        return replace(task, scale=1 / (unit * self.std), shift=-self.mean / self.std, dtype=self.form.dtype)
 
     @property
     def strata(self) -> int:
@@ -242,11 +251,11 @@ class Dataset:
     def _stored(self) -> Any:
         return self.train[:FEW].loaded().x if self.train.drawer else self.train.x
 
-    def _first_of(self, stored: Any) -> NDArray[Any]:
+    def _arrays_of(self, stored: Any) -> list[NDArray[Any]]:
         if not self.is_collated:
-            return first_input(stored)
-        tensors = (array for array in arrays_in(stored) if array.ndim and array.dtype.kind in "fiub")
-        return next(tensors, np.zeros(1))  # a model may take texts
+            return list(fields_of(stored).values())
+        arrays = [each for each in arrays_in(stored) if each.ndim and each.size and each.dtype.kind in "fiub"]
+        return arrays or [np.zeros(1)]  # a model may take texts
 
 
 class Unavailable(BadInput):

@@ -66,9 +66,11 @@ def fields_of(x: NDArray[Any]) -> dict[str, NDArray[Any]]:
     return {name: x[name] for name in x.dtype.names} if x.dtype.names else {"": x}
 
 
-def first_input(x: NDArray[Any]) -> NDArray[Any]:
-    """It stands for the features wherever one array is needed, as for a model's argument `shape`."""
-    return next(iter(fields_of(x).values()))
+def input_beside(x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
+    """The input that has a token for each entry of the targets, as a decoder's has. Otherwise the first."""
+    inputs = fields_of(x)
+    alike = (each for name, each in inputs.items() if name not in MASKS and each.dtype.kind in "iu")
+    return next((each for each in alike if each.shape == y.shape), next(iter(inputs.values())))
 
 
 def inputs_in(x: NDArray[Any]) -> list[Input]:

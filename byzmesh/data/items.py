@@ -12,6 +12,7 @@ from byzmesh.data.inputs import MASKS, array_of, as_features, numbers_of
 TARGET_KEYS = ("label", "labels", "target", "targets", "y", "class")
 BOOKKEEPING_KEYS = ("site", "id", "idx", "index")
 SPARE_KEYS = (*BOOKKEEPING_KEYS, *MASKS)
+MOST_IDS = 4
 
 
 def target_keys(keys: Iterable[Any]) -> list[Any]:
@@ -64,9 +65,16 @@ def _features(features: Any, own_model: bool, where: str) -> NDArray[Any]:
 
 
 def _are_several(features: Any, own_model: bool) -> bool:
-    """Parts of one shape make one array if they are in a list, or if the model is built in."""
+    """Parts of one shape make one array in a list, for a built-in model, and where they are a row of plain numbers."""
     if not isinstance(features, Mapping | tuple | list) or not features:
         return False
-    if isinstance(features, Mapping) or (own_model and isinstance(features, tuple)):
+    if isinstance(features, Mapping) or (own_model and isinstance(features, tuple) and not _is_row(features)):
         return True
     return array_of(features).dtype == object
+
+
+def _is_row(features: tuple[Any, ...]) -> bool:
+    """A few whole numbers are rather ids, such as those of a user and an item."""
+    if not all(isinstance(each, int | float | np.number) for each in features):
+        return False
+    return len(features) > MOST_IDS or all(isinstance(each, float | np.floating) for each in features)

@@ -16,7 +16,7 @@ from byzmesh.core.plugins import Choice, blamed, own_random_state, seed_globals
 from byzmesh.data.collating import Collation, padded, tokens_beside
 from byzmesh.data.forms import Form
 from byzmesh.data.generators import generators_in, seed_all
-from byzmesh.data.inputs import fields_of, first_input
+from byzmesh.data.inputs import fields_of, input_beside
 from byzmesh.data.items import has_spare_items, split_sample
 from byzmesh.data.targets import Targets
 
@@ -103,7 +103,7 @@ class Drawer:
         """One input of each of these samples and its target of this `shape`, from which the task is told."""
         if not self.collations:
             x, y = self.draw(rows, 0)
-            return first_input(x), y
+            return input_beside(x, y), y
         with blamed("dataset", self.recipe.choice.name), self.seeded(0):
             features, targets, _ = zip(*map(self.sample, rows.tolist()), strict=True)
         length = shape[0] if shape else 0
@@ -115,6 +115,9 @@ class Drawer:
     def stacked(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
         """Along a new first axis."""
         if len(layouts := list(dict.fromkeys(map(_layout, arrays)))) > 1:
+            if self.collations:
+                found = f"The batches of {self.where} have targets of the shapes {layouts[0]} and {layouts[1]}."
+                raise BadInput(f"{found} Let every collate_fn keep each sample's own target, and not mix them.")
             advice = "Resize or pad them to one shape in __getitem__, or give a DataLoader whose collate_fn does."
             raise BadInput(f"The samples of {self.where} have the shapes {layouts[0]} and {layouts[1]}. {advice}")
         return np.stack(arrays)

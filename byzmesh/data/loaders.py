@@ -1,6 +1,6 @@
 """What a DataLoader says beside its samples: which of them it takes, how many at a time, and how it joins them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def dataset_of(part: Any, where: str) -> Any:
 
 def batch_size_of(part: Any) -> int | None:
     """None for a Dataset."""
-    return int(part.batch_sampler.batch_size) if is_loader(part) else None
+    return int(part.batch_sampler.batch_size) if is_loader(part) and part.batch_sampler is not None else None
 
 
 def collate_functions(parts: Sequence[Any]) -> list[Callable[[list[Any]], Any]]:
@@ -40,13 +40,14 @@ def collate_functions(parts: Sequence[Any]) -> list[Callable[[list[Any]], Any]]:
     return [part.collate_fn if is_loader(part) else own[0] for part in parts] if own else []
 
 
-def on_the_order(training: Any, where: str) -> list[str]:
-    """A remark on a DataLoader that would not shuffle."""
+def remarks_on(parts: Sequence[Any], where: str) -> Iterator[str]:
+    """Where batches are made otherwise than the user may think."""
     from torch.utils import data
 
-    if not is_loader(training) or type(training.batch_sampler.sampler) is not data.SequentialSampler:
-        return []
-    return [f"The training DataLoader of {where} has a SequentialSampler, but agents draw their batches at random."]
+    if is_loader(parts[0]) and type(parts[0].batch_sampler.sampler) is data.SequentialSampler:
+        yield f"The training DataLoader of {where} has a SequentialSampler, but agents draw their batches at random."
+    if collate_functions(parts) and not all(map(is_loader, parts)):
+        yield f"One part of {where} has no DataLoader, so it takes the other's collate_fn, with any transform in that."
 
 
 def _rows(loader: Any, where: str) -> Sequence[int] | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
 from byzmesh.data.dataset import FEW, Dataset, Indices, Samples, Source
-from byzmesh.data.inputs import fields_of, first_input, inputs_in
+from byzmesh.data.inputs import fields_of, input_beside, inputs_in
 from byzmesh.data.raw import Part, Raw
 from byzmesh.data.splits import held_apart
 from byzmesh.data.targets import Targets, derived_task, targets_of
@@ -30,7 +30,7 @@ def prepared(raw: Raw, source: Source, scales_targets: bool) -> Dataset:
     if raw.test:
         _check_alike(raw.train, raw.test, raw.where)
     given, notes = np.concatenate([part.y for part in parts.values()]), list(raw.notes)
-    first = first_input(raw.train.x[:FEW]), given[:FEW]
+    first = input_beside(raw.train.x[:FEW], raw.train.y[:FEW]), given[:FEW]
     if raw.drawer:  # random windows of a text are tokens with their next ones only within one draw
         first = raw.drawer.first(raw.train.x[:FEW], given.shape[1:])
         given[: len(first[1])] = first[1]
@@ -58,7 +58,8 @@ def prepared(raw: Raw, source: Source, scales_targets: bool) -> Dataset:
         train, test = pool[np.flatnonzero(~testing)], pool[np.flatnonzero(testing)]
     outputs = max(targets.outputs, len(names))
     dataset = Dataset(train, test, names, 0.0, 1.0, notes, task, outputs, stratum_names, site_names, pixels=None)
-    return replace(dataset, targets=targets, feature_names=raw.feature_names, batch_sizes=raw.batch_sizes)
+    dataset = replace(dataset, batch_sizes=raw.batch_sizes, has_unequal_targets=raw.has_unequal_targets)
+    return replace(dataset, targets=targets, feature_names=raw.feature_names)
 
 
 def _check(part: Part, suffix: str, raw: Raw) -> None:

@@ -46,3 +46,5 @@ class Raw:
     """The format says that whole numbers among its targets are classes."""
     batch_sizes: tuple[int | None, int | None] = (None, None)
     """Those of the DataLoaders for training and for testing."""
+    has_unequal_targets: bool = False
+    """They are sequences, which a `collate_fn` pads."""

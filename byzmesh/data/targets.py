@@ -28,6 +28,8 @@ class Targets:
     one_hot: bool = False
     units: Units | None = None
     """Of a regression's targets, if they are standardized."""
+    least_outputs: int = 0
+    """Of the tokens, how many the targets use."""
 
     def encode(self, y: NDArray[Any], where: str) -> NDArray[Any]:
         """A batch of them."""
@@ -121,7 +123,7 @@ def _tokens(x: NDArray[Any], y: NDArray[Any], where: str) -> Targets:
         raise BadInput(
             f"Number the tokens in {where} from 0 to {MOST_TOKENS - 1:,}. A target of {IGNORED} is left out."
         )
-    return Targets("language", most + 1, shift=_repeats(x, y))
+    return Targets("language", most + 1, shift=_repeats(x, y), least_outputs=int(y.max()) + 1)
 
 
 def _repeats(x: NDArray[Any], y: NDArray[Any]) -> bool:

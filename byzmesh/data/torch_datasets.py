@@ -15,7 +15,7 @@ from byzmesh.data.collating import Collation, padded
 from byzmesh.data.generators import state_of
 from byzmesh.data.inputs import array_of, fields_of
 from byzmesh.data.lazy import Drawer, Recipe
-from byzmesh.data.loaders import batch_size_of, collate_functions, dataset_of, on_the_order
+from byzmesh.data.loaders import batch_size_of, collate_functions, dataset_of, remarks_on
 from byzmesh.data.raw import Part, Raw
 
 SMALL = 2**26
@@ -46,7 +46,7 @@ def read_datasets(given: Sequence[Any], recipe: Recipe, once: bool) -> Raw:
     """One Dataset, or one for training and one for testing. With `once`, every sample is drawn now, and kept."""
     drawer = drawer_of(given, recipe)
     raw = _in_memory(drawer, once) or _lazy(drawer)
-    notes = [*on_the_order(given[0], drawer.where), *raw.notes, *sorted(drawer.remarks)]
+    notes = [*remarks_on(given, drawer.where), *raw.notes, *sorted(drawer.remarks)]
     return replace(raw, notes=notes, batch_sizes=(batch_size_of(given[0]), batch_size_of(given[-1])))
 
 
@@ -90,7 +90,8 @@ def _lazy(drawer: Drawer) -> Raw:
             "be repeated bit for bit. Draw from the global generators of torch, NumPy or random."
         )
     drawer = replace(drawer, recipe=replace(drawer.recipe, digest=digest))
-    return Raw(drawer.where, parts[0], parts[1] if parts[1:] else None, notes, drawer=drawer)
+    raw = Raw(drawer.where, parts[0], parts[1] if parts[1:] else None, notes, drawer=drawer)
+    return replace(raw, has_unequal_targets=any(y.shape != stacked.shape[1:] for y in targets))
 
 
 def _is_small_and_fixed(drawer: Drawer) -> bool:

@@ -43,7 +43,9 @@ def scores_of(task: Task, probabilities: bool, output: Any, target: Tensor) -> T
     """The output as the task's own loss and metrics take it. None if it does not fit them."""
     if (main := _widened(main_output(output))) is None:
         return None
-    return TASKS[task.name].scores(main.logit(eps=1e-7) if probabilities else main, target, task.classes)
+    return TASKS[task.name].scores(
+        main.logit(eps=1e-7) if probabilities else main, target, task.least_outputs or task.classes
+    )
 
 
 def loss_of(task: Task, wiring: Wiring, own: Criterion | None, training: bool) -> Criterion:

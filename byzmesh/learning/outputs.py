@@ -1,5 +1,6 @@
 """A model's outputs on a whole set, joined from those on its batches."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -54,13 +55,29 @@ class Outputs:
         self._outputs.append(moved_to(output, "cpu"))
         self._targets.append(target)
 
+    @property
+    def batches(self) -> list[tuple[Any, Tensor]]:
+        """Each output with its target."""
+        return list(zip(self._outputs, self._targets, strict=True))
+
+    def padded(self, ignored: float) -> "Outputs | None":
+        """With every batch as wide as the widest, by zeros and `ignored` targets. None if that changes nothing."""
+        if not self._axes or self._fit(self._axes) or len({len(list(leaves(each))) for each in self._outputs}) > 1:
+            return None
+        columns = zip(*map(leaves, self._outputs), strict=True)
+        widened = [_widened(column, axis, 0) for column, axis in zip(columns, self._axes, strict=True)]
+        new = Outputs(self._axes)
+        new._outputs = list(map(_with_leaves, self._outputs, zip(*widened, strict=True)))
+        new._targets = _widened(self._targets, (0, 1), ignored)
+        return new
+
     def parts(self, most: int | None = None) -> list[tuple[Any, Tensor]]:
         """The whole set, or parts of at most so many samples that each span all of it.
 
-        Outputs that do not fit together, as where batches are padded to unlike lengths, stay in their batches.
+        Outputs that do not fit together stay in their batches.
         """
         if len(self._outputs) == 1 or not (self._axes and self._fit(self._axes)):
-            return list(zip(self._outputs, self._targets, strict=True))
+            return self.batches
         sizes, target = torch.tensor([len(each) for each in self._targets]), torch.cat(self._targets)
         columns = zip(*map(leaves, self._outputs), strict=True)
         whole = [_joined(column, axis, sizes) for column, axis in zip(columns, self._axes, strict=True)]
@@ -92,6 +109,17 @@ def _joined(column: tuple[Any, ...], axis: tuple[int, int] | None, sizes: Tensor
     return (torch.stack(column, dim=-1).double() @ (sizes / sizes.sum()).double()).to(column[0].dtype)
 
 
+def _widened(column: Sequence[Any], axis: tuple[int, int] | None, value: float) -> list[Any]:
+    if not axis:
+        return list(column)
+    widths, widened = [max(sizes) for sizes in zip(*(each.shape for each in column), strict=False)], []
+    for tensor in column:
+        shape = [size if place == axis[0] else widths[place] for place, size in enumerate(tensor.shape)]
+        widened.append(tensor.new_full(shape, value))
+        widened[-1][tuple(map(slice, tensor.shape))] = tensor
+    return widened
+
+
 def _rows_of(leaf: Any, axis: tuple[int, int] | None, rows: slice) -> Any:
     if not axis:
         return leaf
@@ -99,6 +127,6 @@ def _rows_of(leaf: Any, axis: tuple[int, int] | None, rows: slice) -> Any:
     return leaf.unflatten(place, (-1, each))[(*[slice(None)] * place, rows)].flatten(place, place + 1).contiguous()
 
 
-def _with_leaves(like: Any, new: list[Any]) -> Any:
+def _with_leaves(like: Any, new: Sequence[Any]) -> Any:
     remaining = iter(new)
     return mapped(lambda _: next(remaining), like)

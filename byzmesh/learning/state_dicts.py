@@ -19,7 +19,7 @@ States = dict[str, dict[str, Any]]
 
 
 def extra_state(modules: Mapping[str, nn.Module]) -> States:
-    """What is neither a parameter nor a buffer, as far as a checkpoint can hold it. The trial tells if that is enough."""
+    """What is neither a parameter nor a buffer, as far as a checkpoint can hold it."""
     found: States = {}
     for owner, module in modules.items():
         names = {name for name, _ in module.named_parameters(remove_duplicate=False)}

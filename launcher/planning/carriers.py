@@ -32,11 +32,11 @@ def with_carriers(plan: Plan, dataset: Dataset) -> Plan:
     return replace(plan, code_files=list(dict.fromkeys(names)))
 
 
-def _carriers(plan: Plan, dataset: Dataset, marks: Marks) -> Iterator[tuple[str, str]]:
+def _carriers(plan: Plan, dataset: Dataset, marks: list[Marks]) -> Iterator[tuple[str, str]]:
     """Each code that holds samples, with its copy that lacks them, or with "" where there is no such copy."""
     for code in plan.codes:
         if not store.is_object(code):
-            if marks.are_in(np.array(store.numbers_in(code))):
+            if _are_in(marks, np.array(store.numbers_in(code))):
                 yield code, ""
         elif code == plan.data.choice.code:
             if len(store.content(code)) > MOST_CODE_BYTES or _is_data(load_object(code)):
@@ -69,13 +69,17 @@ def _is_data(thing: Any) -> bool:
     return not callable(thing) or bool(cargo.cargo_of(thing))
 
 
-def _is_samples(dataset: Dataset, marks: Marks, part: Any, is_make_up: bool) -> bool:
+def _is_samples(dataset: Dataset, marks: list[Marks], part: Any, is_make_up: bool) -> bool:
     """A table, anything with an entry for each sample, or anything with a sample's values."""
     if cargo.is_table(part):
         return True
     if isinstance(part, str):
         return dataset.task_name == "language"
-    return (not is_make_up and _has_a_row_for_each(part, dataset)) or marks.are_in(_values(part))
+    return (not is_make_up and _has_a_row_for_each(part, dataset)) or _are_in(marks, _values(part))
+
+
+def _are_in(marks: list[Marks], values: NDArray[Any]) -> bool:
+    return any(each.are_in(values) for each in marks)
 
 
 def _has_a_row_for_each(part: Any, dataset: Dataset) -> bool:

@@ -78,7 +78,9 @@ def _refuse_untrainable(plan: Plan) -> None:
     if plan.schedule.name == "theory" and not plan.settings.l2:
         raise BadInput("--schedule theory divides by l2. Make --l2 greater than 0.")
     if smallest_batch(plan) < (least := size_of(plan).least_batch):
-        raise BadInput(f"BatchNorm needs batches of {least} or more on images this small. Raise --batch-size.")
+        raise BadInput(
+            f"BatchNorm needs batches of {least} or more here. Raise --batch-size, or a DataLoader's batch_size."
+        )
 
 
 def warnings(plan: Plan, off_loopback: bool) -> Iterator[str]:

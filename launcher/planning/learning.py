@@ -5,10 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice, choose
 from byzmesh.data.dataset import Dataset, Samples
 from byzmesh.data.forms import AS_GIVEN, Form, conventional_form, forms_to_try
+from byzmesh.data.targets import IGNORED
 from byzmesh.learning.config import Wiring
 from byzmesh.learning.metrics import Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
@@ -95,9 +98,11 @@ def _tried(
         advice = "Give --task regression if the targets are numbers to predict, or else --task classification."
         raise BadInput(f"The model {model.name} has one output for {found.task.classes} classes. {advice}")
     asked, notes = [metric.name for metric in choices_for(given, "metric")], found.notes
-    unsuited = [name for name, metric in metrics.items() if not _suits(metric, found, metric.name in asked)]
+    unsuited = [name for name, metric in metrics.items() if not _suits(metric, found, dataset, metric.name in asked)]
     if wanted := [metrics[name].name for name in unsuited if metrics[name].name in asked]:
         raise BadInput(f"The output of {model.name} does not suit the metric {wanted[0]}. Write one of your own.")
+    if not loss:
+        notes = [*notes, *_on_the_padding(dataset)]
     if unsuited:
         notes = [*notes, f"The model's output does not suit {' and '.join(unsuited)}, so that is left out."]
     planned = _planned({name: metric for name, metric in metrics.items() if name not in unsuited})
@@ -105,12 +110,26 @@ def _tried(
     return Learning(formed, model, size, loss, optimizer, planned, found.wiring, found.samples, notes)
 
 
-def _suits(metric: Choice, found: "Fit", is_asked: bool) -> bool:
+def _suits(metric: Choice, found: "Fit", dataset: Dataset, is_asked: bool) -> bool:
     """r2 takes each output by itself, and so needs all of them in every sample."""
     if METRICS.is_plugin(metric.name):
         return True
-    has_gaps = found.task.classes > 1 and bool(found.wiring.ignored)
+    has_gaps = found.task.classes > 1 and (bool(found.wiring.ignored) or dataset.has_unequal_targets)
     return found.has_scores and (found.estimates_targets or is_asked) and not (has_gaps and metric.name == "r2")
+
+
+def _on_the_padding(dataset: Dataset) -> Iterator[str]:
+    """The task's own loss leaves out no target but −100, and that only under language."""
+    if not dataset.has_unequal_targets:
+        return
+    if dataset.task_name != "language":
+        yield "The targets have unequal lengths, and the task's loss counts their padding. Give a --loss that does not."
+        return
+    lacking = (dataset.train.y == IGNORED).sum(axis=1)
+    y = dataset.train[np.array([lacking.argmin(), lacking.argmax()])].loaded().y
+    if lacking.min() < lacking.max() and not (y == IGNORED).any():
+        advice = f"Pad them with {IGNORED}, or give a --loss that ignores the padding."
+        yield f"The collate_fn pads the targets with a token that the task's loss and metrics count. {advice}"
 
 
 def _check_augment(dataset: Dataset) -> None:

@@ -77,11 +77,18 @@ def by_mask(output, target):
     return F.cross_entropy(output.transpose(1, 2), target, reduction="none")[target != 0].mean()
 
 
+def with_z_loss(output, target):
+    return by_index(output, target) + 0.01 * output.logsumexp(dim=-1).square().mean()
+
+
 def by_position(output, target):
     return F.cross_entropy(output.transpose(1, 2), target, ignore_index=0, reduction="none")
 
 
-@pytest.mark.parametrize(("loss", "pad", "left"), [(by_index, 9, False), (by_mask, 0, True), (by_position, 0, False)])
+@pytest.mark.parametrize(
+    ("loss", "pad", "left"),
+    [(by_index, 9, False), (with_z_loss, 9, False), (by_mask, 0, True), (by_position, 0, False)],
+)
 def test_metrics_leave_out_the_padding_that_the_loss_ignores(loss, pad, left):
     *_, x, y = data = sentences(pad, left)
     results = run_three(dataset=data, model=lambda: nn.Embedding(10, 10), loss=loss, lr=0.1, rounds=5)

@@ -1,6 +1,7 @@
 """Several inputs, DataLoaders, and Datasets that name their classes."""
 
 import runpy
+from functools import partial
 
 import datasets
 import numpy as np
@@ -16,6 +17,7 @@ from torch.utils import data
 
 import byzmesh
 from byzmesh import BadInput
+from launcher.planning.carriers import refuse_carriers
 from launcher.planning.draft import draw_plan
 
 X, Y, X_TEST, Y_TEST = zoo.blobs()
@@ -64,8 +66,6 @@ def test_every_form_of_several_inputs_gives_the_same_run():
 
 
 def test_several_inputs_can_be_handed_to_hosts():
-    from launcher.planning.carriers import refuse_carriers
-
     draft = draw_plan(blobs(dataset=((X, KIND), Y), model=zoo_objects.TwoInputs, agents=3), None)
     refuse_carriers(draft.plan)
     assert not draft.plan.data.lazy and draft.dataset.train.x.dtype.names == ("0", "1")
@@ -171,6 +171,54 @@ def test_a_study_tells_a_named_batch_size_from_the_loaders():
     assert own == same != other
 
 
+def test_a_tagger_needs_only_as_many_outputs_as_there_are_tags():
+    def collate(samples, pad):
+        rows, tags = zip(*samples, strict=True)
+        return pad_sequence(rows, True), pad_sequence(tags, True, pad)
+
+    tagged = [(row, (row % 3).where(row < 9, -100)) for row, _ in SENTENCES]
+    job = {"model": lambda: nn.Embedding(10, 3), "task": "language", "optimizer": "adam", "lr": 0.3}
+    results = run_three(dataset=data.DataLoader(tagged, 8, True, collate_fn=partial(collate, pad=-100)), **job)
+    assert (results.summary["test_accuracy"], results.summary["warnings"]) == (1, [])
+    assert results.load_model()([[1, 2, 3]]).argmax(dim=-1).tolist() == [[1, 2, 0]]
+    zeros = data.DataLoader([(row, row % 3) for row, _ in SENTENCES], 8, True, collate_fn=partial(collate, pad=0))
+    assert "pads the targets with a token" in planned(dataset=zeros, **job).warnings[0]
+
+
+def test_outputs_of_unlike_widths_give_the_loss_of_the_whole_set():
+    class Attending(Mean):
+        def forward(self, tokens):
+            return nn.Embedding.forward(self, tokens[:, 0]), tokens > 0
+
+    def loss(output, target):
+        return F.cross_entropy(output[0], target, torch.tensor([1.0, 9, 3]))
+
+    results, (x, y) = trained((collated(padding),) * 2, Attending, loss=loss), padding(SENTENCES.samples)
+    assert results.summary["test_loss"] == pytest.approx(loss(results.load_model().module(x), y).item(), rel=1e-5)
+
+
+def test_a_row_of_plain_numbers_is_one_input_and_a_few_ids_are_several():
+    rows, ids = (zoo_objects.Listed(list(zip(map(tuple, x.tolist()), Y, strict=True))) for x in (X, TOKENS[:, :2]))
+    assert planned(dataset=rows, model=zoo.Net).data.task.shape == [5]
+
+    class Pair(nn.Embedding):
+        def forward(self, user, item):
+            return super().forward(user) * super().forward(item)
+
+    assert planned(dataset=ids, model=lambda: Pair(9, 3)).wiring.passing.way == "in order"
+
+
+def test_a_copy_of_any_input_stays_out_of_the_run_folder():
+    some = X[:20].copy()
+
+    class Swapped(zoo_objects.TwoInputs):
+        def forward(self, kind, x):
+            return super().forward(x + 0 * len(some), kind)
+
+    plan = planned(dataset=((KIND, X), Y), model=Swapped)
+    assert plan.model.code in plan.withheld
+
+
 class Buckets(data.BatchSampler):
     pass
 
@@ -188,6 +236,7 @@ def collated(function):
         ({"dataset": collated(lambda rows: (*padding(rows), padding(rows)[1]))}, "3 items, and it is not plain"),
         ({"dataset": collated(lambda rows: {"tokens": padding(rows)[0]})}, "the keys tokens, without one entry labels"),
         ({"dataset": collated(padding), "model": lambda: nn.Sequential(Mean(), nn.LazyLinear(3))}, "lazy layers"),
+        ({"dataset": (data.DataLoader(PAIRS, batch_size=None), (X, Y))}, "has batch_size=None"),
         ({"dataset": collated(padding), "attack": "backdoor"}, "stamps one tensor"),
         ({"dataset": collated(padding), "augment": True}, "--augment moves one array"),
         ({"dataset": {"name": collated(padding), "mean": 1}}, "option mean is for features that are one array"),
@@ -259,6 +308,19 @@ def test_the_classes_of_hugging_face_splits_are_matched_by_name(features):
 
     train, test = labels_of({"train": split(["a", "b", "c"], Y), "test": split(["c", "b", "a"], 2 - Y)})
     assert train == test == Y.tolist()
+
+
+def test_one_hot_labels_are_matched_too():
+    assert labels_of([Wrapped(each, np.eye(3).__getitem__) for each in folders()])[1] == [1] * 4 + [2] * 4
+
+
+def test_a_list_of_classes_is_a_numbering_only_if_it_is_sorted():
+    train, test = folders()
+    del train.class_to_idx, test.class_to_idx
+    assert labels_of((train, test))[1] == [1] * 4 + [2] * 4
+    test.classes = ["cow", "bee"]
+    with pytest.raises(BadInput, match="not plain whether their labels follow those lists"):
+        planned(dataset=(train, test))
 
 
 def test_a_test_class_that_training_lacks_is_named():

@@ -18,7 +18,7 @@ from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.datasets.rows import strips_of
 from byzmesh.data.forms import conventional_form
-from byzmesh.data.inputs import first_input
+from byzmesh.data.inputs import fields_of
 from byzmesh.data.lazy import Drawer, Recipe
 from byzmesh.data.preparation import prepared
 from byzmesh.data.raw import Raw
@@ -53,8 +53,8 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
     has_units = isinstance(found, Raw) and scales_targets(normalize, source)
     dataset = found if isinstance(found, Dataset) else prepared(found, source, has_units)
     if isinstance(found, Raw) and not found.drawer:
-        given = [first_input(part.x) for part in (found.train, found.test) if part]
-        dataset = replace(dataset, strips=strips_of(given))
+        inputs = zip(*(fields_of(part.x).values() for part in (found.train, found.test) if part), strict=True)
+        dataset = replace(dataset, strips=[strips_of(list(parts)) for parts in inputs])
     if source.task not in (None, dataset.task_name):
         raise BadInput(f"{choice.name} is data for {dataset.task_name}, not for {source.task}. Leave --task out.")
     columns = found.columns if isinstance(found, Raw) else None

@@ -24,9 +24,12 @@ class Marks:
     hashes: NDArray[np.uint64]
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Marks:
-        """Those of the features as the user gave them. Of a lazy set, only the first few samples are known."""
-        strips = np.concatenate(dataset.strips or strips_of([dataset.features]))
+    def of(cls, dataset: Dataset) -> list[Marks]:
+        """Those of each input as the user gave it. Of a lazy set, only the first few samples are known."""
+        return list(map(cls._of_strips, dataset.strips or (strips_of([x]) for x in dataset.inputs)))
+
+    @classmethod
+    def _of_strips(cls, strips: NDArray[np.float32]) -> Marks:
         distinct = 1 + np.count_nonzero(np.diff(np.sort(strips), axis=1), axis=1)
         # A few round numbers, such as an image's border, would be found anywhere.
         thousandths = strips.astype(np.float64) * 1000
@@ -55,8 +58,8 @@ class Marks:
         return False
 
 
-def strips_of(parts: list[NDArray[Any]]) -> list[NDArray[np.float32]]:
-    """The same few columns of each part: those that vary most."""
+def strips_of(parts: list[NDArray[Any]]) -> NDArray[np.float32]:
+    """The same few columns of all parts: those that vary most."""
     first = _as_float32(parts[0][:256])
     first = np.sort(first.reshape(len(first), -1), axis=0)
     width = min(WIDTH, first.shape[1])
@@ -64,7 +67,7 @@ def strips_of(parts: list[NDArray[Any]]) -> list[NDArray[np.float32]]:
     start = int(np.convolve(variety, np.ones(width), "valid").argmax())
     places = np.unravel_index(np.arange(start, start + width), parts[0].shape[1:] or (1,))
     columns: tuple[Any, ...] = (slice(None), *places)
-    return [_as_float32(part[columns] if part.ndim > 1 else part[:, None]) for part in parts]
+    return np.concatenate([_as_float32(part[columns] if part.ndim > 1 else part[:, None]) for part in parts])
 
 
 def _as_float32(array: NDArray[Any]) -> NDArray[np.float32]:

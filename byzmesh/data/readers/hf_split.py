@@ -22,7 +22,7 @@ class SplitSamples:
         self.kinds = {} if is_transformed(part) else part.features
         self.part = part if is_transformed(part) else part.with_format(None)
         if hasattr(self.kinds.get(label), "names"):  # which spares decoding every image to learn its label
-            self.classes = self.kinds[label].names
+            self.class_to_idx = {name: number for number, name in enumerate(self.kinds[label].names)}
             self.targets = np.asarray(part.with_format("arrow")[label][:], np.float64)
             if len(bad := np.flatnonzero(~(self.targets >= 0))):
                 raise BadInput(f"{where}, row {bad[0] + 1}: the label is missing. Filter such rows out.")

@@ -5,7 +5,7 @@ from byzmesh.learning.tasks import TaskKind
 
 
 def scores(output: Tensor, target: Tensor, tokens: int) -> Tensor | None:
-    """A pretrained model may know more tokens than the text has."""
+    """A pretrained model may know more tokens than the targets use."""
     return output if output.shape[:-1] == target.shape and output.shape[-1] >= tokens else None
 
 

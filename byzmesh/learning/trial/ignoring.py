@@ -64,21 +64,30 @@ def _has_gradient(task: Task, loss: Criterion, output: Any, target: Tensor) -> T
     """For each entry of the target. Made-up outputs stand in for the model's, since a right one has no gradient."""
     main, found = main_output(output), None
     assert main is not None
-    for probe in _probes(main):
+    for probe in _probes(main, is_flat=task.name == "language"):
         with suppress(PluginFailed, RuntimeError), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of outputs that are only being tried
             value = loss(with_main_output(output, probe), target).mean()
             scores = scores_of(task, False, torch.autograd.grad(value, probe)[0], target)
             if scores is not None and value.isfinite():
-                here = (scores != 0).reshape(*target.shape, -1).any(dim=-1)
+                here = _is_counted(task, scores, target)
                 found = here if found is None else found | here
         if found is not None and found.all():
             break
     return found
 
 
-def _probes(like: Tensor) -> Iterator[Tensor]:
-    """Small ones may pass for probabilities, and large ones lie beyond any margin."""
+def _is_counted(task: Task, gradient: Tensor, target: Tensor) -> Tensor:
+    """At equal logits, a term on all of them pulls every token alike. Only a target that counts sets one apart."""
+    if task.name != "language":
+        return (gradient != 0).reshape(*target.shape, -1).any(dim=-1)
+    spread = gradient.amax(dim=-1) - gradient.amin(dim=-1)
+    return spread > 1e-4 * spread.max()
+
+
+def _probes(like: Tensor, is_flat: bool) -> Iterator[Tensor]:
+    """Small ones may pass for probabilities, and large ones lie beyond any margin. Flat ones are nearly equal."""
     generator = torch.Generator().manual_seed(0)
     for scale in (1, 10, -10) * (1 if like.numel() > 10**5 else 3):
-        yield (scale * torch.rand(like.shape, generator=generator)).to(like.dtype).requires_grad_()
+        noise = torch.rand(like.shape, generator=generator)
+        yield (0.5 + 1e-4 * noise if is_flat else scale * noise).to(like.dtype).requires_grad_()

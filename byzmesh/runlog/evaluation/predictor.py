@@ -14,11 +14,12 @@ from torch import Tensor, nn
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import FORMAT, replacing, write_text
+from byzmesh.core.nested import leaves, mapped
 from byzmesh.core.plugins import own_random_state
 from byzmesh.data.columns import Encoding
 from byzmesh.data.conversion import in_order
 from byzmesh.data.forms import Form, conventional_layout
-from byzmesh.data.inputs import MASKS, array_of, records_of
+from byzmesh.data.inputs import MASKS, array_of, numbers_of, records_of
 from byzmesh.data.units import Units
 from byzmesh.learning.criteria import main_output
 from byzmesh.learning.passing import forward, inputs_of, on_device
@@ -47,7 +48,7 @@ class Predictor(nn.Module):
         Several inputs come as a tuple or a dict, and those of a `collate_fn` as that gives them.
         """
         if not self._task.is_one_array:
-            inputs = samples if self._task.collated else inputs_of(self._task, self._records(samples))
+            inputs = _as_tensors(samples) if self._task.collated else inputs_of(self._task, self._records(samples))
             return on_device(inputs, next(self.module.parameters()).device)
         samples = in_order(samples, self._feature_names, "The frame")
         if hasattr(samples, "toarray"):
@@ -170,6 +171,13 @@ def save_model(folder: RunFolder, plan: Plan, model: dict[str, Tensor]) -> bytes
         facts |= {"collated": True} if data.task.collated else {}
         write_text(folder.model_facts, json.dumps(facts, indent=1) + "\n")
     return content.getvalue()
+
+
+def _as_tensors(inputs: Any) -> Any:
+    """Arrays, and lists of nothing but numbers."""
+    if isinstance(inputs, list) and all(isinstance(leaf, int | float) for leaf in leaves(inputs)):
+        return torch.tensor(numbers_of(inputs, "The batch").tolist())
+    return mapped(lambda leaf: torch.from_numpy(leaf) if isinstance(leaf, np.ndarray) else leaf, inputs)
 
 
 def _copied(module: nn.Module) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzmesh.core import as_array, as_tensor
+from byzmesh.core import PluginFailed, as_array, as_tensor
 from byzmesh.core.plugins import seed_globals
 from byzmesh.data.dataset import Floats, Indices, Samples
+from byzmesh.data.targets import IGNORED
 from byzmesh.learning.criteria import Criterion, counts_of, in_units, loss_of, main_output, metric_of
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.metrics import Metric
@@ -144,17 +146,26 @@ class Scorer:
     def _values(self, means: dict[str, Tensor], kept: dict[bool, Outputs]) -> dict[str, float]:
         """A model that has diverged has no metrics."""
         if self._is_own_loss and (outputs := kept.get(self._takes_whole("loss"))):
-            means["loss"] = self._mean(self._by_batch["loss"], outputs.parts(MOST_AT_ONCE), self._flat.vector.device)
-        parts = {is_whole: kept[is_whole].parts() for is_whole in set(map(self._takes_whole, self._at_once))}
-        mains = (main_output(output) for each in parts.values() for output, _ in each)
+            means["loss"] = self._at_once_on(outputs, self._by_batch["loss"], self._flat.vector.device, MOST_AT_ONCE)
         loss = float(means["loss"])
+        mains = (main_output(output) for each in kept.values() for output, _ in each.batches)
         if not math.isfinite(loss) or not all(main.isfinite().all() for main in mains if main is not None):
             return {"loss": loss} | dict.fromkeys(self._finish, math.nan)
         for name, function in self._at_once.items():
-            means[name] = self._mean(function, parts[self._takes_whole(name)], "cpu")
+            means[name] = self._at_once_on(kept[self._takes_whole(name)], function, "cpu", None)
         return {"loss": loss} | {
             name: float(then(means[name]) if then else means[name]) for name, then in self._finish.items()
         }
+
+    def _at_once_on(self, outputs: Outputs, function: Criterion, device: Any, most: int | None) -> Tensor:
+        """Batches of unlike widths are padded to fit together, if that leaves the function's value on each as it is."""
+        with suppress(PluginFailed):
+            if padded := outputs.padded((*self._wiring.ignored, IGNORED)[0]):
+                pairs = zip(outputs.batches, padded.batches, strict=True)
+                values = ([self._mean(function, [batch], device) for batch in pair] for pair in pairs)
+                if all(torch.isclose(before, after, rtol=1e-4, equal_nan=True) for before, after in values):
+                    outputs = padded
+        return self._mean(function, outputs.parts(most), device)
 
     def _mean(self, function: Criterion, parts: Sequence[tuple[Any, Tensor]], device: Any) -> Tensor:
         values, weights = [], []

@@ -18,6 +18,8 @@ from byzmesh.runlog.theory.theorems import diagnose
 
 MAY_NAME_FILES = ("algorithm", "compress", "rule", "warnings", "notes", "diagnostics", "attack", "error")
 
+FEW_OUTPUTS = 16
+
 
 def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], trust: list[Facts]) -> Facts:
     """The content of summary.json."""
@@ -32,8 +34,8 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
     # The first note of a run that was cut short is taken for the cause.
     if health and status not in ("failed", "interrupted"):
         notes += health.notes()
-        # r2 is a mean over the outputs, so one that hardly varies, such as a mask's corner, can take it below 0.
-        if status != "running" and (plan.data.task.classes == 1 or plan.data.task.units):
+        # r2 is a mean over the outputs, and in a mask, one that hardly varies can take it below 0.
+        if status != "running" and (plan.data.task.classes < FEW_OUTPUTS or plan.data.task.units):
             notes += health.unlearned()
     summary = {
         "format": FORMAT,

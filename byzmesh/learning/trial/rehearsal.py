@@ -78,9 +78,10 @@ class Rehearsal:
 
     def _check_moved(self, learner: Learner) -> None:
         """An optimizer may step on copies of the parameters, as long as it writes them back."""
-        if not isinstance(learner.stepper, TorchStep) or len(learner.stepper.left_out) < len(learner.flat.trained):
+        own = [each for each in learner.flat.module.parameters() if each.requires_grad]
+        if not (own and isinstance(learner.stepper, TorchStep) and set(own) <= set(learner.stepper.left_out)):
             return
-        start, size = self._trained(False, 0).model, learner.parameters
+        start, size = self._trained(False, 0).model, sum(each.numel() for each in own)
         if learner.model[:size].equal(start[:size]):
             name = self.training.optimizer.name
             raise BadInput(f"The optimizer {name} holds no parameter of the model. Give it those, and not a copy's.")

@@ -141,7 +141,7 @@ ZOO = {
     "eval() folds an adapter in": Case("Folding"),
     "evaluation fills a cache": Case("Caching"),
     "a frozen part in eval()": Case("held", trains=lambda module: None),
-    "a model that comes in eval()": Case("pretrained"),
+    "a model with dropout that comes in eval()": Case("pretrained"),
     "sparse tensors": Case("Sparse"),
     "a generator in the extra state": Case("SavedDrawing"),
     "a loss with parameters": Case("Net", loss=zoo_objects.Tempered, settings=own("Tempered")),

@@ -125,8 +125,8 @@ def main() -> None:
     parser.add_argument("--transport", default="zmq")
     options, sound = parser.parse_args(), True
     torch.set_num_threads(1)
-    print("| library | first test loss | last | plain loop | accuracy | plain loop | largest difference of a weight |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    lines = ["| library | first test loss | last | plain loop | accuracy | plain loop | largest weight difference |"]
+    lines.append("|---|--:|--:|--:|--:|--:|--:|")
     for name in options.names:
         with tempfile.TemporaryDirectory() as folder:
             results = in_byzmesh(CASES[name], Path(folder), options.transport)
@@ -136,8 +136,9 @@ def main() -> None:
         loss, accuracy = scores(CASES[name], model)
         first, last = results.metrics[0], results.metrics[-1]
         losses = f"{first['test_loss']:.4f} | {last['test_loss']:.4f} | {loss:.4f}"
-        print(f"| {name} | {losses} | {last['test_accuracy']:.1%} | {accuracy:.1%} | {apart:.0e} |", flush=True)
+        lines.append(f"| {name} | {losses} | {last['test_accuracy']:.1%} | {accuracy:.1%} | {apart:.0e} |")
         sound &= max(apart, abs(loss - last["test_loss"])) <= TOLERANCE
+    print("\n".join(lines))
     sys.exit(0 if sound else 1)
 
 

@@ -40,14 +40,12 @@ def collate_functions(parts: Sequence[Any]) -> list[Callable[[list[Any]], Any]]:
     return [part.collate_fn if is_loader(part) else own[0] for part in parts] if own else []
 
 
-def remarks_on(parts: Sequence[Any], where: str) -> Iterator[str]:
-    """Where batches are made otherwise than the user may think."""
+def on_the_order(training: Any, where: str) -> Iterator[str]:
+    """A remark on a DataLoader that would not shuffle."""
     from torch.utils import data
 
-    if is_loader(parts[0]) and type(parts[0].batch_sampler.sampler) is data.SequentialSampler:
+    if is_loader(training) and type(training.batch_sampler.sampler) is data.SequentialSampler:
         yield f"The training DataLoader of {where} has a SequentialSampler, but agents draw their batches at random."
-    if collate_functions(parts) and not all(map(is_loader, parts)):
-        yield f"One part of {where} has no DataLoader, so it takes the other's collate_fn, with any transform in that."
 
 
 def _rows(loader: Any, where: str) -> Sequence[int] | None:

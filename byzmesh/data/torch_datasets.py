@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from byzmesh.core import BadInput
 from byzmesh.core.plugins import own_random_state
 from byzmesh.data.class_names import matched_by_name
 from byzmesh.data.collating import Collation, padded
 from byzmesh.data.generators import state_of
 from byzmesh.data.inputs import array_of, fields_of
 from byzmesh.data.lazy import Drawer, Recipe
-from byzmesh.data.loaders import batch_size_of, collate_functions, dataset_of, remarks_on
+from byzmesh.data.loaders import batch_size_of, collate_functions, dataset_of, is_loader, on_the_order
 from byzmesh.data.raw import Part, Raw
 
 SMALL = 2**26
@@ -45,8 +46,10 @@ def drawer_of(given: Sequence[Any], recipe: Recipe) -> Drawer:
 def read_datasets(given: Sequence[Any], recipe: Recipe, once: bool) -> Raw:
     """One Dataset, or one for training and one for testing. With `once`, every sample is drawn now, and kept."""
     drawer = drawer_of(given, recipe)
+    if drawer.collations and not is_loader(given[-1]):
+        _check_borrowed(drawer)
     raw = _in_memory(drawer, once) or _lazy(drawer)
-    notes = [*remarks_on(given, drawer.where), *raw.notes, *sorted(drawer.remarks)]
+    notes = [*on_the_order(given[0], drawer.where), *raw.notes, *sorted(drawer.remarks)]
     return replace(raw, notes=notes, batch_sizes=(batch_size_of(given[0]), batch_size_of(given[-1])))
 
 
@@ -60,6 +63,16 @@ def digest_of(drawer: Drawer) -> str:
                 size = x.tolist() if x.dtype.kind == "U" else f"{np.abs(x, dtype=np.float64).sum():.3g}"
                 digest.update(f"{size} {x.shape} {y.shape}".encode())
     return digest.hexdigest()
+
+
+def _check_borrowed(drawer: Drawer) -> None:
+    """A test Dataset takes the training loader's collate_fn, which must not augment it."""
+    samples = [drawer.parts[-1][row] for row in _spread(len(drawer.parts[-1]))]
+    before = state_of(drawer.generators)
+    drawer.collations[-1].batch(samples)
+    if state_of(drawer.generators) != before:
+        found = f"The test set of {drawer.where} has no DataLoader, and the training set's collate_fn draws at random."
+        raise BadInput(f"{found} Give the test set a DataLoader with the collate_fn that it should have.")
 
 
 def _in_memory(drawer: Drawer, once: bool) -> Raw | None:

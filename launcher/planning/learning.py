@@ -64,6 +64,8 @@ def learning_of(given: Experiment, dataset: Dataset) -> Learning:
         learning = Learning(formed, model, size, loss, optimizer, _planned(metrics))
     else:
         learning = _tried(given, dataset, forms, model, size, loss, optimizer, metrics)
+    if dataset.has_unequal_targets and not loss:
+        _check_padding(learning.dataset)
     if given.augment:
         _check_augment(learning.dataset)
     return learning
@@ -101,8 +103,6 @@ def _tried(
     unsuited = [name for name, metric in metrics.items() if not _suits(metric, found, dataset, metric.name in asked)]
     if wanted := [metrics[name].name for name in unsuited if metrics[name].name in asked]:
         raise BadInput(f"The output of {model.name} does not suit the metric {wanted[0]}. Write one of your own.")
-    if not loss:
-        notes = [*notes, *_on_the_padding(dataset)]
     if unsuited:
         notes = [*notes, f"The model's output does not suit {' and '.join(unsuited)}, so that is left out."]
     planned = _planned({name: metric for name, metric in metrics.items() if name not in unsuited})
@@ -118,18 +118,16 @@ def _suits(metric: Choice, found: "Fit", dataset: Dataset, is_asked: bool) -> bo
     return found.has_scores and (found.estimates_targets or is_asked) and not (has_gaps and metric.name == "r2")
 
 
-def _on_the_padding(dataset: Dataset) -> Iterator[str]:
-    """The task's own loss leaves out no target but −100, and that only under language."""
-    if not dataset.has_unequal_targets:
-        return
+def _check_padding(dataset: Dataset) -> None:
+    """Of targets of unequal lengths. The task's own loss leaves out only −100, and that only under language."""
     if dataset.task_name != "language":
-        yield "The targets have unequal lengths, and the task's loss counts their padding. Give a --loss that does not."
-        return
+        found = "The targets have unequal lengths, and the task's loss would count their padding."
+        raise BadInput(f"{found} Give a --loss that leaves it out.")
     lacking = (dataset.train.y == IGNORED).sum(axis=1)
     y = dataset.train[np.array([lacking.argmin(), lacking.argmax()])].loaded().y
     if lacking.min() < lacking.max() and not (y == IGNORED).any():
         advice = f"Pad them with {IGNORED}, or give a --loss that ignores the padding."
-        yield f"The collate_fn pads the targets with a token that the task's loss and metrics count. {advice}"
+        raise BadInput(f"The collate_fn pads the targets with a token that the task's loss would count. {advice}")
 
 
 def _check_augment(dataset: Dataset) -> None:

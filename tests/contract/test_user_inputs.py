@@ -1,5 +1,6 @@
 """Several inputs, DataLoaders, and Datasets that name their classes."""
 
+import random
 import runpy
 from functools import partial
 
@@ -182,7 +183,10 @@ def test_a_tagger_needs_only_as_many_outputs_as_there_are_tags():
     assert (results.summary["test_accuracy"], results.summary["warnings"]) == (1, [])
     assert results.load_model()([[1, 2, 3]]).argmax(dim=-1).tolist() == [[1, 2, 0]]
     zeros = data.DataLoader([(row, row % 3) for row, _ in SENTENCES], 8, True, collate_fn=partial(collate, pad=0))
-    assert "pads the targets with a token" in planned(dataset=zeros, **job).warnings[0]
+    with pytest.raises(BadInput, match="pads the targets with a token"):
+        planned(dataset=zeros, **job)
+    with pytest.raises(BadInput, match="unequal lengths, and the task's loss would count their padding"):
+        planned(dataset=zeros, model=lambda: nn.Embedding(10, 1), task="regression")
 
 
 def test_outputs_of_unlike_widths_give_the_loss_of_the_whole_set():
@@ -193,7 +197,7 @@ def test_outputs_of_unlike_widths_give_the_loss_of_the_whole_set():
     def loss(output, target):
         return F.cross_entropy(output[0], target, torch.tensor([1.0, 9, 3]))
 
-    results, (x, y) = trained((collated(padding),) * 2, Attending, loss=loss), padding(SENTENCES.samples)
+    results, (x, y) = trained((collated(padding), SENTENCES), Attending, loss=loss), padding(SENTENCES.samples)
     assert results.summary["test_loss"] == pytest.approx(loss(results.load_model().module(x), y).item(), rel=1e-5)
 
 
@@ -237,6 +241,7 @@ def collated(function):
         ({"dataset": collated(lambda rows: {"tokens": padding(rows)[0]})}, "the keys tokens, without one entry labels"),
         ({"dataset": collated(padding), "model": lambda: nn.Sequential(Mean(), nn.LazyLinear(3))}, "lazy layers"),
         ({"dataset": (data.DataLoader(PAIRS, batch_size=None), (X, Y))}, "has batch_size=None"),
+        ({"dataset": (collated(lambda rows: padding(random.sample(rows, len(rows)))), SENTENCES)}, "draws at random"),
         ({"dataset": collated(padding), "attack": "backdoor"}, "stamps one tensor"),
         ({"dataset": collated(padding), "augment": True}, "--augment moves one array"),
         ({"dataset": {"name": collated(padding), "mean": 1}}, "option mean is for features that are one array"),

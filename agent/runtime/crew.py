@@ -56,11 +56,18 @@ class Crew:
 
     def abandon(self, error: BaseException) -> None:
         """Close the journals of all that have not finished, and log the error of the one to blame."""
-        for runner in self._unfinished:
-            runner.abandon(error if runner is self.current else KeyboardInterrupt())
+        try:
+            self._close_journals(error)
+        finally:
+            self._close_journals(error)  # the launcher's signal may have cut that short; a second one is ignored
         if self.current and isinstance(error, Exception):
             with suppress(OSError), logging_to(self.current.agent_dir.log):
                 LOG.exception("Agent %d failed.", self.current.config.id)
+
+    def _close_journals(self, error: BaseException) -> None:
+        for runner in list(self._unfinished):
+            runner.abandon(error if runner is self.current else KeyboardInterrupt())
+            del self._unfinished[runner]
 
     def _turns(self, runners: Sequence[AgentRunner]) -> Iterator[AgentRunner]:
         for runner in runners:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import pytest
-from harness import ENDLESS, first_rounds, flags, honest, plugin, replayed, run_blobs, run_inproc, sha
+from harness import ENDLESS, first_rounds, flags, honest, journal, plugin, replayed, run_blobs, run_inproc, sha
 
+from agent.runtime.recorder import Recorder
 from launcher import BadInput, RunFailed, report, resume
 
 TEN = {"byz": 2, "attack": "alie", "rounds": 20}
@@ -78,6 +79,24 @@ def test_workers_carry_all_that_runs_in_lock_step(job):
 def test_the_clock_ends_all_workers_in_one_round():
     results = run_blobs(duration="0.3s", eval_interval="0.3s", **TEN | ON_THREE | {"rounds": None, "eval_every": None})
     assert (results.status, [row["seconds"] for row in results.metrics]) == ("finished", [0, 0.3])
+
+
+@pytest.mark.parametrize("cut", [0, 3, 7])
+def test_a_signal_while_the_journals_are_closed_leaves_none_open(monkeypatch, cut):
+    """The launcher stops a worker just as that finds out by itself that the run is lost."""
+    end, cuts = Recorder.end, {cut}
+
+    def interrupted(recorder, status, **facts):
+        if recorder._config.id in cuts:
+            cuts.clear()
+            raise KeyboardInterrupt
+        end(recorder, status, **facts)
+
+    monkeypatch.setattr(Recorder, "end", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run_blobs(rule=plugin(FAILING), transport="inproc", out="run")
+    ends = [[line["status"] for line in journal("run", n) if line["event"] == "end"] for n in range(10)]
+    assert ends == [["interrupted"]] * 3 + [["failed"]] + [["interrupted"]] * 6
 
 
 def test_an_error_is_that_of_one_agent_and_not_of_its_worker_or_the_others():

@@ -7,10 +7,9 @@ import numpy as np
 
 from byzmesh.core import BadInput
 from byzmesh.data.inputs import array_of
-from byzmesh.data.items import target_keys
+from byzmesh.data.items import is_one_hot, spread, target_keys
 
 Numbering = dict[str, int]
-CHECKED = 32
 
 
 class _Naming(NamedTuple):
@@ -121,7 +120,7 @@ def _naming(piece: Any) -> _Naming | None:
         naming = _naming(pieces[0])
     if not naming or not len(piece):
         return None
-    rows = sorted({(2 * n + 1) * len(piece) // (2 * CHECKED) for n in range(CHECKED)})
+    rows = spread(len(piece))
     labels, listed = [_label(piece[row]) for row in rows], _listed_labels(piece)
     is_borne_out = (
         set(listed or labels) <= set(naming.numbering.values())
@@ -165,8 +164,7 @@ def _label(sample: Any) -> int | None:
         return None
     if label.size == 1:
         return int(label.item())
-    is_one_hot = label.ndim == 1 and np.count_nonzero(label) == 1 == label.max()
-    return int(label.argmax()) if is_one_hot else None
+    return int(label.argmax()) if is_one_hot(label) else None
 
 
 def _listed_labels(dataset: Any) -> list[int] | None:

@@ -13,6 +13,7 @@ TARGET_KEYS = ("label", "labels", "target", "targets", "y", "class")
 BOOKKEEPING_KEYS = ("site", "id", "idx", "index")
 SPARE_KEYS = (*BOOKKEEPING_KEYS, *MASKS)
 MOST_IDS = 4
+CHECKED = 32
 
 
 def target_keys(keys: Iterable[Any]) -> list[Any]:
@@ -33,7 +34,7 @@ def split_sample(sample: Any, own_model: bool, where: str) -> tuple[NDArray[Any]
     if y.dtype == object:
         advice = "Make it a class, a number or one array, which a --loss of your own may take apart."
         raise BadInput(f"The target of a sample of {where} is a {type(target).__name__}. {advice}")
-    if has_spare_items(sample) and y.size > 1 and not (y.ndim == 1 and np.count_nonzero(y) == 1 == y.max()):
+    if has_spare_items(sample) and y.size > 1 and not is_one_hot(y):
         advice = "For several inputs, return ((first, second), target)."
         raise BadInput(f"A sample of {where} has {len(sample)} items, and the second is no label. {advice}")
     return _features(features, own_model, where), y
@@ -42,6 +43,16 @@ def split_sample(sample: Any, own_model: bool, where: str) -> tuple[NDArray[Any]
 def has_spare_items(sample: Any) -> bool:
     """Whether something follows its features and its target, such as an index."""
     return isinstance(sample, tuple | list) and len(sample) > 2
+
+
+def is_one_hot(y: NDArray[Any]) -> bool:
+    """Whether a sample's target is a row of zeros with a single 1."""
+    return bool(y.ndim == 1 and np.count_nonzero(y) == 1 == y.max())
+
+
+def spread(size: int) -> list[int]:
+    """A few rows from all over a Dataset of this size."""
+    return sorted({(2 * n + 1) * size // (2 * CHECKED) for n in range(CHECKED)})
 
 
 def _from_dict(sample: Mapping[Any, Any], where: str) -> tuple[Any, Any]:

@@ -15,13 +15,13 @@ from byzmesh.data.class_names import matched_by_name
 from byzmesh.data.collating import Collation, padded
 from byzmesh.data.generators import state_of
 from byzmesh.data.inputs import array_of, fields_of
+from byzmesh.data.items import spread
 from byzmesh.data.lazy import Drawer, Recipe
 from byzmesh.data.loaders import batch_size_of, collate_functions, dataset_of, is_loader, on_the_order
 from byzmesh.data.raw import Part, Raw
 
 SMALL = 2**26
 """A Dataset of so many bytes that draws nothing at random is read once, which is faster and gives the same run."""
-CHECKED = 32
 
 
 def is_torch_data(thing: Any) -> bool:
@@ -37,7 +37,7 @@ def drawer_of(given: Sequence[Any], recipe: Recipe) -> Drawer:
         if recipe.classes_by_name:
             parts, notes = matched_by_name(parts, where)
         collations = [
-            Collation.found_on(function, [part[row] for row in _spread(len(part))], where)
+            Collation.found_on(function, [part[row] for row in spread(len(part))], where)
             for function, part in zip(collate_functions(given), parts, strict=False)
         ]
     return Drawer(parts, recipe, collations, set(notes))
@@ -57,7 +57,7 @@ def digest_of(drawer: Drawer) -> str:
     """Of the sizes, and of a few samples from all over. They are rounded, since CPUs differ in the last bits."""
     digest = hashlib.sha256(str(drawer.starts).encode())
     with drawer.seeded(0):
-        for row in _spread(drawer.starts[-1]):
+        for row in spread(drawer.starts[-1]):
             features, y, _ = drawer.sample(row)
             for x in (field for array in features for field in fields_of(array).values()):
                 size = x.tolist() if x.dtype.kind == "U" else f"{np.abs(x, dtype=np.float64).sum():.3g}"
@@ -67,7 +67,7 @@ def digest_of(drawer: Drawer) -> str:
 
 def _check_borrowed(drawer: Drawer) -> None:
     """A test Dataset takes the training loader's collate_fn, which must not augment it."""
-    samples = [drawer.parts[-1][row] for row in _spread(len(drawer.parts[-1]))]
+    samples = [drawer.parts[-1][row] for row in spread(len(drawer.parts[-1]))]
     before = state_of(drawer.generators)
     drawer.collations[-1].batch(samples)
     if state_of(drawer.generators) != before:
@@ -110,7 +110,7 @@ def _lazy(drawer: Drawer) -> Raw:
 def _is_small_and_fixed(drawer: Drawer) -> bool:
     from torch.utils import data
 
-    before, rows = state_of(drawer.generators), _spread(drawer.starts[-1])
+    before, rows = state_of(drawer.generators), spread(drawer.starts[-1])
     first, again = ([drawer.sample(row)[0][0].tobytes() for row in rows] for _ in range(2))
     in_memory = all(type(_whole(part)[0]) is data.TensorDataset for part in drawer.parts)
     fixed = before == state_of(drawer.generators) and first == again
@@ -123,7 +123,7 @@ def _targets_and_sites(drawer: Drawer, part: Any, rows: NDArray[Any]) -> tuple[A
     for listed in (array_of(getattr(whole, name, None)) for name in ("targets", "labels")):
         if listed.shape[:1] == (len(whole),) and listed.dtype != object:
             targets = listed[places]
-            drawn = {place: drawer.sample(int(rows[place]))[1:] for place in _spread(len(rows))}
+            drawn = {place: drawer.sample(int(rows[place]))[1:] for place in spread(len(rows))}
             if all(np.array_equal(targets[place], y) and site is None for place, (y, site) in drawn.items()):
                 return targets, None
     # A target may be a view that would keep its whole sample alive.
@@ -143,7 +143,3 @@ def _whole(part: Any) -> tuple[Any, NDArray[Any]]:
 
 def _sites(sites: Sequence[Any]) -> NDArray[Any] | None:
     return None if sites[0] is None else np.stack(list(map(array_of, sites)))
-
-
-def _spread(size: int) -> list[int]:
-    return sorted({(2 * n + 1) * size // (2 * CHECKED) for n in range(CHECKED)})

@@ -5,6 +5,8 @@ from typing import Literal
 
 from byzmesh.core.plugins import Choice
 from byzmesh.data.dataset import Task
+from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.optimizers.registry import OPTIMIZERS
 
 TargetForm = Literal["as stored", "float", "like the output", "column", "one-hot", "whole numbers"]
 
@@ -85,3 +87,8 @@ class Training:
     clip_norm: float | None = None
     wiring: Wiring = field(default_factory=Wiring)
     amp: bool = False
+
+    @property
+    def has_own_code(self) -> bool:
+        """The model, the loss or the optimizer is the user's."""
+        return bool(self.loss) or MODELS.is_plugin(self.model.name) or OPTIMIZERS.is_plugin(self.optimizer.name)

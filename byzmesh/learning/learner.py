@@ -20,7 +20,6 @@ from byzmesh.learning.criteria import loss_of
 from byzmesh.learning.flat import FlatModel, views
 from byzmesh.learning.inventory import Inventory, differing, inventory_of
 from byzmesh.learning.modules.linear import Softmax, SoftmaxGradient
-from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.passing import inputs_of, on_device
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
@@ -59,7 +58,7 @@ class Learner:
         self.tampering: Tampering | None = None
         self._criterion = loss_of(training.task, training.wiring, self.flat.own_loss, training=True)
         self._is_users = self.flat.is_plugin or training.loss is not None
-        self._has_own_code = self._is_users or OPTIMIZERS.is_plugin(training.optimizer.name)
+        self._has_own_code = training.has_own_code
         optimizer, scheduler = made_optimizer(training, self.flat)
         closed = isinstance(self.flat.module, Softmax) and self.model.is_cpu and optimizer is None
         closed &= training.task.name == "classification" and not (self._is_users or training.amp)

@@ -23,7 +23,7 @@ def rehearsed(plan: Plan, learning: Learning) -> tuple[Plan, list[str]]:
     plan, schedule = replace(plan, wiring=wiring), plan.settings.schedule
     if wiring.scheduler and schedule not in ("constant", Settings.model_fields["schedule"].default):
         notes.append(f"--schedule {schedule} has no effect, since the optimizer comes with a scheduler.")
-    if plan.settings.checkpoint_every and plan.trains_own_code and (lost := _lost_on(plan, learning.tried_on)):
+    if plan.settings.checkpoint_every and plan.training.has_own_code and (lost := _lost_on(plan, learning.tried_on)):
         advice = "Let state_dict() and load_state_dict() cover that, or in a module get_extra_state()."
         notes.append(f"This run writes no checkpoints and cannot be resumed, since {lost}. {advice}")
         plan = plan.with_settings(checkpoint_every=0)
@@ -32,7 +32,7 @@ def rehearsed(plan: Plan, learning: Learning) -> tuple[Plan, list[str]]:
 
 def lost_state(plan: Plan, dataset: Dataset, checkpoints: Iterable[dict[str, Any]]) -> str:
     """What an agent would lack after a checkpoint such as these, as the end of a sentence. Empty if nothing."""
-    if not plan.trains_own_code:
+    if not plan.training.has_own_code:
         return ""
     from byzmesh.learning.trial.fitting import few_of
 

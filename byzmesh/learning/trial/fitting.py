@@ -84,9 +84,12 @@ def few_of(dataset: Dataset) -> Samples:
     order = np.argsort(train.strata, kind="stable")
     extremes = []
     for name, x in fields_of(train.x).items():
-        is_whole = not train.drawer and x.dtype.kind != "f"
-        place = x.argmin() if MASKS.get(name) else x.argmax() if is_whole else 0
-        extremes.append(int(place) // x[0].size)
+        place = 0
+        if MASKS.get(name):
+            place = int(x.argmin())
+        elif not train.drawer and x.dtype.kind != "f":
+            place = int(x.argmax())
+        extremes.append(place // x[0].size)
     rows = [order[0], order[-1], order[len(order) // 2], *extremes]
     return train[np.array(rows + [order[len(order) // 4]] * (dataset.task.classes == len(rows)))]
 
@@ -131,8 +134,9 @@ def _fit(model: Choice, few: Dataset, wiring: Wiring, loss: Choice | None, metri
         for name, each in metrics.items()
         if METRICS.is_plugin(each.name)
     }
-    if own := _function_of(built, loss):
-        functions["loss"] = (f"loss {loss and loss.name}", own, trained)
+    own = _function_of(built, loss)
+    if loss and own:
+        functions["loss"] = (f"loss {loss.name}", own, trained)
     for name, (who, function, given) in functions.items():
         calling, remarks = calling_of(who, function, given, y, few.targets, whole_first=name == "loss")
         wiring, notes = replace(wiring, callings=wiring.callings | {name: calling}), notes + remarks

@@ -22,8 +22,6 @@ from byzmesh.data.forms import Form
 from byzmesh.learning.config import Training, Wiring
 from byzmesh.learning.metrics import Better
 from byzmesh.learning.models import Size
-from byzmesh.learning.models.registry import MODELS
-from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.triggers import StoredTrigger
 
 Edges = list[tuple[int, int]]
@@ -298,11 +296,6 @@ class Plan:
     def is_softmax_regression(self) -> bool:
         """The paper's convex case, for which the theory's quantities have closed forms."""
         return self.is_convex and self.data.task.name == "classification"
-
-    @property
-    def trains_own_code(self) -> bool:
-        """The model, the loss or the optimizer is the user's."""
-        return bool(self.loss) or MODELS.is_plugin(self.model.name) or OPTIMIZERS.is_plugin(self.optimizer.name)
 
     @property
     def uses_torch_optim(self) -> bool:

@@ -58,6 +58,11 @@ def matched_by_name(parts: Sequence[Any], where: str) -> tuple[list[Any], list[s
     notes = []
     for place, piece, naming in named:
         if common and common.keys().isdisjoint(naming.numbering):
+            if place and len(naming.numbering) != len(common):
+                raise BadInput(
+                    f"The test set of {where} has {len(naming.numbering)} classes and the training set {len(common)}, "
+                    "with no name in common. Name the classes of both alike."
+                )
             notes.append(f"Parts of {where} have no class name in common, so their classes go by number.")
         elif table := renumbering(naming.numbering, common, where, may_add=place == 0):
             tables[id(piece)] = table

@@ -60,6 +60,11 @@ class Outputs:
         """Each output with its target."""
         return list(zip(self._outputs, self._targets, strict=True))
 
+    @property
+    def are_joinable(self) -> bool:
+        """Whether they make the whole set's output as they are."""
+        return len(self._outputs) == 1 or bool(self._axes and self._fit(self._axes))
+
     def padded(self, ignored: float) -> "Outputs | None":
         """With every batch as wide as the widest, by zeros and `ignored` targets. None if that changes nothing."""
         if not self._axes or self._fit(self._axes) or len({len(list(leaves(each))) for each in self._outputs}) > 1:

@@ -49,8 +49,8 @@ def first_rounds(folder: RunFolder, plan: Plan, may_discard: bool) -> dict[int, 
 
 
 def newest_checkpoints(folder: RunFolder, plan: Plan) -> Iterator[dict[str, Any]]:
-    """Those of the first few honest agents."""
-    for series in (folder.agent_dir(n).checkpoints for n in plan.honest[:3]):
+    """One of each honest agent that has any."""
+    for series in (folder.agent_dir(n).checkpoints for n in plan.honest):
         states = (checkpoints.load(series, k, "cpu") for k in reversed(series.rounds()))
         if state := next(filter(None, states), None):
             yield state

@@ -4,6 +4,7 @@ from collections import deque
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import zoo
@@ -131,6 +132,25 @@ def test_a_state_that_first_changes_after_the_trial_is_found_in_the_checkpoint()
     assert (results.summary["warnings"], extended(results, 30).status) == ([], "finished")
     with pytest.raises(BadInput, match=r"cannot be resumed, since training changes optimizer\.slow,"):
         byzmesh.resume(results.folder, 40, quiet=True)
+
+
+def test_a_state_that_changes_late_for_a_single_agent_is_found():
+    class Rare(zoo.Net):
+        def __init__(self, shape, classes):
+            super().__init__(shape, classes)
+            self.steps, self.marks = 0, 0
+
+        def forward(self, x):
+            if self.training:
+                self.steps += 1
+                self.marks += self.steps > 150 and bool((x[:, 0] == 7).any())
+            return super().forward(x)
+
+    x, sites = X.copy(), np.arange(60) % 5
+    x[sites == 4, 0] = 7
+    results = run_three(dataset={"x": x, "y": Y, "site": sites}, model=Rare, agents=5, rounds=2, local_steps=80)
+    with pytest.raises(BadInput, match=r"training changes model\.marks,"):
+        byzmesh.resume(results.folder, 3, quiet=True)
 
 
 def test_a_stored_run_with_checkpoints_that_lack_a_state_is_not_resumed(monkeypatch):

@@ -31,6 +31,15 @@ class AsObject(Body):
         return SimpleNamespace(logits=super().forward(x), flat=x.flatten(), nothing=None)
 
 
+class WithADistribution(Body):
+    def forward(self, x):
+        return super().forward(x), torch.distributions.Normal(x, 1)
+
+
+def on_a_distribution(output, target):
+    return F.cross_entropy(output[0], target, WEIGHTS) + output[1].mean.std()
+
+
 def on_a_dict(output, target):
     return F.cross_entropy(output["logits"], target, WEIGHTS) + output["state"][1].std() + output["penalty"]
 
@@ -39,14 +48,18 @@ def on_an_object(output, target):
     return F.cross_entropy(output.logits, target, WEIGHTS) + output.flat.view(len(target), 4).max()
 
 
-@pytest.mark.parametrize(("model", "loss"), [(AsDict, on_a_dict), (AsObject, on_an_object)])
+@pytest.mark.parametrize(
+    ("model", "loss"), [(AsDict, on_a_dict), (AsObject, on_an_object), (WithADistribution, on_a_distribution)]
+)
 def test_a_loss_on_several_outputs_is_that_of_the_whole_set(model, loss):
     results = run_three(dataset=(X, SORTED, X, SORTED), model=model, loss=loss, rounds=2)
     whole = loss(results.load_model().module(torch.tensor(X)), torch.tensor(SORTED))
     assert results.summary["test_loss"] == pytest.approx(whole.item(), rel=1e-5)
 
 
-def test_a_large_set_is_dealt_into_parts_that_keep_each_sample_whole(monkeypatch):
+@pytest.mark.parametrize("kept", [2**27, 1])
+def test_a_large_set_is_dealt_into_parts_that_keep_each_sample_whole(monkeypatch, kept):
+    monkeypatch.setattr("byzmesh.runlog.evaluation.scoring.MOST_KEPT", kept)
     monkeypatch.setattr("byzmesh.runlog.evaluation.scoring.MOST_AT_ONCE", 200)
     results = run_three(dataset=(X, SORTED, X, SORTED), model=AsObject, loss=on_an_object, rounds=2)
     module, x, y = results.load_model().module, torch.tensor(X), torch.tensor(SORTED)

@@ -328,6 +328,13 @@ def test_a_list_of_classes_is_a_numbering_only_if_it_is_sorted():
         planned(dataset=(train, test))
 
 
+def test_unlike_numbers_of_classes_without_a_common_name_are_refused():
+    train, test = folders()
+    test.class_to_idx = {"Bee": 0, "Cow": 1}
+    with pytest.raises(BadInput, match="2 classes and the training set 3, with no name in common"):
+        planned(dataset=(train, test))
+
+
 def test_a_test_class_that_training_lacks_is_named():
     with pytest.raises(BadInput, match="has the class 'ant', which the training set lacks"):
         planned(dataset=folders()[::-1])

@@ -47,13 +47,25 @@ def lost_state(make: Callable[[], Learner], rounds: int, repeats: bool, checkpoi
     apart = differing(unbroken.changed(), resumed.inventory())
     # A count of steps may show its effect only much later, but a list that merely grows is taken for a log.
     lost = _names(_without_histories(apart) if went_on else apart)
-    for checkpoint in checkpoints:
-        lost = lost or [name for name in _unrestored(make(), checkpoint) if name not in passing]
+    lost = lost or _lost_later(make, checkpoints, passing)
     if lost:
         return f"training changes {' and '.join(lost[:3])}, which no state_dict() holds"
     return (
         "" if went_on else "its next steps differ once it is saved and restored, so a state lies outside state_dict()"
     )
+
+
+def _lost_later(make: Callable[[], Learner], checkpoints: Iterable[dict[str, Any]], passing: list[str]) -> list[str]:
+    """A model is built only for a checkpoint that tells of something that no earlier one did."""
+    cleared = set(passing)
+    for checkpoint in checkpoints:
+        changed = set(_names(checkpoint.get(CHANGED, {})))
+        if changed <= cleared:
+            continue
+        if lost := [name for name in _unrestored(make(), checkpoint) if name not in passing]:
+            return lost
+        cleared |= changed
+    return []
 
 
 def _unrestored(learner: Learner, state: dict[str, Any]) -> list[str]:

@@ -29,6 +29,8 @@ MOST_AT_ONCE = 4096
 """Samples that a user's loss gets, since it may compare all pairs."""
 MOST_KEPT = 2**27
 """Entries of a model's outputs that are kept for that loss."""
+MOST_ACTIVATIONS = 2**28
+"""In a pass whose outputs cannot be joined from batches."""
 MOST_MODELS = 32
 """Linear models at a time, where their outputs on the whole set are kept."""
 Model = Mapping[str, Tensor]
@@ -66,6 +68,8 @@ class Scorer:
             functions = self._at_once if whole or drops_samples else self._by_batch
             functions[name] = metric_of(self._task, plan.wiring, name, metric.choice)
             self._finish[name] = declared.finish
+        per_sample = max(1, plan.size.activations, plan.size.outputs) if plan.size else 1
+        self._most_in_a_pass = max(2, min(MOST_AT_ONCE, MOST_ACTIVATIONS // per_sample))
         self._is_wide = isinstance(flat.module, Softmax) and not plan.wiring.callings
         self._is_seeded = flat.is_plugin or bool(plan.wiring.callings)
         self._axes: dict[bool, Axes | None] = {} if flat.is_plugin else {False: [(0, 1)], True: [(0, 1)]}
@@ -93,7 +97,7 @@ class Scorer:
         if self._is_wide:
             step = MOST_MODELS if self._at_once else len(models)
             for some in (models[start : start + step] for start in range(0, len(models), step)):
-                scores += self._tally(self._wide_outputs(some, samples), len(some), len(samples), groups, count)
+                scores += self._tally(self._wide_outputs(some, samples), len(some), samples, groups, count)
             return scores
         if not self._axes and (self._at_once or self._is_own_loss):
             self._find_axes(models[0], samples)
@@ -101,11 +105,11 @@ class Scorer:
         for model in models:
             with self._flat.evaluating(model):
                 outputs = self._outputs(kept or self._batching.once(samples))
-                scores += self._tally(outputs, 1, len(samples), groups, count)
+                scores += self._tally(outputs, 1, samples, groups, count)
         return scores
 
     def _tally(
-        self, outputs: Iterable[tuple[Batch, Any]], many: int, samples: int, groups: Indices | None, count: int
+        self, outputs: Iterable[tuple[Batch, Any]], many: int, samples: Samples, groups: Indices | None, count: int
     ) -> list[Score]:
         """In each output, `many` models take turns, sample by sample."""
         sums = {name: torch.zeros(count, many, dtype=torch.float64) for name in self._by_batch}
@@ -122,7 +126,7 @@ class Scorer:
                 weighted = values.expand(len(target)).reshape(len(y), many) * weights[:, None]
                 sums[name].index_add_(0, group, weighted.where(weights[:, None] > 0, 0))
                 sizes[name].index_add_(0, group, weights)
-            kept = kept or [self._to_keep(output, samples / len(y)) for _ in range(many)]
+            kept = kept or [self._to_keep(output, len(samples) / len(y)) for _ in range(many)]
             for place, own in enumerate(kept):
                 for is_whole, each in own.items():
                     part: Any = output if is_whole else main_output(output)
@@ -130,7 +134,7 @@ class Scorer:
         means = {name: total.sum(dim=0) / sizes[name].sum() for name, total in sums.items()}
         by_group = (sums["loss"] / sizes["loss"][:, None]).T.numpy()
         return [
-            Score(self._values({name: mean[i] for name, mean in means.items()}, kept[i]), by_group[i])
+            Score(self._values({name: mean[i] for name, mean in means.items()}, kept[i], samples), by_group[i])
             for i in range(many)
         ]
 
@@ -143,19 +147,38 @@ class Scorer:
             wanted.add(is_whole)
         return {is_whole: Outputs(self._axes[is_whole]) for is_whole in wanted}
 
-    def _values(self, means: dict[str, Tensor], kept: dict[bool, Outputs]) -> dict[str, float]:
+    def _values(self, means: dict[str, Tensor], kept: dict[bool, Outputs], samples: Samples) -> dict[str, float]:
         """A model that has diverged has no metrics."""
-        if self._is_own_loss and (outputs := kept.get(self._takes_whole("loss"))):
-            means["loss"] = self._at_once_on(outputs, self._by_batch["loss"], self._flat.vector.device, MOST_AT_ONCE)
+        if self._is_own_loss:
+            outputs, device = kept.get(self._takes_whole("loss")), self._flat.vector.device
+            if self._needs_a_pass(outputs):
+                means["loss"] = self._mean(self._by_batch["loss"], self._passes(samples), device)
+            elif outputs:
+                means["loss"] = self._at_once_on(outputs, self._by_batch["loss"], device, MOST_AT_ONCE)
         loss = float(means["loss"])
         mains = (main_output(output) for each in kept.values() for output, _ in each.batches)
         if not math.isfinite(loss) or not all(main.isfinite().all() for main in mains if main is not None):
             return {"loss": loss} | dict.fromkeys(self._finish, math.nan)
         for name, function in self._at_once.items():
-            means[name] = self._at_once_on(kept[self._takes_whole(name)], function, "cpu", None)
+            outputs = kept[self._takes_whole(name)]
+            if self._needs_a_pass(outputs):
+                means[name] = self._mean(function, self._passes(samples), "cpu")
+            else:
+                means[name] = self._at_once_on(outputs, function, "cpu", None)
         return {"loss": loss} | {
             name: float(then(means[name]) if then else means[name]) for name, then in self._finish.items()
         }
+
+    def _needs_a_pass(self, outputs: Outputs | None) -> bool:
+        """They were too large to keep, or cannot be joined. A `collate_fn` keeps its batches, and so their padding."""
+        return not self._task.collated and not (outputs and outputs.are_joinable)
+
+    def _passes(self, samples: Samples) -> Iterator[tuple[Any, Tensor]]:
+        """The whole set in one pass if that fits, or else parts that each span all of it."""
+        count = min(-(-len(samples) // self._most_in_a_pass), len(samples) // 2)
+        for first in range(count):
+            inputs, target = batch_of(samples[first::count], self._task)
+            yield self._output(inputs, 0), target
 
     def _at_once_on(self, outputs: Outputs, function: Criterion, device: Any, most: int | None) -> Tensor:
         """Batches of unlike widths are padded to fit together, if that leaves the function's value on each as it is."""
@@ -167,13 +190,13 @@ class Scorer:
                     outputs = padded
         return self._mean(function, outputs.parts(most), device)
 
-    def _mean(self, function: Criterion, parts: Sequence[tuple[Any, Tensor]], device: Any) -> Tensor:
+    def _mean(self, function: Criterion, parts: Iterable[tuple[Any, Tensor]], device: Any) -> Tensor:
         values, weights = [], []
         for output, target in parts:
             value = function(moved_to(output, device), target.to(device))
             values.append(value.cpu().double().mean())
             weights.append(len(target) if value.ndim else float(self._counts(target).sum()))
-        if len(parts) == 1:
+        if len(values) == 1:
             return values[0]
         counting = [value * weight for value, weight in zip(values, weights, strict=True) if weight]
         return torch.stack(counting).sum() / sum(weights) if counting else torch.tensor(math.nan)

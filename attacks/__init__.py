@@ -4,5 +4,3 @@
 
 It is called once per victim and round, and returns the victim's message, or None to send nothing.
 """
-
-import byzmesh.core.compat  # it answers for the modules that have moved out of this package

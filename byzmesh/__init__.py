@@ -13,13 +13,11 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core import compat, packages
+from byzmesh.core import packages
 
 _STUB = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes())
 _MODULES = {each.name: line.module for line in _STUB.body if isinstance(line, ast.ImportFrom) for each in line.names}
 __all__ = sorted(_MODULES)
-
-compat.offer_moved_modules()
 
 
 def __getattr__(name: str) -> Any:

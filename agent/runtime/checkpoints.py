@@ -7,8 +7,8 @@ from typing import Any
 
 from agent.runtime.config import AgentConfig
 from byzmesh.core import flattened, rebuilt
-from byzmesh.core.compat import upgraded_checkpoint
 from byzmesh.core.files import read_arrays, write_arrays
+from byzmesh.core.migrations import upgraded_checkpoint
 from byzmesh.runlog.records import Series
 
 FORMAT = 2

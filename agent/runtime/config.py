@@ -10,8 +10,8 @@ from agent.transport.config import NetworkConfig, Peer, Phase
 from attacks.context import Victim
 from byzmesh.algorithms.messages import Profile
 from byzmesh.compressors.codec import Compression
-from byzmesh.core.compat import upgraded_agent_config
 from byzmesh.core.files import STORED, read_record
+from byzmesh.core.migrations import upgraded_agent_config
 from byzmesh.core.plugins import Choice
 from byzmesh.core.rota import Rota
 from byzmesh.core.timing import Compute, Timetable

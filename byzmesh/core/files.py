@@ -17,8 +17,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from byzmesh.core.compat import STORED_KEYS
 from byzmesh.core.errors import BadInput
+from byzmesh.core.migrations import STORED_KEYS
 
 FORMAT = 1
 DISK_FULL = 74

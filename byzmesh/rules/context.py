@@ -7,16 +7,15 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from byzmesh.core import Array, BadInput, Generator, Logbook, compat
+from byzmesh.core import Array, BadInput, Generator, Logbook
 
 Aggregate: TypeAlias = Array | tuple[Array, Sequence[float]]
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Virtual = Literal["own", "renormalized", "uniform", "identity"]
 
 
-@compat.with_released_keywords
 @dataclass
-class RuleContext(compat.RuleContextAliases):
+class RuleContext:
     """A rule's `ctx`. There is one for each agent, field and graph, and it is updated in each round."""
 
     weights: list[float]

@@ -18,7 +18,7 @@ def _checked(call: Call, given: Array, rows: Array, ctx: RuleContext) -> Aggrega
         ctx.loss, ctx.ages = loss, ages
     if own._version != version:
         raise PluginFailed(f"{call} wrote to `own`. Work on a .clone() of it.")
-    detach(ctx.state, [own, inbox, *ctx.spare_vectors()])
+    detach(ctx.state, [own, inbox])
     model, kept = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     model = as_kind_of(given, call.vector(model, own))
     ctx.log.check_finite(str(call), ctx.round, largest, model)

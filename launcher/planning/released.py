@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core.compat import RELEASED_OPTIONS
+from byzmesh.core.migrations import RELEASED_OPTIONS
 from byzmesh.core.plugins import Registry, choose, is_path, split_spec, with_options
 from byzmesh.data.dataset import Indices
 from byzmesh.data.datasets.registry import DATASETS

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from byzmesh.core import BadInput, unknown
-from byzmesh.core.compat import upgraded_plan
 from byzmesh.core.files import read_record
+from byzmesh.core.migrations import upgraded_plan
 from byzmesh.core.plugins import canonical
 from byzmesh.core.provenance import Provenance, provenance
 from byzmesh.runlog.records import Plan

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.core import BadInput
-from byzmesh.core.compat import upgraded_plan
 from byzmesh.core.files import read_record
+from byzmesh.core.migrations import upgraded_plan
 from byzmesh.learning.metrics import Better, Metric
 from byzmesh.learning.metrics.registry import METRICS
 from byzmesh.runlog.records import Plan, RunFolder, cached

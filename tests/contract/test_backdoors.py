@@ -185,11 +185,6 @@ def test_after_its_stop_an_attacker_is_as_good_as_honest():
     assert norms[0] == pytest.approx(norms[1], rel=0.03)
 
 
-def test_a_plug_in_keeps_its_own_option_named_stop():
-    attack = plugin("def mine(ctx, stop=0):\n    return ctx.model + stop\n")
-    assert planned(byz=1, attack=f"{attack}:stop=3").agents[planned(byz=1).byzantine[0]].stops_at is None
-
-
 def test_iid_attackers_leave_the_honest_shards_as_they_were():
     job = {"agents": 5, "byz": 2, "partition": "label", "rounds": 1}
     apart, honest = (RunFolder(run_inproc(**job, holders=each).folder) for each in ("iid-attackers", "honest"))

@@ -133,11 +133,6 @@ def test_an_attack_forges_every_field_or_the_one_named():
         assert sha(attack=f"sign-flip:field={field}", **job) == sha(attack=by_hand, **job) != sha(**job)
 
 
-def test_an_attack_with_its_own_option_called_field_keeps_it():
-    own = plugin("def mine(ctx, field=1.0):\n    return ctx.mean * -field\n")
-    assert sha(attack=f"{own}:field=3", rounds=3, **EIGHT) == sha(attack="sign-flip:scale=3", rounds=3, **EIGHT)
-
-
 @pytest.mark.parametrize("algorithm", EVERY_ALGORITHM)
 @pytest.mark.parametrize("compress", ["none", "sign"])
 def test_batchnorm_statistics_get_no_correction(pictures, algorithm, compress):

@@ -31,6 +31,8 @@ def test_an_exception_in_one_process_for_all_fails_the_run(monkeypatch):
         ("rule", "def bad(own, inbox, *, tau): ...\n", "needs its option tau"),
         ("rule", "bad = 3\n", "not a function"),
         ("attack", "def bad(ctx, start=3): ...\n", "Rename that parameter"),
+        ("attack", "def bad(ctx, stop=3): ...\n", "Rename that parameter"),
+        ("dataset", "def bad(normalize=True): ...\n", "Rename that parameter"),
         (
             "model",
             "from torch import nn\nbad = nn.Linear(7, 6)\n",

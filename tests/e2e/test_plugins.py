@@ -112,10 +112,10 @@ def test_a_sweep_takes_plug_ins_and_runs_again_when_one_is_edited():
     assert "2 cells, 0 already done" in launch("sweep", "mine/s.yaml", "--dry-run").stderr
 
 
-def test_an_installed_model_keeps_a_name_that_became_a_built_in_one():
+def test_a_name_that_is_both_built_in_and_installed_is_refused():
     environment = installed("lab_models-1.0", "[byzmesh.models]\nlinear = lab_models:MyModel\n", "my_model.py")
-    done = launch(*flags(model="linear", transport="inproc", **SMALL), "--json", env=environment)
-    assert json.loads(done.stdout)["model_sha256"] == sha(model=f"{EXAMPLES}/my_model.py:MyModel", **SMALL)
+    done = launch(*flags(model="linear", transport="inproc", **SMALL), env=environment)
+    assert (done.returncode, "lab_models:MyModel" in done.stderr) == (2, True)
 
 
 def test_an_entry_point():

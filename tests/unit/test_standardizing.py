@@ -88,13 +88,6 @@ def test_images_are_not_normalized_by_column():
         load("digits:normalize=true")
 
 
-def test_a_plugin_keeps_its_own_option_normalize():
-    write("own.py", f"def own(normalize=True):\n    return [[normalize + 2.0]] * 60, {Y.tolist()}\n")
-    assert load("own.py:normalize=true").train.x[0] == 3
-    data = load("own.py:normalize=false")
-    assert (data.train.x[0], data.task.units) == (2, None)
-
-
 def test_validation_rows_are_not_in_the_statistics():
     draft = draw_plan(blobs(dataset=saved(FRAME, "csv"), agents=2, validation=0.3, split="reshuffled"), None)
     trained = np.delete(draft.dataset.train.y, draft.held_out)

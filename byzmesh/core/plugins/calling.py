@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from byzmesh.core import BadInput, PluginFailed, Tensor
-from byzmesh.core.compat import ARGUMENT_NAMES
 from byzmesh.core.plugins.guards import blamed, own_random_state, seed_globals
 from byzmesh.core.plugins.signatures import fit
 
@@ -79,8 +78,7 @@ def adapted(kind: str, name: str, thing: Any, contract: Contract) -> Function:
         raise BadInput(f"The {kind} {name} is not a function. Write `def {kind}({usual})`.")
     with blamed(kind, name, refusing=True):
         make = (lambda: copy.deepcopy(thing)) if ready else (thing := contract.prepared(thing))
-    synonyms = contract.synonyms | ARGUMENT_NAMES.get(kind, {})
-    function, options = fit(make, contract.arguments, f"The {kind} {name}", synonyms, contract.stand_ins)
+    function, options = fit(make, contract.arguments, f"The {kind} {name}", contract.synonyms, contract.stand_ins)
     # A plan holds options as JSON, so a Path or an Enum has to be made again.
     kinds = {each.name: each.annotation for each in options if each.annotation not in (Any, float, int, bool, str)}
 

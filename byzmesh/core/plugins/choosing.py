@@ -14,7 +14,6 @@ from typing import Any
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from byzmesh.core import BadInput, unknown
-from byzmesh.core.compat import ADDED_OPTIONS
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.registry import Choice, Registry, canonical
 from byzmesh.core.plugins.signatures import keywords
@@ -33,6 +32,7 @@ def choose(registry: Registry, text: str) -> Choice:
         name = f"{file}:{attribute}" if attribute else name
     elif not is_path(registry, name):
         name = canonical(name)
+        registry.refuse_ambiguous(name)
     choice = Choice("+".join([*steps, name]), {}, code)
     declared = options(registry, choice)
     spellings = {key.lower(): key for key in declared}
@@ -113,10 +113,7 @@ def options(registry: Registry, choice: Choice) -> dict[str, inspect.Parameter]:
         own = keywords(function := registry.function(registry.parts(choice.name)[1], choice.code))
         if hasattr(function, "bare"):
             return own
-    common = {key: each for key, each in keywords(registry.common).items() if key not in own.keys() & ADDED_OPTIONS}
-    if clash := own.keys() & common:
-        raise BadInput(f"Every {registry.kind} has the option {min(clash)}. Rename that parameter of {choice.name}.")
-    return own | common
+    return own | keywords(registry.common)
 
 
 def settled_options(registry: Registry, choice: Choice) -> dict[str, Any]:

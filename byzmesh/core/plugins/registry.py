@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from byzmesh.core import BadInput, unknown
-from byzmesh.core.compat import ADDED_NAMES, ADDED_OPTIONS
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.calling import Contract, Function, adapted
 from byzmesh.core.plugins.guards import blamed
@@ -71,8 +70,7 @@ class Registry:
             loaded = importlib.import_module(f"{self.package}.{module.name}")
             if function := getattr(loaded, module.name, None):
                 found[canonical(module.name)] = function
-        kept = self._offered.keys() & ADDED_NAMES[self.kind] if self.kind in ADDED_NAMES else ()
-        return {name: function for name, function in found.items() if name not in kept}
+        return found
 
     @cached_property
     def installed(self) -> dict[str, EntryPoint]:
@@ -84,6 +82,15 @@ class Registry:
         from importlib.metadata import entry_points
 
         return {canonical(point.name): point for point in entry_points(group=f"byzmesh.{self.plural}")}
+
+    def refuse_ambiguous(self, name: str) -> None:
+        """Refuse the name of a built-in component if an installed package offers one under it too."""
+        name = self.parts(name)[1]
+        if name in self.functions and name in self._offered:
+            raise BadInput(
+                f"{name} is a built-in {self.kind}, and also the entry point {self._offered[name].value}. "
+                "Rename that entry point, or uninstall its package."
+            )
 
     def parts(self, name: str) -> tuple[list[str], str]:
         """The steps in a name, each with its options, and the rest."""
@@ -138,8 +145,7 @@ class Registry:
 
     def common_options(self, choice: Choice) -> dict[str, Any]:
         """The values that a choice gives to the options that all components of the kind take."""
-        given = {key: choice.options[key] for key in keywords(self.common) if key in choice.options}
-        return {key: given[key] for key in given if key not in ADDED_OPTIONS or key not in keywords(self.of(choice))}
+        return {key: choice.options[key] for key in keywords(self.common) if key in choice.options}
 
 
 def forget_plugins() -> None:
@@ -152,4 +158,7 @@ def _plugin(registry: Registry, name: str, code: str) -> Function:
     assert registry.contract
     with blamed(registry.kind, name, refusing=True):
         thing = registry.installed[name].load() if name in registry.installed else load(registry.kind, name, code)
-    return adapted(registry.kind, name, thing, registry.contract)
+    function = adapted(registry.kind, name, thing, registry.contract)
+    if clash := keywords(function).keys() & keywords(registry.common):
+        raise BadInput(f"Every {registry.kind} has the option {min(clash)}. Rename that parameter of {name}.")
+    return function

@@ -11,7 +11,6 @@ import numpy as np
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_record, write_record
 from byzmesh.core.plugins import Choice, blamed, own_random_state, seed_globals, store
-from byzmesh.core.plugins.signatures import keywords
 from byzmesh.core.streams import stream
 from byzmesh.data.conversion import as_raw, parts_of
 from byzmesh.data.dataset import Dataset, Samples, Source
@@ -43,7 +42,7 @@ _opened = WeakValueDictionary[str, Drawer]()
 
 def load_dataset(choice: Choice, source: Source, split: str, seed: int, validation: float = 0.0) -> Dataset:
     """The chosen data set, split anew by the seed if `split` is `reshuffled`. `normalize` has been applied."""
-    options = _common_options(choice)
+    options = DATASETS.common_options(choice)
     normalize = options.pop("normalize", None)
     if choice.options.get("normalize") is False:  # also where a plug-in takes that option itself
         normalize = False
@@ -146,15 +145,8 @@ def _key(choice: Choice, source: Source) -> object:
     return str(_plain(choice)), source.folder, source.task, source.released, source.legacy, source.own_model
 
 
-def _common_options(choice: Choice) -> dict[str, Any]:
-    """Those that every data set takes. A plug-in with a parameter `normalize` keeps that one."""
-    if DATASETS.is_plugin(choice.name):
-        return DATASETS.common_options(choice)
-    return {key: value for key, value in choice.options.items() if key in keywords(DATASETS.common)}
-
-
 def _plain(choice: Choice) -> Choice:
-    common = _common_options(choice)
+    common = DATASETS.common_options(choice)
     return replace(choice, options={key: value for key, value in choice.options.items() if key not in common})
 
 

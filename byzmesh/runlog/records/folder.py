@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from byzmesh.core import BadInput, user_path
-from byzmesh.core.compat import upgraded_plan
 from byzmesh.core.files import Arrays, read_arrays, read_record, write_arrays
+from byzmesh.core.migrations import upgraded_plan
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Indices
 from byzmesh.runlog.records.agent_dir import AgentDir, Series

@@ -3,9 +3,16 @@
 import math
 from collections import defaultdict
 
-from byzmesh.core.compat import RESERVED_SETTINGS
 from byzmesh.runlog.records import Journals
 from byzmesh.runlog.records.metrics import PER_ROUND_THEORY, SUCCESS, Values, finite, meanings, own_columns
+
+RESERVED_SETTINGS = frozenset(
+    """agents topology p rewire byz byz_ids placement attack knowledge rule tolerance dataset data_dir split partition
+    beta samples validation holders algorithm model init l2 rounds batch_size lr schedule momentum local_steps augment
+    seed eval_every eval_samples eval_device diagnostics tensorboard checkpoint_every keep_snapshots transport device
+    deterministic threads link listen encrypt round_timeout start_timeout""".split()  # noqa: SIM905
+)
+"""A value that is logged under one of these names gets a prefix. Later settings, such as `loss`, rename no column."""
 
 _TAKEN = {*PER_ROUND_THEORY, *RESERVED_SETTINGS, "validation_loss", "validation_accuracy"}
 _TAKEN |= {"round", "agent", "honest_agents", "format", "status", "cell", "model_sha256", "quick", f"worst_{SUCCESS}"}

@@ -75,7 +75,7 @@ class ByzantineAgent:
             self._send(k, message, victim)
         self._finish_training()
         if self._remembers:
-            earlier = self._before if self._config.network.rota else {}  # few are heard twice in a row
+            earlier = self._before if self._config.network.sampling else {}  # few are heard twice in a row
             self._before = earlier | {m: copied(model) for m, model in self._seen[self._model].items()}
         self._recorder.record(k, dict, self.state)
 
@@ -143,7 +143,7 @@ class ByzantineAgent:
         if self._hears_before:
             self._before = self._seen[BEFORE]
         elif self._remembers and k == 0:
-            known = self._exchange.transport.config.sources if self._config.network.rota else self._heard
+            known = self._exchange.transport.config.sources if self._config.network.sampling else self._heard
             self._before = dict.fromkeys(known, self._initial[self._model])
 
     def _view(self, k: int, victim: Victim, field: str) -> View:

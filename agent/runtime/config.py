@@ -4,16 +4,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import with_config
-
 from agent.transport.config import NetworkConfig, Peer, Phase
 from attacks.context import Victim
 from byzmesh.algorithms.messages import Profile
 from byzmesh.compressors.codec import Compression
-from byzmesh.core.files import STORED, read_record
+from byzmesh.core.files import read_record
 from byzmesh.core.migrations import upgraded_agent_config
+from byzmesh.core.peer_sampling import PeerSampling
 from byzmesh.core.plugins import Choice
-from byzmesh.core.rota import Rota
 from byzmesh.core.timing import Compute, Timetable
 from byzmesh.learning.config import Training
 from byzmesh.learning.triggers import StoredTrigger
@@ -46,22 +44,21 @@ class AgentPhase(Phase):
     exact: bool = False
     """Each victim's tolerance is the number of attackers that it hears."""
 
-    def in_round(self, k: int, n: int, rota: Rota) -> "AgentPhase":
+    def in_round(self, k: int, n: int, sampling: PeerSampling) -> "AgentPhase":
         """With the victims that hear agent n in round k, as they are then."""
-        phase, victims = super().in_round(k, n, rota), []
+        phase, victims = super().in_round(k, n, sampling), []
         for victim in (each for each in self.victims if each.id in phase.audience):
-            weights = rota.weights(k, victim.id, list(victim.weights))
+            weights = sampling.weights(k, victim.id, list(victim.weights))
             hostile = [m for m in victim.byzantine if m in weights]
             victims.append(Victim(victim.id, weights, hostile, len(hostile) if self.exact else victim.tolerance))
         return replace(phase, victims=victims) if self.victims else phase
 
 
-@with_config(STORED)
 @dataclass(frozen=True)
 class AgentConfig:
     """One agent's part of a plan. What an older format lacks takes its default."""
 
-    FORMAT: ClassVar[int] = 5
+    FORMAT: ClassVar[int] = 6
 
     run: str
     id: int
@@ -70,7 +67,6 @@ class AgentConfig:
     rounds: int
     eval_every: int
     checkpoint_every: int
-    threads: int
     training: Training
     network: NetworkConfig
     rule: Choice

@@ -49,9 +49,10 @@ class Exchange:
             compressed=self._hears_compressed,
         )
         self.transport = connect(links, counters)
-        host, rota = self.transport.through_host, config.network.rota
+        host, sampling = self.transport.through_host, config.network.sampling
         most = max(
-            len(each.tapped) + rota.degree(len(each.weights)) if rota else len(each.sources) for each in config.phases
+            len(each.tapped) + sampling.degree(len(each.weights)) if sampling else len(each.sources)
+            for each in config.phases
         )
         self._outgoing = Outgoing(longer if self._hear_before else self._slots, model, host)
         self.sent = {name: self._outgoing.values[name] for name in self._slots}

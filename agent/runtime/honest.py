@@ -38,7 +38,7 @@ class HonestAgent:
         """The name of the model's field."""
         self._kept: Kept = None
         self._tells_ages = not config.network.policy.lock_step
-        steps = config.training.local_steps
+        steps = config.training.step.local_steps
         self._jitter = Draws(lambda rng, n: rng.uniform(-1, 1, (n, steps)), config.seed, "compute", config.id)
 
     def publish(self, k: int) -> None:

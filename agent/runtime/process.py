@@ -42,8 +42,12 @@ def take_part(
     config: AgentConfig, agent_dir: AgentDir, provided: object, cue: Cue = tuple, own_process: bool = False
 ) -> None:
     """Run one agent in this thread. Its transport gets what is `provided`."""
-    pick_device(config.training.device, config.slot)  # refuse before the journal says that the agent has started
-    numerical_settings = numerics(config.threads, config.training.deterministic, own_process=own_process)
+    pick_device(
+        config.training.hardware.device, config.slot
+    )  # refuse before the journal says that the agent has started
+    numerical_settings = numerics(
+        config.training.hardware.threads, config.training.hardware.deterministic, own_process=own_process
+    )
     with closing(Journal(agent_dir.journal)) as journal, numerical_settings:
         runner = AgentRunner.starting(config, agent_dir, journal)
         try:
@@ -71,8 +75,14 @@ def work(config: WorkerConfig, folder: RunFolder, slot: int, store: object = Non
     agent_dirs = map(folder.agent_dir, config.homes[config.rank])
     agents = [(replace(AgentConfig.read(each.config), slot=slot), each) for each in agent_dirs]
     common = agents[0][0]
-    device, direct = pick_device(common.training.device, slot), TRANSPORTS[common.network.transport].gpu_per_rank
-    with numerics(common.threads, common.training.deterministic, own_process=own_process), crew_of(agents) as crew:
+    device, direct = (
+        pick_device(common.training.hardware.device, slot),
+        TRANSPORTS[common.network.transport].gpu_per_rank,
+    )
+    with (
+        numerics(common.training.hardware.threads, common.training.hardware.deterministic, own_process=own_process),
+        crew_of(agents) as crew,
+    ):
         _start_heartbeat(crew.runners[-1])
         crew.play(WorkerHub(config, common.network, device if direct else None, store))
 

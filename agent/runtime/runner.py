@@ -52,7 +52,7 @@ class AgentRunner:
 
     def assemble(self, connect: Connect) -> None:
         """Load the shard and the checkpoint, and make `transport` and `agent`."""
-        self._device = pick_device(self.config.training.device, self.config.slot)
+        self._device = pick_device(self.config.training.hardware.device, self.config.slot)
         with as_current(self._device):
             self._assemble(connect)
 

@@ -42,7 +42,7 @@ class Transport(ABC):
         """The sources from which nothing came for the latest round."""
         self.requests: dict[int, tuple[int, bytes]] = {}
         """By receiver: the round and the content of its latest `request`, until the caller takes it out."""
-        self._changes, self._turn = len(config.phases) > 1 or config.network.rota is not None, 0
+        self._changes, self._turn = len(config.phases) > 1 or config.network.sampling is not None, 0
         self._enter(config.links(0))
 
     def turn(self, k: int) -> Phase:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeVar
 
 from agent.transport.shaping import Shape
-from byzmesh.core.rota import Rota
+from byzmesh.core.peer_sampling import PeerSampling
 from byzmesh.core.sync import Policy
 
 PACE = 16
@@ -50,7 +50,7 @@ class NetworkConfig:
     on_workers: bool = False
     """Each rank runs many agents."""
     rendezvous: str = ""
-    rota: Rota | None = None
+    sampling: PeerSampling | None = None
     policy: Policy = field(default_factory=Policy)
     window: int = 2
     """Outside lock-step: how many messages of one sender are kept."""
@@ -77,10 +77,10 @@ class Phase:
     """The neighbours that hear this agent. None in an undirected graph, where they are those that it hears."""
     unsent: list[int] = field(default_factory=list)
     """Listeners that send to nobody. Nothing would keep them in step, so they are sent nothing."""
-    seats: dict[int, tuple[int, int]] = field(default_factory=dict)
-    """Under a rota, by listener: this agent's seat among that one's neighbours, and their number."""
+    places: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """Under peer sampling, by listener: this agent's place among that one's neighbours, and their number."""
     counted: list[int] | None = None
-    """Under a rota with an exact tolerance: the neighbours that add to it in the rounds in which they are heard."""
+    """Under peer sampling with an exact tolerance: the neighbours that add to it whenever they are heard."""
     away: bool = False
     """Churn keeps it out. It has weights only in the round before it joins, in which it just listens."""
     idle: list[int] = field(default_factory=list)
@@ -111,10 +111,10 @@ class Phase:
         """In either direction."""
         return {*self.weights, *self.audience}.difference(self.unsent)
 
-    def in_round(self: AnyPhase, k: int, n: int, rota: Rota) -> AnyPhase:
+    def in_round(self: AnyPhase, k: int, n: int, sampling: PeerSampling) -> AnyPhase:
         """With only the links that agent n uses in round k. A link that is not used may still serve as a tap."""
-        weights = rota.weights(k, n, list(self.weights))
-        listeners = [m for m, seat in self.seats.items() if rota.hears(k, m, n, *seat)]
+        weights = sampling.weights(k, n, list(self.weights))
+        listeners = [m for m, place in self.places.items() if sampling.hears(k, m, n, *place)]
         tolerance = self.tolerance if self.counted is None else len(weights.keys() & self.counted)
         taps, tapped = [m for m in self.taps if m not in listeners], [m for m in self.tapped if m not in weights]
         return replace(self, weights=weights, tolerance=tolerance, listeners=listeners, taps=taps, tapped=tapped)
@@ -164,20 +164,20 @@ class TransportConfig:
     def lasting(self) -> set[int]:
         """Those that it hears, and that hear it, in every round."""
         mutual = (phase.weights.keys() & phase.audience for phase in self.phases)
-        return set() if self.network.rota else set.intersection(*mutual)
+        return set() if self.network.sampling else set.intersection(*mutual)
 
     def phase(self, k: int) -> Phase:
-        """The phase that round k lies in, with all the links that a rota chooses from."""
+        """The phase that round k lies in, with all the links that peer sampling chooses from."""
         return self.phases[max(0, bisect_right(self.phases, k, key=lambda phase: phase.first) - 1)]
 
     def links(self, k: int) -> Phase:
         """With just the links of round k."""
-        return self.phase(k).in_round(k, self.id, self.network.rota) if self.network.rota else self.phase(k)
+        return self.phase(k).in_round(k, self.id, self.network.sampling) if self.network.sampling else self.phase(k)
 
     def hears(self, k: int, sender: int) -> bool:
         """Whether that agent has a link to this one in round k."""
-        phase, rota = self.phase(k), self.network.rota
-        weights = rota.weights(k, self.id, list(phase.weights)) if rota else phase.weights
+        phase, sampling = self.phase(k), self.network.sampling
+        weights = sampling.weights(k, self.id, list(phase.weights)) if sampling else phase.weights
         return sender in weights or sender in phase.tapped
 
 

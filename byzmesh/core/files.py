@@ -15,16 +15,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from byzmesh.core.errors import BadInput
-from byzmesh.core.migrations import STORED_KEYS
 
 FORMAT = 1
 DISK_FULL = 74
 """An agent's exit code for it, since a full disk may not take the journal line that says so."""
-STORED = ConfigDict(alias_generator=lambda name: STORED_KEYS.get(name, name))
-"""For a record whose fields have other names than their keys in the file."""
 
 Record = TypeVar("Record")
 Arrays = dict[str, NDArray[Any]]
@@ -65,7 +62,7 @@ adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 def write_record(path: Path, record: object, *, mode: int = 0o666) -> None:
     """Save a dataclass as JSON, with its own `FORMAT` if it has one."""
-    fields = adapter(type(record)).dump_python(record, mode="json", by_alias=True)
+    fields = adapter(type(record)).dump_python(record, mode="json")
     write_text(path, json.dumps({"format": getattr(record, "FORMAT", FORMAT), **fields}, indent=1) + "\n", mode=mode)
 
 

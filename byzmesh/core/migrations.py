@@ -4,9 +4,8 @@ import json
 import re
 from typing import Any
 
-STORED_KEYS = {"agents": "seats", "max_drift": "reach", "attacker": "brief", "slowdown": "slack"}
-STORED_KEYS |= {"hears_before": "paired"}
-"""By the name of a field of the plan or of an agent's configuration: its key in the file."""
+Fields = dict[str, Any]
+"""A stored record, as its JSON holds it."""
 
 RELEASED_OPTIONS: dict[str, dict[str, float]] = {
     "balance": {"gamma": 0.3},
@@ -18,31 +17,84 @@ RELEASED_OPTIONS: dict[str, dict[str, float]] = {
 """What these rules and algorithms took in versions 0.1.0 and 0.2.0, unless they were given another value."""
 
 
-def upgraded_plan(plan: dict[str, Any]) -> dict[str, Any]:
-    """Fill in what an older plan.json lacks and no default can give. A newer setting simply takes its default."""
-    if not plan.get("rule"):  # from before there were plug-ins, so its options are numbers and single words
-        name, *given = re.split("[:,]", plan["settings"]["rule"])
-        pairs = (option.split("=") for option in given)
-        options = {key: text if text.isalpha() else json.loads(text) for key, text in pairs}
-        plan["rule"] = {"name": name, "options": options}
+def upgraded_plan(plan: Fields) -> Fields:
+    """Bring a plan.json to the newest format. A setting that it lacks simply takes its default."""
     if plan["format"] < 4:
-        settings = plan["settings"]
-        for key, value in _name_released_options(plan["rule"]).items():
-            settings["rule"] += f"{',' if ':' in settings['rule'].rpartition('+')[2] else ':'}{key}={value}"
-        if "tolerance" in plan.get("derived", ()) and settings["byz"]:
-            plan["derived"].remove("tolerance")
-            settings["tolerance"] = "max"
-    return {"fault_tolerant": plan["settings"]["transport"] == "zmq"} | plan
+        _plan_to_format_4(plan)
+    if plan["format"] < 5:
+        _plan_to_format_5(plan)
+    return plan
 
 
-def upgraded_agent_config(config: dict[str, Any]) -> dict[str, Any]:
-    """Before format 5, two rules had other defaults."""
+def _plan_to_format_4(plan: Fields) -> None:
+    """Write out what versions 0.1.0 and 0.2.0 left to defaults that have changed since."""
+    settings = plan["settings"]
+    plan.setdefault("fault_tolerant", settings["transport"] == "zmq")
+    if not plan.get("rule"):
+        plan["rule"] = _rule_from_text(settings["rule"])
+    for key, value in _name_released_options(plan["rule"]).items():
+        has_options = ":" in settings["rule"].rpartition("+")[2]
+        separator = "," if has_options else ":"
+        settings["rule"] += f"{separator}{key}={value}"
+    if "tolerance" in plan.get("derived", ()) and settings["byz"]:
+        plan["derived"].remove("tolerance")
+        settings["tolerance"] = "max"
+
+
+def _plan_to_format_5(plan: Fields) -> None:
+    _rename(plan, seats="agents", reach="max_drift")
+    _rename_sampling(plan.get("mixing", {}))
+
+
+def _rule_from_text(text: str) -> Fields:
+    """Such a plan is from before there were plug-ins, so its rule's options are numbers and single words."""
+    name, *given = re.split("[:,]", text)
+    options = {}
+    for option in given:
+        key, value = option.split("=")
+        options[key] = value if value.isalpha() else json.loads(value)
+    return {"name": name, "options": options}
+
+
+def upgraded_agent_config(config: Fields) -> Fields:
+    """Bring an agent's bundle.json to the newest format."""
     if config["format"] < 5:
         _name_released_options(config["rule"])
+    if config["format"] < 6:
+        _agent_config_to_format_6(config)
     return config
 
 
-def _name_released_options(rule: dict[str, Any]) -> dict[str, float]:
+def _agent_config_to_format_6(config: Fields) -> None:
+    _rename(config, brief="attacker")
+    _rename(config.get("attacker") or {}, paired="hears_before")
+    _rename(config["network"], reach="max_drift", slack="slowdown")
+    _rename_sampling(config["network"])
+    for peer in config["peers"]:
+        _rename(peer, paired="hears_before")
+    for phase in config["phases"]:
+        _rename(phase, seats="places")
+
+    training = config["training"]
+    training["batch_size"] = training["batch_size"] or "full"
+    step = ("lr", "l2", "batch_size", "momentum", "clip_norm", "local_steps", "amp", "augment")
+    training["step"] = {key: training.pop(key) for key in step if key in training}
+    training["hardware"] = {key: training.pop(key) for key in ("device", "deterministic") if key in training}
+    training["hardware"]["threads"] = config.pop("threads")
+
+
+def _rename_sampling(owner: Fields) -> None:
+    _rename(owner, rota="sampling")
+    _rename(owner.get("sampling") or {}, seats="agents")
+
+
+def _rename(fields: Fields, **new_names: str) -> None:
+    for old, new in new_names.items():
+        if old in fields:
+            fields[new] = fields.pop(old)
+
+
+def _name_released_options(rule: Fields) -> dict[str, float]:
     """Add those that a stored rule left open, and return them."""
     released = RELEASED_OPTIONS.get(rule["name"].rpartition("+")[2], {})
     added = {key: value for key, value in released.items() if key not in rule["options"]}
@@ -50,9 +102,9 @@ def _name_released_options(rule: dict[str, Any]) -> dict[str, float]:
     return added
 
 
-def upgraded_checkpoint(flat: dict[str, Any]) -> dict[str, Any]:
+def upgraded_checkpoint(flat: Fields) -> Fields:
     """Format 1 had keys such as `rule/centre` and `victim3#7`, where `#` marks a number, and only the field `model`."""
-    state: dict[str, Any] = {}
+    state: Fields = {}
     for name, value in flat.items():
         if not (match := re.fullmatch(r"(rule|attack|heard|victim)(\d*)([/#])(.*)", name, re.DOTALL)):
             state[name] = value

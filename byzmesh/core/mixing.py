@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.core.matrices import Algebra, Dense, Sparse
-from byzmesh.core.rota import Rota
+from byzmesh.core.peer_sampling import PeerSampling
 
 ROUNDING = 1e-6
 MOST_DENSE = 1000
@@ -46,38 +46,38 @@ class Mixing:
 
     scheme: str | Weights = "metropolis"
     """One of `SCHEMES`, or the user's own matrix."""
-    rota: Rota | None = None
+    sampling: PeerSampling | None = None
 
     def weights(self, graph: Any, k: int | None = None) -> Weights:
-        """Among the agents of `graph`. Only for a round k does a rota leave any neighbour out."""
+        """Among the agents of `graph`. Only for a round k does peer sampling leave any neighbour out."""
         if isinstance(self.scheme, str):
             weights = SCHEMES[self.scheme](graph)
         else:
             weights = {n: {m: w for m, w in self.scheme[n].items() if m in graph} for n in sorted(graph)}
-        if self.rota is None or k is None:
+        if self.sampling is None or k is None:
             return weights
-        return {n: self.rota.weights(k, n, list(row)) for n, row in weights.items()}
+        return {n: self.sampling.weights(k, n, list(row)) for n, row in weights.items()}
 
     def on_average(self, weights: Weights) -> Weights:
-        """The mean over the rounds, where a rota chooses among these weights' links."""
-        if (rota := self.rota) is None:
+        """The mean over the rounds, where peer sampling chooses among these weights' links."""
+        if (sampling := self.sampling) is None:
             return weights
-        if rota.peers is None:
-            return {n: dict.fromkeys(row, 0.5 / rota.period) for n, row in weights.items()}
-        drawn = {n: rota.degree(len(row)) for n, row in weights.items()}
+        if sampling.peers is None:
+            return {n: dict.fromkeys(row, 0.5 / sampling.period) for n, row in weights.items()}
+        drawn = {n: sampling.degree(len(row)) for n, row in weights.items()}
         return {n: {m: drawn[n] / len(row) / (drawn[n] + 1) for m in row} for n, row in weights.items()}
 
     def spectral_gap(self, weights: Weights, agents: Sequence[int]) -> float:
-        """λ among `agents`. Under a rota it is 1 − ‖E[Wᵀ(I − 11ᵀ/N)W]‖₂, with the mean taken over the rounds."""
+        """λ among `agents`. Under peer sampling it is 1 − ‖E[Wᵀ(I − 11ᵀ/N)W]‖₂, with the mean taken over the rounds."""
         algebra = Dense if len(agents) <= MOST_DENSE else Sparse
-        if (rota := self.rota) is None:
+        if (sampling := self.sampling) is None:
             squares = algebra.centred_square(_with_rest(algebra, weights, agents))
-        elif rota.peers is None:
-            turns = ({n: rota.weights(k, n, list(weights[n])) for n in agents} for k in range(rota.period))
+        elif sampling.peers is None:
+            turns = ({n: sampling.weights(k, n, list(weights[n])) for n in agents} for k in range(sampling.period))
             each = (algebra.centred_square(_with_rest(algebra, turn, agents)) for turn in turns)
-            squares = reduce(add, each) / rota.period
+            squares = reduce(add, each) / sampling.period
         else:
-            squares = _expected_square(algebra, weights, agents, rota.peers)
+            squares = _expected_square(algebra, weights, agents, sampling.peers)
         return 1 - algebra.largest(squares)
 
 

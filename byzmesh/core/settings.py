@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -14,6 +14,7 @@ Positive = Annotated[float, Field(gt=0)]
 Seconds = Annotated[float, Field(ge=0.01, le=10**6)]
 Time = Annotated[float, Field(ge=0.001, le=10**8)]
 Scheme = Literal["metropolis", "uniform", "lazy"]
+AnyGroup = TypeVar("AnyGroup", bound="Group")
 BATCH_SIZE = 32
 TaskName = Literal["classification", "multilabel", "regression", "language"]
 
@@ -36,6 +37,11 @@ class Group(BaseModel):
     """Settings that belong together. A group's docstring is its heading in the help."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, populate_by_name=True, defer_build=True)
+
+    @classmethod
+    def of(cls: type[AnyGroup], settings: "Group") -> AnyGroup:
+        """This group alone, out of settings that include it."""
+        return cls.model_construct(**{name: getattr(settings, name) for name in cls.model_fields})
 
 
 class GraphSettings(Group):
@@ -123,23 +129,28 @@ class TrainingSettings(Group):
         "The starting point: the scale of a random draw, or a model file.",
         "a draw that suits the model and the data",
     )
-    l2: Annotated[float, Field(ge=0)] | None = setting(
-        None, "Weight decay.", "0.01; 5e-4 for built-in networks; 0 for your own model or with adam; 0.01 with adamw"
-    )
     rounds: Count = setting(2000, "How many rounds to train. Under --duration there is no limit unless you give one.")
+    schedule: str = setting("inverse:decay=0.01", "How the step size changes.")
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = setting(0, "Fixes every random draw.")
+
+
+class StepSettings(Group):
+    """The local step."""
+
     batch_size: Annotated[int, Field(ge=1, le=10**5)] | Literal["full"] | None = setting(
         None, "Samples per step; full takes the whole shard.", "32, or the batch_size of your DataLoader"
     )
     lr: Positive | None = setting(
         None, "The first step size.", "by the model, the optimizer and the data's scale; 1 for softmax on MNIST"
     )
-    schedule: str = setting("inverse:decay=0.01", "How the step size changes.")
+    l2: Annotated[float, Field(ge=0)] | None = setting(
+        None, "Weight decay.", "0.01; 5e-4 for built-in networks; 0 for your own model or with adam; 0.01 with adamw"
+    )
     momentum: Annotated[float, Field(ge=0, lt=1)] = setting(0.0, "m in v ← m·v + (1 − m)·gradient. v stays local.")
     clip_norm: Positive | None = setting(None, "Shorten each gradient of the loss to this norm.", "never")
     local_steps: Count = setting(1, "Steps per round, each on a new batch.")
     amp: bool = setting(False, "Compute the local step in bfloat16, by autocast. Models and messages stay float32.")
     augment: bool = setting(False, "Crop and flip the training images at random.")
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = setting(0, "Fixes every random draw.")
 
 
 class TimeSettings(Group):
@@ -179,9 +190,6 @@ class MachineSettings(Group):
     workers: Count | None = setting(
         None, "On gloo and nccl, deal the agents over so many processes.", "one per agent; on nccl one per GPU"
     )
-    device: Device = setting("cpu", "cpu; cuda to deal agents over all GPUs; or cuda:0,2 over some.")
-    deterministic: bool = setting(False, "Use only CUDA kernels that repeat bit for bit.")
-    threads: Annotated[int, Field(ge=1, le=1024)] = setting(1, "Threads per agent. Their number changes the bits.")
     link: tuple[str, ...] = setting(
         (), "Shape all links (delay=20ms,jitter=5ms,loss=0.05,rate=10mbit) or, repeated, one (0-1:delay=1s)."
     )
@@ -189,6 +197,14 @@ class MachineSettings(Group):
     encrypt: bool | None = setting(None, "Encrypt links with CURVE.", "on, unless agents listen on loopback")
     round_timeout: Seconds | None = setting(None, "Seconds before a neighbour is given up.", "adapts to the run")
     start_timeout: Seconds = setting(120.0, "Seconds to wait for neighbours to start.")
+
+
+class HardwareSettings(Group):
+    """Devices and threads."""
+
+    device: Device = setting("cpu", "cpu; cuda to deal agents over all GPUs; or cuda:0,2 over some.")
+    deterministic: bool = setting(False, "Use only CUDA kernels that repeat bit for bit.")
+    threads: Annotated[int, Field(ge=1, le=1024)] = setting(1, "Threads per agent. Their number changes the bits.")
 
 
 class Invocation(Group):
@@ -202,12 +218,28 @@ class Invocation(Group):
 
 
 class RunSettings(
-    MachineSettings, RecordSettings, TimeSettings, TrainingSettings, DataSettings, ThreatSettings, GraphSettings
+    HardwareSettings,
+    MachineSettings,
+    RecordSettings,
+    TimeSettings,
+    StepSettings,
+    TrainingSettings,
+    DataSettings,
+    ThreatSettings,
+    GraphSettings,
 ):
     """All that is saved with a run. pydantic lists the fields of the last base first."""
 
 
-class Settings(RunSettings):
+class SettledStep(StepSettings):
+    """The settings of the local step, with nothing left to derive."""
+
+    batch_size: int | Literal["full"] = BATCH_SIZE
+    lr: float
+    l2: float
+
+
+class Settings(SettledStep, RunSettings):
     """As a plan holds them, with nothing left to derive. What an older plan lacks takes its default."""
 
     agents: int
@@ -220,9 +252,6 @@ class Settings(RunSettings):
     partition: str = "dirichlet"
     task: TaskName = "classification"
     optimizer: str = "sgd"
-    batch_size: int | Literal["full"] = BATCH_SIZE
-    l2: float
-    lr: float
     eval_every: int
     eval_device: str
     keep_snapshots: int | Literal["all"]

@@ -37,7 +37,8 @@ class Batches:
 
     def __init__(self, shard: Samples, training: Training, seed: int, agent: int) -> None:
         self._shard, self._task = shard, training.task
-        self._size = training.batch_size if len(shard) else None
+        batch_size = training.step.batch_size
+        self._size = batch_size if batch_size != "full" and len(shard) else None
         self._rows = _draws("batch", len(shard), (self._size,), seed, agent) if self._size else None
         self._seeds = _draws("transform", 2**63, (), seed, agent) if shard.drawer else None
 
@@ -56,7 +57,9 @@ class ArrayBatches(Batches):
         drawn = self._size
         size, keys = drawn or len(shard), (seed, agent)
         self._margin = max(1, min(self._task.shape[-2:], default=0) // 8)
-        self._moves = _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if training.augment else None
+        self._moves = (
+            _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if training.step.augment else None
+        )
         first = shard[np.zeros(size, np.int64)] if drawn else shard
         make = partial(_Buffers, first.x, self._task)
         self._buffers = shared((first.x.shape, first.x.dtype, *self._task.shape), make) if sharing and drawn else make()

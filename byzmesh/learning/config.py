@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from byzmesh.core.plugins import Choice
+from byzmesh.core.settings import HardwareSettings, SettledStep
 from byzmesh.data.dataset import Task
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
@@ -65,28 +66,19 @@ class Wiring:
 
 @dataclass(frozen=True)
 class Training:
-    """The same for every agent of a run."""
+    """How the agents of a run train. It is the same for all of them."""
 
     task: Task
     model: Choice
     schedule: Choice
-    lr: float
-    l2: float
-    batch_size: int | None
-    """None takes the whole shard."""
-    momentum: float = 0.0
-    local_steps: int = 1
-    augment: bool = False
-    device: str = "cpu"
-    deterministic: bool = False
-    given_start: bool = False
-    """The starting model lies beside the shard."""
+    step: SettledStep
+    hardware: HardwareSettings = field(default_factory=HardwareSettings)
     optimizer: Choice = field(default_factory=lambda: Choice("sgd"))
     loss: Choice | None = None
     """None for the task's own."""
-    clip_norm: float | None = None
     wiring: Wiring = field(default_factory=Wiring)
-    amp: bool = False
+    given_start: bool = False
+    """The starting model lies beside the shard."""
 
     @property
     def has_own_code(self) -> bool:

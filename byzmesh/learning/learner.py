@@ -51,7 +51,7 @@ class Learner:
         """`start` is what `--init` gave."""
         self._training, self._log, self._has_data = training, log, len(shard) > 0
         self._seeds = Draws(lambda rng, n: rng.integers(2**63, size=n), seed, "dropout", agent)
-        device = pick_device(training.device, slot)
+        device = pick_device(training.hardware.device, slot)
         self.flat = FlatModel.starting(training, seed, device, start or {})  # first: an optimizer may copy the weights
         self.model, self.parameters = self.flat.vector, self.flat.parameters
         self._trained = self.model[: self.parameters]
@@ -61,11 +61,11 @@ class Learner:
         self._has_own_code = training.has_own_code
         optimizer, scheduler = made_optimizer(training, self.flat)
         closed = isinstance(self.flat.module, Softmax) and self.model.is_cpu and optimizer is None
-        closed &= training.task.name == "classification" and not (self._is_users or training.amp)
+        closed &= training.task.name == "classification" and not (self._is_users or training.step.amp)
         self._precision = (
-            partial(torch.autocast, self.model.device.type, torch.bfloat16) if training.amp else nullcontext
+            partial(torch.autocast, self.model.device.type, torch.bfloat16) if training.step.amp else nullcontext
         )
-        for layer in self.flat.cudnn_rnns if training.amp else ():
+        for layer in self.flat.cudnn_rnns if training.step.amp else ():
             vars(layer)["forward"] = partial(_in_float32, layer.forward)
         self._batches = batches_of(shard, training, seed, agent, sharing=closed)
         make = partial(torch.zeros_like, self._trained)
@@ -80,7 +80,10 @@ class Learner:
         self.stepper: FlatSGD | TorchStep
         self.step_size: Callable[[int], float]
         """From k to α_k, by the schedule or by the user's scheduler."""
-        schedule, context = SCHEDULES.bind(training.schedule), ScheduleContext(training.lr, training.l2, rounds)
+        schedule, context = (
+            SCHEDULES.bind(training.schedule),
+            ScheduleContext(training.step.lr, training.step.l2, rounds),
+        )
         self.step_size = lambda k: schedule(k, context)
         if optimizer is None:
             self.stepper = FlatSGD(self._trained, self._gradient, self._flat_backward, training)
@@ -94,7 +97,7 @@ class Learner:
     def step(self, k: int, repeat: int = 0) -> None:
         """Take round k's local steps."""
         size = self.step_size(k)
-        for step in range(self._training.local_steps * self._has_data):
+        for step in range(self._training.step.local_steps * self._has_data):
             self._load(k, step, repeat)
             frozen = self._tamper(self.tampering) if self.tampering else None
             held = None if frozen is None else self._trained[frozen]
@@ -109,7 +112,7 @@ class Learner:
         self._load(k, 0, repeat)
         frozen = self._tamper(self.tampering) if self.tampering else None
         self._flat_backward(1.0)
-        gradient = self._gradient.add(self._trained, alpha=self._training.l2)
+        gradient = self._gradient.add(self._trained, alpha=self._training.step.l2)
         if frozen is not None:
             gradient[frozen] = 0
         statistics = len(self.model) - self.parameters
@@ -122,7 +125,7 @@ class Learner:
         if not self._has_data:
             return 0.0
         if k != self._round:
-            self._load(k, self._training.local_steps - 1, 0)
+            self._load(k, self._training.step.local_steps - 1, 0)
         if self._closed_form:
             self._batches.load(*self._batch)
             return self._closed_form.loss(candidate, self._features, self._labels)
@@ -154,7 +157,7 @@ class Learner:
         return differing(self.inventory(), self._at_first)
 
     def _load(self, k: int, step: int, repeat: int) -> None:
-        self._round, self._batch = k, (k * self._training.local_steps + step, repeat)
+        self._round, self._batch = k, (k * self._training.step.local_steps + step, repeat)
         self._batches.load(*self._batch)
         self._features, self._labels = self._batches.x, self._batches.y
 
@@ -169,7 +172,7 @@ class Learner:
 
     def _flat_backward(self, factor: float) -> None:
         """Put factor·∇loss, clipped, into the flat gradient."""
-        most = self._training.clip_norm
+        most = self._training.step.clip_norm
         if self._closed_form:
             self._closed_form(self._features, self._labels, 1.0 if most else factor)
         else:

@@ -18,7 +18,7 @@ class FlatSGD:
     ) -> None:
         """`backward(c)` puts c·∇loss into the gradient: a closed form can fold c in where that costs least."""
         self._parameters, self._gradient, self._backward = parameters, gradient, backward
-        self._l2, self._momentum = training.l2, training.momentum
+        self._l2, self._momentum = training.step.l2, training.step.momentum
         self._arrays = as_array(parameters), as_array(gradient)
         self._state = {"velocity": torch.zeros_like(parameters)} if self._momentum else {}
 

@@ -22,9 +22,9 @@ def made_optimizer(training: Training, flat: FlatModel) -> tuple[Any, Any]:
     """The optimizer and its scheduler, for the model as it is now. Either may be None."""
     make = OPTIMIZERS.bind(training.optimizer)
     if not OPTIMIZERS.is_plugin(training.optimizer.name):
-        return make(flat.trained, training.lr), None
+        return make(flat.trained, training.step.lr), None
     with flat.in_use() as module:
-        optimizer, scheduler = make(list(flat.trained), training.lr, module, flat.loss_module)
+        optimizer, scheduler = make(list(flat.trained), training.step.lr, module, flat.loss_module)
     who = f"The optimizer {training.optimizer.name}"
     if {each for each in flat.root.parameters() if each.requires_grad} - set(flat.trained):
         raise PluginFailed(f"{who} adds or unfreezes parameters of the model. Do that where the model is made.")
@@ -34,7 +34,7 @@ def made_optimizer(training: Training, flat: FlatModel) -> tuple[Any, Any]:
         if scheduler or not hasattr(optimizer, "add_param_group"):
             raise PluginFailed(f"{who} lacks the parameters of the loss. Let its function ask for `loss` too.")
         with blamed("optimizer", training.optimizer.name):
-            optimizer.add_param_group({"params": lacking, "lr": training.lr})
+            optimizer.add_param_group({"params": lacking, "lr": training.step.lr})
     return optimizer, scheduler
 
 
@@ -53,13 +53,13 @@ class TorchStep:
         self._rates = [group.get("lr") and float(group["lr"]) for group in optimizer.param_groups]
         held = _parameters_of(optimizer)
         self.left_out = [parameter for parameter in flat.trained if parameter not in held]
-        self._size, self._round, self._has_stepped = training.lr, 0, False
+        self._size, self._round, self._has_stepped = training.step.lr, 0, False
         closure = inspect.signature(optimizer.step).parameters.get("closure")
         self._gets_closure = training.wiring.closure or (closure is not None and closure.default is closure.empty)
-        for group in optimizer.param_groups if training.l2 else ():
+        for group in optimizer.param_groups if training.step.l2 else ():
             if "weight_decay" not in group:
                 raise PluginFailed(f"The optimizer {training.optimizer.name} has no weight_decay. Leave --l2 out.")
-            group["weight_decay"] += training.l2
+            group["weight_decay"] += training.step.l2
         with flat.in_use(), self._blamed():
             self._to_training()
 
@@ -118,7 +118,7 @@ class TorchStep:
         before, self._size = self._size, size
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
             if rate:
-                share = rate / self._training.lr
+                share = rate / self._training.step.lr
                 is_changed = before and not math.isclose(group["lr"], before * share)
                 group["lr"] = size * (group["lr"] / before if is_changed else share)
 
@@ -131,8 +131,8 @@ class TorchStep:
         for parameter in self.left_out:
             parameter.grad = None
         loss = self._backward()
-        if self._training.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self._flat.trained, self._training.clip_norm)
+        if self._training.step.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self._flat.trained, self._training.step.clip_norm)
         return loss
 
     def _closure_after(self, loss: Tensor) -> Callable[[], Tensor]:

@@ -19,7 +19,7 @@ def phases_of(plan: Plan) -> dict[int, list[AgentPhase]]:
             phases, idle = {n: AgentPhase(k, {}, 0) for n in range(len(plan.agents))}, current.links
         else:
             phases, idle = _two_way(k, current), current.idle_edges if current.away else []
-        if plan.directed or plan.mixing.rota or plan.absences:
+        if plan.directed or plan.mixing.sampling or plan.absences:
             phases = _one_way(phases, current, exact=plan.settings.tolerance == "exact")
         graphs.append(
             _with_idle_links(phases, idle, current.away, plan.policy.lock_step) if idle or current.away else phases
@@ -75,17 +75,17 @@ def _two_way(k: int, current: Neighbourhoods) -> Phases:
 
 
 def _one_way(phases: Phases, current: Neighbourhoods, exact: bool) -> Phases:
-    """With what an agent cannot tell from those that it hears: who hears it, and under a rota in which rounds."""
-    seats: dict[int, dict[int, tuple[int, int]]] = {n: {} for n in phases}
+    """Add what an agent cannot tell from those that it hears: who hears it, and under peer sampling when."""
+    places: dict[int, dict[int, tuple[int, int]]] = {n: {} for n in phases}
     for m, phase in sorted(phases.items()):
-        for seat, n in enumerate(phase.weights):
-            seats[n][m] = seat, len(phase.weights)
-    idle, result = {n for n in current.attacks if not seats[n]}, {}
+        for place, n in enumerate(phase.weights):
+            places[n][m] = place, len(phase.weights)
+    idle, result = {n for n in current.attacks if not places[n]}, {}
     for n, phase in phases.items():
         weights = {} if n in idle else phase.weights
-        result[n] = replace(phase, weights=weights, listeners=list(seats[n]), unsent=sorted(idle & seats[n].keys()))
-        if current.mixing.rota:
+        result[n] = replace(phase, weights=weights, listeners=list(places[n]), unsent=sorted(idle & places[n].keys()))
+        if current.mixing.sampling:
             result[n] = replace(
-                result[n], seats=seats[n], exact=exact, counted=current.hostile.get(n) if exact else None
+                result[n], places=places[n], exact=exact, counted=current.hostile.get(n) if exact else None
             )
     return result

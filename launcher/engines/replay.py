@@ -142,7 +142,9 @@ def _demand(lives: list[Life], config: AgentConfig) -> Demand:
             demand.whole_rounds.add(step.round)
             continue
         phase = config.phases[bisect_right(firsts, step.round) - 1]
-        sources = (phase.in_round(step.round, config.id, rota) if (rota := config.network.rota) else phase).sources
+        sources = (
+            phase.in_round(step.round, config.id, sampling) if (sampling := config.network.sampling) else phase
+        ).sources
         if len(sources) != len(step.lags):
             raise BadInput(
                 f"The trace of agent {config.id} does not fit the plan in round {step.round}. Restore both from a copy."

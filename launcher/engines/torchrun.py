@@ -145,7 +145,7 @@ def _take_part(folder: RunFolder, rank: int, is_worker: bool, store: Any) -> Non
         return
     worker = read_record(folder.worker_config(rank), WorkerConfig)
     first = AgentConfig.read(folder.agent_dir(worker.homes[rank][0]).config)
-    refuse_shared_gpus(first.network.transport, first.training.device, min(_local_world(), len(worker.homes)))
+    refuse_shared_gpus(first.network.transport, first.training.hardware.device, min(_local_world(), len(worker.homes)))
     with suppress(BadInput):  # only large shards keep a file open
         allow_open_files(256 + len(worker.homes[rank]))
     work(worker, folder, slot, store)

@@ -117,13 +117,13 @@ def _exposed(plan: Plan) -> Iterator[str]:
 
 def _blind(plan: Plan) -> Iterator[str]:
     """A rule would look robust against an attack that has nothing to forge from."""
-    current, rota = next(neighbourhoods_by_round(plan))[1], plan.mixing.rota
+    current, sampling = next(neighbourhoods_by_round(plan))[1], plan.mixing.sampling
     informed = []
     for n, attack in current.attacks.items():
         for victim in current.victims(n) if traits(attack).sees == "neighbourhood" else ():
             others = (current.joiners.get(victim) or current.weights[victim]).keys() - current.attacks.keys()
             informed.append(not others.isdisjoint([*current.weights[n], *current.tapped[n]]))
-    hears_one = rota is not None and rota.peers in (None, 1)
+    hears_one = sampling is not None and sampling.peers in (None, 1)
     if informed and (hears_one or not (any(informed) or plan.rewiring)):
         yield (
             "Attackers hear no honest neighbour of their victims, so an attack that is forged from those may have no "
@@ -153,7 +153,7 @@ def _without_effect(plan: Plan) -> Iterator[str]:
         yield "--diagnostics takes a backward pass per sample for this model. --eval-samples limits that."
     if settings.diagnostics and settings.algorithm != fields["algorithm"].default:
         yield "The theorems behind --diagnostics are about dsgd. For another algorithm, only the measurements hold."
-    if settings.diagnostics and (plan.compression or plan.mixing.rota):
+    if settings.diagnostics and (plan.compression or plan.mixing.sampling):
         yield "The theorems behind --diagnostics take whole messages on one graph. Here, only the measurements hold."
     if settings.diagnostics and plan.profile.aggregates and not plan.profile.mixes:
         yield f"ρ̂, χ² and λ are measured against the graph's weights, and {plan.algorithm.name} has its own."

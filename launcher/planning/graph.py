@@ -48,7 +48,7 @@ class DrawnGraph:
         """The most rounds by which two agents can drift apart.
 
         The ways to and from one agent bound the diameter. Where the graph changes, only the number of agents does.
-        Under a rota, a hop may take until the next round in which agents wait for all their neighbours.
+        Under peer sampling, a hop may take until the next round in which agents wait for all their neighbours.
         """
         first = self.neighbourhoods
         hops = len(first.honest) + 2
@@ -56,7 +56,7 @@ class DrawnGraph:
             honest = without(first.graph, first.attacks)
             ways = (honest, honest.reverse(copy=False) if self.directed else honest)
             hops = 2 + sum(max(nx.single_source_shortest_path_length(way, first.honest[0]).values()) for way in ways)
-        return PACE * hops if first.mixing.rota else hops + PACE * self.directed
+        return PACE * hops if first.mixing.sampling else hops + PACE * self.directed
 
     @property
     def directed(self) -> bool:

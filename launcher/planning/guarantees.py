@@ -27,16 +27,18 @@ def with_fitting_options(plan: Plan) -> Plan:
 
 def lost_guarantees(plan: Plan) -> Iterator[str]:
     """One line for each."""
-    run, rota, profile = _circumstances(plan), plan.mixing.rota, plan.profile
+    run, sampling, profile = _circumstances(plan), plan.mixing.sampling, plan.profile
     yield from caveats_of(ALGORITHMS.of(plan.algorithm), run)
     yield from misfits(plan)
     # Drawn neighbours are balanced on average, which is what the analyses of sampling need.
     if not run.balanced and profile.mixes and profile.aggregates and plan.cooperates:
-        advice = "--algorithm push-sum corrects for that" if plan.directed or rota else "--weights metropolis does not"
+        advice = (
+            "--algorithm push-sum corrects for that" if plan.directed or sampling else "--weights metropolis does not"
+        )
         yield f"{BIASED} {advice}."
-    if rota and rota.peers and not run.sampled:
-        yield f"No agent has more than {rota.peers} neighbours, so --peers only makes the weights equal."
-    elif plan.compression and (rota or (plan.rewiring and plan.rewiring.every == 1)):
+    if sampling and sampling.peers and not run.sampled:
+        yield f"No agent has more than {sampling.peers} neighbours, so --peers only makes the weights equal."
+    elif plan.compression and (sampling or (plan.rewiring and plan.rewiring.every == 1)):
         yield "Links change in every round, and each must catch up on its copy, so compression saves little."
     if "weights" not in plan.derived and plan.settings.weights != "metropolis" and _ignores_weights(plan):
         yield f"The rule {plan.rule.name} weighs all neighbours alike, so --weights has no effect on it."
@@ -45,10 +47,10 @@ def lost_guarantees(plan: Plan) -> Iterator[str]:
 
 
 def _circumstances(plan: Plan) -> Circumstances:
-    links, rota = values_by_edge(plan.settings.link, plan.every_edge).values(), plan.mixing.rota
+    links, sampling = values_by_edge(plan.settings.link, plan.every_edge).values(), plan.mixing.sampling
     graphs = [each.weights for _, each in neighbourhoods_by_round(plan)]
     most = max(len(row) for weights in graphs for row in weights.values())
-    sampled = bool(rota and rota.peers and rota.peers < most)
+    sampled = bool(sampling and sampling.peers and sampling.peers < most)
     robust = plan.rule.name not in WITHOUT_TOLERANCE
     return Circumstances(
         options=settled_options(ALGORITHMS, plan.algorithm),
@@ -56,13 +58,13 @@ def _circumstances(plan: Plan) -> Circumstances:
         attacked=not plan.profile.silent and any(plan.agents[n].leaves_at != 0 for n in plan.byzantine),
         lossy=any(link.get("loss") for link in links),
         directed=plan.directed or sampled,
-        changing=len(graphs) > 1 or sampled or (rota is not None and not rota.peers),
+        changing=len(graphs) > 1 or sampled or (sampling is not None and not sampling.peers),
         balanced=all(is_balanced(plan.mixing.on_average(weights)) for weights in graphs),
         sampled=sampled,
         symmetric=all(map(is_symmetric, graphs)),
         eigenvalues=cache(lambda: eigenvalues(plan.mixing.on_average(graphs[0]))),
         churn=bool(plan.absences),
-        in_turns=sampled or (rota is not None and not rota.peers),
+        in_turns=sampled or (sampling is not None and not sampling.peers),
         derived=plan.derived,
         b=max(agent.tolerance for agent in plan.agents) if robust else 0,
     )

@@ -6,7 +6,7 @@ import networkx as nx
 
 from byzmesh.core import BadInput
 from byzmesh.core.mixing import Mixing
-from byzmesh.core.rota import Rota
+from byzmesh.core.peer_sampling import PeerSampling
 from launcher.config.experiment import Experiment
 
 
@@ -19,7 +19,7 @@ def mixing_of(given: Experiment, graph: nx.Graph) -> Mixing:
         if given.weights not in (None, "uniform"):
             cause = "--peers" if given.peers else given.topology
             raise BadInput(f"Under {cause}, an agent weighs itself and those it hears alike. Leave --weights out.")
-        return Mixing("uniform", Rota(len(graph), given.peers, given.seed, given.rounds))
+        return Mixing("uniform", PeerSampling(len(graph), given.peers, given.seed, given.rounds))
     if isinstance(given.weights, Path):
         from topologies.files.weights import read_weights
 

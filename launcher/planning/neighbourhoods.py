@@ -48,9 +48,9 @@ class Neighbourhoods:
         """How many neighbours each hears in a round."""
         self.threats = {n: len(hostile) for n, hostile in self.hostile.items()}
         """How many of those may be Byzantine."""
-        if rota := mixing.rota:
-            most = rota.most_attackers([(self.degrees[n], self.threats[n]) for n in self.honest])
-            self.degrees = {n: rota.degree(d) for n, d in self.degrees.items()}
+        if sampling := mixing.sampling:
+            most = sampling.most_attackers([(self.degrees[n], self.threats[n]) for n in self.honest])
+            self.degrees = {n: sampling.degree(d) for n, d in self.degrees.items()}
             self.threats = {n: min(most, f) for n, f in self.threats.items()}
         self.tolerances = _tolerances(tolerance, self.degrees, self.threats)
 
@@ -101,7 +101,7 @@ class Neighbourhoods:
         return sorted(m for m in (*self.graph.adj.get(attacker, ()), *joiners) if m not in self.attacks)
 
     def _needed(self, attacker: int) -> list[int]:
-        """Under a rota a neighbour is not heard in every round, so it is tapped as well."""
+        """Under peer sampling a neighbour is not heard in every round, so it is tapped as well."""
         attack, victims = self.attacks[attacker], self.victims(attacker)
         needed = {
             "victim": [],
@@ -109,7 +109,7 @@ class Neighbourhoods:
             "target": [attack.options.get("target", attacker)],
             "all": self.honest,
         }[traits(attack).sees]
-        heard = () if self.mixing.rota else self.weights[attacker]
+        heard = () if self.mixing.sampling else self.weights[attacker]
         return sorted({*needed, *victims}.difference(heard, self.attacks, self.away)) if victims else []
 
 

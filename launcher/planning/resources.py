@@ -202,7 +202,7 @@ def _held(plan: Plan) -> int:
 
 def _heard(plan: Plan, agent: AgentPlan) -> int:
     """An attacker also stacks what it hears, and forges a message per victim."""
-    heard = plan.mixing.rota.degree(len(agent.weights)) if plan.mixing.rota else len(agent.weights)
+    heard = plan.mixing.sampling.degree(len(agent.weights)) if plan.mixing.sampling else len(agent.weights)
     return (heard + len(agent.tapped)) * (1 if agent.role == "honest" else 2)
 
 

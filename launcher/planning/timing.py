@@ -106,7 +106,10 @@ def _refuse_outside_lock_step(plan: Plan) -> None:
             "--algorithm dsgd",
         ),
         f"--compress {settings.compress}, whose messages build on each other,": (plan.compression, "whole messages"),
-        "A graph that changes by --rewire, --peers or one-peer": (plan.rewiring or plan.mixing.rota, "a fixed graph"),
+        "A graph that changes by --rewire, --peers or one-peer": (
+            plan.rewiring or plan.mixing.sampling,
+            "a fixed graph",
+        ),
     }
     for who, (holds, instead) in () if plan.policy.lock_step else needs.items():
         if holds:

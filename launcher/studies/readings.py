@@ -7,7 +7,14 @@ from pathlib import Path
 from byzmesh.core import BadInput
 from byzmesh.core.files import checksum
 from byzmesh.core.plugins import split_spec
-from byzmesh.core.settings import GraphSettings, MachineSettings, RecordSettings, RunSettings, ThreatSettings
+from byzmesh.core.settings import (
+    GraphSettings,
+    HardwareSettings,
+    MachineSettings,
+    RecordSettings,
+    RunSettings,
+    ThreatSettings,
+)
 from byzmesh.data.collating import arrays_in
 from byzmesh.data.dataset import FEW, Dataset
 from byzmesh.data.datasets.registry import DATASETS
@@ -23,7 +30,7 @@ DATA = "data"
 LAZY = "data's lazy samples"
 _NO_BEARING = {"rule", "tolerance", "knowledge", "beta", "lr", "l2", "momentum", "schedule", "batch_size", "compress"}
 _NO_BEARING |= {"local_steps", "clip_norm", "sync", "compute", "eval_interval"}
-_NO_BEARING |= {*RecordSettings.model_fields, *MachineSettings.model_fields}
+_NO_BEARING |= {*RecordSettings.model_fields, *MachineSettings.model_fields, *HardwareSettings.model_fields}
 _ON_THE_GRAPH = {*GraphSettings.model_fields, *ThreatSettings.model_fields, "algorithm", "rounds", "duration"}
 
 

@@ -11,7 +11,7 @@ from worked import ARROWS
 import byzmesh
 from byzmesh import BadInput, Experiment
 from byzmesh.core.mixing import Mixing, mixing_matrix
-from byzmesh.core.rota import Rota
+from byzmesh.core.peer_sampling import PeerSampling
 from launcher.deploy.compose import write_project
 
 LISTENER = """
@@ -58,15 +58,15 @@ def test_peers_are_drawn_evenly_among_the_neighbours():
 
 
 def test_the_tolerance_under_peers_is_hypergeometric():
-    assert Rota(100, 15, rounds=200).most_attackers([(99, 10)] * 90) == 7
-    assert Rota(100, 15, rounds=1).most_attackers([(99, 10)]) == 3
-    assert Rota(9, 2, rounds=50).most_attackers([(8, 0), (2, 2)]) == 2
+    assert PeerSampling(100, 15, rounds=200).most_attackers([(99, 10)] * 90) == 7
+    assert PeerSampling(100, 15, rounds=1).most_attackers([(99, 10)]) == 3
+    assert PeerSampling(9, 2, rounds=50).most_attackers([(8, 0), (2, 2)]) == 2
     assert planned(agents=30, byz=8, peers=9, rounds=2).settings.tolerance == 6
 
 
 def test_lambda_under_peers_is_that_of_the_expected_contraction():
     graph, honest_ids = nx.gnp_random_graph(7, 0.7, seed=1), range(6)
-    mixing = Mixing("uniform", Rota(7, 2))
+    mixing = Mixing("uniform", PeerSampling(7, 2))
     centred = np.array([mixing_matrix(mixing.weights(graph, k), honest_ids) for k in range(3000)])
     centred -= centred.mean(axis=1, keepdims=True)
     wanted = 1 - np.linalg.eigvalsh((centred.transpose(0, 2, 1) @ centred).mean(axis=0))[-1]

@@ -7,7 +7,7 @@ from harness import blobs
 
 from byzmesh.core.matrices import Dense
 from byzmesh.core.mixing import Mixing, eigenvalues, metropolis
-from byzmesh.core.rota import Rota
+from byzmesh.core.peer_sampling import PeerSampling
 from launcher import BadInput
 from launcher.planning.graph import draw_graph
 from topologies.families.directed_er import directed_er
@@ -54,8 +54,8 @@ def test_a_large_graph_takes_no_dense_matrix_and_no_pass_per_attacker(topology, 
         (nx.star_graph(59), Mixing()),
         (nx.complete_graph(60), Mixing()),
         (nx.gnp_random_graph(60, 0.1, 0, directed=True), Mixing("uniform")),
-        (nx.barabasi_albert_graph(60, 3, 0), Mixing("uniform", Rota(60, peers=2))),
-        (one_peer(60, None), Mixing("uniform", Rota(60))),
+        (nx.barabasi_albert_graph(60, 3, 0), Mixing("uniform", PeerSampling(60, peers=2))),
+        (one_peer(60, None), Mixing("uniform", PeerSampling(60))),
     ],
 )
 def test_iteration_finds_the_same_lambda(graph, mixing, monkeypatch):

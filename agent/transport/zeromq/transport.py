@@ -85,7 +85,7 @@ class ZmqTransport(Transport):
             return k
         # A neighbour that does not wait for this agent may be ahead, as long as its messages still fit the queue.
         phase, network = self.config.phase(k), self.config.network
-        waiting = set() if network.rota else set(phase.audience)
+        waiting = set() if network.sampling else set(phase.audience)
         excused = dict.fromkeys(phase.weights.keys() - waiting, k + network.max_drift)
         reported = max(k, self._detector.reported_round(phase.weights, phase.tolerance, excused))
         if reported > k:

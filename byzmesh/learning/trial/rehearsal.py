@@ -36,10 +36,12 @@ class Rehearsal:
     @classmethod
     def of(cls, training: Training, samples: Samples, batch: int, rounds: int) -> "Rehearsal":
         """With batches as small as any agent's."""
-        amp = training.amp and training.device == "cpu"  # what a CPU cannot compute in bfloat16, a GPU may
+        # What a CPU cannot compute in bfloat16, a GPU may.
+        amp = training.step.amp and training.hardware.device == "cpu"
+        step = training.step.model_copy(update={"amp": amp, "local_steps": 1, "batch_size": min(batch, len(samples))})
+        hardware = training.hardware.model_copy(update={"device": "cpu"})
         schedule = Choice("constant" if training.schedule.name == "constant" else "inverse")
-        training = replace(training, device="cpu", amp=amp, local_steps=1, schedule=schedule)
-        return cls(replace(training, batch_size=min(batch, len(samples))), samples, rounds)
+        return cls(replace(training, step=step, hardware=hardware, schedule=schedule), samples, rounds)
 
     def checked_wiring(self) -> tuple[Wiring, list[str]]:
         """With how the optimizer steps, and what the user should know of that.
@@ -113,7 +115,7 @@ class Rehearsal:
         try:
             yield
         except PluginFailed as error:
-            which = f"a trial before the run, with a batch of {self.training.batch_size}"
+            which = f"a trial before the run, with a batch of {self.training.step.batch_size}"
             raise BadInput(error.in_round(which)) from error.__cause__
 
 

@@ -5,15 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from pydantic import with_config
-
 from byzmesh.algorithms.messages import Profile
 from byzmesh.compressors.codec import Compression
-from byzmesh.core.files import STORED
 from byzmesh.core.mixing import Mixing
 from byzmesh.core.plugins import Choice
 from byzmesh.core.provenance import Provenance
-from byzmesh.core.settings import Settings
+from byzmesh.core.settings import HardwareSettings, Settings, SettledStep
 from byzmesh.core.sync import Policy
 from byzmesh.core.timing import Compute, Timetable
 from byzmesh.data.columns import Encoding
@@ -121,12 +118,11 @@ class Absence:
     join: int
 
 
-@with_config(STORED)
 @dataclass(frozen=True)
 class Plan:
     """The agents' weights, the edges and λ are those of the first graph."""
 
-    FORMAT: ClassVar[int] = 4
+    FORMAT: ClassVar[int] = 5
 
     settings: Settings
     """Every setting of the experiment, with the derived ones filled in."""
@@ -223,25 +219,16 @@ class Plan:
     @property
     def training(self) -> Training:
         """How every agent trains."""
-        settings = self.settings
         return Training(
             task=self.data.task,
             model=self.model,
             schedule=self.schedule,
-            lr=settings.lr,
-            l2=settings.l2,
-            batch_size=settings.batch_size if isinstance(settings.batch_size, int) else None,
-            momentum=settings.momentum,
-            local_steps=settings.local_steps,
-            augment=settings.augment,
-            device=settings.device,
-            deterministic=settings.deterministic,
-            given_start=settings.init is not None,
+            step=SettledStep.of(self.settings),
+            hardware=HardwareSettings.of(self.settings),
             optimizer=self.optimizer,
             loss=self.loss,
-            clip_norm=settings.clip_norm,
             wiring=self.wiring,
-            amp=settings.amp,
+            given_start=self.settings.init is not None,
         )
 
     def with_settings(self, **changes: Any) -> "Plan":

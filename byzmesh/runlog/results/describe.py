@@ -128,8 +128,10 @@ def why(reasons: dict[str, int]) -> str:
 
 def weighing(mixing: Mixing, weights: object) -> str:
     """How agents weigh their neighbours, as the rest of a list. Empty for the usual Metropolis weights."""
-    if mixing.rota:
-        return f", {mixing.rota.peers} drawn in each round" if mixing.rota.peers else ", one heard in each round"
+    if mixing.sampling:
+        return (
+            f", {mixing.sampling.peers} drawn in each round" if mixing.sampling.peers else ", one heard in each round"
+        )
     return "" if weights == "metropolis" else f", weights {weights}"
 
 

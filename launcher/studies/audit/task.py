@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.core.plugins import canonical
-from byzmesh.core.settings import RunSettings, TrainingSettings
+from byzmesh.core.settings import HardwareSettings, RunSettings, StepSettings, TrainingSettings
 from byzmesh.runlog.records import Plan
 from launcher.config.experiment import Experiment
 from launcher.studies.audit.scenarios import LINEAR_START, SAMPLES, VALIDATION, Effort
@@ -16,7 +16,8 @@ from launcher.studies.runner import StudyRunner
 
 Config = str | Path | Experiment | dict[str, Any] | None
 TAKEN = {"dataset", "data_dir", "split", "samples", "validation", "eval_samples", "rule"}
-TAKEN |= {*TrainingSettings.model_fields, "device", "eval_device", "deterministic", "threads"} - {"seed"}
+TAKEN |= TrainingSettings.model_fields.keys() - {"seed"}
+TAKEN |= {*StepSettings.model_fields, *HardwareSettings.model_fields, "eval_device"}
 """The settings that an audit takes from the user. Its scenarios fix the others."""
 
 

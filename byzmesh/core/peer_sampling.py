@@ -14,8 +14,8 @@ CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
-class Rota:
-    """Both ends of a link work out for themselves in which rounds it is used. A seat is a place among neighbours."""
+class PeerSampling:
+    """Both ends of a link work out for themselves in which rounds it is used."""
 
     agents: int
     peers: int | None = None
@@ -29,8 +29,8 @@ class Rota:
         """After how many rounds the turns of `one-peer` repeat."""
         return max(1, (self.agents - 1).bit_length())
 
-    def hears(self, k: int, receiver: int, sender: int, seat: int, degree: int) -> bool:
-        """Whether a link is used in round k. `sender` has this seat among the receiver's `degree` neighbours."""
+    def hears(self, k: int, receiver: int, sender: int, place: int, degree: int) -> bool:
+        """Whether a link is used in round k. `sender` has this place among the receiver's `degree` neighbours."""
         if self.peers is None:
             return (receiver - sender) % self.agents == 1 << k % self.period
         blocks = _drawn_in(self.seed, self.peers, k // BLOCK)
@@ -38,11 +38,11 @@ class Rota:
             masks = blocks[receiver, degree] = _draw(
                 stream(self.seed, "peers", receiver, k // BLOCK), self.peers, degree
             )
-        return bool(masks[k % BLOCK] >> seat & 1)
+        return bool(masks[k % BLOCK] >> place & 1)
 
     def weights(self, k: int, receiver: int, neighbours: Sequence[int]) -> dict[int, float]:
         """Equal weights on the agent itself, and on those of its neighbours that it hears in round k."""
-        heard = [m for seat, m in enumerate(neighbours) if self.hears(k, receiver, m, seat, len(neighbours))]
+        heard = [m for place, m in enumerate(neighbours) if self.hears(k, receiver, m, place, len(neighbours))]
         return dict.fromkeys(heard, 1 / (len(heard) + 1))
 
     def degree(self, neighbours: int) -> int:
@@ -73,6 +73,6 @@ def _drawn_in(seed: int, peers: int, block: int) -> dict[tuple[int, int], list[i
 
 
 def _draw(rng: np.random.Generator, peers: int, degree: int) -> list[int]:
-    """For each round of a block, a number whose set bits are the seats that were drawn."""
+    """For each round of a block, a number whose set bits are the places that were drawn."""
     drawn = rng.permuted(np.tile(np.arange(degree) < peers, (BLOCK, 1)), axis=1)
     return [int.from_bytes(row.tobytes(), "little") for row in np.packbits(drawn, axis=1, bitorder="little")]

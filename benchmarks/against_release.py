@@ -22,12 +22,10 @@ from typing import Any
 from watching import SECONDS, launched, watched
 
 ROOT = Path(__file__).resolve().parents[1]
-RELEASED = ROOT / "benchmarks" / "plugins" / "released.py"
 BASE = {"dataset": str(ROOT / "tests/support/cases/blobs.npz"), "byz": 2, "lr": 0.2, "rounds": 30, "eval_every": 10}
 BASE |= {"transport": "inproc", "checkpoint_every": 10}
 QUIET = {"quiet": True, "no_report": True}
 BATCH_NORM = {"dataset": "digits", "model": "cnn:norm=batch", "agents": 6, "byz": 1, "lr": 0.02, "eval_samples": 100}
-PLUGINS = {"rule": "smoothed", "attack": "probing", "partition": "striped", "schedule": "halving"}
 EXAMPLES = {kind: f"my_{kind}" for kind in ("rule", "attack", "dataset", "topology")} | {"model": "MyModel"}
 VARIED = {
     "BatchNorm": BATCH_NORM,
@@ -40,8 +38,6 @@ VARIED = {
     "lossy links": {"link": "loss=0.2", "attack": "ipm"},
     "lossy links, no taps": {"link": "loss=0.2", "attack": "ipm", "knowledge": "local"},
     "diagnostics": {"diagnostics": True, "validation": 0.1, "init": 0.1},
-    "plug-ins": {kind: f"{RELEASED}:{name}" for kind, name in PLUGINS.items()},
-    "plug-ins as objects": {kind: f"object:{name}" for kind, name in PLUGINS.items()},
     "examples": {kind: f"{ROOT}/examples/my_{kind}.py:{name}" for kind, name in EXAMPLES.items()} | {"agents": 8},
     "zmq": {"transport": "zmq", "attack": "ipm", "link": "loss=0.1"},
     "gloo": {"transport": "gloo", "attack": "label-flip", "agents": 6},
@@ -114,7 +110,7 @@ def stored(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
 
 def _sweep(release: Path, scratch: Path) -> Row:
     def swept(tree: Path, seeds: int, out: str, **more: Any) -> list[dict[str, Any]]:
-        grid = {"rule": ["tm", f"{RELEASED}:smoothed"], "attack": ["alie", f"{RELEASED}:probing"]}
+        grid = {"rule": ["tm", f"{ROOT}/examples/my_rule.py"], "attack": ["alie", f"{ROOT}/examples/my_attack.py"]}
         (path := scratch / "sweep.json").write_text(json.dumps({"base": BASE, "grid": grid, "seeds": seeds}))
         return calls(tree, [("sweep", {"path": str(path), "out": str(scratch / out), "quiet": True, **more})])[0]
 

@@ -21,9 +21,9 @@ from agent.runtime.config import AgentConfig
 from agent.runtime.exchange import Exchange
 from agent.transport.config import Secrets
 from agent.transport.zeromq.transport import ZmqTransport
+from byzmesh import Experiment
 from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.records.counters import Counters
-from launcher import Experiment
 from launcher.engines.configs import ConfigBuilder
 from launcher.planning.addresses import reserved
 from launcher.planning.draft import draw_plan

@@ -6,22 +6,22 @@ It uses only what every release offers.
 from __future__ import annotations
 
 import hashlib
+import importlib
 import io
 import json
 import os
-import runpy
 import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from safetensors.numpy import load_file
 
 
-def components() -> tuple[list[str], list[str]]:
+def components(api: ModuleType) -> tuple[list[str], list[str]]:
     """The built-in rules, and the attacks that forge values: those that a run in one process accepts."""
-    from launcher import BadInput, Experiment, run
     from launcher.cli import main
 
     def listed(kind: str) -> list[str]:
@@ -34,8 +34,9 @@ def components() -> tuple[list[str], list[str]]:
 
     def forges_values(attack: str) -> bool:
         try:
-            run(Experiment(dataset="synthetic", byz=1, attack=attack, transport="inproc", dry_run=True, quiet=True))
-        except BadInput as error:
+            job = api.Experiment(dataset="synthetic", byz=1, attack=attack, transport="inproc")
+            api.run(job.replace(dry_run=True, quiet=True))
+        except api.BadInput as error:
             if "breaks the protocol" not in str(error):
                 raise
             return False
@@ -44,27 +45,22 @@ def components() -> tuple[list[str], list[str]]:
     return listed("rules"), list(filter(forges_values, listed("attacks")))
 
 
-def outcome(function: str, arguments: dict[str, Any]) -> Any:
-    import launcher
-
+def outcome(api: ModuleType, function: str, arguments: dict[str, Any]) -> Any:
     if function == "components":
-        return components()
+        return components(api)
     if function == "sweep":
-        return [_untimed(row) for row in launcher.sweep(**arguments).results]
+        return [_untimed(row) for row in api.sweep(**arguments).results]
     if function == "run":
-        for key, value in arguments.items():
-            if str(value).startswith("object:"):
-                plugins = runpy.run_path(str(Path(__file__).with_name("plugins") / "released.py"))
-                arguments[key] = plugins[value.removeprefix("object:")]
         Path("stored.json").write_text('{"format": 1}')  # so that both sides have the release's defaults
-        arguments = {"experiment": launcher.Experiment.from_file("stored.json", **arguments)}
-    results = getattr(launcher, function)(**arguments)
+        arguments = {"experiment": api.Experiment.from_file("stored.json", **arguments)}
+    results = getattr(api, function)(**arguments)
     plan, shards = json.loads((results.folder / "plan.json").read_text()), results.folder / "shards.safetensors"
+    agents = plan["agents"] if plan["format"] >= 5 else plan["seats"]
     counts = ("bytes_sent", "tap_bytes_sent", "bytes_received", "lost", "rejected")
     return {key: results.summary[key] for key in ("status", "model_sha256", "trust")} | {
         # The theory's quantities come from an iterative solver, so their last digits may move.
         "metrics": [{key: _rounded(key, value) for key, value in _untimed(row).items()} for row in results.metrics],
-        "edges": [plan["edges"], plan["rewiring"], [agent["weights"] for agent in plan["seats"]]],
+        "edges": [plan["edges"], plan["rewiring"], [agent["weights"] for agent in agents]],
         "shards": {name: hashlib.sha256(rows).hexdigest() for name, rows in load_file(shards).items()},
         "traffic": [[agent[key] for key in counts] for agent in results.summary["agents"] if agent["role"] == "honest"],
     }
@@ -80,13 +76,13 @@ def _rounded(key: str, value: float | None) -> float | None:
 
 def main(tree: str) -> None:
     sys.path.insert(0, tree)
-    import launcher
-
-    if not Path(launcher.__file__).is_relative_to(tree):
-        sys.exit(f"{launcher.__file__} is not the code in {tree}.")
+    # Version 0.1.0 had its API in the package `launcher`.
+    api = importlib.import_module("byzmesh" if Path(tree, "byzmesh").exists() else "launcher")
+    if not Path(api.__file__).is_relative_to(tree):
+        sys.exit(f"{api.__file__} is not the code in {tree}.")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        print(json.dumps([outcome(function, arguments) for function, arguments in json.load(sys.stdin)]))
+        print(json.dumps([outcome(api, function, arguments) for function, arguments in json.load(sys.stdin)]))
 
 
 if __name__ == "__main__":

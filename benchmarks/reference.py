@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from byzmesh import Experiment
 from byzmesh.data.dataset import Samples
-from launcher import Experiment
 from launcher.planning.draft import draw_plan
 
 BATCH, L2, WARM_UP = 32, 0.01, 20

@@ -1,4 +1,4 @@
-"""Programs, plug-ins and files that were written for version 0.1.0 keep working."""
+"""The API keeps its names, and the files of earlier versions are read."""
 
 import json
 import pkgutil
@@ -8,7 +8,6 @@ from harness import SMALL, STORED, journal, plugin, run_inproc, sha
 from mesh import mesh
 
 import byzmesh
-import launcher
 from agent.runtime.config import AgentConfig
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core.files import write_record
@@ -21,9 +20,8 @@ RELEASED_API = [
 
 
 @pytest.mark.parametrize("name", sorted({*RELEASED_API, "aggregate", *byzmesh.__all__}))
-def test_both_packages_offer_the_whole_api(name):
-    assert name in set(launcher.__all__) & set(byzmesh.__all__) & set(dir(byzmesh))
-    assert getattr(launcher, name) is getattr(byzmesh, name)
+def test_the_package_offers_the_whole_api(name):
+    assert name in set(byzmesh.__all__) & set(dir(byzmesh))
     assert (callable(getattr(byzmesh, name)), getattr(byzmesh, name).__name__) == (True, name)
 
 

@@ -23,7 +23,7 @@ from harness import (
 from sklearn.datasets import load_digits
 from torch import nn
 
-from launcher import BadInput, Experiment
+from byzmesh import BadInput, Experiment
 from launcher.planning.draft import draw_plan
 from launcher.planning.graph import draw_graph
 from launcher.planning.neighbourhoods import neighbourhoods_by_round

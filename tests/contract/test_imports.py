@@ -9,7 +9,7 @@ from harness import ROOT
 import byzmesh
 from byzmesh.core.packages import PACKAGES
 
-EXEMPT = {"byzmesh/__init__.py", "launcher/__init__.py", "launcher/__main__.py"}
+EXEMPT = {"byzmesh/__init__.py", "launcher/__main__.py"}
 
 
 def package_of(name):
@@ -42,6 +42,6 @@ def test_no_packages_import_each_other_not_even_a_parent_and_its_child():
     assert [graph[a][b]["by"] for a, b in zip(cycle, cycle[1:] + cycle[:1], strict=True)] == []
 
 
-def test_nothing_inside_takes_a_name_from_a_facade():
-    offered = {f"{facade}.{name}" for facade in ("byzmesh", "launcher") for name in (*byzmesh.__all__, "*")}
+def test_nothing_inside_takes_a_name_from_the_facade():
+    offered = {f"byzmesh.{name}" for name in (*byzmesh.__all__, "*")}
     assert [(path, name) for path, _, name in imports() if name in offered] == []

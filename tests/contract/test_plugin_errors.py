@@ -8,9 +8,9 @@ import pytest
 from components import DSGD
 from harness import SMALL, plugin, run_blobs, run_inproc
 
-import launcher
+import byzmesh
+from byzmesh import BadInput, Experiment, RunFailed
 from byzmesh.rules.registry import RULES
-from launcher import BadInput, Experiment, RunFailed
 
 
 def test_an_exception_in_one_process_for_all_fails_the_run(monkeypatch):
@@ -64,7 +64,7 @@ def test_state_that_would_not_come_back_from_a_checkpoint_is_refused():
 def test_a_pickle_that_byzmesh_did_not_name_is_never_opened():
     Path("data.pkl").write_bytes(b"cos\nmkdir\n(S'opened'\ntR.")
     with pytest.raises(BadInput):
-        launcher.run(Experiment(dataset="data.pkl"))
+        byzmesh.run(Experiment(dataset="data.pkl"))
     assert not Path("opened").exists()
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from harness import CASES, EIGHT, STORED, plugin, replayed, run_inproc
 
+from byzmesh import BadInput, ReplayDiffers, replay, resume
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.records.traces import TraceWriter, read_trace
-from launcher import BadInput, ReplayDiffers, replay, resume
 
 MOODY = """
 import os

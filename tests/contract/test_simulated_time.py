@@ -20,8 +20,8 @@ from harness import (
     sha,
 )
 
+from byzmesh import resume
 from byzmesh.runlog.records.metrics import time_column
-from launcher import resume
 
 THREE = {"agents": 3, "topology": "complete", "rounds": 12}
 STRAGGLER = ["time=10ms", "2:time=35ms"]

@@ -9,7 +9,7 @@ import yaml
 from harness import BLOBS, STORED, csv_rows
 from torch import nn
 
-import launcher
+import byzmesh
 from agent.runtime.config import AgentConfig
 from byzmesh.core.plugins import Choice
 from launcher.config.experiment import ReleasedExperiment
@@ -20,7 +20,7 @@ from launcher.studies.sweepfile import STUDIES, read_sweep
 
 def stored_file(**settings):
     Path("old.yaml").write_text("format: 1\nlr: auto\n")
-    return launcher.Experiment.from_file("old.yaml", **{"dataset": BLOBS["dataset"], "rounds": 300} | settings)
+    return byzmesh.Experiment.from_file("old.yaml", **{"dataset": BLOBS["dataset"], "rounds": 300} | settings)
 
 
 @pytest.mark.parametrize(
@@ -42,13 +42,13 @@ def test_an_experiment_file_of_format_1_means_what_it_meant_and_is_saved_with_th
     draft = draw_plan(stored_file(**settings), None)
     assert {key: getattr(draft.plan.settings, key) for key in wanted} == wanted
     assert "the defaults of version 0.2.0" in draft.plan.warnings[0]
-    assert type(draft.given) is launcher.Experiment
+    assert type(draft.given) is byzmesh.Experiment
     assert draw_plan(draft.given, None).plan.settings == draft.plan.settings
 
 
 def test_its_graph_and_its_compose_project_have_those_defaults_too():
     experiment = stored_file(byz=2, dry_run=True, quiet=True)
-    attackers = [agent["id"] for agent in launcher.topology(experiment)["agents"] if agent["role"] == "byzantine"]
+    attackers = [agent["id"] for agent in byzmesh.topology(experiment)["agents"] if agent["role"] == "byzantine"]
     assert attackers == [5, 7]
     project = write_project(experiment.replace(out="project", dry_run=False))
     command = yaml.safe_load((project / "docker-compose.yml").read_text())["services"]["setup"]["command"]
@@ -65,20 +65,20 @@ def test_a_stored_sweep_keeps_its_cells_and_gives_new_ones_its_defaults(cells_he
     stored = STORED / "sweep-1"
     shutil.copytree(stored, "old")
     for _ in range(2):
-        study = launcher.sweep(stored / "two-seeds.yaml", "old", old_cells="keep", quiet=True)
+        study = byzmesh.sweep(stored / "two-seeds.yaml", "old", old_cells="keep", quiet=True)
     assert [cell.settings.get("seed") for cell in cells_here] == [1, 1]
     wanted = csv_rows(stored / "two-seeds.csv")
     assert [row["cell"] for row in study.results] == [row["cell"] for row in wanted]
     losses = [pytest.approx(float(row["test_loss"]), abs=1e-4) for row in wanted]
     assert [row["test_loss"] for row in study.results] == losses
-    fresh = launcher.sweep(stored / "two-seeds.yaml", "new", quiet=True)
+    fresh = byzmesh.sweep(stored / "two-seeds.yaml", "new", quiet=True)
     assert all(row["test_loss"] != loss for row, loss in zip(fresh.results, losses, strict=True))
 
 
 def test_a_sweep_of_format_1_tunes_and_times_training_alone_by_the_own_models(cells_here):
     base = BLOBS | {"agents": 6, "p": 1, "partition": "label", "rule": "none", "rounds": 20}
     job = {"base": base, "tune": {"lr": [0.03, 3]}, "target": {"test_accuracy": 0.25}}
-    old, new = (launcher.sweep(job | {"format": n}, str(n), quiet=True).results[0] for n in (1, 2))
+    old, new = (byzmesh.sweep(job | {"format": n}, str(n), quiet=True).results[0] for n in (1, 2))
     assert old["local_test_accuracy"] < 0.25 < old["test_accuracy"]
     assert (old["tuned_lr"], old["reached_target"], new["reached_target"]) == (0.03, False, True)
 

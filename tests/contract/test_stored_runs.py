@@ -11,7 +11,7 @@ import pytest
 import torch
 from harness import BLOBS, CASES, STORED, first_rounds, untimed
 
-import launcher
+import byzmesh
 from byzmesh.core.plugins import choose
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
@@ -31,7 +31,7 @@ TRAJECTORIES = json.loads((STORED / "trajectories.json").read_text())
 def test_a_stored_run_reports_resumes_and_repeats(stored):
     folder = shutil.copytree(stored, Path("run"))
     before = json.loads((folder / "summary.json").read_text())
-    reported = launcher.report(folder, quiet=True).summary
+    reported = byzmesh.report(folder, quiet=True).summary
     for key in ("status", "model_sha256", "test_loss", "generalization_error", "covers"):
         assert reported[key] == before[key]
     resumed, repeated = (on_the_same_kernels if stored.name in AT_TIES else resumed_and_repeated)(stored, folder)
@@ -41,11 +41,11 @@ def test_a_stored_run_reports_resumes_and_repeats(stored):
 
 
 def resumed_and_repeated(stored, folder):
-    resumed = launcher.resume(folder, rounds=20, data_dir=CASES, quiet=True, trust=True)
-    experiment = launcher.Experiment.from_file(
+    resumed = byzmesh.resume(folder, rounds=20, data_dir=CASES, quiet=True, trust=True)
+    experiment = byzmesh.Experiment.from_file(
         stored / "experiment.yaml", dataset=CASES / "blobs.npz", rounds=20, trust=True
     )
-    return resumed.metrics, launcher.run(experiment.replace(quiet=True, no_report=True)).metrics
+    return resumed.metrics, byzmesh.run(experiment.replace(quiet=True, no_report=True)).metrics
 
 
 def on_the_same_kernels(stored, folder):
@@ -65,7 +65,7 @@ def test_a_run_follows_the_trajectory_that_version_0_1_0_gave(name):
     pinned = dict(TRAJECTORIES[name])
     job = {"byz": 2, "rounds": 30, "eval_every": 10, "transport": "inproc"} | pinned.pop("settings")
     Path("old.yaml").write_text("format: 1")
-    metrics = launcher.run(launcher.Experiment.from_file("old.yaml", **BLOBS | job, quiet=True, no_report=True)).metrics
+    metrics = byzmesh.run(byzmesh.Experiment.from_file("old.yaml", **BLOBS | job, quiet=True, no_report=True)).metrics
     for column, values in pinned.items():  # not the bits: they depend on the CPU
         assert [row[column] for row in metrics] == pytest.approx(values, rel=1e-4, abs=1e-9), column
 
@@ -75,11 +75,11 @@ def test_a_run_of_version_0_1_0_keeps_its_reading_of_the_data(stored):
     """It trained on a column of row numbers, and drew a Dataset once, divided it by 255 and gave it an axis."""
     folder = shutil.copytree(stored, Path("run"))
     shutil.rmtree(folder / "gathered")
-    resumed = launcher.resume(folder, rounds=20, data_dir=stored, quiet=True, no_report=True, trust=True)
+    resumed = byzmesh.resume(folder, rounds=20, data_dir=stored, quiet=True, no_report=True, trust=True)
     wanted = json.loads((stored / "twenty-rounds.json").read_text())
     released = [{name: row[name] for name in wanted[0]} for row in resumed.metrics]
     assert released == [pytest.approx(row, abs=1e-4) for row in wanted]
-    assert launcher.resume(folder, rounds=21, data_dir=stored, quiet=True, no_report=True).status == "finished"
+    assert byzmesh.resume(folder, rounds=21, data_dir=stored, quiet=True, no_report=True).status == "finished"
 
 
 @pytest.mark.parametrize("stored", sorted(STORED.glob("reading-2-*")), ids=lambda path: path.name)
@@ -88,10 +88,10 @@ def test_a_run_of_version_0_2_0_keeps_its_reading_of_the_data(stored):
     folder, quiet = shutil.copytree(stored, Path("run")), {"quiet": True, "no_report": True}
     before, wanted = (json.loads((stored / name).read_text()) for name in ("summary.json", "twenty-rounds.json"))
     shutil.rmtree(folder / "gathered")
-    reported = launcher.report(folder, data_dir=stored, quiet=True)
+    reported = byzmesh.report(folder, data_dir=stored, quiet=True)
     assert reported.summary["test_loss"] == pytest.approx(before["test_loss"], rel=1e-5)
     assert len(reported.load_model().predict([[1, 3.0, None]])) == 1
-    resumed = launcher.resume(folder, rounds=20, data_dir=stored, **quiet)
+    resumed = byzmesh.resume(folder, rounds=20, data_dir=stored, **quiet)
     assert [{name: row[name] for name in wanted[0]} for row in resumed.metrics] == [
         pytest.approx(row, rel=1e-4) for row in wanted
     ]

@@ -13,7 +13,7 @@ from reading import write
 from sklearn import datasets
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-import launcher
+import byzmesh
 from byzmesh.core import BadInput
 from byzmesh.data.dataset import Task
 from byzmesh.data.units import Units
@@ -37,7 +37,7 @@ def test_the_tables_of_scikit_learn_come_near_its_own_linear_model(name):
     is_regression = name == "diabetes"
     frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
     settings = {"task": "regression" if is_regression else "classification", "transport": "inproc", "rounds": 200}
-    experiment = launcher.Experiment(dataset="d.csv:label=target", quiet=True, no_report=True, **settings)
+    experiment = byzmesh.Experiment(dataset="d.csv:label=target", quiet=True, no_report=True, **settings)
     frame.to_csv("d.csv", index=False)
     data = draw_plan(experiment, None).dataset
     model = LinearRegression() if is_regression else LogisticRegression()
@@ -46,7 +46,7 @@ def test_the_tables_of_scikit_learn_come_near_its_own_linear_model(name):
     frame.iloc[:, 1] += 1e9
     frame["target"] += 10**9 * is_regression
     frame.to_csv("d.csv", index=False)
-    summary = launcher.run(experiment).summary
+    summary = byzmesh.run(experiment).summary
     assert summary["test_r2" if is_regression else "test_accuracy"] > theirs - 0.03
     assert summary["warnings"] == []
 
@@ -125,7 +125,7 @@ def test_arrays_with_options_predict_from_raw_rows_and_resume():
     for x, rows in ((X + 1e9, X + 1e9), (frame, frame[["A", "a"]])):
         results = extended(run_three(dataset={"name": (x, Y), "normalize": True}, **SHORT), 40)
         assert results.load_model().predict(rows) == pytest.approx(Y, abs=1.2)
-    again = launcher.Experiment.from_file(Path(results.folder, "experiment.yaml"))
+    again = byzmesh.Experiment.from_file(Path(results.folder, "experiment.yaml"))
     assert again.dataset.endswith(".pkl:normalize=True")
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from harness import CASES, final_models, run_blobs, run_inproc, sha
 
+from byzmesh import BadInput
 from byzmesh.runlog.records.folder import RunFolder
-from launcher import BadInput
 
 
 def test_label_flip_takes_one_step_on_mirrored_labels(tmp_path):

@@ -10,11 +10,10 @@ import pytest
 from harness import BLOBS, CASES, csv_rows, launch, plugin
 
 from attacks.registry import ATTACKS
-from byzmesh import BadInput, RunFailed, Traits, audit, leaderboard
+from byzmesh import BadInput, Experiment, RunFailed, Traits, audit, leaderboard
 from byzmesh.core.files import write_record
 from byzmesh.core.plugins import choose
 from byzmesh.rules.registry import RULES
-from launcher import Experiment
 from launcher.planning.draft import draw_plan
 from launcher.studies.audit import command, scenarios
 from launcher.studies.audit.leaderboard import COMBINED

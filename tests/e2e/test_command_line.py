@@ -5,9 +5,9 @@ import sys
 import pytest
 from harness import blobs, flags, launch, run_blobs
 
-import launcher
+import byzmesh
+from byzmesh import BadInput
 from byzmesh.core.settings import GROUPS
-from launcher import BadInput
 from launcher.config.experiment import KEYS
 from launcher.config.spelling import COMPONENTS
 from launcher.planning.draft import draw_plan
@@ -25,7 +25,7 @@ def test_launch_topology_names_who_is_at_risk_and_never_overwrites(tmp_path):
     assert facts["lambda"] == plan(topology="g.txt", byz_ids=[5]).spectral_gap
     assert (tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(BadInput, match="never overwritten"):
-        launcher.topology(launcher.Experiment(out="g.png"))
+        byzmesh.topology(byzmesh.Experiment(out="g.png"))
 
 
 @pytest.mark.parametrize(

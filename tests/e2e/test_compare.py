@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from harness import run_blobs
 
-import launcher
-from launcher import BadInput
+import byzmesh
+from byzmesh import BadInput
 
 
 def test_compare_shows_what_differs_and_never_overwrites(capsys):
@@ -14,7 +14,7 @@ def test_compare_shows_what_differs_and_never_overwrites(capsys):
         run_blobs(transport="inproc", byz=2, rule=rule, out=f"<{rule}>", rounds=k)
         for rule, k in (("mean", 40), ("tm", 20))
     ]
-    page = launcher.compare([each.folder for each in runs], "both.html").read_text()
+    page = byzmesh.compare([each.folder for each in runs], "both.html").read_text()
     assert all(
         text in page for text in ("&lt;tm&gt; (rule tm, rounds 20)", "end at different rounds", "data:image/svg")
     )
@@ -26,5 +26,5 @@ def test_compare_shows_what_differs_and_never_overwrites(capsys):
         (["<tm>", "."], "no run"),
     ):
         with pytest.raises(BadInput, match=message):
-            launcher.compare(folders, "both.html")
+            byzmesh.compare(folders, "both.html")
     assert Path("both.html").read_text() == page

@@ -20,7 +20,7 @@ import yaml
 import zoo
 from harness import CASES, ROOT, blobs, launch, until
 
-from launcher import BadInput, Experiment, run
+from byzmesh import BadInput, Experiment, run
 from launcher.deploy.compose import compose_file, write_project
 
 COMPOSE = shlex.split(os.environ.get("COMPOSE", "docker compose"))

@@ -2,7 +2,7 @@ import pytest
 import torch
 from harness import blobs, run_blobs, sha, untimed
 
-import launcher
+import byzmesh
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.runlog.records.folder import RunFolder
@@ -69,7 +69,7 @@ def test_diagnostics_change_no_bit_and_survive_pruning_and_resuming():
     real = run_blobs(byz=2, diagnostics=True, keep_snapshots=1, no_report=False)
     assert real.summary["model_sha256"] == sha(byz=2)
     assert "The theory, measured" in (real.folder / "report.html").read_text()
-    resumed = launcher.resume(run_blobs(byz=2, rounds=20, **MEASURED).folder, rounds=40, quiet=True, no_report=True)
+    resumed = byzmesh.resume(run_blobs(byz=2, rounds=20, **MEASURED).folder, rounds=40, quiet=True, no_report=True)
     assert untimed(resumed.metrics) == untimed(real.metrics)
     assert resumed.summary["diagnostics"] == real.summary["diagnostics"]
     assert all(row["rho"] > 0 for row in real.metrics[1:])

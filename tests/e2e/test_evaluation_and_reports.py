@@ -10,10 +10,10 @@ import psutil
 import pytest
 from harness import CASES, SECONDS, flags, launch, run_blobs, untimed
 
-import launcher
+import byzmesh
+from byzmesh import BadInput
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.metrics import cached
-from launcher import BadInput
 from launcher.engines.children import Children, warm_children
 
 
@@ -26,7 +26,7 @@ def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
         agent.suspend()
     running.when(lambda: list(running.folder.glob("gathered/*.json")))
     psutil.Process(int((running.folder / "gathered" / "pid").read_text())).kill()
-    during = launcher.report(running.folder, quiet=True)
+    during = byzmesh.report(running.folder, quiet=True)
     assert during.status == "running"
     for agent in agents:
         agent.resume()
@@ -72,13 +72,13 @@ def test_a_report_can_be_made_anew_from_snapshots_and_checks_the_data(tmp_path):
     first = run_blobs(transport="inproc", dataset="mine.npz", split="reshuffled", out="a")
     (tmp_path / "moved").mkdir()
     (tmp_path / "mine.npz").rename(tmp_path / "moved" / "mine.npz")
-    assert launcher.report(shutil.move("a", "b"), quiet=True).summary == first.summary  # cached: no data needed
+    assert byzmesh.report(shutil.move("a", "b"), quiet=True).summary == first.summary  # cached: no data needed
     shutil.rmtree("b/gathered")
     with np.load(CASES / "blobs.npz") as data:
         np.savez("mine.npz", **{**data, "x_train": data["x_train"] + 1})
     with pytest.raises(BadInput, match="no longer the data"):
-        launcher.report("b")
-    assert launcher.report("b", data_dir=tmp_path / "moved", quiet=True).metrics == first.metrics
+        byzmesh.report("b")
+    assert byzmesh.report("b", data_dir=tmp_path / "moved", quiet=True).metrics == first.metrics
 
 
 def test_torn_files_are_survived():
@@ -89,7 +89,7 @@ def test_torn_files_are_survived():
     snapshot.write_bytes(snapshot.read_bytes()[:-4] + b"\1\2\3\4")
     with (first.folder / "agents/4/journal.jsonl").open("a") as journal:
         journal.write('{"format": 1, "event": "prog')
-    again = launcher.report(first.folder, quiet=True)
+    again = byzmesh.report(first.folder, quiet=True)
     assert [row["honest_agents"] for row in again.metrics] == [10, 9, 10]
     assert again.metrics[-1] == first.metrics[-1]
     assert "Left out: 3" in again.summary["notes"][0]
@@ -99,7 +99,7 @@ def test_pruning_keeps_the_metrics_and_the_last_round():
     pruned, whole = (run_blobs(transport="inproc", eval_every=5, keep_snapshots=keep) for keep in (1, "all"))
     assert [path.stem for path in (pruned.folder / "agents/0/snapshots").iterdir()] == ["0000040"]
     assert len(list((whole.folder / "agents/0/snapshots").iterdir())) == 9
-    assert untimed(launcher.report(pruned.folder, quiet=True).metrics) == untimed(whole.metrics)
+    assert untimed(byzmesh.report(pruned.folder, quiet=True).metrics) == untimed(whole.metrics)
 
 
 def test_an_early_copy_of_one_hosts_folder_loses_nothing():
@@ -109,16 +109,16 @@ def test_an_early_copy_of_one_hosts_folder_loses_nothing():
     shutil.rmtree(whole.folder / "gathered")
     lines = journal.read_text().splitlines(keepends=True)
     journal.write_text("".join(lines[:6]))
-    assert launcher.report(whole.folder, quiet=True).summary["covers"] == [0, 1]
+    assert byzmesh.report(whole.folder, quiet=True).summary["covers"] == [0, 1]
     journal.write_text("".join(lines))
-    assert launcher.report(whole.folder, quiet=True).metrics == whole.metrics
+    assert byzmesh.report(whole.folder, quiet=True).metrics == whole.metrics
 
 
 def test_a_run_from_a_later_release_is_refused():
     folder = run_blobs(transport="inproc").folder
     (folder / "plan.json").write_text((folder / "plan.json").read_text().replace('"format": 5', '"format": 6'))
     with pytest.raises(BadInput, match="Upgrade byzmesh"):
-        launcher.report(folder)
+        byzmesh.report(folder)
 
 
 def test_a_users_text_stays_text(capsys):

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 from harness import ENDLESS, alive, flags, honest, journal, launch, replayed, run_blobs, sha, until, wide_data
 
-from launcher import Experiment, report, run
+from byzmesh import Experiment, report, run
 
 TWO = {"agents": 6, "byz_ids": "4,5", "rule": "ios", "rounds": 150, "eval_every": 150}
 PACED = {"link": "delay=4ms", "eval_every": 25}

@@ -9,8 +9,8 @@ import pytest
 import torch
 from harness import BLOBS, SECONDS, csv_rows, flags, launch, plugin, replayed, run_blobs, run_inproc
 
+from byzmesh import BadInput
 from byzmesh.core.devices import pick_device
-from launcher import BadInput
 
 JOB = {"agents": 4, "byz": 1, "attack": "alie", "topology": "complete", "rounds": 3, "deterministic": True}
 ON_THE_CURRENT_GPU = """

@@ -8,8 +8,8 @@ from harness import extended, first_rounds, plugin, run_inproc
 from oracle import ZOO
 from pretend_gpus import pretend_gpus
 
+from byzmesh import RunFailed, report, resume
 from byzmesh.core.plugins import own_random_state, seed_device, seed_globals
-from launcher import RunFailed, report, resume
 
 JOB = {"agents": 3, "topology": "complete", "rounds": 2, "device": "cuda", "deterministic": True}
 RECURRENT = """

@@ -44,9 +44,7 @@ def test_the_wheel_runs_the_main_job_offline_beside_a_users_agent_py(tmp_path):
 
 def test_a_script_needs_no_main_guard_and_hears_of_a_shadowed_package(tmp_path):
     settings = {"dataset": str(CASES / "blobs.npz"), "agents": 2, "rounds": 3, "quiet": True}
-    (tmp_path / "study.py").write_text(
-        f"import launcher\nprint(launcher.run(launcher.Experiment(**{settings})).status)"
-    )
+    (tmp_path / "study.py").write_text(f"import byzmesh\nprint(byzmesh.run(byzmesh.Experiment(**{settings})).status)")
     script = {"args": [sys.executable, "study.py"], "capture_output": True, "text": True, "timeout": SECONDS}
     assert subprocess.run(**script).stdout.splitlines()[1:] == ["finished"]
     (tmp_path / "attacks.py").write_text("")

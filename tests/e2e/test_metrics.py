@@ -8,8 +8,8 @@ import pytest
 import torch
 from harness import CASES, EIGHT, MAIN_JOB, extended, flags, honest, launch, run_blobs
 
+from byzmesh import Experiment, run
 from byzmesh.core.files import read_arrays
-from launcher import Experiment, run
 
 
 def test_eval_samples_changes_the_metrics_and_not_the_model():

@@ -6,7 +6,7 @@ import pytest
 import torch
 from harness import ENDLESS, flags, run_blobs, sha
 
-import launcher
+import byzmesh
 from byzmesh.core.files import read_arrays
 from byzmesh.rules.registry import RULES
 
@@ -16,7 +16,7 @@ def test_neural_runs_give_the_same_bits_on_zmq_and_after_a_resume(pictures, mode
     settings = pictures | {"model": model, "byz": 1, "momentum": 0.5, "augment": True, "local_steps": 2, "rounds": 12}
     state = torch.get_rng_state()
     half = run_blobs(**settings | {"transport": "inproc", "rounds": 5})
-    resumed = launcher.resume(half.folder, rounds=12, quiet=True, no_report=True).summary["model_sha256"]
+    resumed = byzmesh.resume(half.folder, rounds=12, quiet=True, no_report=True).summary["model_sha256"]
     assert torch.get_rng_state().equal(state)
     assert run_blobs(**settings).summary["model_sha256"] == resumed != sha(**settings | {"augment": False})
 

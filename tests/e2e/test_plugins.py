@@ -14,8 +14,8 @@ import torch
 from harness import BLOBS, EXAMPLES, SMALL, flags, installed, launch, run_blobs, sha, untimed
 from torch import nn
 
-import launcher
-from launcher import RunFailed
+import byzmesh
+from byzmesh import RunFailed
 
 
 def examples(folder):
@@ -105,7 +105,7 @@ def test_a_sweep_takes_plug_ins_and_runs_again_when_one_is_edited():
     shutil.copytree(EXAMPLES, "mine")
     base = BLOBS | SMALL | {"attack": "my_attack.py", "rule": "my_rule.py:my_rule"}
     Path("mine/s.yaml").write_text(f"base: {json.dumps(base)}\ngrid:\n  rule.reach: [0.5, 2]\n")
-    study = launcher.sweep("mine/s.yaml", quiet=True)
+    study = byzmesh.sweep("mine/s.yaml", quiet=True)
     job = SMALL | {"attack": "mine/my_attack.py", "rule": "mine/my_rule.py:my_rule:reach=2"}
     assert study.results[1]["model_sha256"] == sha(**job) != study.results[0]["model_sha256"]
     Path("mine/my_attack.py").write_text("def my_attack(ctx):\n    return ctx.model\n")
@@ -165,7 +165,7 @@ def test_an_imported_function_travels_with_its_code_and_its_typed_options(monkey
     wanted = run_blobs(rule="project.py:rule:where=a/b", **SMALL).summary["model_sha256"]
     Path("project.py").unlink()
     monkeypatch.delitem(sys.modules, "project")
-    assert launcher.resume(half.folder, rounds=10, quiet=True, no_report=True).summary["model_sha256"] == wanted
+    assert byzmesh.resume(half.folder, rounds=10, quiet=True, no_report=True).summary["model_sha256"] == wanted
 
 
 def test_a_models_constants_counters_and_own_randomness():
@@ -179,7 +179,7 @@ def test_a_models_constants_counters_and_own_randomness():
             return self.head(self.norm(x)) * self.scale * (random.random() if self.training else 1)
 
     job = {"model": Model, "rule": "mean", "transport": "inproc", **SMALL}
-    resumed = launcher.resume(run_blobs(**job | {"rounds": 5}).folder, rounds=10, quiet=True, no_report=True)
+    resumed = byzmesh.resume(run_blobs(**job | {"rounds": 5}).folder, rounds=10, quiet=True, no_report=True)
     assert (resumed.summary["model_sha256"], resumed.state_dict()["scale"]) == (sha(**job), 3)
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from harness import EIGHT, alive, flags, honest, launch, plugin, replayed, run_blobs, sha, until
 
-from launcher import BadInput, resume
+from byzmesh import BadInput, resume
 
 FOUR = {"agents": 4, "p": 1, "byz_ids": 3}
 PACED = {"compute": "time=4ms,jitter=2ms", "round_timeout": 1, "eval_every": 50}

@@ -9,8 +9,8 @@ import pytest
 import torch
 from harness import ENDLESS, alive, first_rounds, flags, launch, replayed, run_blobs, sha, until, untimed
 
-import launcher
-from launcher import BadInput
+import byzmesh
+from byzmesh import BadInput
 
 JOB = {
     "agents": 5,
@@ -32,7 +32,7 @@ def test_a_run_stopped_at_a_random_moment_resumes_to_the_same_bits(start, trial,
     os.kill(running.process.pid, number)
     running.wait()
     until(lambda: not any(map(alive, family)))
-    assert launcher.report(running.folder, quiet=True).status == "interrupted"
+    assert byzmesh.report(running.folder, quiet=True).status == "interrupted"
     assert launch("resume", running.folder, "--no-report").returncode == 0
     unbroken = run_blobs(transport="inproc", **JOB)
     assert (running.summary["status"], running.summary["model_sha256"]) == (
@@ -55,7 +55,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes(start):
     assert running.wait() == 1
     assert "The disk is full" in running.output
     assert "Traceback" not in running.output
-    assert launcher.resume(running.folder, quiet=True).summary["model_sha256"] == sha(**job)
+    assert byzmesh.resume(running.folder, quiet=True).summary["model_sha256"] == sha(**job)
     assert first_rounds(running.folder)[1] > 0
 
 
@@ -63,7 +63,7 @@ def test_rounds_extends_a_finished_run_past_torn_files():
     folder = run_blobs(transport="inproc", checkpoint_every=10).folder
     for name in ("agents/2/checkpoints/0000040.safetensors", "agents/5/journal.jsonl"):
         os.truncate(folder / name, (folder / name).stat().st_size - 9)
-    extended = launcher.resume(folder, rounds=80, quiet=True, no_report=True)
+    extended = byzmesh.resume(folder, rounds=80, quiet=True, no_report=True)
     assert first_rounds(folder) == [0, 30]
     assert extended.status == "finished"
     assert untimed(extended.metrics) == untimed(run_blobs(transport="inproc", rounds=80).metrics)
@@ -74,8 +74,8 @@ def test_a_torn_final_snapshot_is_made_again():
     whole = run_blobs(transport="inproc")
     (whole.folder / "gathered/0000040.json").unlink()
     (whole.folder / "agents/2/snapshots/0000040.safetensors").write_bytes(b"torn")
-    assert launcher.report(whole.folder, quiet=True).status == "degraded"
-    assert launcher.resume(whole.folder, quiet=True).metrics == whole.metrics
+    assert byzmesh.report(whole.folder, quiet=True).status == "degraded"
+    assert byzmesh.resume(whole.folder, quiet=True).metrics == whole.metrics
 
 
 def test_the_state_of_rules_and_attacks_is_checkpointed():
@@ -89,7 +89,7 @@ def test_the_state_of_rules_and_attacks_is_checkpointed():
 
     job = {"transport": "inproc", "rule": remembering, "attack": counting, "byz": 1}
     folder = run_blobs(**job).folder
-    assert launcher.resume(folder, rounds=60, quiet=True, no_report=True).summary["model_sha256"] == sha(
+    assert byzmesh.resume(folder, rounds=60, quiet=True, no_report=True).summary["model_sha256"] == sha(
         rounds=60, **job
     )
     assert first_rounds(folder) == [0, 40]
@@ -97,16 +97,16 @@ def test_the_state_of_rules_and_attacks_is_checkpointed():
 
 def test_resume_leaves_a_finished_run_alone_and_never_shortens_it():
     done = run_blobs(transport="inproc")
-    assert launcher.resume(done.folder, quiet=True).summary == done.summary
+    assert byzmesh.resume(done.folder, quiet=True).summary == done.summary
     with pytest.raises(BadInput, match="at least"):
-        launcher.resume(done.folder, rounds=10)
+        byzmesh.resume(done.folder, rounds=10)
 
 
 def test_a_live_run_cannot_be_resumed_and_keeps_few_checkpoints(start):
     running = start(*flags(agents=2, rounds=ENDLESS, eval_every=500, checkpoint_every=10))
     running.await_round(500)
     with pytest.raises(BadInput, match="still going"):
-        launcher.resume(running.folder)
+        byzmesh.resume(running.folder)
     assert len(list(Path(running.folder).glob("agents/0/checkpoints/0*"))) <= 5
 
 
@@ -114,9 +114,9 @@ def test_resuming_from_far_back_takes_an_explicit_rewind(tmp_path):
     done = run_blobs(transport="inproc", checkpoint_every=0, out=".")
     (tmp_path / ".thesis.partial").write_text("mine")
     with pytest.raises(BadInput, match=r"round 40, but .* is 0.*--rewind"):
-        launcher.resume(".", rounds=60)
-    assert launcher.report(".", quiet=True).summary == done.summary
-    assert launcher.resume(".", rounds=60, rewind=True, quiet=True, no_report=True).summary["model_sha256"] == sha(
+        byzmesh.resume(".", rounds=60)
+    assert byzmesh.report(".", quiet=True).summary == done.summary
+    assert byzmesh.resume(".", rounds=60, rewind=True, quiet=True, no_report=True).summary["model_sha256"] == sha(
         rounds=60
     )
     assert (tmp_path / ".thesis.partial").read_text() == "mine"

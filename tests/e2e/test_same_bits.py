@@ -6,8 +6,8 @@ import pytest
 from components import EVERY_ATTACK, EVERY_RULE
 from harness import CASES, EIGHT, flags, run_blobs, sha, wide_data
 
-import launcher
-from launcher import resume
+import byzmesh
+from byzmesh import resume
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_large_model_far_taps_and_random_arrival_order_give_the_same_bits(tmp_
 def test_a_rewired_run_gives_the_same_bits_on_every_transport_and_when_extended():
     job = {"agents": 7, "p": 0.45, "byz": 2, "attack": ["alie", "ipm"], "rewire": 3, "link": "loss=0.1,jitter=2ms"}
     short = run_blobs(transport="inproc", rounds=10, **job)
-    hashes = {launcher.resume(short.folder, rounds=40, quiet=True, no_report=True).summary["model_sha256"]}
+    hashes = {byzmesh.resume(short.folder, rounds=40, quiet=True, no_report=True).summary["model_sha256"]}
     for transport in ("zmq", "gloo"):
         summary = run_blobs(transport=transport, **job).summary
         assert (summary["status"], any(agent["rejected"] for agent in summary["agents"])) == ("finished", False)

@@ -62,14 +62,14 @@ def test_a_run_leaves_no_thread_in_a_users_script():
 
 def test_a_blas_that_a_script_loads_between_its_runs_gets_one_thread_too():
     program = f"""
-import launcher, threadpoolctl
+import byzmesh, threadpoolctl
 def rule(own):
     print("threads", *(pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"))
     return own
-job = launcher.Experiment(**{BLOBS | {"agents": 2, "rounds": 1}!r}, transport="inproc", no_report=True, rule=rule)
-launcher.run(job)
+job = byzmesh.Experiment(**{BLOBS | {"agents": 2, "rounds": 1}!r}, transport="inproc", no_report=True, rule=rule)
+byzmesh.run(job)
 import scipy.linalg
-launcher.run(job)
+byzmesh.run(job)
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     printed = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=SECONDS, env=environment)
@@ -84,7 +84,7 @@ def test_exit_does_not_wait_for_a_disk_that_hangs():
 import os, threading, launcher
 from agent.runtime import checkpoints
 checkpoints.SYNC_SECONDS, os.fsync = 0, lambda descriptor: threading.Event().wait()
-print(launcher.run(launcher.Experiment(**{BLOBS!r}, transport="inproc", no_report=True)).status)
+print(byzmesh.run(byzmesh.Experiment(**{BLOBS!r}, transport="inproc", no_report=True)).status)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=SECONDS)
     assert printed.splitlines()[-1] == "finished"

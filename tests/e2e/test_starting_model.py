@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from harness import run_blobs
 
+from byzmesh import BadInput
 from byzmesh.core.files import read_arrays
-from launcher import BadInput
 
 MEASURED = {"transport": "inproc", "diagnostics": True}
 

@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 from harness import BLOBS, blobs, flags, launch
 
-import launcher
+import byzmesh
 
 paper = import_module("launcher.studies.paper")
 IID = {"dataset": "synthetic:test=500", "agents": 4, "p": 1, "partition": "iid", "rounds": 60, "eval_every": 30}
@@ -22,8 +22,8 @@ def test_every_kind_of_figure_is_drawn_and_stamped(tmp_path, monkeypatch):
     monkeypatch.setattr(paper, "STUDIES", tmp_path / "studies")
     monkeypatch.setattr(paper, "QUICK_SEEDS", 2)
     monkeypatch.setattr(paper, "QUICK_MNIST", {**BLOBS, "samples": 15, "rounds": 10, "eval_every": 5})
-    study = launcher.paper(quick=True, quiet=True)  # without CIFAR-10, so figures 6 to 10 are left out
-    launcher.paper([2], quick=True, quiet=True)  # which adds to the report, and takes nothing from it
+    study = byzmesh.paper(quick=True, quiet=True)  # without CIFAR-10, so figures 6 to 10 are left out
+    byzmesh.paper([2], quick=True, quiet=True)  # which adds to the report, and takes nothing from it
     assert {row["figure"] for row in study.results} == {1, 2, 3, 4, 5}
     for number in range(1, 6):
         assert (study.folder / f"figure-{number}.pdf").read_bytes().startswith(b"%PDF")
@@ -47,7 +47,7 @@ def test_stability_is_exactly_zero_when_a_sample_replaces_itself():
 
 @pytest.mark.usefixtures("cells_here")
 def test_stability_falls_as_shards_grow():
-    few, many = (launcher.stability(blobs(samples=z, **IID), pairs=5).results[-1] for z in (10, 160))
+    few, many = (byzmesh.stability(blobs(samples=z, **IID), pairs=5).results[-1] for z in (10, 160))
     assert few["stability"] > many["stability"] > 0
     assert few["stability_low"] < few["stability"] < few["stability_high"]
     assert few["lemma_1_bound"] > many["lemma_1_bound"] > 0
@@ -55,13 +55,13 @@ def test_stability_falls_as_shards_grow():
 
 
 def test_cooperation_takes_a_run_on_workers():
-    study = launcher.cooperation(blobs(agents=3, p=1, rounds=2, transport="gloo", workers=2))
+    study = byzmesh.cooperation(blobs(agents=3, p=1, rounds=2, transport="gloo", workers=2))
     assert [row["agent"] for row in study.results] == [0, 1, 2]
 
 
 @pytest.mark.parametrize(("settings", "join"), [({"partition": "label"}, True), ({"rule": "mean", "byz": 1}, False)])
 def test_cooperation_pays_when_shards_differ_and_not_without_a_defence(settings, join):
-    study = launcher.cooperation(blobs(**IID | {"samples": 200} | settings))
+    study = byzmesh.cooperation(blobs(**IID | {"samples": 200} | settings))
     assert {row["should_join"] for row in study.results} == {join}
     assert all(row["gain"] == row["alone_loss"] - row["cooperating_loss"] for row in study.results)
     assert "should join" in (study.folder / "report.html").read_text()

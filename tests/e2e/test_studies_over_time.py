@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 from harness import BLOBS, blobs, csv_rows, plugin
 
-import launcher
+import byzmesh
+from byzmesh import BadInput, Experiment
 from byzmesh.core.timing import ENDLESS
 from byzmesh.runlog.reports import plots, study_charts, sweep_page
-from launcher import BadInput, Experiment
 from launcher.config.experiment import ReleasedExperiment
 from launcher.studies.cells import Cell, run_cell
 
@@ -30,7 +30,7 @@ def drawn(monkeypatch):
 
 def sweep(text, out="out", **base):
     Path("s.yaml").write_text(f"base: {json.dumps(BLOBS | THREE | base)}\n{text}")
-    return launcher.sweep("s.yaml", out)
+    return byzmesh.sweep("s.yaml", out)
 
 
 def test_a_target_is_read_from_cached_cells_and_a_sweep_over_latencies_repeats(cells_here, capsys):
@@ -117,7 +117,7 @@ def test_only_rounds_that_are_given_limit_a_cell_with_a_duration(capsys):
     assert old == "2cd0b11a247d26fb" != new  # as in version 0.1.0, whose defaults were others
     base = BLOBS | THREE | {"rounds": None, "duration": "1h", "compute": "time=100ms"}
     Path("s.yaml").write_text(f"base: {json.dumps(base)}")
-    launcher.sweep("s.yaml", dry_run=True)
+    byzmesh.sweep("s.yaml", dry_run=True)
     assert "108,000 gradient steps" in capsys.readouterr().err
 
 
@@ -137,11 +137,11 @@ def test_a_simulated_cell_that_was_cut_short_gives_what_an_unbroken_one_does(tmp
 @pytest.mark.parametrize(
     ("study", "settings", "message"),
     [
-        (launcher.stability, {"duration": "1s"}, "--duration"),
-        (launcher.stability, {"churn": "1:leave=2,join=4"}, "--churn"),
-        (launcher.stability, {"sync": "async", "transport": "zmq"}, "--sync async on zmq"),
-        (launcher.cooperation, {"duration": "1s"}, "--duration"),
-        (launcher.cooperation, {"churn": "1:leave=7"}, r"--churn, agent\(s\) 1 are away"),
+        (byzmesh.stability, {"duration": "1s"}, "--duration"),
+        (byzmesh.stability, {"churn": "1:leave=2,join=4"}, "--churn"),
+        (byzmesh.stability, {"sync": "async", "transport": "zmq"}, "--sync async on zmq"),
+        (byzmesh.cooperation, {"duration": "1s"}, "--duration"),
+        (byzmesh.cooperation, {"churn": "1:leave=7"}, r"--churn, agent\(s\) 1 are away"),
     ],
 )
 def test_a_study_refuses_what_would_make_it_wrong(cells_here, study, settings, message):
@@ -153,17 +153,17 @@ def test_a_study_refuses_what_would_make_it_wrong(cells_here, study, settings, m
 def test_twins_in_simulated_time_differ_by_their_sample_alone(monkeypatch):
     monkeypatch.setattr("byzmesh.runlog.reports.question_charts.stability_chart", lambda rows: "")
     experiment = blobs(**THREE, sync="async", compute="time=4ms,jitter=3ms", link="delay=5ms,jitter=4ms")
-    assert {row["stability"] for row in launcher.stability(experiment, 1, control=True).results} == {0}
+    assert {row["stability"] for row in byzmesh.stability(experiment, 1, control=True).results} == {0}
 
 
 def test_an_agent_alone_is_away_in_the_same_rounds(cells_here, monkeypatch):
     monkeypatch.setattr("byzmesh.runlog.reports.question_charts.cooperation_chart", lambda rows: "")
     churn = ["1:leave=2,join=4", "2:leave=3"]
-    study = launcher.cooperation(blobs(**THREE, byz_ids=[2], churn=churn, sync="async"))
+    study = byzmesh.cooperation(blobs(**THREE, byz_ids=[2], churn=churn, sync="async"))
     assert [row["agent"] for row in study.results if row["own_cooperating_loss"]] == [0, 1]
     assert (cells_here[1].given.churn, cells_here[1].given.sync) == ((churn[0],), "full")
 
 
 def test_topology_says_that_it_leaves_churn_out():
-    (warning,) = launcher.topology(Experiment(churn="1:join=5", dry_run=True, quiet=True))["warnings"]
+    (warning,) = byzmesh.topology(Experiment(churn="1:join=5", dry_run=True, quiet=True))["warnings"]
     assert "--churn is left out" in warning

@@ -8,9 +8,9 @@ import psutil
 import pytest
 from harness import BLOBS, alive, csv_rows, launch, run_blobs, sha, until, wide_data
 
-import launcher
+import byzmesh
+from byzmesh import BadInput, RunFailed
 from byzmesh.runlog.records.folder import RunFolder
-from launcher import BadInput, RunFailed
 
 GRID = "grid:\n  rule: [mean, ios]\n  attack: [alie, sign-flip]\nseeds: 2\n"
 
@@ -23,7 +23,7 @@ def write(text, name="s.yaml", **base):
 def test_killed_and_rerun_equals_unbroken_equals_dask_with_a_worker_killed(start, tmp_path):
     distributed = pytest.importorskip("distributed")
     file = write(GRID, agents=5, byz=2, rounds=150, checkpoint_every=10)
-    study = launcher.sweep(file, "unbroken", quiet=True)
+    study = byzmesh.sweep(file, "unbroken", quiet=True)
     wanted = (tmp_path / "unbroken/results.csv").read_text()
     assert len(study.results) == len(csv_rows("unbroken/results.csv")) == 8
     assert (
@@ -82,7 +82,7 @@ def test_one_failed_cell_does_not_stop_the_rest_and_an_edited_file_is_run_again(
     (tmp_path / "g.edges").write_text("0 1\n1 2\n")
     file = write("grid:\n  samples: [5, 999, 10]\n", topology="g.edges")
     with pytest.raises(RunFailed, match=r"1 of 3 cells failed.*Lower --samples"):
-        launcher.sweep(file, quiet=True)
+        byzmesh.sweep(file, quiet=True)
     before = csv_rows("runs/s/results.csv")
     assert [(row["samples"], row["status"]) for row in before] == [
         ("5", "finished"),
@@ -92,13 +92,13 @@ def test_one_failed_cell_does_not_stop_the_rest_and_an_edited_file_is_run_again(
     (tmp_path / "g.edges").write_text("0 1\n1 2\n0 2\n")
     assert "3 cells, 0 already done" in launch("sweep", file, "--dry-run").stderr
     with pytest.raises(BadInput, match=r"holds the results of `launch sweep .*s\.yaml`"):
-        launcher.sweep(write(GRID, "other.yaml"), "runs/s")
+        byzmesh.sweep(write(GRID, "other.yaml"), "runs/s")
 
 
 @pytest.mark.usefixtures("cells_here")
 def test_tuning_goes_by_validation_and_never_by_the_test_set():
     file = write("grid:\n  rule: [mean, scc]\ntune:\n  rule.tau: [1e-4, 1]\n", partition="label", holders="honest")
-    study = launcher.sweep(file, quiet=True)
+    study = byzmesh.sweep(file, quiet=True)
     assert [(row["rule"], row["tuned_rule.tau"]) for row in study.results] == [("mean", None), ("scc", 1)]
     assert [row["chosen"] for row in csv_rows("runs/s/tuning.csv")] == ["True", "False", "True"]
     # With the validation losses swapped and the test losses left alone, the other radius must win.
@@ -111,12 +111,12 @@ def test_tuning_goes_by_validation_and_never_by_the_test_set():
     ):
         outcome["metrics"][-1]["local_validation_loss"] = loss
         path.write_text(json.dumps(outcome))
-    assert launcher.sweep(file, quiet=True).results[1]["tuned_rule.tau"] == 1e-4
+    assert byzmesh.sweep(file, quiet=True).results[1]["tuned_rule.tau"] == 1e-4
 
 
 def test_a_later_sweep_of_one_script_reads_a_data_file_that_has_changed():
     hashes = []
     for features in (5, 6):
         file = write("", dataset=wide_data("d.npz", features), agents=2, rounds=1)
-        hashes.append(launcher.sweep(file, quiet=True).results[0]["model_sha256"])
+        hashes.append(byzmesh.sweep(file, quiet=True).results[0]["model_sha256"])
     assert hashes[0] != hashes[1] == sha(dataset="d.npz", agents=2, rounds=1)

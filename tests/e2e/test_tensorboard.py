@@ -3,12 +3,12 @@
 import pytest
 from harness import run_blobs
 
-import launcher
+import byzmesh
 
 
 def test_tensorboard_holds_each_round_once_also_after_a_resume():
     events = pytest.importorskip("tensorboard.backend.event_processing.event_file_loader")
-    results = launcher.resume(
+    results = byzmesh.resume(
         run_blobs(transport="inproc", tensorboard=True).folder, rounds=60, quiet=True, no_report=True
     )
     (path,) = (results.folder / "tensorboard").iterdir()

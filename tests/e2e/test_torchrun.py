@@ -7,7 +7,7 @@ import pytest
 import torch
 from harness import ENDLESS, SECONDS, flags, sha
 
-import launcher
+import byzmesh
 from launcher.engines import torchrun
 from launcher.engines.rendezvous import meeting
 from launcher.planning.addresses import reserved
@@ -24,7 +24,7 @@ def loopback(monkeypatch):
 
 def test_each_rank_is_an_agent_under_each_attack(tmp_path):
     (tmp_path / "study.py").write_text(
-        "import sys; from launcher import Experiment, run\n"
+        "import sys; from byzmesh import Experiment, run\n"
         "for attack in sys.argv[2:]:\n"
         "    run(Experiment(dataset=sys.argv[1], lr=0.2, rounds=40, topology='ring', byz=1, attack=attack,\n"
         "                   transport='gloo', out=attack, no_report=True, quiet=True))\n"
@@ -44,7 +44,7 @@ def test_a_node_does_not_overwrite_its_part_of_an_earlier_run(tmp_path, monkeypa
     monkeypatch.setattr(torchrun, "_store", lambda: store)
     (tmp_path / "run/agents/1").mkdir(parents=True)
     (tmp_path / "run/agents/1/journal.jsonl").write_text("{}\n")
-    with pytest.raises(launcher.BadInput, match="holds an earlier run"):
+    with pytest.raises(byzmesh.BadInput, match="holds an earlier run"):
         torchrun.follow(1)
 
 
@@ -70,7 +70,7 @@ def test_ten_agents_on_two_nodes_without_a_shared_disk(tmp_path):
     assert "wrote to other machines' disks" in errors[0]
     assert len(list((tmp_path / "other-disk/run/agents").glob("*/journal.jsonl"))) == 5
     subprocess.run(["cp", "-r", "other-disk/run/agents", "disk/run"], check=True, timeout=30)
-    summary = launcher.report("disk/run", quiet=True).summary
+    summary = byzmesh.report("disk/run", quiet=True).summary
     assert (summary["status"], summary["model_sha256"]) == ("finished", sha(byz=2))
 
 

@@ -6,7 +6,7 @@ import pytest
 from harness import ENDLESS, first_rounds, flags, honest, journal, plugin, replayed, run_blobs, run_inproc, sha
 
 from agent.runtime.recorder import Recorder
-from launcher import BadInput, RunFailed, report, resume
+from byzmesh import BadInput, RunFailed, report, resume
 
 TEN = {"byz": 2, "attack": "alie", "rounds": 20}
 ON_THREE = {"transport": "gloo", "workers": 3}

@@ -16,10 +16,10 @@ import numpy as np
 import psutil
 import warm
 
+from byzmesh import Experiment, replay, resume, run
 from byzmesh.core.files import read_arrays
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.journals import parse
-from launcher import Experiment, replay, resume, run
 from launcher.planning.draft import draw_plan
 
 ROOT = Path(__file__).parents[2]

@@ -6,11 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
+from byzmesh import BadInput
 from byzmesh.core.plugins.registry import Choice
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
 from byzmesh.data.readers import cifar
-from launcher import BadInput
 
 RECORDS = np.random.default_rng(0).integers(256, size=(6, cifar.RECORD), dtype=np.uint8)
 RECORDS[:, 0] = [9, 0, 3, 4, 5, 6]

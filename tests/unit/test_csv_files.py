@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from harness import run_blobs
 
+from byzmesh import BadInput
 from byzmesh.core.plugins.choosing import choose
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
 from byzmesh.data.datasets.registry import DATASETS
-from launcher import BadInput
 
 X = np.array([[n + 0.5, -n / 4] for n in range(10)])
 ROWS = [f"{a},{b},{'cat' if n % 2 else 'dog'}" for n, (a, b) in enumerate(X)]

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from byzmesh import BadInput, Experiment, run
 from byzmesh.data.dataset import Source
 from byzmesh.data.readers import download
 from byzmesh.data.readers.idx import FILES, MNIST
-from launcher import BadInput, Experiment, run
 
 ARRAYS = [np.arange(np.prod(shape), dtype=np.uint8).reshape(shape) for shape in [(6, 4, 4), (6,), (3, 4, 4), (3,)]]
 RAW = {

@@ -2,8 +2,8 @@ import pytest
 from harness import EXAMPLES
 
 from attacks.registry import ATTACKS
+from byzmesh import BadInput, Experiment, Traits, sweep
 from byzmesh.rules.registry import RULES
-from launcher import BadInput, Experiment, Traits, sweep
 from launcher.studies.sweepfile import STUDIES, read_sweep
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.io import mmwrite
 from scipy.sparse import coo_array
 
-from launcher import Experiment, topology
+from byzmesh import Experiment, topology
 from launcher.planning.graph import draw_graph
 from topologies import GraphError
 from topologies.files import read_graph

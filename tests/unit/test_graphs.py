@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from harness import blobs, run_blobs
 
+from byzmesh import BadInput
 from byzmesh.core.files import read_arrays
 from byzmesh.core.mixing import fiedler, metropolis, mixing_matrix, spectral_gap
 from byzmesh.runlog.records.folder import RunFolder
-from launcher import BadInput
 from launcher.planning.draft import draw_plan
 from topologies.families.er import er
 

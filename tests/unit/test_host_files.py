@@ -2,7 +2,7 @@
 
 import pytest
 
-from launcher import BadInput
+from byzmesh import BadInput
 from launcher.deploy.hosts import Host, deal_hosts, read_hosts
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from harness import blobs
 
+from byzmesh import BadInput
 from byzmesh.core.matrices import Dense
 from byzmesh.core.mixing import Mixing, eigenvalues, metropolis
 from byzmesh.core.peer_sampling import PeerSampling
-from launcher import BadInput
 from launcher.planning.graph import draw_graph
 from topologies.families.directed_er import directed_er
 from topologies.families.er import er

@@ -7,13 +7,13 @@ from harness import blobs, run_blobs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from byzmesh import Experiment, run
 from byzmesh.core.plugins.registry import Choice
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
 from byzmesh.data.partitions.context import PartitionContext
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.runlog.records.folder import RunFolder
-from launcher import Experiment, run
 from launcher.planning.draft import draw_plan
 
 LABELS = np.arange(20_000) % 10

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from harness import CASES, blobs, run_blobs, untimed
 
-from launcher import BadInput, Experiment, run
+from byzmesh import BadInput, Experiment, run
 from launcher.config.linkspec import values_by_edge
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from harness import BLOBS, ROOT
 
-import launcher
-from launcher import BadInput
+import byzmesh
+from byzmesh import BadInput
 from launcher.studies.folder import StudyMarker
 from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import read_sweep
@@ -48,7 +48,7 @@ def write(text, name="s.yaml", **base):
 )
 def test_bad_sweeps_start_nothing(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
-        launcher.sweep(write(text))
+        byzmesh.sweep(write(text))
     assert not (tmp_path / "runs").exists()
 
 
@@ -68,7 +68,7 @@ def test_a_study_does_not_write_into_another_folder(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     (tmp_path / "cells").mkdir()
     with pytest.raises(BadInput, match="something other than a study"):
-        launcher.sweep(write(GRID), ".")
+        byzmesh.sweep(write(GRID), ".")
 
 
 def test_the_example_sweep_tunes_only_the_rule_that_has_a_radius():
@@ -101,4 +101,4 @@ def test_a_cell_without_a_limit_on_its_rounds_is_not_labelled_with_the_default()
 )
 def test_a_sweep_of_which_no_cell_can_run_is_bad_input(base, message):
     with pytest.raises(BadInput, match=message):
-        launcher.sweep(write("seeds: 2\n", **base), dry_run=True)
+        byzmesh.sweep(write("seeds: 2\n", **base), dry_run=True)

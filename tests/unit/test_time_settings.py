@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from harness import planned, plugin
 
+from byzmesh import BadInput, Experiment
 from byzmesh.core.timing import ENDLESS, Compute, Timetable
-from launcher import BadInput, Experiment
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("60s", 60), ("1.5 MIN", 90), ("2h", 7200), ("250ms", 0.25), ("90", 90)])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from launcher import BadInput, Experiment
+from byzmesh import BadInput, Experiment
 from launcher.config.files import read_config
 from launcher.studies.sweepfile import read_sweep
 

@@ -17,7 +17,7 @@ from byzmesh.core import Array, Logbook, Tensor, as_array, as_tensor
 from byzmesh.core.streams import Draws, stream
 from byzmesh.core.timing import ENDLESS, Compute
 from byzmesh.learning.learner import Learner
-from byzmesh.rules.registry import RULES, WITHOUT_TOLERANCE
+from byzmesh.rules.registry import WITHOUT_TOLERANCE
 
 
 def round_driver(config: AgentConfig, learner: Learner, log: Logbook) -> RoundDriver:
@@ -32,7 +32,7 @@ class HonestAgent:
     def __init__(self, config: AgentConfig, learner: Learner, exchange: Exchange, recorder: Recorder) -> None:
         self._config, self._learner, self._exchange, self._recorder = config, learner, exchange, recorder
         self._driver = round_driver(config, learner, recorder.log)
-        self._rule = Aggregator(RULES.bind(config.rule), learner, config, config.id, recorder.log)
+        self._rule = Aggregator(learner, config, config.id, recorder.log)
         self._snapshot, self._model = dict(learner.flat.live), as_array(learner.model)
         self._field = config.profile.model or ""
         """The name of the model's field."""

@@ -10,7 +10,6 @@ from agent.runtime.config import AgentConfig
 from attacks.context import Victim
 from byzmesh.core import Array, Logbook, as_array, namespace, stacked
 from byzmesh.learning.learner import Learner
-from byzmesh.rules.registry import RULES
 
 
 class View(NamedTuple):
@@ -27,8 +26,7 @@ class VictimSimulator:
     """The attacker's own batch stands in for a victim's, and the victim's value for neighbours that it did not hear."""
 
     def __init__(self, config: AgentConfig, learner: Learner) -> None:
-        rule = RULES.bind(config.rule)
-        self._aggregator_of = cache(lambda victim: Aggregator(rule, learner, config, victim, Logbook()))
+        self._aggregator_of = cache(lambda victim: Aggregator(learner, config, victim, Logbook()))
         self.states: dict[int, dict[str, Any]] = {}
         """By victim and field, for rules that keep a state."""
 

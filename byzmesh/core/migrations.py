@@ -16,6 +16,29 @@ RELEASED_OPTIONS: dict[str, dict[str, float]] = {
 }
 """What these rules and algorithms took in versions 0.1.0 and 0.2.0, unless they were given another value."""
 
+_MOVED_MODULES = {
+    "agent.errors": "byzmesh.core.errors",
+    "agent.learning.data": "byzmesh.data.dataset",
+    "agent.learning.datasets": "byzmesh.data.datasets",
+    "agent.learning.dealing": "byzmesh.data.partitions.context",
+    "agent.learning.layers": "byzmesh.learning.modules.layers",
+    "agent.learning.linear": "byzmesh.learning.modules.linear",
+    "agent.learning.partitions": "byzmesh.data.partitions",
+    "agent.learning": "byzmesh.learning",
+    "agent.rules": "byzmesh.rules",
+    "launcher.experiment": "launcher.config.experiment",
+}
+"""Where the modules of version 0.1.0 are now. A module is listed before its package."""
+_RENAMED_CLASSES = {"Deck": "PartitionContext", "Pace": "ScheduleContext"}
+
+
+def upgraded_global(module: str, name: str) -> tuple[str, str]:
+    """Find a class or a function that a stored object names, even if only in an annotation, under today's names."""
+    for old, new in _MOVED_MODULES.items():
+        if module == old or module.startswith(f"{old}."):
+            return new + module.removeprefix(old), _RENAMED_CLASSES.get(name, name)
+    return module, name
+
 
 def upgraded_plan(plan: Fields) -> Fields:
     """Bring a plan.json to the newest format. A setting that it lacks simply takes its default."""

@@ -21,7 +21,7 @@ from launcher.engines.processes import ProcessEngine
 from launcher.planning.churn import with_absences
 from launcher.planning.draft import Draft
 from launcher.planning.graph import rewired_to_the_end
-from launcher.planning.rehearsing import lost_state
+from launcher.planning.rehearsing import lost_state, refuse_unloadable
 from launcher.planning.timing import refuse_for_duration
 from launcher.results import Results, RunFailed
 from launcher.terminal.display import Display
@@ -74,6 +74,7 @@ def resume(
             return gather_and_conclude(folder, display, data_dir)
         _engine(here).check(here, None)
         store.refuse_untrusted(folder.plugins)
+        refuse_unloadable(plan)
         data = [reload_dataset(plan, data_dir)]
         folder.read_shards()  # if they are damaged, say so before anything is rewound
         refuse_for_duration(plan := with_absences(rewired_to_the_end(plan)))

@@ -4,8 +4,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from attacks.registry import ATTACKS
+from byzmesh.algorithms.registry import ALGORITHMS
+from byzmesh.compressors.registry import COMPRESSORS
+from byzmesh.core import BadInput
 from byzmesh.core.settings import Settings
 from byzmesh.data.dataset import Dataset, Samples
+from byzmesh.learning.metrics.registry import METRICS
+from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.optimizers.registry import OPTIMIZERS
+from byzmesh.learning.schedules.registry import SCHEDULES
+from byzmesh.learning.tasks.registry import LOSSES
+from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records import Plan
 from launcher.planning.learning import Learning, trial_numerics
 
@@ -28,6 +38,27 @@ def rehearsed(plan: Plan, learning: Learning) -> tuple[Plan, list[str]]:
         notes.append(f"This run writes no checkpoints and cannot be resumed, since {lost}. {advice}")
         plan = plan.with_settings(checkpoint_every=0)
     return plan, notes
+
+
+def refuse_unloadable(plan: Plan) -> None:
+    """Refuse to go on with a stored run if any code that its agents need no longer loads."""
+    chosen = [(MODELS, plan.model), (SCHEDULES, plan.schedule), (RULES, plan.rule), (ALGORITHMS, plan.algorithm)]
+    chosen.append((OPTIMIZERS, plan.optimizer))
+    chosen += [(ATTACKS, agent.attack) for agent in plan.agents if agent.attack]
+    chosen += [(METRICS, metric.choice) for metric in plan.metrics.values()]
+    if plan.loss:
+        chosen.append((LOSSES, plan.loss))
+    if plan.compression:
+        chosen.append((COMPRESSORS, plan.compression.compressor))
+    for registry, choice in chosen:
+        try:
+            registry.refuse_ambiguous(choice.name)
+            registry.of(choice)
+        except BadInput as error:
+            raise BadInput(
+                f"This run cannot go on, and its folder is unchanged. {error}\n"
+                "Install what that code needs, or mend its source and start a new run."
+            ) from error
 
 
 def lost_state(plan: Plan, dataset: Dataset, checkpoints: Iterable[dict[str, Any]]) -> str:

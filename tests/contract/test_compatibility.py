@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import sys
 
 import pytest
 from harness import SMALL, STORED, journal, plugin, run_inproc, sha
@@ -12,6 +13,8 @@ from agent.runtime.config import AgentConfig
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core.files import write_record
 from byzmesh.core.peer_sampling import PeerSampling
+from byzmesh.core.plugins.cargo import unpickled
+from byzmesh.core.plugins.registry import forget_plugins
 
 RELEASED_API = [
     *("AttackContext", "BadInput", "Degree", "Experiment", "Results", "RuleContext", "RunFailed", "Study", "Traits"),
@@ -27,6 +30,51 @@ def test_the_package_offers_the_whole_api(name):
 
 def test_generated_projects_still_find_the_command():
     assert callable(pkgutil.resolve_name("launcher.cli:main"))
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "now"),
+    [
+        ("agent.errors", "BadInput", "BadInput"),
+        ("agent.rules.context", "RuleContext", "RuleContext"),
+        ("agent.learning.dealing", "Deck", "PartitionContext"),
+        ("agent.learning.schedules", "Pace", "ScheduleContext"),
+        ("attacks.context", "Traits", "Traits"),
+        ("launcher.experiment", "Experiment", "Experiment"),
+    ],
+)
+def test_a_stored_object_may_name_a_class_that_has_moved(module, name, now):
+    assert unpickled(f"c{module}\n{name}\n.".encode()) is getattr(byzmesh, now)
+
+
+def run_whose_rule_imports_an_old_module(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "agent.errors", byzmesh.core.errors)
+        rule = plugin("from agent.errors import BadInput\ndef mine(own):\n    return own")
+        folder = run_inproc(rule=rule, diagnostics=True, **SMALL).folder
+    forget_plugins()
+    return folder
+
+
+def test_a_run_whose_plug_in_no_longer_loads_reports_and_is_not_resumed(monkeypatch):
+    folder = run_whose_rule_imports_an_old_module(monkeypatch)
+    assert byzmesh.report(folder, quiet=True).status == "finished"
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    with pytest.raises(byzmesh.BadInput, match=r"(?s)cannot go on.*The rule .*mine\.py.*agent\.errors"):
+        byzmesh.resume(folder, rounds=99, quiet=True)
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_diagnostics_that_would_need_such_a_plug_in_are_left_out_of_the_report(monkeypatch):
+    folder = run_whose_rule_imports_an_old_module(monkeypatch)
+    for path in folder.glob("gathered/0*.json"):  # as version 0.1.0 cached them
+        evaluation = json.loads(path.read_text())
+        if evaluation["theory"]:
+            del evaluation["theory"]["overall"]["largest_step"]
+        path.write_text(json.dumps(evaluation))
+    summary = byzmesh.report(folder, quiet=True).summary
+    assert (summary["status"], summary["diagnostics"]) == ("finished", None)
+    assert "No module named 'agent.errors'" in summary["notes"][-1]
 
 
 def test_a_run_keeps_its_stored_keys():

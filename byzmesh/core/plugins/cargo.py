@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from byzmesh.core import BadInput
+from byzmesh.core.migrations import upgraded_global
 from byzmesh.core.plugins.pickling import pickled
 
 LEAST_ITEMS = 8
@@ -92,6 +93,9 @@ def unpickled(content: bytes, found: Callable[[str], bytes | None] = lambda key:
             key, shape = reference
             part = found(key)
             return Withheld(tuple(shape)) if part is None else pickle.loads(part)
+
+        def find_class(self, module: str, name: str) -> Any:
+            return super().find_class(*upgraded_global(module, name))
 
     return Unpickler(io.BytesIO(content)).load()
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from byzmesh.core import BadInput
 from byzmesh.core.files import FORMAT
 from byzmesh.runlog.records import AgentPlan, AgentStatus, Counters, Journals, Plan
 from byzmesh.runlog.records.metrics import Evaluation, Facts, directions, meanings, own_columns
@@ -37,6 +38,13 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         # r2 is a mean over the outputs, and in a mask, one that hardly varies can take it below 0.
         if status != "running" and (plan.data.task.classes < FEW_OUTPUTS or plan.data.task.units):
             notes += health.unlearned()
+    try:
+        diagnostics = diagnose(plan, evaluations)
+    except BadInput as error:  # a run of version 0.1.0 needs its rule and its schedule for that
+        if not isinstance(error.__cause__, ImportError):
+            raise
+        diagnostics = None
+        notes.append(f"The theorems' conditions are left out, since stored code no longer loads: {error.__cause__}.")
     summary = {
         "format": FORMAT,
         "status": status,
@@ -64,7 +72,7 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         "warnings": plan.warnings,
         "notes": notes,
         "trust": verdicts(trust),
-        "diagnostics": diagnose(plan, evaluations),
+        "diagnostics": diagnostics,
         "agents": agents,
     }
     for facts in (summary, *agents):

@@ -1,6 +1,6 @@
 """Kill runs at random moments, resume them, and compare each with an unbroken run.
 
-python benchmarks/soak_resume.py [--trials 20] [--seed 0] [-- FLAGS]
+python benchmarks/soak_resume.py [--attempts 20] [--seed 0] [-- FLAGS]
 
 Further flags of `launch` go after `--`, and win over those of the usual job.
 """
@@ -59,7 +59,7 @@ def untimed(folder: Path) -> list[dict[str, str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--attempts", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("flags", nargs="*")
     options = parser.parse_args()
@@ -67,17 +67,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         unbroken = finish(*job, "--out", f"{scratch}/unbroken")
         span = unbroken["ms_per_round"]  # seconds for the 1,000 rounds
-        for trial in range(options.trials):
-            folder = Path(scratch) / str(trial)
+        for attempt in range(options.attempts):
+            folder = Path(scratch) / str(attempt)
             kill_after([*job, "--out", str(folder)], folder, rng.uniform(0, 0.7 * span))
-            if trial % 4 == 0:  # the resumed run is killed too
+            if attempt % 4 == 0:  # the resumed run is killed too
                 kill_after(["resume", str(folder)], folder, rng.uniform(0, 0.25 * span))
             summary = finish("resume", str(folder))
             same = all(summary[key] == unbroken[key] for key in ("status", "model_sha256"))
             same &= untimed(folder) == untimed(Path(scratch, "unbroken"))
             failures += not same
-            print(f"trial {trial}: started at rounds {starts(folder)}: {'same' if same else 'DIFFERENT'}", flush=True)
-    sys.exit(f"{failures} of {options.trials} trials differed" if failures else 0)
+            print(
+                f"attempt {attempt}: started at rounds {starts(folder)}: {'same' if same else 'DIFFERENT'}", flush=True
+            )
+    sys.exit(f"{failures} of {options.attempts} attempts differed" if failures else 0)
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from harness import Launched
 from hypothesis import settings
 from pretend_gpus import pretend_gpus
 
-from launcher.studies import workers
-from launcher.studies.cells import run_cell
+from launcher.studies import executors
+from launcher.studies.cell_runs import run_cell
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -101,7 +101,7 @@ def cells_here(monkeypatch):
             cells.append(cell)
             yield cell, run_cell(pickle.loads(pickle.dumps(cell)), store / cell.key)
 
-    monkeypatch.setattr(workers, "locally", locally)
+    monkeypatch.setattr(executors, "locally", locally)
     return cells
 
 

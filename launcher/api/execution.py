@@ -22,7 +22,7 @@ from launcher.planning.churn import with_absences
 from launcher.planning.draft import Draft
 from launcher.planning.graph import rewired_to_the_end
 from launcher.planning.rehearsing import lost_state, refuse_unloadable
-from launcher.planning.timing import refuse_for_duration
+from launcher.planning.synchrony import refuse_for_duration
 from launcher.results import Results, RunFailed
 from launcher.terminal.display import Display
 from launcher.terminal.signals import ending_in_order

@@ -9,7 +9,7 @@ from byzmesh.runlog.records import Plan
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import provenance_of
 from launcher.engines import torchrun
-from launcher.planning.workers import refuse_workers
+from launcher.planning.worker_assignment import refuse_workers
 
 
 def moved(plan: Plan, **given: Any) -> Plan:

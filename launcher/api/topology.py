@@ -13,12 +13,11 @@ from byzmesh.rules.registry import RULES
 from byzmesh.runlog.results.describe import listing, span, weighing
 from launcher.api.staging import new_file
 from launcher.config.experiment import Experiment
-from launcher.planning.algorithm import expected_profile
+from launcher.planning.algorithm import BIASED, expected_profile
+from launcher.planning.cautions import risks
 from launcher.planning.draft import default_rule
 from launcher.planning.graph import DrawnGraph
-from launcher.planning.guarantees import BIASED
 from launcher.planning.released import spelled_out
-from launcher.planning.risks import risks
 from launcher.planning.sites import graph_and_data
 from launcher.terminal.display import Display
 from launcher.terminal.tables import MOST_ROWS, grid_of, table_of

@@ -20,7 +20,7 @@ from launcher.engines.configs import ConfigBuilder
 from launcher.engines.forkserver import INTERRUPTED
 from launcher.planning.addresses import check_listenable, reserved
 from launcher.planning.resources import cores
-from launcher.planning.workers import homes_of
+from launcher.planning.worker_assignment import homes_of
 from launcher.terminal.display import Display
 
 POLL_SECONDS = 0.25

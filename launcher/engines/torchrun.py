@@ -27,7 +27,7 @@ from launcher.engines.processes import ProcessEngine
 from launcher.engines.rendezvous import meeting
 from launcher.planning.addresses import allow_open_files
 from launcher.planning.resources import refuse_shared_gpus
-from launcher.planning.workers import homes_of
+from launcher.planning.worker_assignment import homes_of
 from launcher.results import Results
 from launcher.terminal.display import Display
 from topologies.registry import TOPOLOGIES

@@ -1,30 +1,29 @@
 """What cannot work, and what the user should know before trusting a result."""
 
+import importlib.util
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from agent.transport.kinds import TRANSPORTS
 from agent.transport.shaping import Shape
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core import BadInput
-from byzmesh.core.plugins import Choice, choose, options
+from byzmesh.core.plugins import Choice, Function, choose, options
 from byzmesh.core.settings import Settings
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.rules.context import Degree
-from byzmesh.rules.registry import RULES
+from byzmesh.rules.registry import RULES, STEPS
 from byzmesh.runlog.records import Plan
 from byzmesh.runlog.results.describe import listing
-from byzmesh.runlog.results.mirror import require_mirrors
 from launcher.config.linkspec import values_by_edge
-from launcher.planning import churn, timing
-from launcher.planning.algorithm import refuse_meaningless
+from launcher.planning import churn, synchrony
+from launcher.planning.algorithm import lost_guarantees, refuse_meaningless
 from launcher.planning.graph import BY_RANK
-from launcher.planning.guarantees import lost_guarantees
-from launcher.planning.neighbourhoods import neighbourhoods_by_round, traits
+from launcher.planning.neighbourhoods import Neighbourhoods, neighbourhoods_by_round, traits
 from launcher.planning.rehearsing import smallest_batch
 from launcher.planning.resources import message_bytes, size_of
-from launcher.planning.risks import Risk, risks
-from launcher.planning.workers import refuse_workers
+from launcher.planning.worker_assignment import refuse_workers
 from topologies.registry import TOPOLOGIES
 
 
@@ -36,7 +35,7 @@ def refuse_impossible(plan: Plan) -> None:
     refuse_meaningless(plan)
     refuse_workers(plan)
     Degree.of(RULES.of(plan.rule)).check(plan.rule.name, max(agent.tolerance for agent in plan.agents))
-    require_mirrors(settings)
+    _refuse_missing_trackers(settings)
     if transport.gpu_per_rank and settings.device == "cpu":
         raise BadInput(f"{name} runs only between GPUs. Add --device cuda, or use --transport gloo.")
     if settings.encrypt and not (transport.secure or transport.in_process):
@@ -89,7 +88,7 @@ def warnings(plan: Plan, off_loopback: bool) -> Iterator[str]:
     yield from _blind(plan)
     yield from lost_guarantees(plan)
     yield from _without_effect(plan)
-    yield from timing.cautions(plan)
+    yield from synchrony.cautions(plan)
     yield from churn.cautions(plan)
     held = {c for n in plan.honest for c, count in enumerate(plan.agents[n].class_counts) if count}
     names, kind = (
@@ -169,3 +168,62 @@ def _without_effect(plan: Plan) -> Iterator[str]:
 
 def _agents(ids: list[int]) -> str:
     return f"agent{'s' * (len(ids) > 1)} {listing(ids)}"
+
+
+class Risk(NamedTuple):
+    """A reason why a rule may fail an agent, as a label for a table and as a warning."""
+
+    label: str
+    sentence: str
+    """With AGENTS in place of those whom it concerns."""
+
+
+OUTNUMBERED = Risk(
+    "half are attackers", "Half or more of the closed neighbourhood is Byzantine for AGENTS. No rule protects those."
+)
+OVERRUN = Risk("more attackers than b", "Byzantine neighbours exceed the tolerance b for AGENTS. Raise --tolerance.")
+THIN = Risk("d ≤ 2b", "The degree is at most 2b for AGENTS: too few neighbours for a rule's usual guarantee.")
+
+
+def risks(neighbourhoods: Neighbourhoods, rule: Choice) -> dict[Risk, list[int]]:
+    """The honest agents that each risk concerns, in one graph."""
+    found: dict[Risk, list[int]] = {}
+    stages = _stages(rule)
+    for n in neighbourhoods.honest if rule.name != "none" else ():
+        d, f, b = neighbourhoods.degrees[n], neighbourhoods.threats[n], neighbourhoods.tolerances[n]
+        met = [OUTNUMBERED] * (2 * f >= d + 1)
+        if rule.name != "mean":
+            short = list(_shortages(stages, d, b)) if b else []
+            met += [OVERRUN] * (f > b) + [THIN] * (b > 0 and d <= 2 * b and not short) + short
+        for risk in met:
+            found.setdefault(risk, []).append(n)
+    return found
+
+
+def has_enough(rule: Choice, d: int, b: int) -> bool:
+    """Whether d neighbours meet the conditions that a rule and its steps state."""
+    return not any(_shortages(_stages(rule), d, b))
+
+
+def _stages(rule: Choice) -> list[tuple[Choice, Function]]:
+    steps = [(step, STEPS.of(step)) for step in RULES.steps_in(rule.name)]
+    return [*steps, (Choice(RULES.parts(rule.name)[1]), RULES.of(rule))]
+
+
+def _shortages(stages: list[tuple[Choice, Function]], d: int, b: int) -> Iterator[Risk]:
+    """Of the steps and the rule, each at the degree that the steps before it leave."""
+    after = ""
+    for choice, function in stages:
+        if d < (need := Degree.of(function)).times * b + need.plus:
+            verdict = "is at most 2b" if (need.times, need.plus) == (2, 1) else "is too low"
+            needs = f"{choice.name} needs {need}, and below that it {need.below}"
+            yield Risk(str(need).replace("≥", "<") + after, f"The degree{after} {verdict} for AGENTS: {needs}.")
+        if leaves := getattr(function, "leaves", None):
+            d, after = leaves(d, **choice.options), f" after {choice.name}"
+
+
+def _refuse_missing_trackers(settings: Settings) -> None:
+    """Refuse `--tensorboard` or `--wandb` before the run starts, if its package is not installed."""
+    for flag, name in (("tensorboard", "TensorBoard"), ("wandb", "Weights & Biases")):
+        if getattr(settings, flag) and importlib.util.find_spec(flag) is None:
+            raise BadInput(f'--{flag} needs {name}. In the byzmesh folder, run: pip install ".[{flag}]"')

@@ -17,12 +17,11 @@ from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperimen
 from launcher.config.inputs import plugins_of, provenance_of, with_absolute_paths
 from launcher.planning import cautions
 from launcher.planning.addresses import is_loopback
-from launcher.planning.algorithm import profile_of
+from launcher.planning.algorithm import profile_of, with_fitting_options
 from launcher.planning.carriers import with_carriers
 from launcher.planning.churn import with_absences
 from launcher.planning.compression import compression_of
 from launcher.planning.data import deal, described, find_data, on_the_batches, on_the_features, partition_of
-from launcher.planning.guarantees import with_fitting_options
 from launcher.planning.learning import learning_of
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.rates import checked_scales, default_rates
@@ -30,7 +29,7 @@ from launcher.planning.rehearsing import rehearsed
 from launcher.planning.released import OLD_DEFAULTS, released_rates, spelled_out
 from launcher.planning.sites import check_validation, deals_by_site, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
-from launcher.planning.timing import POINTS, default_eval_every, with_timing
+from launcher.planning.synchrony import POINTS, default_eval_every, with_timing
 from launcher.planning.triggers import trigger_of
 
 LARGE_MODEL = 250_000

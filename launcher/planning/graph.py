@@ -1,4 +1,4 @@
-"""Draw the graphs and the roles."""
+"""Draw the graphs and the roles, and settle the mixing weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,13 +13,14 @@ from agent.transport.config import PACE
 from attacks.registry import ATTACKS
 from byzmesh.core import BadInput
 from byzmesh.core.graphs import edges_of, graph_of, without
+from byzmesh.core.mixing import Mixing
+from byzmesh.core.peer_sampling import PeerSampling
 from byzmesh.core.plugins import Choice, choose, is_path, with_options
 from byzmesh.core.settings import RunSettings
 from byzmesh.core.streams import stream
 from byzmesh.core.timing import ENDLESS
 from byzmesh.runlog.records import Edges, Plan, Rewiring
 from launcher.config.experiment import Experiment
-from launcher.planning.mixing import mixing_of
 from launcher.planning.neighbourhoods import Neighbourhoods, traits
 from topologies.files import read_graph
 from topologies.limits import MOST_EDGES
@@ -197,3 +198,24 @@ def _with_target(attack: Choice, honest: list[int], seed: int) -> Choice:
     if target not in honest:
         raise BadInput(f"The target of {attack} is not an honest agent. Choose one of {honest[:20]}.")
     return with_options(attack, target=target)
+
+
+def mixing_of(given: Experiment, graph: nx.Graph) -> Mixing:
+    """Refuses weights that have no meaning for this graph."""
+    takes_turns = graph.graph.get("takes turns", False)
+    if takes_turns and (flag := "--peers" if given.peers else "--rewire" if given.rewire else None):
+        raise BadInput(f"{given.topology} has its own order of neighbours, which {flag} would undo. Leave that out.")
+    if takes_turns or given.peers:
+        if given.weights not in (None, "uniform"):
+            cause = "--peers" if given.peers else given.topology
+            raise BadInput(f"Under {cause}, an agent weighs itself and those it hears alike. Leave --weights out.")
+        return Mixing("uniform", PeerSampling(len(graph), given.peers, given.seed, given.rounds))
+    if isinstance(given.weights, Path):
+        from topologies.files.weights import read_weights
+
+        if given.rewire:
+            raise BadInput(f"{given.weights} fits one graph, and --rewire draws others. Leave one of them out.")
+        return Mixing(read_weights(given.weights, graph))
+    if graph.is_directed() and given.weights == "metropolis":
+        raise BadInput("Metropolis weights need links that work both ways. Use --weights uniform, lazy or a file.")
+    return Mixing(given.weights or ("uniform" if graph.is_directed() else "metropolis"))

@@ -4,9 +4,12 @@ import math
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+import psutil
 
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput
@@ -16,8 +19,7 @@ from byzmesh.data.dataset import MAPPED_BYTES, Task
 from byzmesh.learning.models import Size
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import AgentPlan, Plan
-from launcher.planning.memory import available_memory
-from launcher.planning.workers import homes_of
+from launcher.planning.worker_assignment import homes_of
 
 MOST_PAIRS = 10_000
 LIBRARIES, PROCESS, CUDA_CONTEXT, TORCH_OPTIM = 450e6, 12e6, 500e6, 120e6
@@ -222,3 +224,28 @@ def _copies(plan: Plan, agent: AgentPlan) -> int:
 def _activations(plan: Plan, agent: AgentPlan) -> float:
     batch = agent.samples if plan.settings.batch_size == "full" else plan.settings.batch_size
     return float(4 * size_of(plan).activations * batch * (agent.role == "honest"))
+
+
+def available_memory(root: Path = Path("/")) -> float:
+    """The bytes that are free. A container's or a batch job's limit counts too."""
+    memory: int = psutil.virtual_memory().available
+    for path in _limit_files(root):
+        with suppress(OSError, ValueError):  # a group without a limit has no such file, or says "max"
+            memory = min(memory, int(path.read_text()))
+    return memory
+
+
+def _limit_files(root: Path) -> Iterator[Path]:
+    """Of this process's control group and of all above it: Slurm limits the job, and runs a task three groups below.
+
+    A container may see its own group at the top, under none of the names in its path.
+    """
+    try:
+        lines = (root / "proc/self/cgroup").read_text(errors="surrogateescape").splitlines()
+    except OSError:
+        return
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if not controllers or "memory" in controllers.split(","):  # version 2 has one hierarchy, which has no name
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            own = PurePosixPath(group.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / each / name for each in (own, *own.parents))

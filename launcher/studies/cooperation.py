@@ -95,7 +95,7 @@ def _population_loss(metrics: Row) -> float | None:
 
 
 def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
-    from byzmesh.runlog.reports.question_charts import cooperation_chart
+    from byzmesh.runlog.reports.study_charts import cooperation_chart
 
     def table(names: Sequence[str]) -> list[Row]:
         words = {True: "yes", False: "no", None: "unknown"}

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from byzmesh.core import BadInput, quoted
 from byzmesh.core.files import read_record, write_record
@@ -20,6 +20,7 @@ from byzmesh.core.plugins import store
 from byzmesh.runlog.records import RunFolder
 from launcher.api.staging import is_occupied, unstage_if_idle, writing_out
 from launcher.config.experiment import INVOCATION, Experiment
+from launcher.studies.migrations import upgraded_marker
 
 REPLACED = "replaced"
 _TABLES = (".csv", ".tex", ".md")
@@ -111,7 +112,7 @@ class StudyFolder:
             return None
         if not self._file.is_file():
             raise BadInput(f"{self.path} holds something other than a study. Choose another --out.")
-        owner = read_record(self._file, StudyMarker, _upgraded_marker)
+        owner = read_record(self._file, StudyMarker, upgraded_marker)
         command = f"launch {owner.command} {owner.source and quoted(owner.source)}".strip()
         if not owner.admits(marker):
             raise BadInput(f"{self.path} holds the results of `{command}`. Choose another --out.")
@@ -128,7 +129,3 @@ class StudyFolder:
             return not is_occupied(self.path)
         others = set(self.path.iterdir()) - {self.cells, lease_file(self.cells)}
         return not is_occupied(self.cells) and all(path.match(".study.json.*.partial") for path in others)
-
-
-def _upgraded_marker(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"released": True} if fields["format"] == 1 else fields

@@ -123,7 +123,7 @@ class FileNames:
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "FileNames":
-        """`rows` are the trials' labels."""
+        """`rows` are the cells' labels."""
         by_setting = {}
         for key in rows[0] if rows else ():
             texts = list(dict.fromkeys(row[key] for row in rows if isinstance(row[key], str)))

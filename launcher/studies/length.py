@@ -8,7 +8,7 @@ from agent.transport.kinds import TRANSPORTS
 from launcher.config.experiment import Experiment
 from launcher.config.linkspec import parse_link
 from launcher.config.timespec import parse_compute, parse_sync
-from launcher.planning.timing import POINTS, SIMULATED_STEP, default_eval_every, is_simulated
+from launcher.planning.synchrony import POINTS, SIMULATED_STEP, default_eval_every, is_simulated
 
 
 class Length(NamedTuple):

@@ -19,7 +19,7 @@ from launcher.studies.folder import StudyMarker
 from launcher.studies.outputs import notes, raise_failures, write_rows
 from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import STUDIES, Sweep, read_sweep
-from launcher.studies.sweeps import Trial, lay_out, tabulate
+from launcher.studies.sweeps import Slot, lay_out, tabulate
 
 MNIST, CIFAR = range(1, 6), range(6, 11)
 QUICK_SEEDS = 3
@@ -61,13 +61,13 @@ def paper(
     given = {"data_dir": data_dir}, {"data_dir": data_dir, "device": device, "dataset": cifar}
     sweeps = {n: study(n, quick, given[n in CIFAR], small) for n in sorted(numbers or CLAIMS)}
     with StudyRunner(out, marker, jobs, scheduler, quiet, old_cells=old_cells) as runner:
-        trials = _lay_out(sweeps, runner, optional=not numbers, affordable=bool(size) or device not in (None, "cpu"))
-        cells = [trial.cell for each in trials.values() for trial in each]
+        slots = _lay_out(sweeps, runner, optional=not numbers, affordable=bool(size) or device not in (None, "cpu"))
+        cells = [slot.cell for each in slots.values() for slot in each]
         if dry_run:
             runner.announce(cells)
             return Study(runner.out, [])
         outcomes = runner.run(cells)
-        findings = _write(runner, {n: (sweeps[n], trials[n]) for n in trials}, outcomes, size)
+        findings = _write(runner, {n: (sweeps[n], slots[n]) for n in slots}, outcomes, size)
     raise_failures(outcomes)
     return Study(runner.out, findings)
 
@@ -92,38 +92,37 @@ def _part_of_cifar(data_dir: str | Path | None) -> Path | None:
 
 def _lay_out(
     sweeps: Mapping[int, Sweep], runner: StudyRunner, optional: bool, affordable: bool
-) -> dict[int, list[Trial]]:
-    trials = {n: lay_out(sweep, runner) for n, sweep in sweeps.items() if n in MNIST}
+) -> dict[int, list[Slot]]:
+    slots = {n: lay_out(sweep, runner) for n, sweep in sweeps.items() if n in MNIST}
     if optional and not affordable:
         runner.display.warn("Leaving out figures 6 to 10: at full size they need a GPU. Add --device cuda, or --small.")
-        return trials
+        return slots
     try:
-        return trials | {n: lay_out(sweep, runner) for n, sweep in sweeps.items() if n in CIFAR}
+        return slots | {n: lay_out(sweep, runner) for n, sweep in sweeps.items() if n in CIFAR}
     except Unavailable as error:
         if not optional:
             raise
         runner.display.warn(f"Leaving out figures 6 to 10: {error}")
-        return trials
+        return slots
 
 
 def _write(
-    runner: StudyRunner, studies: Mapping[int, tuple[Sweep, list[Trial]]], outcomes: Mapping[str, Outcome], size: str
+    runner: StudyRunner, studies: Mapping[int, tuple[Sweep, list[Slot]]], outcomes: Mapping[str, Outcome], size: str
 ) -> list[Row]:
-    from launcher.studies.paper_figures import draw
-    from launcher.studies.paper_page import terminal_table, write_report
+    from launcher.studies.paper_report import draw, terminal_table, write_report
 
     findings: list[Row] = []
     remarks = []
-    for number, (sweep, trials) in studies.items():
-        results, curves = tabulate(trials, outcomes)
+    for number, (sweep, slots) in studies.items():
+        results, curves = tabulate(slots, outcomes)
         if any(row["status"] == "failed" for row in results):
             remarks.append(f"Figure {number} is not drawn, since cells failed. Any in the folder is an earlier one.")
             runner.display.warn(remarks[-1])
             continue
         stem, is_scaled = runner.out / f"figure-{number}", size == "quick" or (size == "small" and number in CIFAR)
-        setup = _setup(sweep, outcomes[trials[0].cell.key], is_scaled)
+        setup = _setup(sweep, outcomes[slots[0].cell.key], is_scaled)
         facts = {"dataset": results[0]["dataset"], "quick": size == "quick", "scaled_down": is_scaled}
-        made = made_with(each for trial in trials for each in outcomes[trial.cell.key].made_with or [None])
+        made = made_with(each for slot in slots for each in outcomes[slot.cell.key].made_with or [None])
         own = [row | facts | {"setup": setup, "made_with": made} for row in verdicts(number, results)]
         write_rows(stem.with_suffix(".csv"), [row | facts for row in curves])
         write_rows(stem.with_name(f"{stem.name}-verdicts.csv"), own)

@@ -18,7 +18,7 @@ from byzmesh.runlog.results.means import finals
 from byzmesh.runlog.results.stats import Row, grouped
 from launcher.api.staging import writing_out
 from launcher.config.spelling import key_of
-from launcher.studies import timing
+from launcher.studies import sweep_times
 from launcher.studies.cells import Outcome, read_outcome
 from launcher.studies.folder import REPLACED
 from launcher.studies.labels import default_layout, matching_stored
@@ -113,7 +113,7 @@ def _plotted(layout: Layout, outcomes: Mapping[str, Outcome]) -> list[str]:
 
 
 def _columns(outcomes: Mapping[str, Outcome]) -> list[str]:
-    return columns_of(row for outcome in outcomes.values() for row in timing.timed_rows(outcome, None)[-1:])
+    return columns_of(row for outcome in outcomes.values() for row in sweep_times.timed_rows(outcome, None)[-1:])
 
 
 def _layout(path: Path, results: Sequence[Row], outcomes: Mapping[str, Outcome]) -> Layout:
@@ -160,7 +160,7 @@ def _curves(results: Sequence[Row], outcomes: Mapping[str, Outcome], layout: Lay
     rows = []
     for result in results:
         labels, outcome = {key: result[key] for key in (*layout.axes, "seed", "cell")}, outcomes[result["cell"]]
-        for row in timing.timed_rows(outcome, outcome.clock and time_key(outcome.clock)):
+        for row in sweep_times.timed_rows(outcome, outcome.clock and time_key(outcome.clock)):
             logged = {f"logged_{key}": row[key] for key in labels.keys() & row.keys()}
             rows.append(row | logged | labels)
     return rows

@@ -1,12 +1,13 @@
-"""What a cell reads from outside its settings: its data, and any graph, partition or starting model of the user's."""
+"""What cells read from outside their settings, such as their data, and holding them all to one state of it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from byzmesh.core import BadInput
+from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.files import checksum
-from byzmesh.core.plugins import split_spec
+from byzmesh.core.plugins import split_spec, store
+from byzmesh.core.plugins.registry import forget_plugins
 from byzmesh.core.settings import (
     GraphSettings,
     HardwareSettings,
@@ -20,11 +21,9 @@ from byzmesh.data.dataset import FEW, Dataset
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.runlog.records import Plan
-from launcher.planning.draft import Draft
+from launcher.planning.draft import Draft, draw_plan
+from launcher.studies.cells import Cell, Reading
 from topologies.registry import TOPOLOGIES
-
-Reading = dict[str, str]
-"""A digest for each part of what was read, by the part's name in a message."""
 
 DATA = "data"
 LAZY = "data's lazy samples"
@@ -113,3 +112,41 @@ def _graph_digest(plan: Plan) -> str:
 
 def _digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()
+
+
+class Inputs:
+    """Looks at each input when it is first needed, and remembers what it saw."""
+
+    def __init__(self) -> None:
+        forget_plugins()  # a loader may have read its data as it was imported, for an earlier study
+        self._readings: dict[str, Reading] = {}
+        """By the `bearing` of a cell's settings."""
+        self._codes: dict[str, str] = {}
+        self._first: Cell | None = None
+        self._confirmed = 0
+
+    def reading(self, cell: Cell) -> Reading:
+        """What this cell must have read. It is empty if the cell cannot be planned, and then fits no outcome."""
+        if (key := bearing(cell.given)) not in self._readings and (reading := _read(cell)):
+            self._readings[key] = reading
+            self._first = self._first or cell
+        return self._readings.get(key, {})
+
+    def confirm(self, cells: Iterable[Cell]) -> None:
+        """Look at the inputs of these cells. Raises `Changed` unless all looks so far saw one state."""
+        for cell in cells:
+            self.reading(cell)
+            for file, code in cell.plugins.items():
+                if self._codes.setdefault(file, code) != code:
+                    raise Changed.of(f"plug-in {file}")
+        if self._first and self._confirmed < len(self._readings):
+            refuse_changed(self.reading(self._first), _read(self._first))
+            self._confirmed = len(self._readings)
+
+
+def _read(cell: Cell) -> Reading:
+    try:
+        with store.pinned(cell.plugins):
+            return reading_of(draw_plan(cell.experiment(), None))
+    except (BadInput, PluginFailed):  # the cell's own run will say why
+        return {}

@@ -24,13 +24,12 @@ from launcher.planning.data import Found, asked_task, find_data
 from launcher.planning.draft import draw_plan
 from launcher.planning.released import spelled_out
 from launcher.results import RunFailed
+from launcher.studies import executors
 from launcher.studies import old_cells as old
-from launcher.studies import workers
 from launcher.studies.cells import Begun, Cell, Outcome, read_outcome
 from launcher.studies.cost import Cost, Workload, duration
 from launcher.studies.folder import StudyFolder, StudyMarker, entry
-from launcher.studies.inputs import Inputs
-from launcher.studies.readings import difference
+from launcher.studies.readings import Inputs, difference
 from launcher.terminal.display import Display
 
 DONE = ("finished", "diverged", "degraded")
@@ -133,7 +132,7 @@ class StudyRunner:
                 todo.append(cell)
                 outdated[key] = code
         self._check(todo, nothing_done=len(todo) == len(unique))
-        jobs = min(len(todo), self._jobs or workers.default_jobs(todo)) if not self._scheduler else None
+        jobs = min(len(todo), self._jobs or executors.default_jobs(todo)) if not self._scheduler else None
         cost = self._cost(todo)
         if todo and not self._keeps_runs:
             cost.disk *= (jobs or 1) / len(todo)
@@ -232,9 +231,9 @@ class StudyRunner:
         if not cells:
             return
         if self._scheduler:
-            outcomes = workers.on_dask(cells, self._scheduler)
+            outcomes = executors.on_dask(cells, self._scheduler)
         else:
-            outcomes = workers.locally(cells, self.store, self._jobs)
+            outcomes = executors.locally(cells, self.store, self._jobs)
         began, done = time.monotonic(), 0
         with closing(outcomes), self.display.counting("cell", len(cells)) as show:
             for ended in outcomes:

@@ -131,7 +131,7 @@ def _average(folder: Path, plan: Plan, k: int) -> Floats:
 
 
 def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
-    from byzmesh.runlog.reports.question_charts import stability_chart
+    from byzmesh.runlog.reports.study_charts import stability_chart
 
     compared = ("lemma_1_bound", "generalization_error", "test_loss")
     names = ("stability", "stability_low", "stability_high", *compared, *tested_columns(plan))

@@ -13,7 +13,7 @@ from byzmesh.runlog.results.layout import Layout, Point
 from byzmesh.runlog.results.means import Block, blocks, finals, means
 from byzmesh.runlog.results.stats import TOTALS, Row, grouped
 from launcher.config.spelling import key_of
-from launcher.studies import labels, timing
+from launcher.studies import labels, sweep_times
 from launcher.studies.cells import Outcome
 from launcher.studies.outputs import data_name, notes, write_rows
 from launcher.studies.runner import StudyRunner
@@ -40,7 +40,7 @@ class Presentation:
 
     @classmethod
     def of(cls, plan: Sweep, rows: Sequence[Row], better: dict[str, str | None], runner: StudyRunner) -> "Presentation":
-        """`rows` are the trials' labels."""
+        """`rows` are the cells' labels."""
         layout = labels.default_layout(plan.axes, rows, [], [key for key in plan.baseline if key in plan.axes])
         known = {key_of(name): name for name in better}
         shown = [known.get(name, name) for name in plan.show]
@@ -81,7 +81,10 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     columns = columns_of(found.results)
     metrics = {key_of(key): key for key in columns if key not in (*labelled, *_NOT_METRICS)}
     shown = [metrics[key] for key in map(key_of, style.layout.shown) if key in metrics] or headline(columns)
-    remarks = [*notes(found.outcomes), *(timing.clock_notes(found.results, found.at_once) if found.seconds else ())]
+    remarks = [
+        *notes(found.outcomes),
+        *(sweep_times.clock_notes(found.results, found.at_once) if found.seconds else ()),
+    ]
     for name in style.layout.shown:
         remarks += [str(unknown("metric under `show:`", name, metrics.values()))] * (key_of(name) not in metrics)
     layout = replace(style.layout, shown=shown, titles=titles(columns), dataset=data_name(found.outcomes.values()))
@@ -122,7 +125,7 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
 
 
 def _caveats(results: Sequence[Row], runner: StudyRunner) -> list[str]:
-    """What no reader of the table may miss."""
+    """What nobody who sees the table may miss."""
     caveats = [runner.mixture] if runner.mixture else []
     if degraded := sum(row["status"] == "degraded" for row in results):
         caveats.append(f"In {degraded} of the {len(results)} runs, agents missed messages or rounds.")

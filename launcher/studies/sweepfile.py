@@ -18,7 +18,7 @@ from launcher.config.inputs import choices_for
 from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, Given, key_of, stored
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.neighbourhoods import traits
-from launcher.studies.targets import Target, read_target
+from launcher.studies.sweep_times import Target, read_target
 
 STUDIES = Path(__file__).with_name("shipped")
 MOST_CELLS = 100_000

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.plugins import as_text, canonical, choose, options, store
 from byzmesh.core.plugins.trust import takes_trust
@@ -18,13 +19,15 @@ from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
 from launcher.config.spelling import COMPONENTS, SHORTHANDS
+from launcher.config.timespec import parse_sync
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.data import partition_of
 from launcher.planning.draft import default_rule
 from launcher.planning.released import spelled_out
 from launcher.planning.sites import deals_by_site
+from launcher.planning.synchrony import is_simulated
 from launcher.results import Study
-from launcher.studies import targets, timing
+from launcher.studies import sweep_times
 from launcher.studies.cells import Cell, Outcome
 from launcher.studies.folder import StudyMarker, entry
 from launcher.studies.outputs import data_name, raise_failures, write_rows
@@ -36,8 +39,8 @@ ALWAYS = ("rule", "attack", "byz")
 
 
 @dataclass(frozen=True)
-class Trial:
-    """A cell in its place in a sweep."""
+class Slot:
+    """A place in a sweep's grid, and the cell that fills it. Several slots may share one cell."""
 
     labels: Row
     cell: Cell
@@ -69,9 +72,9 @@ def sweep(
     else:
         file = _located(user_path(path))
         read, source = partial(read_sweep, file), str(file.resolve())
-    plan = timing.on_one_clock(read())
+    plan = _on_one_clock(read())
     out = Path("runs", plan.name) if out is None else out
-    if jobs is None and timing.is_measured(plan):
+    if jobs is None and _is_measured(plan):
         jobs = 1  # cells that run at once would slow each other
     contents = [] if source else sorted({entry(plan.experiment(point)) for point in plan.points()})
     marker = StudyMarker("sweep", source, contents=contents)
@@ -81,19 +84,19 @@ def sweep(
 
 
 def _carried_out(plan: Sweep, runner: StudyRunner, dry_run: bool, at_once: bool) -> Study:
-    trials = lay_out(plan, runner)
+    slots = lay_out(plan, runner)
     plan = replace(plan, better=_better(plan, runner)) if plan.tune else plan
     plan = replace(plan, target=_target(plan, plan.target, runner)) if plan.target else plan
-    style = Presentation.of(plan, [trial.labels for trial in trials], _known_columns(plan, runner), runner)
+    style = Presentation.of(plan, [slot.labels for slot in slots], _known_columns(plan, runner), runner)
     if dry_run:
-        runner.announce(trial.cell for trial in trials)
+        runner.announce(slot.cell for slot in slots)
         return Study(runner.out, [])
-    outcomes = runner.run([trial.cell for trial in trials])
-    chosen, tuning = pick(plan, trials, outcomes)
-    timed = plan.target or timing.is_about_time([trial.cell for trial in trials])
-    seconds = timing.seconds_column(outcomes) if timed else None
+    outcomes = runner.run([slot.cell for slot in slots])
+    chosen, tuning = pick(plan, slots, outcomes)
+    timed = plan.target or sweep_times.is_about_time([slot.cell for slot in slots])
+    seconds = sweep_times.seconds_column(outcomes) if timed else None
     results, curves = tabulate(chosen, outcomes, seconds, plan.target)
-    reached = targets.means(results, plan.columns) if plan.target else []
+    reached = sweep_times.target_means(results, plan.columns) if plan.target else []
     dataset = data_name(outcomes.values())
     for name, rows in (("results", results), ("curves", curves), ("tuning", tuning), ("target", reached)):
         write_rows(runner.out / f"{name}.csv", style.files.in_rows(rows), dataset)
@@ -102,9 +105,9 @@ def _carried_out(plan: Sweep, runner: StudyRunner, dry_run: bool, at_once: bool)
     return Study(runner.out, results, curves, table=table, shown=shown)
 
 
-def lay_out(plan: Sweep, runner: StudyRunner) -> list[Trial]:
-    """A trial for each point, candidate for tuning and seed. Those with the same labels count once."""
-    trials = {}
+def lay_out(plan: Sweep, runner: StudyRunner) -> list[Slot]:
+    """A slot for each point, candidate for tuning and seed. Those with the same labels count once."""
+    slots = {}
     for point, seeds in plan.seeded_points():
         untuned = plan.experiment({key: value for key, value in point.items() if "." not in key})
         for candidate in plan.candidates(point):
@@ -117,18 +120,16 @@ def lay_out(plan: Sweep, runner: StudyRunner) -> list[Trial]:
             labels |= {f"tuned_{key}": _label(experiment, key) if key in candidate else None for key in plan.tune}
             for seed in seeds:
                 cell = Cell.of(experiment.model_copy(update={"seed": seed}))
-                trials[(*labels.values(), seed)] = Trial(labels | {"seed": seed}, cell)  # no seed may count twice
-    return list(trials.values())
+                slots[(*labels.values(), seed)] = Slot(labels | {"seed": seed}, cell)  # no seed may count twice
+    return list(slots.values())
 
 
-def pick(plan: Sweep, trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> tuple[list[Trial], list[Row]]:
-    """The trials with the best tuned values, and a row per candidate. Only validation metrics are read."""
+def pick(plan: Sweep, slots: Sequence[Slot], outcomes: Mapping[str, Outcome]) -> tuple[list[Slot], list[Row]]:
+    """The slots with the best tuned values, and a row per candidate. Only validation metrics are read."""
     if not plan.tune:
-        return list(trials), []
+        return list(slots), []
     fixed, tuned = [key for key in plan.axes if key not in plan.across], [f"tuned_{key}" for key in plan.tune]
-    rows = [
-        trial.labels | {"trial": trial, "score": _score(outcomes[trial.cell.key], trial, plan.by)} for trial in trials
-    ]
+    rows = [slot.labels | {"slot": slot, "score": _score(outcomes[slot.cell.key], slot, plan.by)} for slot in slots]
     sign, chosen, table = -1 if plan.better == "higher" else 1, [], []
     for point, rivals in grouped(rows, fixed).items():
         candidates, costs = grouped(rivals, tuned), {}
@@ -136,7 +137,7 @@ def pick(plan: Sweep, trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) 
             means = [sign * estimate(run["score"] for run in some).mean for some in grouped(runs, plan.across).values()]
             costs[values] = max(math.inf if math.isnan(mean) else mean for mean in means)
         best = min(costs, key=costs.__getitem__)
-        chosen += [run["trial"] for run in candidates[best]]
+        chosen += [run["slot"] for run in candidates[best]]
         for values, cost in costs.items():
             score = {plan.by: sign * cost if math.isfinite(cost) else None, "chosen": values == best}
             table.append(dict(zip([*fixed, *tuned], [*point, *values], strict=True)) | score)
@@ -144,26 +145,26 @@ def pick(plan: Sweep, trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) 
 
 
 def tabulate(
-    trials: Sequence[Trial],
+    slots: Sequence[Slot],
     outcomes: Mapping[str, Outcome],
     seconds: str | None = None,
-    target: targets.Target | None = None,
+    target: sweep_times.Target | None = None,
 ) -> tuple[list[Row], list[Row]]:
     """A row per cell, and a row per cell and evaluated round. They have a time only if `seconds` names its column."""
     results, curves = [], []
-    metrics = {key: timing.timed_rows(outcome, seconds) for key, outcome in outcomes.items()}
+    metrics = {key: sweep_times.timed_rows(outcome, seconds) for key, outcome in outcomes.items()}
     blank = dict.fromkeys(next((rows[-1] for rows in metrics.values() if rows), ["round", "test_loss"]))
     added = {"left_behind", *["clock"] * bool(seconds), *(("target", "reached_target", *TO_TARGET) if target else ())}
-    for trial in trials:
-        labels, outcome = trial.labels, outcomes[trial.cell.key]
+    for slot in slots:
+        labels, outcome = slot.labels, outcomes[slot.cell.key]
         # A value may have been logged under the name of a swept setting, or of a column that is added here.
         taken = added | labels.keys()
-        rows = [{f"logged_{key}" if key in taken else key: row[key] for key in row} for row in metrics[trial.cell.key]]
+        rows = [{f"logged_{key}" if key in taken else key: row[key] for key in row} for row in metrics[slot.cell.key]]
         last = rows[-1] if rows else blank
         if target and seconds:
-            last = last | target.reached(rows, seconds, trial.column(target.column, last))
+            last = last | target.reached(rows, seconds, slot.column(target.column, last))
         facts = {"clock": outcome.clock} if seconds else {}
-        facts |= {"dataset": labels.get("dataset", store.undated(outcome.dataset)), "cell": trial.cell.key}
+        facts |= {"dataset": labels.get("dataset", store.undated(outcome.dataset)), "cell": slot.cell.key}
         ending = {"left_behind": " ".join(map(str, outcome.left_behind)), "model_sha256": outcome.model_sha256}
         results.append({**labels, "status": outcome.status, **last, **ending, **facts})
         curves += [{**labels, **row, **facts} for row in rows]
@@ -186,7 +187,7 @@ def _better(plan: Sweep, runner: StudyRunner) -> str:
     return str(better)
 
 
-def _target(plan: Sweep, target: targets.Target, runner: StudyRunner) -> targets.Target:
+def _target(plan: Sweep, target: sweep_times.Target, runner: StudyRunner) -> sweep_times.Target:
     """With its direction. Every cell must have its column."""
     for experiment in map(runner.settle, map(plan.experiment, plan.points())):
         target = target.among(_columns(experiment, runner))
@@ -257,12 +258,34 @@ def _whole(key: str, given: Any, label: str | None) -> str | None:
     return str(choose(COMPONENTS[key], text)) if is_lifted else label
 
 
-def _score(outcome: Outcome, trial: Trial, name: str) -> float | None:
+def _score(outcome: Outcome, slot: Slot, name: str) -> float | None:
     if not outcome.metrics or outcome.status == "diverged":
         return None
     last = {key.lower(): value for key, value in outcome.metrics[-1].items()}
-    name = trial.column(name, last)
+    name = slot.column(name, last)
     if name not in last:
         raise BadInput(f"A cell that an earlier byzmesh stored has no {name}. Change `by:`, or add --old-cells redo.")
     score: float | None = last[name]
     return score
+
+
+def _on_one_clock(plan: Sweep) -> Sweep:
+    """Where some cells take the virtual clock, all in one process do. A step then takes its usual millisecond."""
+    experiments = (plan.experiment(point) for point in plan.points())
+    clocks = {_is_simulated(each) for each in experiments if TRANSPORTS[each.transport].in_process}
+    if len(clocks) < 2 or plan.released:
+        return plan
+    return replace(plan, base=plan.base | {"compute": "time=1ms"})
+
+
+def _is_simulated(experiment: Experiment) -> bool:
+    return is_simulated(experiment, parse_sync(experiment.sync)[1])
+
+
+def _is_measured(plan: Sweep) -> bool:
+    """Whether its tables will have seconds that a real clock gave."""
+    experiments = [plan.experiment(point) for point in plan.points()]
+    is_timed = plan.target or any(
+        sweep_times.ABOUT_TIME & each.model_dump(exclude_defaults=True).keys() for each in experiments
+    )
+    return bool(is_timed) and not all(map(_is_simulated, experiments))

@@ -12,7 +12,7 @@ from harness import BLOBS, STORED, csv_rows, honest, run_inproc
 import byzmesh
 from byzmesh.runlog.records import show
 from byzmesh.runlog.reports import plots, sweep_page
-from launcher.studies import workers
+from launcher.studies import executors
 from launcher.studies.audit.task import Yardstick
 from launcher.studies.cells import Outcome
 from launcher.studies.sweepfile import sweep_of
@@ -165,8 +165,8 @@ def test_an_audit_counts_a_run_that_blew_up_as_diverged():
     ],
 )
 def test_cells_whose_seconds_are_measured_run_one_at_a_time(undrawn, monkeypatch, capsys, base, given, jobs, warned):
-    asked, locally = [], workers.locally
-    monkeypatch.setattr(workers, "locally", lambda *given: asked.append(given[2]) or locally(*given))
+    asked, locally = [], executors.locally
+    monkeypatch.setattr(executors, "locally", lambda *given: asked.append(given[2]) or locally(*given))
     byzmesh.sweep({"base": BASE | base}, "out", jobs=given)
     assert (asked, "slow each other" in capsys.readouterr().err) == ([jobs], warned)
 

@@ -17,10 +17,10 @@ from harness import BLOBS, blobs, csv_rows, run_inproc
 import byzmesh
 from byzmesh import BadInput
 from byzmesh.core import locks
-from byzmesh.runlog.reports import plots, question_charts, sweep_page
-from launcher.studies import runner, workers
+from byzmesh.runlog.reports import plots, study_charts, sweep_page
+from launcher.studies import executors, runner
 from launcher.studies.audit import command, probes, scenarios, search
-from launcher.studies.cells import run_cell
+from launcher.studies.cell_runs import run_cell
 
 BASE = BLOBS | {"agents": 3, "p": 1, "partition": "iid", "rounds": 4, "eval_every": 2}
 TASK = {"dataset": BLOBS["dataset"], "lr": 0.2, "rounds": 1}
@@ -45,11 +45,11 @@ def small_studies(monkeypatch, tmp_path):
                 first[:] = [run_cell(cell, store / cell.key)]
             yield cell, replace(first[0], reading=cell.reading)
 
-    monkeypatch.setattr(workers, "locally", locally)
+    monkeypatch.setattr(executors, "locally", locally)
     monkeypatch.setattr(sweep_page, "parts", lambda *_: [])
     monkeypatch.setattr(plots, "pdf", lambda *_: (b"/Creator (byzmesh)", []))
-    monkeypatch.setattr(question_charts, "stability_chart", lambda rows: "")
-    monkeypatch.setattr(question_charts, "cooperation_chart", lambda rows: "")
+    monkeypatch.setattr(study_charts, "stability_chart", lambda rows: "")
+    monkeypatch.setattr(study_charts, "cooperation_chart", lambda rows: "")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     scenario = replace(scenarios.SCENARIOS[-1], at_the_edge=False)
     monkeypatch.setattr(command, "QUICK", scenarios.Effort((scenario,), 1, 1, ((1, 1), (1, 1))))
@@ -129,7 +129,7 @@ STUDIES = {
 
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 def test_a_study_is_refused_beside_itself_and_changes_nothing_after_itself(study, small_studies, monkeypatch):
-    refusals, sparingly = [], workers.locally
+    refusals, sparingly = [], executors.locally
 
     def locally(todo, store, jobs):
         for cell in todo:
@@ -139,10 +139,10 @@ def test_a_study_is_refused_beside_itself_and_changes_nothing_after_itself(study
                 refusals.append(refusal)
             yield from sparingly([cell], store, jobs)
 
-    monkeypatch.setattr(workers, "locally", locally)
+    monkeypatch.setattr(executors, "locally", locally)
     study()
     before = tables("out")
-    monkeypatch.setattr(workers, "locally", None)
+    monkeypatch.setattr(executors, "locally", None)
     study()
     assert (tables("out"), len(refusals), Path("out/earlier").exists()) == (before, 1, False)
     assert all(b"blobs.npz" in content for name, content in before.items() if name != "preview.tex")

@@ -16,7 +16,7 @@ import byzmesh
 from byzmesh import BadInput, RunFailed
 from byzmesh.runlog.reports import plots, sweep_page
 from launcher.api import execution
-from launcher.studies import workers
+from launcher.studies import executors
 from launcher.studies.cells import read_outcome
 
 BASE = {"agents": 3, "topology": "complete", "partition": "iid", "lr": 0.2, "rounds": 2, "eval_every": 2}
@@ -58,7 +58,7 @@ def plotted(monkeypatch, cells_here):
 @pytest.fixture
 def between_cells(monkeypatch, cells_here):
     """A list of calls, of which one is made before each cell. None stands for no call."""
-    calls, locally = [], workers.locally
+    calls, locally = [], executors.locally
 
     def interleaved(todo, store, jobs):
         for cell in todo:
@@ -66,7 +66,7 @@ def between_cells(monkeypatch, cells_here):
                 call()
             yield from locally([cell], store, jobs)
 
-    monkeypatch.setattr(workers, "locally", interleaved)
+    monkeypatch.setattr(executors, "locally", interleaved)
     return calls
 
 
@@ -228,13 +228,13 @@ def test_a_plot_shows_the_cells_of_the_table_after_a_rerun_was_cut_short(between
 
 
 def test_new_cells_of_unlike_workers_make_no_table(monkeypatch):
-    locally = workers.locally
+    locally = executors.locally
 
     def unlike(todo, store, jobs):
         for place, (cell, outcome) in enumerate(locally(todo, store, jobs)):
             yield cell, replace(outcome, made_with=[replace(outcome.made_with[0], numpy=f"9.{place}")])
 
-    monkeypatch.setattr(workers, "locally", unlike)
+    monkeypatch.setattr(executors, "locally", unlike)
     with pytest.raises(RunFailed, match=r"No table was written.*NumPy 9\.0"):
         sweep(seeds=2, dataset=BLOBS["dataset"])
     assert not Path("out/table.tex").exists()

@@ -54,7 +54,7 @@ def test_stability_falls_as_shards_grow():
     assert all(row["lemma_1_bound"] > row["generalization_error"] for row in (few, many))
 
 
-def test_cooperation_takes_a_run_on_workers():
+def test_cooperation_takes_a_run_on_dasks():
     study = byzmesh.cooperation(blobs(agents=3, p=1, rounds=2, transport="gloo", workers=2))
     assert [row["agent"] for row in study.results] == [0, 1, 2]
 

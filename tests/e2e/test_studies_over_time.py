@@ -12,7 +12,8 @@ from byzmesh import BadInput, Experiment
 from byzmesh.core.timing import ENDLESS
 from byzmesh.runlog.reports import plots, study_charts, sweep_page
 from launcher.config.experiment import ReleasedExperiment
-from launcher.studies.cells import Cell, run_cell
+from launcher.studies.cell_runs import run_cell
+from launcher.studies.cells import Cell
 
 pytestmark = pytest.mark.usefixtures("cells_here")
 THREE = {"agents": 3, "topology": "complete", "partition": "iid", "rounds": 8, "eval_every": 2}
@@ -125,7 +126,7 @@ def test_a_simulated_cell_that_was_cut_short_gives_what_an_unbroken_one_does(tmp
     cell = Cell.of(blobs(**THREE, transport="inproc", sync="async", link="delay=3ms", checkpoint_every=4))
     with monkeypatch.context() as patch:
         patch.setattr(
-            "launcher.studies.cells.shutil", SimpleNamespace(rmtree=lambda path: None)
+            "launcher.studies.cell_runs.shutil", SimpleNamespace(rmtree=lambda path: None)
         )  # the checkpoints stay
         unbroken = run_cell(cell, tmp_path / "cell")
     for path in [*tmp_path.glob("cell/agents/*/*/0000008.*"), tmp_path / "cell/gathered/0000008.json"]:
@@ -151,13 +152,13 @@ def test_a_study_refuses_what_would_make_it_wrong(cells_here, study, settings, m
 
 
 def test_twins_in_simulated_time_differ_by_their_sample_alone(monkeypatch):
-    monkeypatch.setattr("byzmesh.runlog.reports.question_charts.stability_chart", lambda rows: "")
+    monkeypatch.setattr("byzmesh.runlog.reports.study_charts.stability_chart", lambda rows: "")
     experiment = blobs(**THREE, sync="async", compute="time=4ms,jitter=3ms", link="delay=5ms,jitter=4ms")
     assert {row["stability"] for row in byzmesh.stability(experiment, 1, control=True).results} == {0}
 
 
 def test_an_agent_alone_is_away_in_the_same_rounds(cells_here, monkeypatch):
-    monkeypatch.setattr("byzmesh.runlog.reports.question_charts.cooperation_chart", lambda rows: "")
+    monkeypatch.setattr("byzmesh.runlog.reports.study_charts.cooperation_chart", lambda rows: "")
     churn = ["1:leave=2,join=4", "2:leave=3"]
     study = byzmesh.cooperation(blobs(**THREE, byz_ids=[2], churn=churn, sync="async"))
     assert [row["agent"] for row in study.results if row["own_cooperating_loss"]] == [0, 1]

@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from launcher.planning.memory import available_memory
+from launcher.planning.resources import available_memory
 
 V1_UNLIMITED = 9223372036854771712
 

@@ -6,7 +6,7 @@ from importlib import import_module
 import pytest
 
 from launcher.studies.claims import CLAIMS, verdicts
-from launcher.studies.paper_page import verdict_table
+from launcher.studies.paper_report import verdict_table
 
 paper = import_module("launcher.studies.paper")
 

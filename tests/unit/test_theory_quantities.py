@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from harness import blobs, run_blobs
 
-from byzmesh.runlog.theory.mixing import chi_squared, contraction, jensen_shannon, virtual_matrix
+from byzmesh.runlog.theory.virtual_weights import chi_squared, contraction, jensen_shannon, virtual_matrix
 from launcher.planning.draft import draw_plan
 
 MEASURED = {"transport": "inproc", "diagnostics": True}

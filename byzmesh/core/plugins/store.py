@@ -59,7 +59,7 @@ def undated(text: str) -> str:
 
 
 def short_name(name: str) -> str:
-    """For readers: without a file's folder, or an object's digest."""
+    """For the user: without a file's folder, or an object's digest."""
     return undated(Path(name).name) if names_code(name) else name
 
 

@@ -16,7 +16,7 @@ from byzmesh.runlog.records import Evaluation, Plan, finite, meanings
 from byzmesh.runlog.records.metrics import SUCCESS
 from byzmesh.runlog.records.samples import RunSamples
 from byzmesh.runlog.theory.measure import Instruments
-from byzmesh.runlog.theory.mixing import group_mixes
+from byzmesh.runlog.theory.virtual_weights import group_mixes
 
 Metrics = dict[str, float]
 

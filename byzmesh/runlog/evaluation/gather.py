@@ -16,8 +16,8 @@ from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of, s
 from byzmesh.runlog.evaluation.predictor import save_model
 from byzmesh.runlog.records import Journals, RunFolder, cached
 from byzmesh.runlog.records.samples import run_samples
-from byzmesh.runlog.results.mirror import append
 from byzmesh.runlog.results.own_models import figures
+from byzmesh.runlog.results.tensorboard_log import append
 from byzmesh.runlog.theory.measure import Instruments
 
 POLL_SECONDS = 0.1

@@ -6,7 +6,7 @@ from byzmesh.core.files import FORMAT, write_text
 from byzmesh.core.locks import locked
 from byzmesh.runlog.records import RunFolder, meanings, own_columns
 from byzmesh.runlog.records.metrics import time_column
-from byzmesh.runlog.results.mirror import mirror
+from byzmesh.runlog.results import tensorboard_log
 from byzmesh.runlog.results.outputs import Outputs, read_outputs, write_csv
 from byzmesh.runlog.results.trust import COLUMNS
 
@@ -32,7 +32,7 @@ def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
         if outputs.trust:
             write_csv(folder.trust, COLUMNS, outputs.trust, facts)
         if outputs.plan.settings.tensorboard:
-            mirror(folder.tensorboard, outputs.metrics)
+            tensorboard_log.rewrite(folder.tensorboard, outputs.metrics)
         write_text(folder.summary, json.dumps(outputs.summary, indent=1, allow_nan=False) + "\n")
         if report:
             from byzmesh.runlog.reports.run_page import render

@@ -7,7 +7,7 @@ from byzmesh.runlog.records import Evaluation, Journals, Plan, RunFolder, cached
 from byzmesh.runlog.records.metrics import Facts
 from byzmesh.runlog.results.logged import Logged
 from byzmesh.runlog.results.outputs import Outputs, metrics_rows
-from byzmesh.runlog.results.wandb_mirror import WandbMirror
+from byzmesh.runlog.results.wandb_log import WandbLog
 
 Listener = Callable[[Facts], object]
 
@@ -17,7 +17,7 @@ class Feed:
 
     def __init__(self, listener: Listener | None, warn: Callable[[str], None]) -> None:
         self._listener, self._warn, self._count = listener, warn, 0
-        self._wandb: WandbMirror | None = None
+        self._wandb: WandbLog | None = None
         self.problems: list[str] = []
         """What it has warned of."""
 
@@ -48,7 +48,7 @@ class Feed:
 
     def _hand_out(self, folder: RunFolder, plan: Plan, rows: Sequence[Facts]) -> None:
         if plan.settings.wandb and not self._wandb:
-            self._wandb = WandbMirror(folder, plan, self._complain)
+            self._wandb = WandbLog(folder, plan, self._complain)
         for row in rows:
             self._count += 1
             if self._wandb:

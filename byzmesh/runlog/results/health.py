@@ -46,7 +46,7 @@ class Health:
         return [n for n, value in values.items() if value > most]
 
     def notes(self) -> Iterator[str]:
-        """What a reader should know, and no single figure shows."""
+        """What the user should know, and no single figure shows."""
         if self.diverged:
             yield from self._divergence()
         elif behind := self.left_behind:

@@ -19,8 +19,8 @@ from byzmesh.runlog.records import Plan, RunFolder
 from byzmesh.runlog.records.metrics import Measurements, finite
 from byzmesh.runlog.records.samples import RunSamples
 from byzmesh.runlog.theory.convex import Objective
-from byzmesh.runlog.theory.mixing import contraction, group_mixes, virtual_matrix
 from byzmesh.runlog.theory.theorems import of_the_components
+from byzmesh.runlog.theory.virtual_weights import contraction, group_mixes, virtual_matrix
 
 
 class Instruments:

@@ -10,7 +10,7 @@ from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.runlog.records import Plan
 from byzmesh.runlog.records.metrics import Evaluation, Facts
-from byzmesh.runlog.theory.mixing import chi_squared, group_mixes, jensen_shannon, virtual_matrix
+from byzmesh.runlog.theory.virtual_weights import chi_squared, group_mixes, jensen_shannon, virtual_matrix
 
 QUANTITIES = {
     "sigma2": ("σ²", "the noise of one sample's gradient at the average model, for the noisiest agent"),

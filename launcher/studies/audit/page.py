@@ -7,7 +7,7 @@ from rich.table import Table
 from byzmesh.runlog.records import show
 from byzmesh.runlog.records.metrics import SUCCESS
 from byzmesh.runlog.reports.charts import as_url, styled
-from byzmesh.runlog.reports.question_charts import worst_case_chart
+from byzmesh.runlog.reports.study_charts import worst_case_chart
 from byzmesh.runlog.reports.study_page import Part
 from byzmesh.runlog.results.stats import Row, estimate
 from launcher.studies.audit.bench import Bench, Job
@@ -22,7 +22,7 @@ LIMIT = "This says what was tried, and no more: another attack, task or graph, o
 
 
 def conclusions(bench: Bench, probes: Sequence[Probe], findings: Findings) -> Iterator[str]:
-    """What a reader should not miss."""
+    """What the user should not miss."""
     if failed := [probe.name for probe in probes if probe.answer == "no"]:
         yield f"On drawn inputs it fails these probes: {', '.join(failed)}."
     for answer in (probe.answer for probe in probes if probe.name == "rho" and probe.answer != "not run"):

@@ -13,9 +13,9 @@ from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import Choice
 from byzmesh.core.streams import stream
 from byzmesh.rules.registry import RULES
+from launcher.planning.cautions import has_enough
 from launcher.planning.learning import trial_numerics
-from launcher.planning.risks import has_enough
-from launcher.studies.audit.drawn import Case, Examinee, Vectors, shown
+from launcher.studies.audit.probe_cases import Case, Examinee, Vectors, shown
 
 SIZES = ((4, 1, 1), (6, 1, 2), (10, 2, 3), (10, 2, 12))
 """d, b and the entries of a model. The smallest come first, so that a counterexample is small."""

@@ -1,4 +1,4 @@
-"""An audit's findings as rows: with numbers for the CSV file, and with text for readers."""
+"""An audit's findings as rows: with numbers for the CSV file, and with text for the report."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from launcher.studies.audit.search import Contest, Finding
 
 
 def name_of(bench: Bench, defence: Defence) -> str:
-    """As a reader would call it."""
+    """As the user would call it."""
     parts = [bench.label(key, text) for key, text in defence._asdict().items() if text]
     return " under ".join(parts)
 

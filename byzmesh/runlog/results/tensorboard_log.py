@@ -7,16 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from byzmesh.core import BadInput
-from byzmesh.core.settings import Settings
 from byzmesh.runlog.records.metrics import time_column
-
-
-def require_mirrors(settings: Settings) -> None:
-    """Refuse `--tensorboard` or `--wandb` before the run starts, if its package is not installed."""
-    for flag, name in (("tensorboard", "TensorBoard"), ("wandb", "Weights & Biases")):
-        if getattr(settings, flag) and importlib.util.find_spec(flag) is None:
-            raise BadInput(f'--{flag} needs {name}. In the byzmesh folder, run: pip install ".[{flag}]"')
 
 
 def append(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -36,7 +27,7 @@ def append(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
                     writer.add_scalar(name, value, step=step, wall_time=wall_time)
 
 
-def mirror(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+def rewrite(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """All rows in one file, in place of the earlier ones: a round that was run again shows once."""
     earlier = set(folder.glob("events.out.tfevents.*"))
     append(folder, rows)

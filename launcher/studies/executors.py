@@ -12,10 +12,11 @@ from byzmesh.core.plugins import store as plugins
 from launcher.engines.children import ServerLost, warm_children
 from launcher.planning.resources import cores
 from launcher.results import RunFailed
-from launcher.studies.cells import Cell, Outcome, run_on_worker
+from launcher.studies.cell_runs import run_on_dask
+from launcher.studies.cells import Cell, Outcome
 
 CONNECT_SECONDS = 15
-WORKER_SECONDS = 600
+IDLE_SECONDS = 600
 Outcomes = Generator[tuple[Cell, Outcome] | None, None, None]
 """None is yielded about once a second while nothing ends, so that the caller can redraw."""
 
@@ -44,7 +45,7 @@ def _forked(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
                     running[cell.key] = cell, slot
                     (folder := store / cell.key).mkdir(exist_ok=True)
                     write_record(folder / "task.json", _on_gpu(cell, slot))
-                    children.start(cell.key, "launcher.studies.cells:prepare", folder / "task.json", folder / "log")
+                    children.start(cell.key, "launcher.studies.cell_runs:prepare", folder / "task.json", folder / "log")
                 yield None
                 for key, code in children.poll(1.0).items():
                     cell, slot = running.pop(key)
@@ -56,7 +57,7 @@ def _forked(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
 
 
 def on_dask(cells: Sequence[Cell], scheduler: str) -> Outcomes:
-    """Dask gives the cell of a worker that dies to another."""
+    """Dask gives the cell of a Dask worker that dies to another."""
     try:
         import distributed
     except ImportError:
@@ -66,15 +67,17 @@ def on_dask(cells: Sequence[Cell], scheduler: str) -> Outcomes:
     except (OSError, ValueError) as error:
         raise BadInput(f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`.") from error
     with client:
-        futures = {client.submit(run_on_worker, cell, _codes(cell), pure=False): cell for cell in cells}
+        futures = {client.submit(run_on_dask, cell, _codes(cell), pure=False): cell for cell in cells}
         idle = 0
         while futures:
             try:
                 distributed.wait(list(futures), timeout=1, return_when="FIRST_COMPLETED")
             except distributed.TimeoutError:
                 idle = 0 if client.status == "running" and client.nthreads() else idle + 1
-                if idle > WORKER_SECONDS:
-                    raise RunFailed(f"{scheduler} has no workers. Add some, and run the same command again.") from None
+                if idle > IDLE_SECONDS:
+                    raise RunFailed(
+                        f"{scheduler} has no Dask workers. Add some, and run the same command again."
+                    ) from None
                 yield None
             for future in [future for future in futures if future.done()]:
                 failed = future.status != "finished"

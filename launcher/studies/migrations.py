@@ -1,13 +1,12 @@
-"""The outcomes that versions 0.1.0 and 0.2.0 stored, with the figures that cells have had since."""
+"""Turn the files that earlier versions stored in a study's folder into what this version writes."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_record
-from byzmesh.core.migrations import upgraded_plan
+from byzmesh.core.migrations import Fields, upgraded_plan
 from byzmesh.learning.metrics import Better, Metric
 from byzmesh.learning.metrics.registry import METRICS
 from byzmesh.runlog.records import Plan, RunFolder, cached
@@ -15,14 +14,17 @@ from byzmesh.runlog.records.metrics import SUCCESS, Values, directions, own_meas
 from byzmesh.runlog.results.headline import tested
 from byzmesh.runlog.results.health import Health
 from byzmesh.runlog.results.own_models import over_agents
-from launcher.studies.readings import DATA, Reading
 
-Fields = dict[str, Any]
 _LOST = "(killed|failed|did not finish|was started again)"
 
 
+def upgraded_marker(fields: Fields) -> Fields:
+    """Bring a study.json to the newest format. A study of format 1 keeps the defaults of version 0.2.0."""
+    return fields | {"released": True} if fields["format"] == 1 else fields
+
+
 def upgraded_outcome(folder: Path, fields: Fields) -> Fields:
-    """`folder` is the cell's."""
+    """Add the figures that the outcomes of versions 0.1.0 and 0.2.0 lack. `folder` is the cell's."""
     fields = _with_own_figures(folder, fields)
     if "reading" in fields:
         return fields
@@ -38,11 +40,11 @@ def _lost_agent(warnings: list[str]) -> str:
     return next((text for text in warnings if re.search(rf"\(({roles})\) {_LOST}", text)), "")
 
 
-def _reading(folder: RunFolder) -> Reading:
+def _reading(folder: RunFolder) -> dict[str, str]:
     """Only the plan tells, and version 0.1.0 took its fingerprint of the data in another form."""
     with suppress(BadInput):
         data = read_record(folder.plan, Plan, upgraded_plan).data
-        return {DATA: data.fingerprint} if data.form else {}
+        return {"data": data.fingerprint} if data.form else {}
     return {}
 
 

@@ -1,14 +1,53 @@
-"""A sweep's `target:`, and the seconds, rounds and bytes that each run took to reach it."""
+"""The time columns of a sweep's tables, and the seconds, rounds and bytes that each run took to its `target:`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
 from byzmesh.core import BadInput, unknown
+from byzmesh.runlog.records.metrics import OTHER_SECONDS, time_column
 from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped
 from launcher.config.spelling import BadSetting, key_of
+from launcher.studies.cells import Cell, Outcome
+
+ABOUT_TIME = {"sync", "compute", "link", "churn", "duration"}
+"""Only with one of these, or a target, do the tables have seconds. Any other sweep repeats byte for byte."""
+
+
+def is_about_time(cells: Sequence[Cell]) -> bool:
+    """Whether any of them has a setting that is about time."""
+    return any(ABOUT_TIME & cell.settings.keys() for cell in cells)
+
+
+def seconds_column(outcomes: Mapping[str, Outcome]) -> str:
+    """One name for the time of all cells. As in a run, a plug-in that logs `seconds` keeps that name."""
+    taken = any("seconds" in row for outcome in outcomes.values() for row in timed_rows(outcome, None)[:1])
+    return OTHER_SECONDS if taken else "seconds"
+
+
+def timed_rows(outcome: Outcome, seconds: str | None) -> list[Row]:
+    """A cell's rows with their time in the column `seconds`, or without their time."""
+    rows = []
+    for row in map(dict, outcome.metrics):
+        time = row.pop(time_column(row)) if outcome.clock else None  # or else `seconds` can only be a plug-in's
+        rows.append(row | ({seconds: time} if seconds else {}))
+    return rows
+
+
+def clock_notes(results: Sequence[Row], at_once: bool) -> Iterator[str]:
+    """Ways in which the seconds of a sweep may mislead. `at_once` says that the user had cells run side by side."""
+    clocks = [row["clock"] for row in results if row["status"] != "failed"]
+    if {"measured", "simulated"} <= set(clocks):
+        yield (
+            f"The seconds of {clocks.count('measured')} cell(s) are measured and those of {clocks.count('simulated')} "
+            "simulated, so they cannot be compared. On inproc, `compute: time=1ms` under `base:` simulates them all."
+        )
+    if at_once and "measured" in clocks:
+        yield "The seconds are measured, and cells that run at once on one machine slow each other."
+    if None in clocks:
+        yield f"{clocks.count(None)} cell(s) are from a byzmesh that kept no time. `--old-cells redo` runs them again."
 
 
 @dataclass(frozen=True)
@@ -74,7 +113,7 @@ def read_target(raw: Any) -> Target | None:
     return Target(column, value, better)
 
 
-def means(results: Sequence[Row], axes: Sequence[str]) -> list[Row]:
+def target_means(results: Sequence[Row], axes: Sequence[str]) -> list[Row]:
     """The rows of target.csv. A mean is missing unless every run reached the target: the rest would flatter it."""
     table = []
     for point, rows in grouped(results, axes).items():

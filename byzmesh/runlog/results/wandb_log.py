@@ -21,7 +21,7 @@ class Receipt:
     rows: int = 0
 
 
-class WandbMirror:
+class WandbLog:
     """A history cannot be rewritten, so each row is sent once, whichever command comes upon it first."""
 
     def __init__(self, folder: RunFolder, plan: Plan, warn: Callable[[str], None]) -> None:

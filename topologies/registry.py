@@ -1,6 +1,6 @@
 """The registry of graph families, and the checks around a user's own."""
 
-from typing import Any, Literal
+from typing import Any
 
 from byzmesh.core.plugins import Call, Contract, Registry
 
@@ -10,12 +10,13 @@ def _checked(call: Call, agents: int, rng: Any) -> Any:
 
     from topologies.numbering import numbered
 
-    if not isinstance(graph := call.seeded(int(rng.integers(2**63)), agents, rng), nx.Graph):
+    graph = call.seeded(int(rng.integers(2**63)), agents, rng)
+    if not isinstance(graph, nx.Graph):
         raise call.wrong(graph, "a networkx Graph")
     return numbered(graph, f"The topology {call.name}")
 
 
-def _file_options(*, header: bool | None = None, read_as: Literal["0.2.0"] | None = None) -> None:
+def _file_options(*, header: bool | None = None) -> None:
     """Those of `read_graph`, which is not imported here because that would import networkx."""
 
 

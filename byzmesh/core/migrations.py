@@ -15,6 +15,7 @@ RELEASED_OPTIONS: dict[str, dict[str, float]] = {
     "push-sum": {"restore": 0.0},
 }
 """What these rules and algorithms took in versions 0.1.0 and 0.2.0, unless they were given another value."""
+_RELEASED_DATASETS = ("cifar10", "digits", "fashion-mnist", "mnist", "synthetic")
 
 _MOVED_MODULES = {
     "agent.errors": "byzmesh.core.errors",
@@ -67,6 +68,28 @@ def _plan_to_format_4(plan: Fields) -> None:
 def _plan_to_format_5(plan: Fields) -> None:
     _rename(plan, seats="agents", reach="max_drift")
     _rename_sampling(plan.get("mixing", {}))
+    _write_out_reading(plan["data"])
+
+
+def _write_out_reading(data: Fields) -> None:
+    """Say in options how a release read a user's data. The fingerprint shows whether they give the same samples."""
+    choice = data["choice"]
+    named_release = choice["options"].pop("read_as", None)
+    is_from_release = data.pop("legacy", True) or named_release
+    if is_from_release and choice["name"] not in _RELEASED_DATASETS:
+        data["read_by"] = "0.2.0" if data.get("form") else "0.1.0"
+        choice["options"] = released_data_options(choice["options"])
+
+
+def released_data_options(given: Fields) -> Fields:
+    """A data set's options, with those added that fill and scale its samples as versions 0.1.0 and 0.2.0 did."""
+    options = dict(given)
+    normalize = str(options.setdefault("normalize", False)).lower()
+    if normalize in ("true", "t", "yes", "y", "on", "1"):
+        options["normalize"] = "features"
+    if options["normalize"] == "features" or "missing" in options:
+        options.setdefault("round_to", "float32")
+    return options
 
 
 def _rule_from_text(text: str) -> Fields:

@@ -19,22 +19,22 @@ SITE_KEYS = ("site_train", "site_test", "site")
 MOST_DENSE_BYTES = 8 * 2**30
 
 
-def as_raw(found: Any, recipe: Recipe, released: bool) -> Raw | None:
+def as_raw(found: Any, recipe: Recipe) -> Raw | None:
     """From what a plug-in returned. None if it is in no known form."""
     where = f"the dataset {recipe.choice.name}"
     if isinstance(found, Mapping) and not parts_of(found):
-        named = {key: value for key, value in found.items() if not released or key in KEYS}
+        named = dict(found)
         for x, y in (("x_train", "y_train"), ("x_test", "y_test"), UNSPLIT_KEYS):
             if x in named and y in named:
                 named[x] = _with_inputs_joined(named[x], named[y], recipe, where)
-        return from_arrays(named, where, released)
+        return from_arrays(named, where)
     if not (parts := parts_of(found)):
         return None
     if all(map(is_torch_data, parts)) and len(parts) <= 2:
-        return read_datasets(parts, recipe, once=released)
+        return read_datasets(parts, recipe)
     batch_size = batch_size_of(parts[0])
     if len(parts) == 2 and all(is_torch_data(part) or (isinstance(part, tuple) and len(part) == 2) for part in parts):
-        pairs = (part if isinstance(part, tuple) else _pair(part, recipe, released) for part in parts)
+        pairs = (part if isinstance(part, tuple) else _pair(part, recipe) for part in parts)
         parts = [array for pair in pairs for array in pair]
     if len(parts) not in (2, 4):
         return None
@@ -44,7 +44,8 @@ def as_raw(found: Any, recipe: Recipe, released: bool) -> Raw | None:
     arrays = [part if hasattr(part, "columns") else _dense(part, where) for part in parts]
     if len(arrays) == 4 and _is_in_scikit_order(list(map(array_of, arrays))):
         arrays[1:3] = arrays[2], arrays[1]
-    raw = from_arrays(dict(zip(KEYS if len(arrays) == 4 else UNSPLIT_KEYS, arrays, strict=True)), where, released)
+    keys = KEYS if len(arrays) == 4 else UNSPLIT_KEYS
+    raw = from_arrays(dict(zip(keys, arrays, strict=True)), where)
     return raw and replace(raw, batch_sizes=(batch_size, None))
 
 
@@ -52,16 +53,18 @@ def parts_of(found: Any) -> Sequence[Any]:
     """The items of a tuple, the `train` and `test` of a dict, or a Dataset by itself."""
     if isinstance(found, Mapping):
         return [found["train"], found["test"]] if "train" in found and "test" in found else []
-    return found if isinstance(found, tuple | list) else [found] * is_torch_data(found)
+    if isinstance(found, tuple | list):
+        return found
+    return [found] if is_torch_data(found) else []
 
 
-def from_arrays(arrays: Mapping[str, Any], where: str, released: bool = False) -> Raw | None:
+def from_arrays(arrays: Mapping[str, Any], where: str) -> Raw | None:
     """From the four `KEYS` or the two `UNSPLIT_KEYS`, and their sites. None if some are lacking."""
     names = list(map(str, getattr(arrays.get("x_train", arrays.get("x")), "columns", ())))
 
     def part(suffix: str) -> Part:
         x, y, site = (arrays.get(name + suffix) for name in ("x", "y", "site"))
-        x = x if released else in_order(x, names, f"x{suffix} in {where}")
+        x = in_order(x, names, f"x{suffix} in {where}")
         return Part(_dense(x, where), _dense(y, where), None if site is None else array_of(site))
 
     if all(key in arrays for key in KEYS):
@@ -108,9 +111,9 @@ def _dense(thing: Any, where: str) -> NDArray[Any]:
     return array_of(thing.toarray())
 
 
-def _pair(dataset: Any, recipe: Recipe, once: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+def _pair(dataset: Any, recipe: Recipe) -> tuple[NDArray[Any], NDArray[Any]]:
     """A Dataset beside plain arrays."""
-    raw = read_datasets([dataset], recipe, once)
+    raw = read_datasets([dataset], recipe)
     if raw.drawer:
         raise BadInput(f"{raw.where} has a lazy or random Dataset beside plain arrays. Make a Dataset of both.")
     return raw.train.x, raw.train.y

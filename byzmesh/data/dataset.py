@@ -40,10 +40,8 @@ class Source:
     """For data that is drawn and not stored: how many training samples the run will deal out."""
     task: str | None = None
     """None leaves it to the targets."""
-    released: bool = False
-    """Read it as version 0.1.0 did, for a run that this version stored."""
-    legacy: bool = False
-    """Read it as versions up to 0.2.0 did: in float32, standardized only on request, and guessing where in doubt."""
+    has_fingerprint: bool = False
+    """A run has trained on it, and will compare the samples with its own. So the user is not asked about doubts."""
     own_model: bool = False
     own_loss: bool = False
     """Whether the model, and the loss, are the user's."""

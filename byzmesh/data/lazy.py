@@ -35,8 +35,6 @@ class Recipe:
     """Of a few samples, by which that process knows that it has the same ones."""
     several_inputs: bool = False
     """The model is the user's, and so may take those."""
-    classes_by_name: bool = False
-    """Datasets that number their classes differently are made to agree."""
 
 
 @dataclass(frozen=True)

@@ -34,19 +34,20 @@ def prepared(raw: Raw, source: Source, scales_targets: bool) -> Dataset:
     if raw.drawer:  # random windows of a text are tokens with their next ones only within one draw
         first = raw.drawer.first(raw.train.x[:FEW], given.shape[1:])
         given[: len(first[1])] = first[1]
-    if not (task := source.task or raw.task):
+    task = source.task or raw.task
+    if not task:
         # A table's labels are always floats. In code, as in PyTorch, an integer type stands for classes.
-        may_be_classes = given.dtype.kind != "f" or raw.has_classes or source.legacy
+        may_be_classes = given.dtype.kind != "f" or raw.has_classes
         task, remarks = derived_task(first[0], given, raw.where, may_be_classes)
         notes += remarks
     targets = targets_of(task, first[0], given, raw.where)
-    notes += [
-        "The targets repeat the input tokens, so the task's own loss and metrics move them on by one."
-    ] * targets.shift
+    if targets.shift:
+        notes.append("The targets repeat the input tokens, so the task's own loss and metrics move them on by one.")
     is_exact = scales_targets and task == "regression"
     y = given.astype(np.float64) if is_exact else targets.encode(given, raw.where)
     site, site_names = _sites([part.site for part in parts.values()], raw.where)
-    stratum, stratum_names = _strata(task, y, names := _names(targets, raw.names))
+    names = _names(targets, raw.names)
+    stratum, stratum_names = _strata(task, y, names)
     drawer = raw.drawer and replace(raw.drawer, recipe=replace(raw.drawer.recipe, targets=targets))
     rest = Samples(np.empty(len(y)), y, site, stratum, drawer)
     if raw.test:

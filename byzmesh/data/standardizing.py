@@ -16,7 +16,7 @@ Normalize = bool | Literal["features"] | None
 
 def scales_targets(normalize: Normalize, source: Source) -> bool:
     """A user's model or loss may be written for the targets' own units, so it gets those."""
-    return normalize in (None, True) and not (source.own_model or source.own_loss or source.legacy)
+    return normalize in (None, True) and not (source.own_model or source.own_loss)
 
 
 def scales_features(normalize: Normalize, dataset: Dataset, is_table: bool, source: Source) -> bool:
@@ -25,7 +25,7 @@ def scales_features(normalize: Normalize, dataset: Dataset, is_table: bool, sour
         return bool(normalize)
     is_frame = not all(map(str.isdigit, dataset.feature_names)) and not source.own_model
     is_scaled = (dataset.mean, dataset.std) != (0, 1) or bool(dataset.pixels)
-    return (is_table or is_frame) and not (is_scaled or source.legacy)
+    return (is_table or is_frame) and not is_scaled
 
 
 def columns_of(dataset: Dataset, name: str) -> Columns:

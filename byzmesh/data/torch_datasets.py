@@ -32,10 +32,9 @@ def is_torch_data(thing: Any) -> bool:
 def drawer_of(given: Sequence[Any], recipe: Recipe) -> Drawer:
     """It has looked at a few samples at most."""
     where = f"the dataset {recipe.choice.name}"
-    parts, notes = [dataset_of(part, where) for part in given], list[str]()
+    parts = [dataset_of(part, where) for part in given]
     with own_random_state():
-        if recipe.classes_by_name:
-            parts, notes = matched_by_name(parts, where)
+        parts, notes = matched_by_name(parts, where)
         collations = [
             Collation.found_on(function, [part[row] for row in spread(len(part))], where)
             for function, part in zip(collate_functions(given), parts, strict=False)
@@ -43,12 +42,12 @@ def drawer_of(given: Sequence[Any], recipe: Recipe) -> Drawer:
     return Drawer(parts, recipe, collations, set(notes))
 
 
-def read_datasets(given: Sequence[Any], recipe: Recipe, once: bool) -> Raw:
-    """One Dataset, or one for training and one for testing. With `once`, every sample is drawn now, and kept."""
+def read_datasets(given: Sequence[Any], recipe: Recipe) -> Raw:
+    """One Dataset, or one for training and one for testing."""
     drawer = drawer_of(given, recipe)
     if drawer.collations and not is_loader(given[-1]):
         _check_borrowed(drawer)
-    raw = _in_memory(drawer, once) or _lazy(drawer)
+    raw = _in_memory(drawer) or _lazy(drawer)
     notes = [*on_the_order(given[0], drawer.where), *raw.notes, *sorted(drawer.remarks)]
     return replace(raw, notes=notes, batch_sizes=(batch_size_of(given[0]), batch_size_of(given[-1])))
 
@@ -75,15 +74,15 @@ def _check_borrowed(drawer: Drawer) -> None:
         raise BadInput(f"{found} Give the test set a DataLoader with the collate_fn that it should have.")
 
 
-def _in_memory(drawer: Drawer, once: bool) -> Raw | None:
+def _in_memory(drawer: Drawer) -> Raw | None:
     """None if it must stay lazy."""
-    if drawer.collations or not (once or _is_small_and_fixed(drawer)):
+    if drawer.collations or not _is_small_and_fixed(drawer):
         return None
     parts, before = [], state_of(drawer.generators)
     for start, end in pairwise(drawer.starts):
         features, targets, sites = zip(*map(drawer.sample, range(start, end)), strict=True)
         parts.append(Part(drawer.stacked([each[0] for each in features]), drawer.stacked(targets), _sites(sites)))
-    if not once and before != state_of(drawer.generators):
+    if before != state_of(drawer.generators):
         return None
     return Raw(drawer.where, parts[0], parts[1] if parts[1:] else None)
 
@@ -96,7 +95,8 @@ def _lazy(drawer: Drawer) -> Raw:
     stacked = drawer.stacked(padded(targets) if drawer.collations else targets)
     parts = [Part(rows, stacked[rows], sites) for rows, (_, sites) in zip(spans, found, strict=True)]
     notes = []
-    if (digest := digest_of(drawer)) != digest_of(drawer):
+    digest = digest_of(drawer)
+    if digest != digest_of(drawer):
         digest = ""
         notes.append(
             f"The samples of {drawer.where} differ when they are drawn again under one seed, so this run cannot "

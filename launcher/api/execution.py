@@ -9,7 +9,7 @@ from byzmesh.core.libc import release_freed_memory
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Dataset
 from byzmesh.runlog.records import Plan, RunFolder
-from byzmesh.runlog.records.samples import reload_dataset
+from byzmesh.runlog.records.samples import SamplesLost, reload_dataset
 from byzmesh.runlog.reports.writing import write_outputs
 from byzmesh.runlog.results.outputs import read_outputs
 from byzmesh.runlog.results.summary import planned
@@ -102,7 +102,10 @@ def gather_and_conclude(folder: RunFolder, display: Display, data_dir: Path | No
     from byzmesh.runlog.evaluation.gather import gather
 
     with writing_to(folder.path, "use `launch report` again"):
-        gather(folder.path, data_dir)
+        try:
+            gather(folder.path, data_dir)
+        except SamplesLost as error:
+            display.warn(f"Some rounds are not evaluated, and are left out. {error}")
         return conclude(folder, display)
 
 

@@ -121,7 +121,6 @@ def described(found: Found, dataset: Dataset, split: str) -> Data:
         site_names=dataset.site_names,
         feature_names=dataset.feature_names,
         lazy=dataset.train.drawer is not None,
-        legacy=False,
         collated_batch=(dataset.batch_sizes[1] or dataset.batch_sizes[0]) if dataset.is_collated else None,
     )
 

@@ -26,7 +26,7 @@ from launcher.planning.learning import learning_of
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.rates import checked_scales, default_rates
 from launcher.planning.rehearsing import rehearsed
-from launcher.planning.released import OLD_DEFAULTS, released_rates, spelled_out
+from launcher.planning.released import released_rates, released_remarks, spelled_out
 from launcher.planning.sites import check_validation, deals_by_site, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
 from launcher.planning.synchrony import POINTS, default_eval_every, with_timing
@@ -71,7 +71,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     remarks = []
     if isinstance(experiment, ReleasedExperiment):
         given = given.model_copy(update=released_rates(given, learning, shards))
-        remarks = [OLD_DEFAULTS]
+        remarks = released_remarks(given)
     elif given.lr is None:
         remarks = checked_scales(learning, data.choice)
     off_loopback = off_loopback or not is_loopback(given.listen)

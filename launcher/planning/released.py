@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from byzmesh.algorithms.registry import ALGORITHMS
-from byzmesh.core.migrations import RELEASED_OPTIONS
-from byzmesh.core.plugins import Registry, choose, is_path, split_spec, with_options
+from byzmesh.core.migrations import RELEASED_OPTIONS, released_data_options
+from byzmesh.core.plugins import Choice, Registry, choose, is_path, split_spec, with_options
 from byzmesh.data.dataset import Indices
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.learning.models import Rates
@@ -14,14 +14,17 @@ from launcher.config.experiment import Experiment, ReleasedExperiment
 from launcher.planning.algorithm import declared_profile
 from launcher.planning.learning import Learning
 from launcher.planning.rates import step_size, weight_decay
-from topologies.registry import TOPOLOGIES
 
-OLD_DEFAULTS = (
+_OLD_DEFAULTS = (
     "This takes the defaults of version 0.2.0, since its file or its study's folder has format 1. For today's, "
     "delete the line `format: 1`, or give the study another --out."
 )
-_OPTION = "read_as=0.2.0"
-_LINEAR, _NEURAL = Rates(sgd=lambda shape, power, **options: 1.0, l2=0.01), Rates(l2=5e-4)
+_TODAYS_READING = (
+    "Its data is scaled as version 0.2.0 scaled it, but read by today's rules, which may give other samples. The "
+    "changelog lists where. To be sure of the same samples, use `launch resume` on the run's folder."
+)
+_LINEAR = Rates(sgd=lambda shape, power, **options: 1.0, l2=0.01)
+_NEURAL = Rates(l2=5e-4)
 
 
 def spelled_out(experiment: Experiment) -> Experiment:
@@ -29,7 +32,6 @@ def spelled_out(experiment: Experiment) -> Experiment:
     if not isinstance(experiment, ReleasedExperiment):
         return experiment
     changes: dict[str, Any] = {
-        "topology": released_topology(experiment.topology),
         "dataset": experiment.dataset and released_dataset(experiment.dataset),
         "algorithm": _with_released_options(ALGORITHMS, experiment.algorithm),
         "rule": experiment.rule and _with_released_options(RULES, experiment.rule),
@@ -54,6 +56,13 @@ def released_rates(given: Experiment, learning: Learning, shards: list[Indices])
     return {key: value for key, value in found.items() if getattr(given, key) is None}
 
 
+def released_remarks(given: Experiment) -> list[str]:
+    """What the user should know about an experiment of format 1."""
+    if given.dataset and _is_users(_split(given.dataset)[0]):
+        return [_OLD_DEFAULTS, _TODAYS_READING]
+    return [_OLD_DEFAULTS]
+
+
 def _with_released_options(registry: Registry, text: str) -> str:
     name = split_spec(registry.parts(text)[1])[0]
     if name not in RELEASED_OPTIONS or name not in registry.functions:
@@ -63,23 +72,18 @@ def _with_released_options(registry: Registry, text: str) -> str:
 
 
 def released_dataset(text: str) -> str:
-    """A value of `--dataset` that gives the samples that it gave then. Nothing is read."""
-    name = _name(text)
-    is_users = name == "hf" or DATASETS.is_plugin(name) or is_path(DATASETS, name)
-    return _with_option(text, name) if is_users else text
-
-
-def released_topology(text: str) -> str:
-    """A value of `--topology` that gives the graph that it gave then. Nothing is read."""
-    name = _name(text)
-    return _with_option(text, name) if is_path(TOPOLOGIES, name) else text
-
-
-def _name(text: str) -> str:
-    return text.strip() if "=" not in text or Path(text).is_file() else split_spec(text)[0]
-
-
-def _with_option(text: str, name: str) -> str:
-    if "read_as=" in text:
+    """A value of `--dataset` with the options that scale its samples as they were scaled then. Nothing is read."""
+    name, options = _split(text)
+    if not _is_users(name):
         return text
-    return f"{name}:{_OPTION}" if text.strip() == name else f"{text},{_OPTION}"
+    return str(Choice(name, released_data_options(options)))
+
+
+def _split(text: str) -> tuple[str, dict[str, str]]:
+    if "=" not in text or Path(text).is_file():
+        return text.strip(), {}
+    return split_spec(text)
+
+
+def _is_users(name: str) -> bool:
+    return name == "hf" or DATASETS.is_plugin(name) or is_path(DATASETS, name)

@@ -22,7 +22,7 @@ LEAST_VARIANCE = 0.5
 
 def says_scale(data: Choice) -> bool:
     """Whether the user has said what is to be standardized."""
-    return bool(data.options.keys() & {"normalize", "read_as"})
+    return "normalize" in data.options
 
 
 def has_badly_scaled_rows(dataset: Dataset) -> bool:

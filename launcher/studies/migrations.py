@@ -41,10 +41,10 @@ def _lost_agent(warnings: list[str]) -> str:
 
 
 def _reading(folder: RunFolder) -> dict[str, str]:
-    """Only the plan tells, and version 0.1.0 took its fingerprint of the data in another form."""
+    """Only the plan tells what the cell read."""
     with suppress(BadInput):
         data = read_record(folder.plan, Plan, upgraded_plan).data
-        return {"data": data.fingerprint} if data.form else {}
+        return {"data": data.fingerprint}
     return {}
 
 

@@ -46,6 +46,19 @@ def test_an_experiment_file_of_format_1_means_what_it_meant_and_is_saved_with_th
     assert draw_plan(draft.given, None).plan.settings == draft.plan.settings
 
 
+def test_it_says_that_a_users_data_is_read_by_todays_rules():
+    for dataset, is_said in ((BLOBS["dataset"], True), ("digits", False)):
+        warnings = draw_plan(stored_file(dataset=dataset), None).plan.warnings
+        assert any("read by today's rules" in warning for warning in warnings) == is_said
+
+
+def test_its_graph_file_is_refused_where_the_first_line_may_be_a_header():
+    Path("g.csv").write_text("0,1\n0,2\n1,2\n")
+    with pytest.raises(byzmesh.BadInput, match="header=false"):
+        draw_plan(stored_file(topology="g.csv"), None)
+    assert draw_plan(stored_file(topology="g.csv:header=false"), None).plan.edges == [(0, 1), (0, 2), (1, 2)]
+
+
 def test_its_graph_and_its_compose_project_have_those_defaults_too():
     experiment = stored_file(byz=2, dry_run=True, quiet=True)
     attackers = [agent["id"] for agent in byzmesh.topology(experiment)["agents"] if agent["role"] == "byzantine"]

@@ -70,9 +70,40 @@ def test_a_run_follows_the_trajectory_that_version_0_1_0_gave(name):
         assert [row[column] for row in metrics] == pytest.approx(values, rel=1e-4, abs=1e-9), column
 
 
-@pytest.mark.parametrize("stored", sorted(STORED.glob("reading-1-*")), ids=lambda path: path.name)
-def test_a_run_of_version_0_1_0_keeps_its_reading_of_the_data(stored):
-    """It trained on a column of row numbers, and drew a Dataset once, divided it by 255 and gave it an axis."""
+@pytest.mark.parametrize("name", ["reading-1-table", "reading-1-dataset"])
+def test_a_run_whose_samples_no_option_gives_reports_but_does_not_go_on(name):
+    """Version 0.1.0 trained on a column of row numbers, and drew a random Dataset once."""
+    stored = STORED / name
+    folder = shutil.copytree(stored, Path("run"))
+    options = {"data_dir": stored, "quiet": True, "trust": True}
+    before = json.loads((stored / "summary.json").read_text())
+    assert byzmesh.report(folder, **options).summary["test_loss"] == before["test_loss"]
+    with pytest.raises(byzmesh.BadInput, match=r"version 0\.1\.0 read it in a way that no option gives"):
+        byzmesh.resume(folder, rounds=20, **options)
+    assert first_rounds(folder) == [0]
+
+
+def test_such_a_run_leaves_out_the_rounds_that_it_cannot_evaluate(capsys):
+    stored = STORED / "reading-1-table"
+    folder = shutil.copytree(stored, Path("run"))
+    RunFolder(folder).gathered.at(0).unlink()
+    reported = byzmesh.report(folder, data_dir=stored, quiet=True)
+    assert [row["round"] for row in reported.metrics] == [10]
+    assert "Some rounds are not evaluated" in capsys.readouterr().err
+
+
+def test_the_model_of_such_a_run_says_that_it_lacks_the_statistics_of_its_table():
+    folder = shutil.copytree(STORED / "reading-1-table", Path("run"))
+    plan = folder / "plan.json"
+    plan.write_text(plan.read_text().replace("/data/", f"{folder.absolute()}/"))
+    with pytest.warns(UserWarning, match="does not standardize rows"):
+        model = byzmesh.report(folder, quiet=True).load_model()
+    assert len(model.predict([[0.0, 0.5, -0.5]])) == 1
+
+
+def test_a_run_of_version_0_1_0_goes_on_with_a_table_that_a_new_run_would_ask_about():
+    """It trained on a year that counts up, and took a column called `region` for the labels."""
+    stored = STORED / "reading-1-counter"
     folder = shutil.copytree(stored, Path("run"))
     shutil.rmtree(folder / "gathered")
     resumed = byzmesh.resume(folder, rounds=20, data_dir=stored, quiet=True, no_report=True, trust=True)
@@ -96,7 +127,10 @@ def test_a_run_of_version_0_2_0_keeps_its_reading_of_the_data(stored):
         pytest.approx(row, rel=1e-4) for row in wanted
     ]
     plan = RunFolder(folder).read_plan()
-    spelled = choose(DATASETS, released_dataset(plan.settings.dataset.replace("/data", str(stored))))
+    spelled = released_dataset(plan.settings.dataset.replace("/data", str(stored)))
+    with pytest.raises(byzmesh.BadInput, match=r"'visit'.*counts like row numbers.*numbers=visit"):
+        load_dataset(choose(DATASETS, spelled), Source(), "official", 0)
+    spelled = choose(DATASETS, f"{spelled},numbers=visit")
     assert load_dataset(spelled, Source(), "official", 0).fingerprint() == plan.data.fingerprint
     assert reload_dataset(plan, stored).fingerprint() == plan.data.fingerprint
 

@@ -167,15 +167,6 @@ def test_a_hash_inside_a_cell_is_text():
     assert (data.class_names, len(data.train) + len(data.test)) == (["C#", "F # x"], 15)
 
 
-@pytest.mark.parametrize(
-    ("text", "options"), [(numbered("sample_id"), "label=kind"), (numbered("#", "\t"), "label=-1")]
-)
-def test_a_stored_run_of_the_release_keeps_its_row_numbers(text, options):
-    Path("d.csv").write_text(text)
-    data = load_dataset(choose(DATASETS, f"d.csv:{options}"), Source(released=True), "official", 0)
-    assert data.train.x.tolist() == np.column_stack([np.arange(1, 9), X[:8]]).tolist()
-
-
 @pytest.mark.parametrize("width", [1, 2, 3, 37])
 def test_numbers_and_their_statistics_are_exact_across_chunks(width, monkeypatch):
     monkeypatch.setattr("byzmesh.data.readers.delimited.rows_at_once", lambda width: 97)

@@ -12,7 +12,7 @@ from torch import nn
 from byzmesh.core import BadInput
 from byzmesh.data.units import Units
 from launcher.planning.draft import draw_plan
-from launcher.planning.released import released_dataset, released_topology
+from launcher.planning.released import released_dataset
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3)).round(3)
@@ -59,8 +59,6 @@ def test_a_constant_column_becomes_zeros(value):
         ("normalize=true", True, True),
         ("normalize=features", True, False),
         ("normalize=false", False, False),
-        ("read_as=0.2.0", False, False),
-        ("normalize=true,read_as=0.2.0", True, False),
         ("std=10", False, True),
     ],
 )
@@ -162,24 +160,19 @@ def test_a_model_or_a_loss_of_the_user_gets_the_targets_as_they_are(own):
 
 
 @pytest.mark.parametrize(
-    ("before", "added"),
+    ("before", "after"),
     [
-        ("mnist:mean=0.5", ""),
-        ("digits", ""),
-        ("/data/d.csv", ":read_as=0.2.0"),
-        ("/data/d.csv:normalize=True", ",read_as=0.2.0"),
-        ("own.py:data", ":read_as=0.2.0"),
-        ("own.py:data:size=3", ",read_as=0.2.0"),
-        ("plugins/tuple-0123456789ab.pkl", ":read_as=0.2.0"),
-        ("hf:name=a/b", ",read_as=0.2.0"),
-        ("d.csv:read_as=0.2.0", ""),
+        ("mnist:mean=0.5", "mnist:mean=0.5"),
+        ("digits", "digits"),
+        ("/data/d.csv", "/data/d.csv:normalize=False"),
+        ("/data/d.csv:normalize=True", "/data/d.csv:normalize=features,round_to=float32"),
+        ("/data/d.csv:missing=mean", "/data/d.csv:missing=mean,normalize=False,round_to=float32"),
+        ("own.py:data", "own.py:data:normalize=False"),
+        ("own.py:data:size=3", "own.py:data:size=3,normalize=False"),
+        ("plugins/tuple-0123456789ab.pkl", "plugins/tuple-0123456789ab.pkl:normalize=False"),
+        ("hf:name=a/b", "hf:name=a/b,normalize=False"),
     ],
 )
-def test_the_spelling_of_a_released_data_set(before, added):
-    assert released_dataset(before) == before + added
-
-
-def test_a_released_graph_file_keeps_its_first_line_as_an_edge():
-    assert released_topology("er:p=0.5") == "er:p=0.5"
-    graph = released_topology(write("g.csv", "0,1\n0,2\n1,2\n"))
-    assert planned(topology=graph).edges == [(0, 1), (0, 2), (1, 2)]
+def test_the_spelling_of_a_released_data_set(before, after):
+    assert released_dataset(before) == after
+    assert released_dataset(after) == after

@@ -36,7 +36,7 @@ def test_a_column_that_counts_the_rows(values):
     with pytest.raises(BadInput, match=r"'visit' of d.csv counts like row numbers.*ignore=visit.*numbers=visit"):
         load(name)
     assert load(f"{name},ignore=visit").encoding.names == ["noise"]
-    for option in ("numbers=visit", "features=noise+visit", "read_as=0.2.0"):
+    for option in ("numbers=visit", "features=noise+visit"):
         data = load(f"{name},{option}")
         assert data.encoding.names == ["noise", "visit"]
         assert not any("visit" in note for note in data.notes)

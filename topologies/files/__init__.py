@@ -13,16 +13,13 @@ from topologies.numbering import numbered
 _JSON_BELOW_COMMENTS = re.compile(r'(?:\s*(?://|```|#).*\n){1,20}\s*\{\s*"')
 
 
-def read_graph(
-    path: Path, directed: bool = False, *, header: bool | None = None, read_as: str | None = None
-) -> nx.Graph:
+def read_graph(path: Path, directed: bool = False, *, header: bool | None = None) -> nx.Graph:
     """A simple graph on 0..N−1, as `numbered` gives it. With `directed`, a line `a b` or an entry (a, b) is a → b.
 
-    `header` says whether an edge list's first line names its columns. A file that can be read in two ways is refused,
-    unless `read_as` names a version that chose one.
+    `header` says whether an edge list's first line names its columns. A file that can be read in two ways is refused.
     """
     graph = _read(text_of(bytes_of(path, "graph file"), path), path, directed, header)
-    if graph.graph["doubts"] and not read_as:
+    if graph.graph["doubts"]:
         raise BadInput(graph.graph["doubts"][0])
     return graph
 

@@ -11,10 +11,10 @@ def standardization(
     mean: float = 0.0,
     std: Positive = 1.0,
     as_image: bool | None = None,
-    read_as: Literal["0.2.0"] | None = None,
+    round_to: Literal["float32", "float64"] = "float64",
 ) -> None:
     """The options that every data set takes.
 
     normalize standardizes each column and a regression's targets. as_image divides uint8 by 255, and then x becomes
-    (x − mean)/std. read_as gives the samples that an earlier version gave.
+    (x − mean)/std. round_to is the type that numbers take before they are filled and standardized.
     """

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numpy as np
-
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_record, write_record
 from byzmesh.core.plugins import Choice, blamed, own_random_state, seed_globals, store
@@ -16,7 +14,6 @@ from byzmesh.data.conversion import as_raw, parts_of
 from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.datasets.rows import strips_of
-from byzmesh.data.forms import conventional_form
 from byzmesh.data.inputs import fields_of
 from byzmesh.data.lazy import Drawer, Recipe
 from byzmesh.data.preparation import prepared
@@ -44,10 +41,7 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
     """The chosen data set, split anew by the seed if `split` is `reshuffled`. `normalize` has been applied."""
     options = DATASETS.common_options(choice)
     normalize = options.pop("normalize", None)
-    if choice.options.get("normalize") is False:  # also where a plug-in takes that option itself
-        normalize = False
-    source = _as_asked(choice, source)
-    options.pop("read_as", None)
+    round_to = options.pop("round_to", "float64")
     found = _kept.get(_key(choice, source)) or _read(_plain(choice), replace(source, seed=seed))
     has_units = isinstance(found, Raw) and scales_targets(normalize, source)
     dataset = found if isinstance(found, Dataset) else prepared(found, source, has_units)
@@ -57,11 +51,7 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
     if source.task not in (None, dataset.task_name):
         raise BadInput(f"{choice.name} is data for {dataset.task_name}, not for {source.task}. Leave --task out.")
     columns = found.columns if isinstance(found, Raw) else None
-    if source.released and isinstance(found, Raw):
-        if columns:
-            dataset = with_features_encoded(dataset, columns, bool(normalize), np.empty(0, np.int64), "float32")
-        dataset, columns, normalize = dataset.formed(conventional_form(dataset.features, pixels=True)), None, False
-    if isinstance(found, Raw) and not (columns or source.legacy):
+    if isinstance(found, Raw) and not (columns or source.has_fingerprint):
         check_frame(found.train.x, found.feature_names)
     if split == "reshuffled":
         dataset = dataset.reshuffled(stream(seed, "split"))
@@ -76,8 +66,7 @@ def load_dataset(choice: Choice, source: Source, split: str, seed: int, validati
     standardize = scales_features(normalize, dataset, columns is not None, source)
     if columns or standardize:
         columns = columns or columns_of(dataset, choice.name)
-        dtype = "float32" if source.legacy else "float64"
-        dataset = with_features_encoded(dataset, columns, standardize, held_out, dtype)
+        dataset = with_features_encoded(dataset, columns, standardize, held_out, round_to)
     if has_units and dataset.task_name == "regression":
         dataset = with_targets_standardized(dataset, held_out)
     return dataset
@@ -90,8 +79,8 @@ def as_read(choice: Choice, source: Source) -> Dataset | Raw:
 
 def keep_loaded(choice: Choice, source: Source) -> None:
     """Read a stored set once, for the forks of this process to share. Not one that may depend on the seed."""
-    source = _as_asked(choice, source)
-    if choice.name != "synthetic" and (key := _key(choice, source)) not in _kept:
+    key = _key(choice, source)
+    if choice.name != "synthetic" and key not in _kept:
         forget_loaded()
         _kept[key] = _read(_plain(choice), source)
 
@@ -116,7 +105,10 @@ def open_samples(folder: Path) -> Samples:
         return samples
     store.adopt(folder)
     recipe = read_record(folder / RECIPE, Recipe)
-    return replace(samples, drawer=_opened.get(key := repr(recipe)) or _opened.setdefault(key, _reopened(recipe)))
+    drawer = _opened.get(repr(recipe))
+    if drawer is None:
+        drawer = _opened[repr(recipe)] = _reopened(recipe)
+    return replace(samples, drawer=drawer)
 
 
 def data_folder_here(recorded: str | None) -> Path | None:
@@ -137,12 +129,8 @@ def _reopened(recipe: Recipe) -> Drawer:
     return drawer
 
 
-def _as_asked(choice: Choice, source: Source) -> Source:
-    return replace(source, legacy=source.legacy or source.released or "read_as" in choice.options)
-
-
 def _key(choice: Choice, source: Source) -> object:
-    return str(_plain(choice)), source.folder, source.task, source.released, source.legacy, source.own_model
+    return str(_plain(choice)), source.folder, source.task, source.own_model
 
 
 def _plain(choice: Choice) -> Choice:
@@ -152,20 +140,22 @@ def _plain(choice: Choice) -> Choice:
 
 def _called(choice: Choice, source: Source) -> Any:
     if choice.name not in DATASETS.functions and not DATASETS.is_plugin(choice.name):
-        return reader_of(path := Path(choice.name))(path, source, **choice.options)
+        path = Path(choice.name)
+        return reader_of(path)(path, source, **choice.options)
     return DATASETS.bind(choice)(source)
 
 
 def _read(choice: Choice, source: Source) -> Dataset | Raw:
-    if isinstance(found := _called(choice, source), Dataset | Raw):
+    found = _called(choice, source)
+    if isinstance(found, Dataset | Raw):
         return found
-    recipe = Recipe(choice, str(source.folder) if source.folder else None, source.seed, source.wanted)
-    recipe = replace(recipe, several_inputs=source.own_model and not source.legacy, classes_by_name=not source.legacy)
+    folder = str(source.folder) if source.folder else None
+    recipe = Recipe(choice, folder, source.seed, source.wanted, several_inputs=source.own_model)
     with blamed("dataset", choice.name, refusing=True), own_random_state():
         seed_globals(source.seed)  # a torch Dataset runs the user's code for every sample
         if splits := splits_of(found, f"the dataset {choice.name}"):
             return splits.raw(source, recipe)
-        if raw := as_raw(found, recipe, source.released):
+        if raw := as_raw(found, recipe):
             return raw
     size = f" of {len(found)}" if isinstance(found, tuple | list) else ""
     raise BadInput(f"The dataset {choice.name} returned {type(found).__name__}{size}. It must return {_FORMS}.")

@@ -46,30 +46,29 @@ class _Record(NamedTuple):
     """0 for what looks like a comment."""
 
 
-def read_delimited(path: Path, header: bool | None = None, released: bool = False) -> Table:
+def read_delimited(path: Path, header: bool | None = None) -> Table:
     """Find out the delimiter and the header of a file, which may be compressed."""
     most_rows = count_lines(path)
-    file = _File(path, _delimiter(path, released))
+    file = _File(path, _delimiter(path))
     rows, comments = file.first_rows()
-    if comments and rows and header is not False and (names := file.header_in(comments[-1], rows, released)):
+    if comments and rows and header is not False and (names := file.header_in(comments[-1], rows)):
         rows.insert(0, (comments[-1].line, names))
     with closing(file.rows()) as every:
-        heading = heading_of(rows, every, str(path), "line", header, released)
-    chunks, headed = partial(file.chunks, heading, released), heading.header is not None
+        heading = heading_of(rows, every, str(path), "line", header)
+    chunks, headed = partial(file.chunks, heading), heading.header is not None
     table = Table(str(path), heading.names, heading.head, most_rows, chunks, headed, file.delimiter)
     return replace(table, notes=heading.notes, doubts=heading.doubts)
 
 
-def _delimiter(path: Path, released: bool) -> str:
+def _delimiter(path: Path) -> str:
     with closing(text_lines(path)) as every:
         lines = [line.rstrip("\n")[:10_000] for line in islice(filter(str.strip, every), 1000)]
-    if not released:
-        lines = _QUOTED.sub("_", "\n".join(lines)).split("\n")
+    lines = _QUOTED.sub("_", "\n".join(lines)).split("\n")
     rows = [line for line in lines if not _SKIPPED.match(line) and not _COMMENT.match(line)]
-    shares = delimiters(rows[: 20 if released else HEAD_ROWS], "\t;,| ")
+    shares = delimiters(rows[:HEAD_ROWS], "\t;,| ")
     # Commas come after tabs and semicolons, since they may be decimal marks.
-    likely = [each for each in ("\t;, " if released else "\t;,| ") if shares[each] > 0.5]
-    everywhere = [each for each in likely if shares[each] == 1 and each != " " and not released]
+    likely = [each for each in "\t;,| " if shares[each] > 0.5]
+    everywhere = [each for each in likely if shares[each] == 1 and each != " "]
     return [*everywhere, *likely, "\t"][0]
 
 
@@ -94,7 +93,7 @@ class _File:
                     break
         return rows, comments
 
-    def header_in(self, comment: _Record, rows: list[Row], released: bool) -> list[str] | None:
+    def header_in(self, comment: _Record, rows: list[Row]) -> list[str] | None:
         """A header looks like a comment if its first cell is `#`, or if numpy.savetxt wrote it."""
         first, *later = (cells for _, cells in rows)
         names = self._cells(comment.text[2:])
@@ -104,10 +103,10 @@ class _File:
         above_numbers = (
             comment.line == 1 and self.delimiter != " " and not any(map(is_word, second.split(self.delimiter)))
         )
-        named = released or (is_header(names, [first, *later]) and (names[0].strip() or not first[0].strip()))
+        named = is_header(names, [first, *later]) and (names[0].strip() or not first[0].strip())
         if savetxt and rows[0][0] == 2 and above_numbers and named:
             return names
-        if released or not later or is_header(first, later):
+        if not later or is_header(first, later):
             return None
         whole = self._cells(comment.text)
         numbered = len(whole) == len(first) and whole[0].strip() == "#" and first[0].strip()
@@ -117,11 +116,11 @@ class _File:
         words = len(set(names)) == len(names) and all(map(is_word, names))
         return names if savetxt and plain and words and is_header(names, later) else None
 
-    def chunks(self, heading: Heading, released: bool) -> Iterator[Chunk]:
+    def chunks(self, heading: Heading) -> Iterator[Chunk]:
         import pandas as pd
 
         width = heading.kept[-1] + 1
-        with closing(self._samples(heading, released)) as samples:
+        with closing(self._samples(heading)) as samples:
             while records := list(islice(samples, rows_at_once(width))):
                 cells = pd.read_csv(
                     io.StringIO("".join(record.text for record in records)),
@@ -140,22 +139,19 @@ class _File:
                     cells, lines = cells[rows], lines[rows]
                 yield Chunk(lines, list(cells.T))
 
-    def _samples(self, heading: Heading, released: bool) -> Generator[_Record, None, None]:
+    def _samples(self, heading: Heading) -> Generator[_Record, None, None]:
         width = heading.kept[-1] + 1
         for record in self._records():
             if not record.fields:
-                record = self._uncommented(record, heading, released)
+                record = self._uncommented(record, heading)
             if not record.fields or record.line < heading.first_line:
                 continue
             if record.fields != width:
                 check_width(record.line, self._cells(record.text), heading.kept, f"{self.path}, line")
             yield record
 
-    def _uncommented(self, record: _Record, heading: Heading, released: bool) -> _Record:
+    def _uncommented(self, record: _Record, heading: Heading) -> _Record:
         """With its number of fields, if what looks like a comment is a row."""
-        if released:  # which took a first row that was commented out for a sample
-            is_first = record.line == heading.first_line and not heading.header
-            return _Record(record.line, record.text[2:], len(self._cells(record.text[2:])) * is_first)
         above, cells = record.line < heading.first_line, self._cells(record.text)
         if (above and heading.header) or not self._is_sample(cells, heading):
             return record

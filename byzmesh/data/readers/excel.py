@@ -29,7 +29,7 @@ def read_sheet(path: Path, sheet: str | None, header: bool | None) -> Table:
         texts = (list(map(str, cells)) for cells in grid)
         return ((line, cells) for line, cells in enumerate(texts, 1) if any(map(str.strip, cells)))
 
-    heading = heading_of(list(islice(rows(), HEAD_ROWS + 1)), rows(), where, "row", header, released=False)
+    heading = heading_of(list(islice(rows(), HEAD_ROWS + 1)), rows(), where, "row", header)
 
     def chunks() -> Iterator[Chunk]:
         kept = ((line, [cells[i] for i in heading.kept]) for line, cells in rows() if line >= heading.first_line)

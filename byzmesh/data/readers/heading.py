@@ -36,21 +36,19 @@ class Heading:
         return list(map(normalized, self.header)) if self.header else [str(n + 1) for n in range(len(self.kept))]
 
 
-def heading_of(
-    rows: list[Row], every: Iterable[Row], where: str, unit: str, header: bool | None, released: bool
-) -> Heading:
+def heading_of(rows: list[Row], every: Iterable[Row], where: str, unit: str, header: bool | None) -> Heading:
     """From the first `rows` that are not blank. `every` row is gone through only if a column seems to be empty."""
-    titles = 0 if released else _count_titles([cells for _, cells in rows], header)
+    titles = _count_titles([cells for _, cells in rows], header)
     notes = [f"{where}: what is above {unit} {rows[titles][0]} is taken for a title, and skipped."] if titles else []
     if len(rows := rows[titles:]) < 2:
         raise BadInput(f"{where} holds no samples. Write one per row, with a label column.")
-    if not released and _lacks_row_names(rows[0][1], [cells for _, cells in rows[1:]]):
+    if _lacks_row_names(rows[0][1], [cells for _, cells in rows[1:]]):
         rows[0] = rows[0][0], ["", *rows[0][1]]
     start, kept = rows[0][0], _kept(rows, every)
     for line, cells in rows:
         check_width(line, cells, kept, f"{where}, {unit}")
     first, *later = ([cells[i] for i in kept] for _, cells in rows)
-    if not (is_header(first, later[: HEAD_ROWS - 1], released) if header is None else header):
+    if not (is_header(first, later[: HEAD_ROWS - 1]) if header is None else header):
         doubts = []
         if header is None and _are_column_numbers(first):
             advice = "Give header=true if it is the header, or else header=false."
@@ -61,7 +59,7 @@ def heading_of(
         raise BadInput(f"{where}, {unit} {start}: two columns {found}. Give each a name of its own.")
     if not (later := [cells for cells in later if cells != first]):
         raise BadInput(f"{where} holds no samples. Write one per row, with a label column.")
-    if not released and _is_second_header(later[0], later[1:]):
+    if _is_second_header(later[0], later[1:]):
         found = f"{' '.join(later[0])[:40].strip()!r} looks like units, or a second row of names"
         raise BadInput(f"{where}, {unit} {rows[1][0]}: {found}. Keep one row of names above the samples.")
     return Heading(start + 1, kept, first, _by_column(later), notes)
@@ -74,16 +72,16 @@ def check_width(line: int, cells: list[str], kept: list[int], where: str) -> Non
         raise BadInput(f"{where} {line}: {found}. It starts with {cells[0][:30]!r}. Give every row the same columns.")
 
 
-def is_header(first: list[str], later: list[list[str]], released: bool = False) -> bool:
+def is_header(first: list[str], later: list[list[str]]) -> bool:
     """Words above numbers, or the 0, 1, 2 of pandas. A single word among numbers is a damaged sample."""
     columns = list(zip(first, zip(*later, strict=False), strict=False))
     if any(name.strip().lower() in LABELS and name not in cells for name, cells in columns):
         return True
     if len(first) > 3 and _are_column_numbers(first):
         return True
-    numeric = [is_numeric(cells) or (released and not is_textual(cells)) for _, cells in columns]
+    numeric = [is_numeric(cells) for _, cells in columns]
     above_numbers = [name for (name, _), numbers in zip(columns, numeric, strict=True) if numbers]
-    if above_numbers or released:
+    if above_numbers:
         return 2 * sum(map(is_word, above_numbers)) >= max(1, len(above_numbers))
     # Among words alone, a name is what does not come again in a column whose values do.
     joined = 5 * later.count(first) < len(later)  # files that were joined repeat their header now and then

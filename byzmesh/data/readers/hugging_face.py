@@ -61,7 +61,7 @@ class Splits:
             notes.append(f"The column {labels[0]!r} of {self.where} holds the labels.")
         kinds = parts[0].features
         if self._arrays(parts[0], features):
-            raw = read_datasets(self.samples(source.task, recipe), recipe, once=False)
+            raw = read_datasets(self.samples(source.task, recipe), recipe)
             if left_out := [name for name in features if name not in (*self._arrays(parts[0], features), *MASKS)]:
                 notes.append(f"Of {self.where}, the columns {', '.join(left_out)} are left out.")
         elif len(features) == 1 and is_text(kinds[features[0]]) and (not labels or source.task == "language"):
@@ -70,10 +70,7 @@ class Splits:
             )
         else:
             names = [self.where, f"the test split of {self.where}"]
-            tables = [
-                as_table(name, part, labels, parts[0] if recipe.classes_by_name else part)
-                for name, part in zip(names, parts, strict=False)
-            ]
+            tables = [as_table(name, part, labels, parts[0]) for name, part in zip(names, parts, strict=False)]
             raw = labelled(tables, source, replace(self.options, label="+".join(labels) or None))
         kind = kinds.get(labels[0]) if len(labels) == 1 else None
         classes = [] if raw.task else getattr(kind, "names", listed_classes(kind))

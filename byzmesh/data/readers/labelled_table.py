@@ -50,14 +50,14 @@ def labelled(tables: list[Table], source: Source, options: Options, guessed_head
     sites = Categories("site", MOST_SITES)
     files = [_read(each, _aligned(roles, table, each), kinds, sites) for each in tables]
     doubts = [doubt for each in tables for doubt in each.doubts]
-    if doubts and not source.legacy:
+    if doubts and not source.has_fingerprint:
         raise BadInput(doubts[0])
     classes, notes = _settle_labels(files, source, guessed_header)
     for file in files:
         file.labels.numbers.check_marks()
     categories = _settle_categories(files, kinds)
     _check_not_empty(files[0])
-    if not source.legacy:
+    if not source.has_fingerprint:
         _check_no_counters(files[0], categories)
     notes += _leave_out_constants(files, categories)
     site_names, site_places = sites.ordered()
@@ -134,9 +134,7 @@ def _settle_labels(files: list[_Rows], source: Source, guessed_header: bool) -> 
     """Returns the classes if the labels are text, and notes."""
     if len(files[0].roles.targets) > 1:
         return None, []
-    found, classes, notes = read_labels(
-        [each.labels for each in files], [each.lines for each in files], source.released
-    )
+    found, classes, notes = read_labels([each.labels for each in files], [each.lines for each in files])
     for file, y in zip(files, found, strict=True):
         file.y = y
         if guessed_header and not file.table.headed and source.task != "regression" and y[0] == np.floor(y[0]):

@@ -13,7 +13,6 @@ from byzmesh.data.readers.numerals import Numbers
 from byzmesh.data.readers.table import Table
 from byzmesh.data.targets import MOST_CLASSES
 
-_RELEASED_NUMBER = re.compile(r"[+-]?[0-9]{1,15}([.,][0-9]*)?([eE][+-]?0?[0-9])?")
 _NUMBER = re.compile(rf"(?![+-]?[0-9]{{16,}}$)−?{NUMBER.pattern}")  # float64 would merge longer codes
 _WHOLE = re.compile(r"[+-]?[0-9]+[.,](0{0,2}|0{4,})|[+-]?[0-9][.,]000")  # but not 25,000
 
@@ -36,30 +35,29 @@ class Labels:
 
 
 def read_labels(
-    files: list[Labels], lines: list[NDArray[Any]], released: bool
+    files: list[Labels], lines: list[NDArray[Any]]
 ) -> tuple[list[NDArray[Any]], list[str] | None, list[str]]:
     """Each file's labels with NaN for a missing one; the classes that they number, if they are text; and notes."""
     pieces = [
         list(zip(np.split(rows, np.cumsum([len(chunk) for chunk in file.chunks])[:-1]), file.chunks, strict=True))
         for file, rows in zip(files, lines, strict=True)
     ]
-    if _are_numbers(files, _RELEASED_NUMBER if released else _NUMBER):
+    if _are_numbers(files):
         found = [
-            np.concatenate([_numbers(file, rows, file.cells(chunk), released) for rows, chunk in some])
+            np.concatenate([_numbers(file, rows, file.cells(chunk)) for rows, chunk in some])
             for file, some in zip(files, pieces, strict=True)
         ]
         return found, None, []
     classes, numbered, notes = Categories("label", MOST_CLASSES, normalized), list[NDArray[Any]](), []
     for file, some in zip(files, pieces, strict=True):
         table = file.numbers.table
-        if numbered and not released and _differs_by_a_period(file, classes):
+        if numbered and _differs_by_a_period(file, classes):
             classes.name_of = lambda cell: normalized(cell).removesuffix(".")
             notes.append(f"The labels of {table.where} are read without their closing period.")
         numbered.append(
             np.concatenate([classes.read(table, rows, file.column, file.cells(chunk)) for rows, chunk in some])
         )
-    if not released:
-        classes.check_are_classes()
+    classes.check_are_classes()
     names, places = classes.ordered()
     return [places[codes] for codes in numbered], names, notes
 
@@ -72,22 +70,22 @@ def check_first_label(table: Table, line: int, column: int, first: str, labels: 
         raise table.refuse(line, column, f"no other row has the label {first!r}. {advice}")
 
 
-def _are_numbers(files: list[Labels], number: re.Pattern[str]) -> bool:
+def _are_numbers(files: list[Labels]) -> bool:
     numbers = words = 0
     for chunk in (chunk for file in files for chunk in file.chunks):
         if chunk.dtype.kind != "T":
             exact = chunk.dtype.kind == "f" or bool((abs(chunk) < 10**15).all())
             numbers, words = numbers + len(chunk) * exact, words + len(chunk) * (not exact)
             continue
-        others = [text for text in map(str.strip, chunk.tolist()) if not number.fullmatch(text)]
+        others = [text for text in map(str.strip, chunk.tolist()) if not _NUMBER.fullmatch(text)]
         numbers += len(chunk) - len(others)
         words += sum(not MISSING.fullmatch(text) for text in others)
     return numbers > words
 
 
-def _numbers(file: Labels, lines: NDArray[Any], cells: NDArray[Any], released: bool) -> NDArray[np.float64]:
+def _numbers(file: Labels, lines: NDArray[Any], cells: NDArray[Any]) -> NDArray[np.float64]:
     # Classes such as 1.0 say nothing about the decimal mark of the features.
-    unmarked = released or (cells.dtype == object and all(map(_WHOLE.fullmatch, cells)))
+    unmarked = cells.dtype == object and all(map(_WHOLE.fullmatch, cells))
     numbers = Numbers(file.numbers.table) if unmarked else file.numbers
     advice = "Most labels are. Correct it, or name another column with label=."
     return numbers.read(

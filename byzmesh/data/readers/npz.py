@@ -41,6 +41,6 @@ def read_npz(path: Path, keys: Sequence[str] = KEYS) -> dict[str, NDArray[Any]]:
 
 def load_npz(path: Path, source: Source) -> Raw:
     """The file's arrays, and its sites if it has any."""
-    raw = from_arrays(read_npz(path, KEYS if source.released else (*KEYS, *UNSPLIT_KEYS, *SITE_KEYS)), str(path))
+    raw = from_arrays(read_npz(path, (*KEYS, *UNSPLIT_KEYS, *SITE_KEYS)), str(path))
     assert raw
     return raw

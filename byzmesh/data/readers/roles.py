@@ -45,8 +45,8 @@ def roles_of(table: Table, options: Options, source: Source) -> Roles:
     ignored, wanted, categorical, numeric = (
         _columns(table, names) for names in (options.ignore, options.features, options.categories, options.numbers)
     )
-    numbering = [i for i in range(len(table.columns)) if _holds_row_numbers(table, i, source.released)]
-    targets = _columns(table, options.label or "") or [_guess_label(table, numbering, site, source.legacy)]
+    numbering = [i for i in range(len(table.columns)) if _holds_row_numbers(table, i)]
+    targets = _columns(table, options.label or "") or [_guess_label(table, numbering, site, source)]
     if site in targets or set(wanted) & set(targets):
         raise BadInput(f"A label column of {table.where} cannot also be its site or a feature. Name it only once.")
     taken = {*targets, site, *ignored}
@@ -66,7 +66,7 @@ def roles_of(table: Table, options: Options, source: Source) -> Roles:
     notes = [f"{_the(table, i)} is taken for row numbers, and left out." for i in left_out]
     if not options.label and table.columns[targets[0]].lower() not in LABELS[:3]:
         notes.append(f"{_the(table, targets[0])} holds the labels.")
-    if not source.legacy:
+    if not source.has_fingerprint:
         _check_names(table, left_out, [i for i in features if i not in confirmed and i not in table.categorical])
     return Roles(targets, site, features, {*categorical, *table.categorical}, confirmed, notes)
 
@@ -109,7 +109,7 @@ def _column(table: Table, name: str) -> int:
     raise unknown("column", name, table.columns[:30], f" in {table.where} (columns also go by number, from 1)")
 
 
-def _guess_label(table: Table, numbering: list[int], site: int | None, legacy: bool) -> int:
+def _guess_label(table: Table, numbering: list[int], site: int | None, source: Source) -> int:
     """Only where it is plain: a wrong guess would train on another task without a word."""
     names = {i: column.lower() for i, column in enumerate(table.columns) if i != site}
     if len(plain := [i for i, name in names.items() if name in LABELS[:3]]) == 1:
@@ -117,7 +117,8 @@ def _guess_label(table: Table, numbering: list[int], site: int | None, legacy: b
     # Amid the features, `class`, `y` or a column of text is as likely to be one of them.
     found = [i for i, name in names.items() if name in LABELS] or [i for i in names if is_textual(table.head[i])]
     ends = (int(0 in numbering), len(table.columns) - 1)
-    if len(found) == 1 and found[0] in ends and (legacy or _is_only_label(table, found[0], list(names))):
+    is_candidate = len(found) == 1 and found[0] in ends
+    if is_candidate and (source.has_fingerprint or _is_only_label(table, found[0], list(names))):
         return found[0]
     example = f"label={table.handle(len(table.columns) - 1) if table.headed else -1}"
     advice = f"Name it, as in --dataset {Path(table.where).name.partition(' (sheet ')[0]}:{example}."
@@ -135,15 +136,13 @@ def _is_only_label(table: Table, column: int, columns: list[int]) -> bool:
     return bool(_CLASS_NAME.fullmatch(names[column]))
 
 
-def _holds_row_numbers(table: Table, column: int, released: bool) -> bool:
+def _holds_row_numbers(table: Table, column: int) -> bool:
     """Both its name and its values must say so, since a year counts up too."""
     name, cells = table.columns[column], table.head[column]
     if not table.headed:
         return False
     if column == 0 and name.lower() in INDICES:
         return True
-    if released:
-        return False
     if name.startswith("__index_level_"):  # as pandas stores its index in Parquet
         return True
     if _is_identifier(name):

@@ -45,7 +45,7 @@ def load_txt(
     said = source.task == "language" or context is not None
     if said and as_table:
         raise BadInput(f"{path} is read as a text for --task language, and then takes only context= and test=.")
-    undecided = not (as_table or source.task or source.released)
+    undecided = not (as_table or source.task)
     if said or (undecided and is_prose(opening(path))):
         return load_text(path, source, context=context or CONTEXT, test=options.test)
     try:
@@ -62,6 +62,6 @@ def _load(path: Path, source: Source, options: Options, header: bool | None = No
             return read_parquet(file)
         if suffix_of(file) in EXCEL:
             return read_sheet(file, sheet, header)
-        return read_delimited(file, header, source.released)
+        return read_delimited(file, header)
 
     return labelled(list(map(table, beside(path, options.test))), source, options, guessed_header=header is None)

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -26,7 +27,7 @@ from byzmesh.learning.passing import forward, inputs_of, on_device
 from byzmesh.learning.units import state_in_units
 from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of, snapshots_of
 from byzmesh.runlog.records import Plan, RunFolder, cached
-from byzmesh.runlog.records.samples import reload_dataset
+from byzmesh.runlog.records.samples import SamplesLost, reload_dataset
 from byzmesh.runlog.results.paths import without_folders
 
 
@@ -142,9 +143,18 @@ def load_model(folder: RunFolder, agent: int | None = None) -> Predictor:
         _load(flat.module, torch.load(folder.model, weights_only=True), plan.data.task.units)
     else:
         raise BadInput(f"A snapshot of round {last.round} is missing from {folder.agents}. Restore it from a copy.")
-    # A plan of format 1 does not hold a table's statistics.
-    unknown = plan.data.form is None and plan.data.choice.options.get("normalize") and not plan.data.choice.code
-    return Predictor(flat.module, plan, reload_dataset(plan).encoding if unknown else plan.data.encoding).eval()
+    return Predictor(flat.module, plan, _encoding_of(plan)).eval()
+
+
+def _encoding_of(plan: Plan) -> Encoding | None:
+    """Version 0.1.0 did not store a table's statistics, so those are taken from its rows again."""
+    if plan.data.form or not plan.data.choice.options.get("normalize"):
+        return plan.data.encoding
+    try:
+        return reload_dataset(plan).encoding
+    except SamplesLost as error:
+        warnings.warn(f"{error} So this model does not standardize rows: give it standardized ones.", stacklevel=4)
+        return None
 
 
 def save_model(folder: RunFolder, plan: Plan, model: dict[str, Tensor]) -> bytes:

@@ -72,15 +72,15 @@ class Data:
     wanted: int
     """How many training samples were asked for, which sets the size of synthetic data."""
     form: Form | None = None
-    """None in a plan that was drawn in format 1, whose data is read as version 0.1.0 read it."""
+    """None in a plan that version 0.1.0 drew, which gave every model the conventional form."""
     encoding: Encoding | None = None
     stratum_names: list[str] = field(default_factory=list)
     site_names: list[str] = field(default_factory=list)
     feature_names: list[str] = field(default_factory=list)
     lazy: bool = False
     """Its samples are drawn batch by batch, by the data set's own code."""
-    legacy: bool = True
-    """True in a plan that was drawn in format 3 or earlier, whose data is read as version 0.2.0 read it."""
+    read_by: str | None = None
+    """For a user's data in a run of version 0.1.0 or 0.2.0: that version."""
     collated_batch: int | None = None
     """Under a `collate_fn`: the size of the batches in which it is evaluated."""
 

@@ -9,9 +9,14 @@ from byzmesh.core import BadInput
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Samples, Source
 from byzmesh.data.datasets.loading import data_folder_here, load_dataset, open_samples
+from byzmesh.data.forms import conventional_form
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
+
+
+class SamplesLost(BadInput):
+    """The data of a run that an earlier release made gives other samples now. What was evaluated then still holds."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +61,16 @@ def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:
     if data_dir and Path(choice.name).is_absolute() and not choice.code:  # a data file that has moved
         choice = replace(choice, name=str(data_dir / Path(choice.name).name))
     dataset = load_dataset(choice, source_of(plan, data_dir), data.split, plan.seed, plan.settings.validation)
-    dataset = dataset.formed(data.form) if data.form else dataset
-    if dataset.fingerprint() != data.fingerprint:
-        advice = "Name a folder that holds the original with --data-dir."
-        raise BadInput(f"{choice.name} is no longer the data that this run was trained on. {advice}")
-    return dataset
+    dataset = dataset.formed(data.form or conventional_form(dataset.features, pixels=True))
+    if dataset.fingerprint() == data.fingerprint:
+        return dataset
+    found = f"{choice.name} is no longer the data that this run was trained on."
+    if not data.read_by:
+        raise BadInput(f"{found} Name a folder that holds the original with --data-dir.")
+    raise SamplesLost(
+        f"{found} If it has not changed, version {data.read_by} read it in a way that no option gives today, and only "
+        "that version can go on with this run. If it has, name a folder that holds the original with --data-dir."
+    )
 
 
 def source_of(plan: Plan, data_dir: Path | None = None) -> Source:
@@ -71,8 +81,8 @@ def source_of(plan: Plan, data_dir: Path | None = None) -> Source:
         seed=plan.seed,
         wanted=data.wanted,
         task=data.task.name,
-        released=data.form is None,
-        legacy=data.legacy,
-        own_model=plan.model.name not in MODELS.functions,
+        has_fingerprint=True,
+        # The releases gave a user's model its features as they gave them to a built-in one.
+        own_model=plan.model.name not in MODELS.functions and not data.read_by,
         own_loss=plan.loss is not None,
     )

@@ -10,17 +10,18 @@ from byzmesh.runlog.records.metrics import PER_ROUND_THEORY
 from byzmesh.runlog.reports import typeset
 from byzmesh.runlog.results.headline import columns_of, headline, titles
 from byzmesh.runlog.results.layout import Layout, Point
-from byzmesh.runlog.results.means import Block, blocks, finals, means
+from byzmesh.runlog.results.means import finals, means
 from byzmesh.runlog.results.stats import TOTALS, Row, grouped
+from byzmesh.runlog.results.subtables import Subtable, subtables
 from launcher.config.spelling import key_of
 from launcher.studies import labels, sweep_times
 from launcher.studies.cells import Outcome
 from launcher.studies.outputs import data_name, notes, write_rows
 from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import Sweep
-from launcher.terminal.tables import block_tables, table_of
+from launcher.terminal.tables import table_of, terminal_tables
 
-MOST_BLOCKS = 16
+MOST_SUBTABLES = 16
 """In the terminal."""
 _NOT_METRICS = {"seed", "status", "round", "honest_agents", "model_sha256", "dataset", "cell", "clock", "target"}
 _NOT_METRICS |= {"reached_target", "left_behind"}
@@ -92,7 +93,7 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
 
     rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
     table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
-    parts, caption = blocks(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
+    parts, caption = subtables(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
     caveats = [*_caveats(found.results, runner), *_unlike_sizes(found, layout)]
     caption = " ".join([caption, *caveats])
     write_rows(runner.out / "table.csv", style.files.in_rows(table), layout.dataset)
@@ -107,10 +108,10 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
 
     for remark in (*remarks, *caveats):
         runner.display.warn(remark)
-    tables = block_tables(parts[:MOST_BLOCKS], runner.display.width)
+    tables = terminal_tables(parts[:MOST_SUBTABLES], runner.display.width)
     tables += [table_of(title, _joined(lines, plan), "report.html", most=100) for title, lines in times[:1] if lines]
-    closing = [f"{len(parts) - MOST_BLOCKS} more tables are in table.md."] * (len(parts) > MOST_BLOCKS)
-    if _has_best(parts[:MOST_BLOCKS]):
+    closing = [f"{len(parts) - MOST_SUBTABLES} more tables are in table.md."] * (len(parts) > MOST_SUBTABLES)
+    if _has_best(parts[:MOST_SUBTABLES]):
         closing.append("* The paired test tells it apart from all others in its column, or those diverged.")
     runner.display.show(tables, "")
     runner.display.say("\n".join([*closing, "For a paper: table.tex, plot-1col.pdf, plot-2col.pdf and preview.tex."]))
@@ -143,7 +144,7 @@ def _unlike_sizes(found: Findings, layout: Layout) -> list[str]:
     return [f"The runs that are dealt by site have {counts[0]} agents, and the others have {counts[1]}."]
 
 
-def _has_best(parts: Sequence[Block]) -> bool:
+def _has_best(parts: Sequence[Subtable]) -> bool:
     return any(entry.best for part in parts for _, entries in part.rows for entry in entries)
 
 
@@ -191,7 +192,7 @@ def _report(
     layout: Layout,
     found: Findings,
     runner: StudyRunner,
-    table: tuple[Sequence[Block], str],
+    table: tuple[Sequence[Subtable], str],
     remarks: Sequence[str],
 ) -> list[tuple[str, Sequence[Row]]]:
     """Returns its tables of times."""
@@ -215,7 +216,7 @@ def _report(
     curves = [
         placed(row, outcomes[row["cell"]].clock, row.get(seconds or ""), row["cell"] in by_time) for row in found.curves
     ]
-    sections = [Part("The table", table[1], blocks=table[0])]
+    sections = [Part("The table", table[1], subtables=table[0])]
     sections += parts(done, curves, layout, plan.columns, times, bool(by_time)) if done else []
     write_page(
         runner.out / "report.html",

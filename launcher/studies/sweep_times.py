@@ -8,7 +8,7 @@ from typing import Any
 
 from byzmesh.core import BadInput, unknown
 from byzmesh.runlog.records.metrics import OTHER_SECONDS, time_column
-from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped
+from byzmesh.runlog.results.stats import TO_TARGET, Row
 from launcher.config.spelling import BadSetting, key_of
 from launcher.studies.cells import Cell, Outcome
 
@@ -111,20 +111,6 @@ def read_target(raw: Any) -> Target | None:
     if f"_{column}".endswith("_accuracy") and not 0 <= value <= 1:
         raise BadSetting(f"An accuracy lies between 0 and 1, so it cannot be {text}. Write 0.88 or 88%.", "target")
     return Target(column, value, better)
-
-
-def target_means(results: Sequence[Row], axes: Sequence[str]) -> list[Row]:
-    """The rows of target.csv. A mean is missing unless every run reached the target: the rest would flatter it."""
-    table = []
-    for point, rows in grouped(results, axes).items():
-        line = dict(zip(axes, point, strict=True)) | {"target": rows[0]["target"], "runs": len(rows)}
-        line["reached"] = sum(bool(row["reached_target"]) for row in rows)
-        for name in TO_TARGET:
-            found = estimate(row[name] for row in rows)
-            numbers = {name: found.mean, f"{name}_margin": found.margin}
-            line |= {key: None if math.isnan(number) else number for key, number in numbers.items()}
-        table.append(line | {"clock": next(filter(None, (row["clock"] for row in rows)), None)})
-    return table
 
 
 def _number(text: str) -> float:

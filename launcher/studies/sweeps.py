@@ -15,6 +15,7 @@ from byzmesh.learning.metrics import Better, Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
 from byzmesh.learning.tasks.registry import TASKS
 from byzmesh.runlog.records.metrics import SUCCESS
+from byzmesh.runlog.results.means import target_means
 from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
@@ -96,7 +97,7 @@ def _carried_out(plan: Sweep, runner: StudyRunner, dry_run: bool, at_once: bool)
     timed = plan.target or sweep_times.is_about_time([slot.cell for slot in slots])
     seconds = sweep_times.seconds_column(outcomes) if timed else None
     results, curves = tabulate(chosen, outcomes, seconds, plan.target)
-    reached = sweep_times.target_means(results, plan.columns) if plan.target else []
+    reached = target_means(results, plan.columns) if plan.target else []
     dataset = data_name(outcomes.values())
     for name, rows in (("results", results), ("curves", curves), ("tuning", tuning), ("target", reached)):
         write_rows(runner.out / f"{name}.csv", style.files.in_rows(rows), dataset)

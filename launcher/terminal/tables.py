@@ -9,8 +9,8 @@ from rich.table import Table
 
 from byzmesh.runlog.records import own_columns, show
 from byzmesh.runlog.results import describe, headline
-from byzmesh.runlog.results.means import Block
 from byzmesh.runlog.results.outputs import Outputs
+from byzmesh.runlog.results.subtables import Subtable
 from byzmesh.runlog.theory.theorems import QUANTITIES
 
 MOST_ROWS = 20
@@ -68,14 +68,14 @@ def table_of(title: str, rows: Sequence[dict[str, Any]], rest: str = "", most: i
     return table
 
 
-def block_tables(blocks: Sequence[Block], width: int) -> list[Table]:
+def terminal_tables(subtables: Sequence[Subtable], width: int) -> list[Table]:
     """Split into as many tables as it takes for every number to stay whole on so many columns."""
     tables = []
-    for block in blocks:
-        rows = [[str(entry) + "*" * entry.best for entry in entries] for _, entries in block.rows]
+    for subtable in subtables:
+        rows = [[str(entry) + "*" * entry.best for entry in entries] for _, entries in subtable.rows]
         widest = max(8, *(len(text) for row in rows for text in row))
-        names = min(width // 3, max(len(label) for label, _ in block.rows))
-        for part in block.split(max(1, (width - names - 4) // (widest + 3))):
+        names = min(width // 3, max(len(label) for label, _ in subtable.rows))
+        for part in subtable.split(max(1, (width - names - 4) // (widest + 3))):
             table = Table(
                 title=part.title and f"\n{part.title}", box=box.SIMPLE_HEAD, title_justify="left", title_style="bold"
             )

@@ -10,11 +10,12 @@ from byzmesh.runlog.reports import typeset
 from byzmesh.runlog.reports.charts import fit_after_start
 from byzmesh.runlog.results.describe import listing
 from byzmesh.runlog.results.layout import Layout
-from byzmesh.runlog.results.means import Block, Entry, best, blocks, means
+from byzmesh.runlog.results.means import best, by_point, means
+from byzmesh.runlog.results.subtables import Entry, Subtable, subtables
 from launcher.studies.cells import Outcome
 from launcher.studies.labels import default_layout, matching
 from launcher.studies.outputs import notes
-from launcher.terminal.tables import block_tables
+from launcher.terminal.tables import terminal_tables
 
 
 def runs(*values, rule="r", status="finished"):
@@ -37,25 +38,32 @@ def runs(*values, rule="r", status="finished"):
     ],
 )
 def test_the_best_must_be_told_apart_from_every_rival(rivals, higher, winner):
-    assert best(dict(enumerate(rivals)), "m", higher) == winner
+    rows = [row | {"rule": rule} for rule, rival in enumerate(rivals) for row in rival]
+    assert best(by_point(rows, ["rule"], ["m"]), "m", higher) == (None if winner is None else (winner,))
+
+
+def test_settings_keep_their_types_and_their_order_when_runs_are_grouped():
+    rows = [row | {"peers": peers} for peers in (3, None, 2) for row in runs(1, 2)]
+    table = means(rows, Layout(["peers"], [], ["m"]), ["m"], {}, None)
+    assert [(repr(line["peers"]), line["seeds"]) for line in table] == [("3", 2), ("None", 2), ("2", 2)]
 
 
 def test_a_table_is_bold_where_it_may_be_and_names_what_is_missing():
     rows = [*runs(3e6, 3.1e6, rule="a"), *runs(1, 1.02, rule="b"), *runs(None, None, rule="c", status="diverged")]
     rows += runs(2, 2.02, rule="d")
     layout = Layout(["rule"], [], ["m"])
-    text = typeset.latex(blocks(means(rows, layout, ["m"], {"m": "lower"}, None), layout), "")
+    text = typeset.latex(subtables(means(rows, layout, ["m"], {"m": "lower"}, None), layout), "")
     assert r"{a} & $3.05{\cdot}10^{6} \pm 6.35{\cdot}10^{5}$" in text
     assert r"{b} & $\mathbf{1.01} \pm 0.13$" in text
     assert (text.count("mathbf"), "{c} & diverged" in text) == (1, True)
-    assert "mathbf" not in typeset.latex(blocks(means(rows, layout, ["m"], {"m": None}, None), layout), "")
+    assert "mathbf" not in typeset.latex(subtables(means(rows, layout, ["m"], {"m": None}, None), layout), "")
 
 
 @pytest.mark.parametrize("columns", [1, 4, 9])
 def test_the_terminal_breaks_no_number_and_drops_no_row(columns):
     rows = [(f"{'a long name ' * 4}{n}", [Entry("-1234.56", "100.25", True)] * columns) for n in range(30)]
     console = Console(file=io.StringIO(), width=80)
-    for table in block_tables([Block("title " * 20, ["a heading that is long"] * columns, rows)], 80):
+    for table in terminal_tables([Subtable("title " * 20, ["a heading that is long"] * columns, rows)], 80):
         console.print(table)
     assert console.file.getvalue().count("*-1234.56 ± 100.25") == 30 * columns
 
@@ -92,8 +100,8 @@ def test_a_value_is_not_taken_for_its_namesake():
 
 def test_a_huge_figure_does_not_round_the_others_away():
     rows, layout = [*runs(900, 910, rule="a"), *runs(0.35, 0.36, rule="b")], Layout(["rule"], [], ["m"])
-    (block,) = blocks(means(rows, layout, ["m"], {}, None), layout)
-    assert [str(entry) for _, (entry,) in block.rows] == ["905 ± 64", "0.355 ± 0.064"]
+    (subtable,) = subtables(means(rows, layout, ["m"], {}, None), layout)
+    assert [str(entry) for _, (entry,) in subtable.rows] == ["905 ± 64", "0.355 ± 0.064"]
 
 
 def test_axes_are_scaled_to_what_follows_round_0():

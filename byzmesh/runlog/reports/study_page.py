@@ -7,9 +7,9 @@ from typing import Any
 
 from byzmesh.core.files import write_text
 from byzmesh.runlog.reports.run_page import TEMPLATES
-from byzmesh.runlog.results.means import Block
 from byzmesh.runlog.results.paths import without_folders_of
 from byzmesh.runlog.results.stats import Row
+from byzmesh.runlog.results.subtables import Subtable
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Part:
     caption: str
     picture: str = ""
     rows: Sequence[Row] = ()
-    blocks: Sequence[Block] = ()
+    subtables: Sequence[Subtable] = ()
 
 
 def page(title: str, intro: Sequence[str], parts: Sequence[Part], notes: Sequence[str] = ()) -> str:
@@ -42,9 +42,9 @@ def write_page(
     def cleaned(facts: Any) -> Any:
         return without_folders_of(facts, known)
 
-    def cleaned_block(block: Block) -> Block:
-        rows = [(cleaned(label), entries) for label, entries in block.rows]
-        return Block(cleaned(block.title), cleaned(block.headings), rows)
+    def cleaned_subtable(subtable: Subtable) -> Subtable:
+        rows = [(cleaned(label), entries) for label, entries in subtable.rows]
+        return Subtable(cleaned(subtable.title), cleaned(subtable.headings), rows)
 
     sections = [
         replace(
@@ -52,7 +52,7 @@ def write_page(
             heading=cleaned(part.heading),
             caption=cleaned(part.caption),
             rows=cleaned(list(part.rows)),
-            blocks=list(map(cleaned_block, part.blocks)),
+            subtables=list(map(cleaned_subtable, part.subtables)),
         )
         for part in parts
     ]

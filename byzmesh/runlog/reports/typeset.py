@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from byzmesh.runlog.results.means import Block, Entry
+from byzmesh.runlog.results.subtables import Entry, Subtable
 
 MOST_COLUMNS = 4
 """Of means with their intervals, on the width of a page."""
@@ -15,22 +15,22 @@ _MATH["′"] = "'"
 _LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
 
 
-def markdown(blocks: Sequence[Block], caption: str) -> str:
-    """A table for each block."""
+def markdown(subtables: Sequence[Subtable], caption: str) -> str:
+    """A table for each subtable."""
     lines = []
-    for block in blocks:
-        lines.append(f"| {' | '.join(map(_plain_markdown, [block.title, *block.headings]))} |")
-        lines.append("|---" + "|--:" * len(block.headings) + "|")
-        for label, entries in block.rows:
+    for subtable in subtables:
+        lines.append(f"| {' | '.join(map(_plain_markdown, [subtable.title, *subtable.headings]))} |")
+        lines.append("|---" + "|--:" * len(subtable.headings) + "|")
+        for label, entries in subtable.rows:
             cells = (f"**{entry}**" if entry.best else str(entry) for entry in entries)
             lines.append(f"| {' | '.join([_plain_markdown(label), *cells])} |")
         lines.append("")
     return "\n".join([*lines, _plain_markdown(caption), ""])
 
 
-def latex(blocks: Sequence[Block], caption: str, caveats: Sequence[str] = ()) -> str:
+def latex(subtables: Sequence[Subtable], caption: str, caveats: Sequence[str] = ()) -> str:
     """One `tabular`, for `\\input` inside a `table`. The caption is a comment, but the `caveats` are printed."""
-    parts = [part for block in blocks for part in block.split(MOST_COLUMNS)]
+    parts = [part for subtable in subtables for part in subtable.split(MOST_COLUMNS)]
     width = max(len(part.headings) for part in parts)
     lines = [r"% Needs \usepackage{booktabs}.", f"% {escaped(caption)}", rf"\begin{{tabular}}{{l{'r' * width}}}"]
     for part in parts:

@@ -60,12 +60,12 @@ def write_csv(path: Path, columns: Sequence[str], rows: Sequence[Facts], facts: 
     """One line per row, each followed by the same `facts`."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, [*columns, *facts]))
-    writer.writerows([_cell(value) for value in (*(row[c] for c in columns), *facts.values())] for row in rows)
+    writer.writerow(map(_entry, [*columns, *facts]))
+    writer.writerows([_entry(value) for value in (*(row[c] for c in columns), *facts.values())] for row in rows)
     write_text(path, text.getvalue())
 
 
-def _cell(value: Any) -> Any:
+def _entry(value: Any) -> Any:
     """Spreadsheets run text that starts like a formula, unless a quote goes before it."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 

@@ -13,6 +13,8 @@ Row = dict[str, Any]
 TO_TARGET = ("seconds_to_target", "rounds_to_target", "bytes_to_target")
 TOTALS = ("bytes_sent", "seconds", OTHER_SECONDS, *TO_TARGET)
 """What a run has cost. They are no figures of its models."""
+DIFFERENCE = "_difference"
+"""The suffix of a column that holds a paired difference to the baseline."""
 SYMBOLS = {"beta": "β", "samples": "Z"}
 SELF_NAMING = ("rule", "attack", "partition", "algorithm")
 """The settings whose values need no name before them."""

@@ -1,13 +1,14 @@
 from functools import cache
 from statistics import NormalDist
 
-from attacks.context import AttackContext
-from attacks.hiding import deviation
-from attacks.search import Scale, line, scaled
-from byzmesh.core import Array, as_kind_of
+from attacks.blocks import AttackBlock, Blockwise
+from attacks.hiding import mean_and_deviation
+from attacks.search import Line, Scale, scaled
+from byzmesh.core import Array
 
 
-def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Array:
+@Blockwise(per_victim=True)
+def alie(ctx: AttackBlock, *, scale: Scale | None = None) -> Array:
     """A little is enough: the honest neighbours' mean plus scale standard deviations, per coordinate.
 
     Baruch, Baruch and Goldberg, 2019. Unless it is given, the scale is Φ⁻¹((d − s)/d) with
@@ -18,9 +19,9 @@ def alie(ctx: AttackContext, *, scale: Scale | None = None) -> Array:
     Papers: “A Little Is Enough: Circumventing Defenses For Distributed Learning”, arXiv:1902.06156;
     “Byzantine-Resilient Decentralized Stochastic Optimization with Robust Aggregation Rules”, arXiv:2206.04568.
     """
-    std = as_kind_of(ctx.mean, deviation(ctx))
-    default = hidden_scale(len(ctx.victim.weights), len(ctx.victim.byzantine))
-    return scaled(ctx, line(ctx.mean, std), default if scale is None else scale, default)
+    centre, deviation = mean_and_deviation(ctx.honest())
+    defaults = [hidden_scale(len(link.victim.weights), len(link.victim.byzantine)) for link in ctx.links]
+    return scaled(ctx, Line(centre, deviation), scale, defaults)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
@@ -60,6 +60,11 @@ class Victim:
     def honest(self) -> list[int]:
         """Its neighbours that do not attack."""
         return [m for m in self.weights if m not in self.byzantine]
+
+
+def heard_neighbours(victim: Victim, heard: Container[int], stand_ins: Sequence[int]) -> list[int]:
+    """The honest neighbours of a victim that were heard; if none was, its stand-ins or the victim itself."""
+    return [m for m in victim.honest if m in heard] or list(stand_ins) or [victim.id]
 
 
 class Wire(Protocol):
@@ -133,7 +138,7 @@ class AttackContext:
     @property
     def heard(self) -> list[int]:
         """The honest neighbours of the victim that were heard; if none was, the victim itself or its stand-ins."""
-        return [m for m in self.victim.honest if m in self.seen] or list(self.stand_ins) or [self.victim.id]
+        return heard_neighbours(self.victim, self.seen, self.stand_ins)
 
     @cached_property
     def honest(self) -> Array:

@@ -1,15 +1,28 @@
-from attacks.context import Array, AttackContext
-from attacks.search import Scale, line, scaled
+from attacks.blocks import AttackBlock, Blockwise, combined
+from attacks.context import Victim
+from attacks.search import Line, Scale, scaled
+from byzmesh.core import Array
 
 
-def dissensus(ctx: AttackContext, *, eps: float = 1.5, scale: Scale | None = None) -> Array:
+@Blockwise(per_victim=True)
+def dissensus(ctx: AttackBlock, *, eps: float = 1.5, scale: Scale | None = None) -> Array:
     """Undo eps times the pull of the honest neighbours: x − eps·Σ w_m·(x_m − x)/B', B' being the attackers' weight.
 
     He, Karimireddy and Jaggi, 2022. A scale takes the place of eps.
 
     Paper: “Byzantine-Robust Decentralized Learning via ClippedGossip”, arXiv:2202.01545.
     """
-    weights = ctx.victim.weights
-    hostile = sum(weights[m] for m in ctx.victim.byzantine)
-    push = ctx.offset({m: -weights[m] / hostile for m in ctx.victim.honest})
-    return scaled(ctx, line(ctx.model, push), eps if scale is None else scale, eps)
+    return scaled(ctx, Line(ctx.model, _push(ctx)), scale, [eps] * len(ctx.links))
+
+
+def _push(ctx: AttackBlock) -> Array:
+    offsets = ctx.honest()
+    offsets -= ctx.model[:, None]
+    weights = [_weights(link.victim, agents) for link, agents in zip(ctx.links, ctx.neighbours, strict=True)]
+    return combined(offsets, weights)
+
+
+def _weights(victim: Victim, agents: list[int]) -> list[float]:
+    """−w_m/B' for each agent. One that only stands in for a neighbour has no pull."""
+    hostile = sum(victim.weights[m] for m in victim.byzantine)
+    return [-victim.weights.get(m, 0.0) / hostile for m in agents]

@@ -1,10 +1,12 @@
-from attacks.context import AttackContext, Traits
+from attacks.blocks import AttackBlock, Blockwise, mean
+from attacks.context import Traits
 from attacks.hiding import origin
-from byzmesh.core import Array, as_array, namespace, uploaded
+from byzmesh.core import Array, namespace, stacked, uploaded
 
 
+@Blockwise()
 @Traits(before=True)
-def fang(ctx: AttackContext) -> Array:
+def fang(ctx: AttackBlock) -> Array:
     """Per coordinate, a step just beyond the honest ones, on the side against their mean.
 
     Fang, Cao, Jia and Gong, 2020: their attack on the trimmed mean. Where the mean step is negative, it is drawn
@@ -12,8 +14,9 @@ def fang(ctx: AttackContext) -> Array:
 
     Paper: “Local Model Poisoning Attacks to Byzantine-Robust Federated Learning”, arXiv:1911.11815.
     """
-    start, honest = origin(ctx), as_array(ctx.honest)
-    xp, up = namespace(start), as_array(ctx.mean) < start
-    edge = xp.where(up, xp.amax(honest, 0), xp.amin(honest, 0)) - start
-    drawn = uploaded(ctx.rng.random(len(start), dtype="float32"), start)
+    start, honest = origin(ctx), ctx.honest()
+    xp = namespace(start)
+    up = mean(honest) < start
+    edge = xp.where(up, xp.amax(honest, 1), xp.amin(honest, 1)) - start
+    drawn = uploaded(stacked([ctx.rng(link).random(start.shape[1], dtype="float32") for link in ctx.links]), start)
     return start + edge * xp.where(up == (edge > 0), 1 + drawn, 1 - drawn / 2)

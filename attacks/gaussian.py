@@ -1,12 +1,19 @@
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array, NonNegative, as_tensor
+from attacks.blocks import AttackBlock, Blockwise
+from attacks.context import Traits
+from byzmesh.core import Array, NonNegative, uploaded
 
 
+@Blockwise()
 @Traits(sees="victim")
-def gaussian(ctx: AttackContext, *, std: NonNegative = 1.0) -> Array:
+def gaussian(ctx: AttackBlock, *, std: NonNegative = 1.0) -> Array:
     """Fresh N(0, std²) entries, independent per attacker, victim and round.
 
     As in the experiments of Ye, Sun and Ling, arXiv:2506.09438.
     """
-    noise = ctx.rng.standard_normal(len(ctx.model), dtype="float32")
-    return as_tensor(noise).mul_(std).to(as_tensor(ctx.model))
+    import numpy as np
+
+    noise = np.empty((len(ctx.links), len(ctx.initial)), np.float32)
+    for link, row in zip(ctx.links, noise, strict=True):
+        ctx.rng(link).standard_normal(dtype="float32", out=row)
+    noise *= std
+    return uploaded(noise, ctx.initial)

@@ -4,36 +4,51 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from attacks.context import AttackContext
-from byzmesh.core import Array, as_array, namespace, stacked, weighted_sum
+from attacks.blocks import AttackBlock, combined, mean
+from byzmesh.core import Array, namespace
 
 Direction = Literal["std", "sign", "unit"]
-Products = list[list[float]]
 
 
-def origin(ctx: AttackContext) -> Array:
-    """The victim's model before its step. An honest step is a model minus this."""
-    return as_array(ctx.before.get(ctx.victim.id, ctx.model))
+def origin(ctx: AttackBlock) -> Array:
+    """Each victim's model before its step. An honest step is a model minus this."""
+    return ctx.before([link.victim.id for link in ctx.links])
 
 
-def deviation(ctx: AttackContext) -> Array:
-    """The honest standard deviation per coordinate, with the n − 1 divisor."""
-    offsets = as_array(ctx.honest - ctx.mean)
-    offsets *= offsets
-    variance = weighted_sum(offsets, [1 / max(1, len(offsets) - 1)] * len(offsets))
-    return namespace(variance).sqrt(variance, out=variance)
+def mean_and_deviation(honest: Array) -> tuple[Array, Array]:
+    """The mean of rows (G, H, P) over H, and their standard deviation with the n − 1 divisor. It overwrites them."""
+    count, centre = honest.shape[1], mean(honest)
+    honest -= centre[:, None]
+    honest *= honest
+    variance = combined(honest, [1 / max(1, count - 1)] * count)
+    return centre, namespace(variance).sqrt(variance, out=variance)
 
 
-def pushed(ctx: AttackContext, direction: Direction, gamma: Callable[[Products, list[float], float], float]) -> Array:
-    """mean − γ·p. With e_m = x_m − mean, `gamma` is given all e_m·e_j, all p·e_m, and ‖p‖².
+def pushed(ctx: AttackBlock, direction: Direction, gamma: Callable[[Array, Array, Array], Array]) -> Array:
+    """mean − γ·p. With e_m = x_m − mean, `gamma` is given all e_m·e_j (G, H, H), all p·e_m (G, H), and ‖p‖² (G,).
 
     γ·p does not depend on the length of p, so `unit` needs no normalizing.
     """
-    mean = as_array(ctx.mean)
-    p = deviation(ctx) if direction == "std" else mean - origin(ctx)
-    p = namespace(p).sign(p) if direction == "sign" else p
-    rows = stacked([*as_array(ctx.honest), p])
-    rows[:-1] -= mean
-    *offsets, (*along, square) = (rows @ rows.T).tolist()
-    found = gamma([row[:-1] for row in offsets], along, square) if square > 0 else 0.0
-    return mean - p * found if math.isfinite(found) else mean
+    xp = namespace(ctx.initial)
+    if direction == "std":
+        centre, p = mean_and_deviation(ctx.honest())
+    else:
+        centre = mean(ctx.honest())
+        p = centre - origin(ctx)
+    if direction == "sign":
+        p = xp.sign(p)
+    offsets = ctx.honest()
+    offsets -= centre[:, None]
+    products = _inner(offsets[:, :, None], offsets[:, None])
+    square = _inner(p, p)
+    found = gamma(products, _inner(offsets, p[:, None]), xp.where(square > 0, square, math.nan))
+    found = xp.asarray(found, dtype=p.dtype)[:, None]
+    p *= -found
+    p += centre
+    return xp.where(xp.isfinite(found), p, centre)
+
+
+def _inner(left: Array, right: Array) -> Array:
+    """Inner products along the last axis, as doubles."""
+    xp = namespace(left)
+    return xp.asarray(xp.linalg.vecdot(left, right), dtype=xp.float64)

@@ -1,13 +1,18 @@
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array, Float32, as_tensor
+from attacks.blocks import AttackBlock, Blockwise
+from attacks.context import Traits
+from byzmesh.core import Array, Float32, uploaded
 
 
+@Blockwise()
 @Traits(sees="victim")
-def huge(ctx: AttackContext, *, value: Float32 = 1e30) -> Array:
+def huge(ctx: AttackBlock, *, value: Float32 = 1e30) -> Array:
     """Finite entries of ±value, large enough to overflow a float32 distance.
 
     The message is value·(±1, …, ±1), with drawn signs. It tests the arithmetic, and is from no paper.
     """
     # Equal entries would shift every class's logit alike, which softmax does not notice.
-    signs = ctx.rng.integers(2, size=len(ctx.model)) * 2 - 1
-    return as_tensor(ctx.model).new_tensor(signs).mul_(value)
+    signs = ctx.empty()
+    for place, link in enumerate(ctx.links):
+        signs[place] = uploaded(ctx.rng(link).integers(2, size=signs.shape[1]) * 2 - 1, signs)
+    signs *= value
+    return signs

@@ -1,9 +1,13 @@
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array, as_tensor
+from attacks.blocks import AttackBlock, Blockwise
+from attacks.context import Traits
+from attacks.hiding import origin
+from attacks.links import Link
+from byzmesh.core import Array, copied
 
 
+@Blockwise()
 @Traits(before=True)
-def ipm(ctx: AttackContext, *, eps: float = 0.1) -> Array:
+def ipm(ctx: AttackBlock, *, eps: float = 0.1) -> Array:
     """Inner product manipulation: the victim's model before its step, moved by −eps times the mean honest step.
 
     Xie, Koyejo and Gupta, 2019. The mean is over the victim's honest neighbours.
@@ -11,8 +15,17 @@ def ipm(ctx: AttackContext, *, eps: float = 0.1) -> Array:
 
     Paper: “Fall of Empires: Breaking Byzantine-tolerant SGD by Inner Product Manipulation”, arXiv:1903.03936.
     """
-    message = as_tensor(ctx.before.get(ctx.victim.id, ctx.model)).clone()
-    heard = [m for m in ctx.heard if m in ctx.before and m in ctx.seen]
-    for m in heard:
-        message.add_(as_tensor(ctx.seen[m] - ctx.before[m]), alpha=-eps / len(heard))
-    return message
+    shares = [_shares(link, agents, ctx.field) for link, agents in zip(ctx.links, ctx.neighbours, strict=True)]
+    messages = copied(origin(ctx))
+    for h, agents in enumerate(zip(*ctx.neighbours, strict=True)):  # one at a time, to spare a large model's memory
+        steps = ctx.models(agents) - ctx.before(agents)
+        steps *= ctx.column([-eps * share[h] for share in shares])
+        messages += steps
+    return messages
+
+
+def _shares(link: Link, agents: list[int], field: str) -> list[float]:
+    """Each agent's weight in the mean, which is over those whose step is known."""
+    before = link.attacker.before(field)
+    known = [m for m in agents if m in before and m in link.heard]
+    return [1 / len(known) if m in known else 0.0 for m in agents]

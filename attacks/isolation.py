@@ -1,8 +1,10 @@
-from attacks.context import Array, AttackContext
+from attacks.blocks import AttackBlock, Blockwise
 from attacks.dissensus import dissensus
+from byzmesh.core import Array
 
 
-def isolation(ctx: AttackContext) -> Array:
+@Blockwise(per_victim=True)
+def isolation(ctx: AttackBlock) -> Array:
     """Cancel the honest neighbours exactly, so that the weighted mean returns the victim's own model.
 
     Wu, Chen and Ling, 2023.

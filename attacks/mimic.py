@@ -1,9 +1,13 @@
-from attacks.context import AttackContext, Traits
-from byzmesh.core import Array, Count, stacked, weighted_sum
+from collections.abc import Mapping
+
+from attacks.blocks import AttackBlock, Blockwise, mean
+from attacks.context import Traits
+from byzmesh.core import Array, Count, stacked
 
 
+@Blockwise()
 @Traits(sees="all")
-def mimic(ctx: AttackContext, *, warmup: Count = 10) -> Array:
+def mimic(ctx: AttackBlock, *, warmup: Count = 10) -> Array:
     """Repeat the honest agent that lies farthest out along the direction in which the honest models vary most.
 
     Karimireddy, He and Jaggi, 2022. The agent is chosen anew in each of the attack's first `warmup` rounds, and
@@ -11,16 +15,19 @@ def mimic(ctx: AttackContext, *, warmup: Count = 10) -> Array:
 
     Paper: “Byzantine-Robust Learning on Heterogeneous Datasets via Bucketing”, arXiv:2006.09365.
     """
-    if ctx.round < ctx.state.setdefault("until", ctx.round + warmup) and ctx.state.get("round") != ctx.round:
-        ctx.state.update(round=ctx.round, target=_most_extreme(ctx) if ctx.seen else ctx.victim.id)
-    return ctx.seen.get(ctx.state["target"], ctx.model)
+    for link in ctx.links:
+        state, seen = ctx.state(link), ctx.seen(link)
+        if ctx.round < state.setdefault("until", ctx.round + warmup) and state.get("round") != ctx.round:
+            state.update(round=ctx.round, target=_most_extreme(seen) if seen else link.victim.id)
+    return ctx.models([ctx.state(link)["target"] for link in ctx.links])
 
 
-def _most_extreme(ctx: AttackContext) -> int:
+def _most_extreme(seen: Mapping[int, Array]) -> int:
     """The top eigenvector of the centred models' inner products holds their projections on that direction."""
     import numpy as np
 
-    rows = stacked(list(ctx.seen.values()))
-    rows -= weighted_sum(rows, [1 / len(rows)] * len(rows))
+    rows = stacked(list(seen.values()))
+    rows -= mean(rows)
     products = np.nan_to_num((rows @ rows.T).tolist(), posinf=0, neginf=0)
-    return list(ctx.seen)[abs(np.linalg.eigh(products)[1][:, -1]).argmax()]
+    projections = np.linalg.eigh(products).eigenvectors[:, -1]
+    return list(seen)[abs(projections).argmax()]

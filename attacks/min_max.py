@@ -1,11 +1,12 @@
-import math
+from attacks.blocks import AttackBlock, Blockwise
+from attacks.context import Traits
+from attacks.hiding import Direction, pushed
+from byzmesh.core import Array, namespace
 
-from attacks.context import Array, AttackContext, Traits
-from attacks.hiding import Direction, Products, pushed
 
-
+@Blockwise()
 @Traits(before=True)
-def min_max(ctx: AttackContext, *, direction: Direction = "std") -> Array:
+def min_max(ctx: AttackBlock, *, direction: Direction = "std") -> Array:
     """Move from the honest mean as far as stays within the largest honest distance M of every honest model.
 
     Shejwalkar and Houmansadr, 2021. The message is mean − γ·p, where p is the honest standard deviation, the sign of
@@ -16,7 +17,9 @@ def min_max(ctx: AttackContext, *, direction: Direction = "std") -> Array:
     return pushed(ctx, direction, _gamma)
 
 
-def _gamma(products: Products, along: list[float], square: float) -> float:
-    own = [row[m] for m, row in enumerate(products)]
-    widest = max(own[m] + own[j] - 2 * dot for m, row in enumerate(products) for j, dot in enumerate(row))
-    return min(math.sqrt(max(0, a * a + square * (widest - e))) - a for a, e in zip(along, own, strict=True)) / square
+def _gamma(products: Array, along: Array, square: Array) -> Array:
+    xp = namespace(products)
+    own = products.diagonal(0, 1, 2)
+    widest = xp.amax(own[:, :, None] + own[:, None] - 2 * products, (1, 2))
+    room = along * along + square[:, None] * (widest[:, None] - own)
+    return xp.amin(xp.sqrt(room.clip(min=0)) - along, 1) / square

@@ -1,11 +1,12 @@
-import math
+from attacks.blocks import AttackBlock, Blockwise
+from attacks.context import Traits
+from attacks.hiding import Direction, pushed
+from byzmesh.core import Array, namespace
 
-from attacks.context import Array, AttackContext, Traits
-from attacks.hiding import Direction, Products, pushed
 
-
+@Blockwise()
 @Traits(before=True)
-def min_sum(ctx: AttackContext, *, direction: Direction = "std") -> Array:
+def min_sum(ctx: AttackBlock, *, direction: Direction = "std") -> Array:
     """Move from the honest mean until the summed squared distance to the honest models equals their own largest.
 
     Shejwalkar and Houmansadr, 2021. The message is mean − γ·p with γ = max_m ‖x_m − mean‖/‖p‖, and p as in min-max.
@@ -16,5 +17,6 @@ def min_sum(ctx: AttackContext, *, direction: Direction = "std") -> Array:
     return pushed(ctx, direction, _gamma)
 
 
-def _gamma(products: Products, along: list[float], square: float) -> float:
-    return math.sqrt(max(row[m] for m, row in enumerate(products)) / square)
+def _gamma(products: Array, along: Array, square: Array) -> Array:
+    xp = namespace(products)
+    return xp.sqrt(xp.amax(products.diagonal(0, 1, 2), 1) / square)

@@ -1,10 +1,13 @@
-from attacks.context import Array, AttackContext
-from attacks.search import Scale, scaled
+from attacks.blocks import AttackBlock, Blockwise, mean
+from attacks.search import Line, Scale, scaled
+from byzmesh.core import Array
 
 
-def sign_flip(ctx: AttackContext, *, scale: Scale = 1.0) -> Array:
+@Blockwise(per_victim=True)
+def sign_flip(ctx: AttackBlock, *, scale: Scale = 1.0) -> Array:
     """−scale times the mean of the victim's honest neighbours.
 
     As in the experiments of Ye, Sun and Ling, arXiv:2506.09438, where the scale is 1.
     """
-    return scaled(ctx, lambda scale: ctx.mean * -scale, scale, default=1.0, harmless=-1.0)
+    line = Line(None, -mean(ctx.honest()))
+    return scaled(ctx, line, scale, defaults=[1.0] * len(ctx.links), harmless=-1.0)

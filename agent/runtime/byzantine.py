@@ -1,8 +1,7 @@
 """A Byzantine agent: it hears the honest, and then forges every field of one message per victim."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,8 +11,8 @@ from agent.runtime.config import AgentConfig
 from agent.runtime.exchange import BEFORE, Exchange
 from agent.runtime.honest import round_driver
 from agent.runtime.recorder import Recorder
-from agent.runtime.victims import VictimSimulator, View
-from attacks.context import AttackContext, Traits, Victim
+from attacks.context import Traits, Victim, Wire
+from attacks.forger import Forged, Forger, Link, Targets
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
@@ -30,9 +29,9 @@ from byzmesh.core import (
     stacked,
     weighted_sum,
 )
-from byzmesh.core.streams import field_stream
 from byzmesh.learning.learner import Learner
 from byzmesh.learning.tampering import Tampering
+from byzmesh.rules.aggregator import Aggregator
 
 
 class ByzantineAgent:
@@ -41,13 +40,10 @@ class ByzantineAgent:
     def __init__(self, config: AgentConfig, learner: Learner, exchange: Exchange, recorder: Recorder) -> None:
         assert config.attacker is not None
         self._config, self._learner, self._exchange, self._recorder = config, learner, exchange, recorder
-        self._attack, self._start = ATTACKS.bind(config.attacker.attack), config.attacker.start
+        self._start = config.attacker.start
         self._stop = math.inf if config.attacker.stop is None else config.attacker.stop
-        self._rank = config.attacker.rank
-        self._trigger = config.attacker.trigger.loaded() if config.attacker.trigger else None
-        named = ATTACKS.common_options(config.attacker.attack).get("field")
-        self._forged = {each.name for each in config.profile.fields if (each.name == named if named else not each.mass)}
-        self._driver, self._victims = round_driver(config, learner, Logbook()), VictimSimulator(config, learner)
+        self.id, self.rank, self.log = config.id, config.attacker.rank, recorder.log
+        self._driver = round_driver(config, learner, Logbook())
         self._initial = {name: namespace(value).zeros_like(value) for name, value in exchange.sent.items()}
         """What stands in for a value that was not heard: the starting model, or 0."""
         self._model = config.profile.model or ""
@@ -56,7 +52,14 @@ class ByzantineAgent:
             self._initial[self._model] = as_array(learner.model.clone())
         self._hears_before, traits = config.attacker.hears_before, Traits.of(ATTACKS.of(config.attacker.attack))
         self._remembers = traits.before and not self._hears_before and self._model in self._initial
-        self._states: dict[str, dict[Any, Any]] = {}
+        self.states: dict[str, dict[Any, Any]] = {}
+        self.victim_states: dict[int, dict[str, Any]] = {}
+        sizes = len(learner.model), learner.parameters
+        rule = Aggregator(config.rule, config.seed, config.rounds, *sizes, config.profile.stream_of)
+        trigger = config.attacker.trigger.loaded() if config.attacker.trigger else None
+        self._forger = Forger(
+            config.attacker.attack, config.profile, config.seed, config.rounds, self._initial, rule, trigger
+        )
         self._before: dict[int, Array] = {}
         self._trained, self._in_round = -1, False
         self._trains, self._stopped = traits.trains, False
@@ -85,8 +88,8 @@ class ByzantineAgent:
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds. Most attackers keep nothing, and then need none."""
-        parts = {"algorithm": self._driver.agent.state, "victim": self._victims.states}
-        parts["attack"] = {field: state for field, state in self._states.items() if state}
+        parts = {"algorithm": self._driver.agent.state, "victim": self.victim_states}
+        parts["attack"] = {field: state for field, state in self.states.items() if state}
         kept: dict[str, Any] = {key: part for key, part in (parts | {"stopped": self._stopped}).items() if part}
         kept |= ({"heard": self._before} if self._remembers else {}) | self._exchange.state()
         return kept | self._learner.state() if self._trained >= 0 else kept
@@ -98,7 +101,7 @@ class ByzantineAgent:
         self._trained = self._recorder.round - 1 if "model" in state else -1
         self._driver.restore(state.get("algorithm", {}), ALGORITHMS.is_plugin(self._config.algorithm.name))
         self._before = {m: as_kind_of(self._initial[self._model], model) for m, model in state.get("heard", {}).items()}
-        self._victims.states, self._states = state.get("victim", {}), state.get("attack", {})
+        self.victim_states, self.states = state.get("victim", {}), state.get("attack", {})
         self._stopped = state.get("stopped", False)
 
     def _answer(self, k: int, victim: Victim) -> Message | None:
@@ -118,9 +121,9 @@ class ByzantineAgent:
 
     def _send(self, k: int, message: Message | None, victim: Victim) -> None:
         self._exchange.send(k, message, victim.id)
-        for field in self._initial if self._victims.states else ():
-            view = self._view(k, victim, field)
-            self._victims.follow(view, computable(message[field]) if message else view.own)
+        if self.victim_states:
+            values = {field: as_array(value)[None] for field, value in (message or self._initial).items()}
+            self._forger.follow(self._targets(victim), k, self._rows, Forged(values, () if message else [0]))
 
     def _finish_training(self) -> None:
         """Play the algorithm's round to its end, if it was begun."""
@@ -146,54 +149,32 @@ class ByzantineAgent:
             known = self._exchange.transport.config.sources if self._config.network.sampling else self._heard
             self._before = dict.fromkeys(known, self._initial[self._model])
 
-    def _view(self, k: int, victim: Victim, field: str) -> View:
-        if (own := (seen := self._seen[field]).get(victim.id)) is None:
-            own = computable(self._initial[field])
-            if self._stand_ins(victim):
-                own = weighted_sum(stacked(list(seen.values())), [1 / len(seen)] * len(seen))
-        return View(k, victim, field, seen, own)
-
-    def _stand_ins(self, victim: Victim) -> list[int]:
-        """Where no link leads back from a victim, all who are heard stand for it."""
-        return [] if victim.id in self._exchange.transport.sources else list(self._heard)
+    def _targets(self, victim: Victim) -> Targets:
+        stand_ins = [] if victim.id in self._exchange.transport.sources else list(self._heard)
+        return self._forger.arrange([Link(self, victim, self._heard, stand_ins, self._exchange.phase.fiedler)])[0]
 
     def _forge(self, k: int, victim: Victim) -> Message | None:
-        """None as soon as the attack gives that for any field."""
-        message = {}
-        for field, like in self._exchange.sent.items():
-            ctx = self._context(k, victim, field)
-            if (forged := self._attack(ctx) if field in self._forged else ctx.mean) is None:
-                return None
-            fits = (forged := as_array(forged)).dtype == like.dtype and like.ndim == 1
-            message[field] = forged if fits else as_tensor(forged).view(like.shape).to(as_tensor(like))
-        return message
+        forged = self._forger.forge(self._targets(victim), k, self._rows)
+        return None if forged.silent else {field: value[0, ...] for field, value in forged.message.items()}
 
-    def _context(self, k: int, victim: Victim, field: str) -> AttackContext:
-        config, view = self._config, self._view(k, victim, field)
-        return AttackContext(
-            round=k,
-            rounds=config.rounds,
-            victim=victim,
-            model=view.own,
-            seen=view.seen,
-            state=self._states.setdefault(field, {}),
-            rule=partial(self._victims.result, view),
-            train=partial(self._trained_value, field),
-            make_rng=partial(
-                field_stream, config.seed, "attack", config.profile.stream_of(field), config.id, victim.id, k
-            ),
-            make_wire=lambda: self._exchange.wire(victim.id, field, lambda other: self._view(k, victim, other).own),
-            before=self._before if field == self._model else dict.fromkeys(view.seen, computable(self._initial[field])),
-            fiedler=self._exchange.phase.fiedler,
-            log=self._recorder.log,
-            field=field,
-            stand_ins=self._stand_ins(victim),
-            own=computable(self._untrained[field]) if self._trains else None,
-            rank=self._rank,
-            trigger=self._trigger,
-        )
+    def before(self, field: str) -> Mapping[int, Array]:
+        """The honest values from before their step."""
+        return self._before if field == self._model else dict.fromkeys(self._heard, computable(self._initial[field]))
 
-    def _trained_value(self, field: str, relabel: Any = None, *, poison: Any = None, quiet: Any = None) -> Array:
+    def loss(self, candidate: Array, k: int) -> float:
+        """The loss of a model on the own batch."""
+        return self._learner.loss(candidate, k)
+
+    def untrained(self, field: str) -> Array | None:
+        """The own value at the start of the round."""
+        return computable(self._untrained[field]) if self._trains else None
+
+    def wire(self, victim: int, field: str, others: Callable[[str], Array]) -> Wire:
+        """The raw connection to a victim."""
+        return self._exchange.wire(victim, field, others)
+
+    def train(self, field: str, relabel: Any = None, *, poison: Any = None, quiet: Any = None) -> Array:
+        """A copy of what it would send if it were honest."""
         return copied(computable(self._train(Tampering(relabel, poison, quiet))[field]))
 
     def _train(self, tampering: Tampering | None = None) -> Message:

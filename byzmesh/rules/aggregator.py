@@ -47,6 +47,7 @@ class Aggregator:
     ) -> None:
         self._seed, self._rounds, self._stream_of = seed, rounds, stream_of
         self._entries, self._parameters = entries, parameters
+        self.is_plugin = RULES.is_plugin(rule.name)
         self._rule_of = cache(lambda member: RULES.bind(rule))
 
     def __call__(

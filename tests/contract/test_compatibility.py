@@ -128,9 +128,7 @@ def test_a_plug_in_that_calls_built_ins_gives_their_bits(name):
     def mine(own, inbox, ctx):
         return {name}(nnm(own, inbox, ctx)[0], inbox, ctx)
     """
-    attack = plugin(
-        "from attacks.alie import alie\ndef mine_too(ctx):\n    return alie(ctx, scale='search')", "mine_too"
-    )
+    attack = "alie:scale=search"
     assert sha(rule=plugin(rule), attack=attack, **SMALL) == sha(
         rule=f"nnm+{name}", attack="alie:scale=search", **SMALL
     )

@@ -1,25 +1,31 @@
 """Each attack's message, worked by hand."""
 
 import math
-from dataclasses import replace
 from statistics import NormalDist
 
+import numpy as np
 import pytest
 import torch
+from forging import Stub, forger_of
+from harness import plugin
 
 from attacks.alie import hidden_scale
-from attacks.context import AttackContext, Victim
-from attacks.registry import ATTACKS
-from byzmesh.core.streams import stream
+from attacks.context import Victim
+from attacks.forger import Link
 
 
-def forge(name, seen, k=0, size=2, given=None, **options):
+def forge(name, seen, k=0, size=None, given=None, **options):
     """Victim 0 has the honest neighbours 1, 2 and 3, and the Byzantine 8 and 9."""
-    seen = {n: torch.tensor(model, dtype=torch.float32) for n, model in seen.items()}
+    given = given or {}
+    size = size or len(seen[0])
+    rows = np.array(list(seen.values()), np.float32).reshape(len(seen), size)
+    before = {n: model.numpy() for n, model in given.get("before", {}).items()}
+    attacker = Stub(8, states={"model": given.get("state", {})}, earlier=before)
     victim = Victim(0, dict.fromkeys([1, 2, 3, 8, 9], 0.1), [8, 9], 2)
-    model = seen.get(0, torch.zeros(size))
-    context = AttackContext(k, 10, victim, model, seen, {}, None, None, lambda: stream(0, "test", k), None)
-    return ATTACKS.function(name)(replace(context, **given or {}), **options)
+    link = Link(attacker, victim, {n: row for row, n in enumerate(seen)}, (), given.get("fiedler", {}))
+    forger = forger_of(name, np.zeros(size, np.float32), given.get("rule", "mean"), **options)
+    (targets,) = forger.arrange([link])
+    return torch.from_numpy(forger.forge(targets, k, {"model": rows}).message["model"][0])
 
 
 SEEN = {0: [50, 50], 1: [1, 0], 2: [2, 0], 3: [3, 6], 7: [-9, -9]}
@@ -79,10 +85,11 @@ def test_constant_is_its_value():
 
 
 def test_a_search_finds_the_edge_of_what_the_rule_accepts():
-    def rule(message):  # it takes any message within 10 of the honest neighbours' mean, (2, 2)
-        return message if (message - 2).norm() <= 10 else torch.tensor([2.0, 2])
-
-    given = {"rule": rule, "state": {}}
+    source = """
+    def mine(own, inbox):  # it takes any message within 10 of the honest neighbours' mean, (2, 2)
+        return inbox[-1] if (inbox[-1] - 2).norm() <= 10 else torch.tensor([2.0, 2])
+    """
+    given = {"rule": plugin(source), "state": {}}
     sent = [forge("sign-flip", SEEN | {0: [2, 2]}, k, given=given, scale="search") for k in range(8)]
     assert sent[0].tolist() == [-2, -2]  # the ladder's best strength is 2
     assert sent[-1].tolist() == pytest.approx([2 - 2 * 2**1.75] * 2)  # the edge is at 3.54, between 2^1.75 and 2^2
@@ -105,7 +112,7 @@ def crowd(seed):
 @pytest.mark.parametrize(("name", "total"), [("min-max", torch.amax), ("min-sum", torch.sum)])
 def test_min_max_and_min_sum_make_their_constraint_tight_along_their_direction(name, total, direction, seed):
     seen, given, honest, before = crowd(seed)
-    message = torch.as_tensor(forge(name, seen, given=given, direction=direction))
+    message = forge(name, seen, given=given, direction=direction)
     bound = total(torch.cdist(honest, honest) ** 2, dim=1).max().item()
     assert total((honest - message).square().sum(dim=1), dim=0).item() == pytest.approx(bound, rel=1e-4)
     step = honest.mean(dim=0) - before
@@ -121,7 +128,7 @@ def test_one_honest_model_leaves_no_room_to_hide(name):
 def test_fang_draws_beyond_the_honest_steps_against_their_mean():
     seen = {0: [0] * 4, 1: [12, 8, 14, 6], 2: [4, 6, 12, 18], 3: [10, 9, 16, 12]}  # all stepped from 10
     given = {"before": {0: torch.full((4,), 10.0)}}
-    steps = torch.stack([torch.as_tensor(forge("fang", seen, k, given=given)) - 10 for k in range(300)])
+    steps = torch.stack([forge("fang", seen, k, given=given) - 10 for k in range(300)])
     assert steps.amin(dim=0).tolist() == pytest.approx([2, -1, 1, -8], abs=0.06)
     assert steps.amax(dim=0).tolist() == pytest.approx([4, -0.5, 2, -4], abs=0.06)
 

@@ -1,13 +1,9 @@
 """On a GPU, rules and attacks use torch and not NumPy, and every value that reaches the host costs a wait."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 
-from attacks.context import AttackContext, Victim
-from attacks.registry import ATTACKS
 from byzmesh.rules.context import RuleContext, split
 from byzmesh.rules.registry import RULES
 
@@ -15,7 +11,6 @@ MORE_WAITS = {"ubar": 1 + 3, "nnm+geomed": 2, "arc+geomed": 2}
 """ubar also reads three losses here, its own and two candidates'. A step has a wait of its own."""
 # No step before another: arc leaves several models equally far, and rounding then decides which of them nnm takes.
 NAMES = [*RULES.functions, "nnm+geomed", "arc+geomed", "bucketing+tm"]
-SEARCHED = ["alie", "sign-flip", "dissensus", "spectral"]
 
 
 @pytest.fixture(autouse=True)
@@ -69,15 +64,3 @@ def test_a_rule_waits_for_its_gpu_at_most_once(pretend, name):
 def test_distances_that_overflow_cost_one_more_wait(pretend):
     combined("ios", 1e30 * some_models().to("cuda:1", non_blocking=True))
     assert len(pretend.waits) == 2
-
-
-@pytest.mark.parametrize("name", [*SEARCHED, "ipm", "min-max", "min-sum", "fang", "mimic"])
-def test_an_attack(gpus, name):
-    def work(models):
-        victim = Victim(0, dict.fromkeys([1, 2, 3, 9], 0.1), [9], 1)
-        seen, before, u = dict(enumerate(models[:4])), dict(enumerate(models[4:])), {0: 0.7, 3: -0.7}
-        rng = partial(np.random.default_rng, 0)
-        context = AttackContext(0, 9, victim, seen[0], seen, {}, lambda message: message, None, rng, None, before, u)
-        return ATTACKS.function(name)(context, **{"scale": "search"} if name in SEARCHED else {})
-
-    both_ways(work)

@@ -1,0 +1,194 @@
+"""What a built-in attack is told about a block of links, and how it says that it takes one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from attacks.context import Attack
+from attacks.links import Link, Targets, block_size
+from attacks.victims import VictimRules
+from byzmesh.core import Array, Generator, computable, copied, is_torch, namespace, stacked, uploaded
+
+
+@dataclass(frozen=True)
+class Blockwise:
+    """A decorator for a built-in attack that takes an `AttackBlock`, and returns a message for each link: (G, P)."""
+
+    per_victim: bool = False
+    """The message follows from the victim's neighbourhood alone, so attackers that heard the same of it share one.
+
+    That does not hold for a search, in which each attacker has a state of its own.
+    """
+
+    def __call__(self, attack: Attack) -> Attack:
+        attack.__dict__["blockwise"] = self
+        return attack
+
+    @classmethod
+    def of(cls, attack: Callable[..., Any]) -> Blockwise | None:
+        """What an attack declares. None for one that takes an `AttackContext`."""
+        return getattr(attack, "blockwise", None)
+
+
+class Seen(Mapping[int, Array]):
+    """The flat values that one attacker heard, by agent id. It costs nothing to make."""
+
+    def __init__(self, rows: Array, heard: Mapping[int, int]) -> None:
+        self._rows, self._heard = rows, heard
+
+    def __getitem__(self, agent: int) -> Array:
+        return computable(self._rows[self._heard[agent]])
+
+    def __contains__(self, agent: object) -> bool:
+        return agent in self._heard
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._heard)
+
+    def __len__(self) -> int:
+        return len(self._heard)
+
+
+@dataclass
+class AttackBlock:
+    """One field and round of G links, each of whose attackers heard H honest neighbours of its victim.
+
+    A value has P entries. Only what is said to be in new memory may be written to.
+    """
+
+    round: int
+    field: str
+    targets: Targets
+    rows: Array
+    """All values of this field that the attackers of the process heard."""
+    initial: Array
+    """(P,): what stands in for a victim that was not heard."""
+    rules: VictimRules
+    make_rng: Callable[[Link, str, int], Generator]
+
+    @property
+    def links(self) -> Sequence[Link]:
+        """The G links."""
+        return self.targets.distinct
+
+    @property
+    def neighbours(self) -> list[list[int]]:
+        """For each link, the id behind each row of `honest`."""
+        return self.targets.neighbours
+
+    @cached_property
+    def model(self) -> Array:
+        """(G, P): each victim's model after its step."""
+        return _joined([self._victims_value(link) for link in self.links])
+
+    def honest(self) -> Array:
+        """(G, H, P), in new memory: the models of each victim's honest neighbours."""
+        index = self.targets.neighbour_rows
+        if index.shape[1] == 0:
+            return copied(self.model)[:, None]
+        return computable(self.rows[index], leading=2)
+
+    def models(self, agents: Sequence[int]) -> Array:
+        """(G, P): for each link, the model of one agent. The victim's stands in for one that was not heard."""
+        return _joined([self._value(place, agent) for place, agent in enumerate(agents)])
+
+    def before(self, agents: Sequence[int]) -> Array:
+        """(G, P): for each link, one agent's model from before its step. Where that is unknown, it took no step."""
+        values = []
+        for place, (link, agent) in enumerate(zip(self.links, agents, strict=True)):
+            known = link.attacker.before(self.field)
+            values.append(known[agent] if agent in known else self._value(place, agent))
+        return _joined(values)
+
+    def empty(self) -> Array:
+        """(G, P), in new memory that is yet to be filled."""
+        shape = len(self.links), len(self.initial)
+        return namespace(self.initial).empty(shape, dtype=self.initial.dtype, device=self.initial.device)
+
+    def column(self, numbers: Sequence[float]) -> Array:
+        """A number for each row, as a column that multiplies the rows."""
+        return uploaded(numbers, self.initial)[:, None]
+
+    def seen(self, link: Link) -> Mapping[int, Array]:
+        """Every honest model that reached a link's attacker, by agent id."""
+        return Seen(self.rows, link.heard)
+
+    def state(self, link: Link) -> dict[Any, Any]:
+        """What a link's attacker keeps from round to round, for this field."""
+        return link.attacker.states.setdefault(self.field, {})
+
+    def rng(self, link: Link) -> Generator:
+        """A new generator that is seeded by the run, the attacker, the victim, the field and the round."""
+        return self.make_rng(link, self.field, self.round)
+
+    def rule(self, places: Sequence[int], messages: Array) -> Array:
+        """What the rule would give, if all Byzantine neighbours of the victim at each place sent that message."""
+        return self.rules.trial(*self._arguments_of_rule(places, messages))
+
+    def follow(self, places: Sequence[int], messages: Sequence[Array]) -> None:
+        """Tell the copies of the rule that the victim at each place really got that message."""
+        self.rules.follow(*self._arguments_of_rule(places, messages))
+
+    def batches(self, count: int) -> list[slice]:
+        """Cut so many calls of the victims' rule into stretches that go through it at once."""
+        size = 1 if self.rules.one_at_a_time else block_size(self.initial, len(self.links[0].victim.weights))
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def _arguments_of_rule(
+        self, places: Sequence[int], messages: Sequence[Array]
+    ) -> tuple[list[Link], int, str, Array, Array]:
+        rows = []
+        for place, message in zip(places, messages, strict=True):
+            rows += [message if row is None else row for row in self._inboxes[place]]
+        inboxes = stacked(rows).reshape(len(places), len(rows) // len(places), len(self.initial))
+        return [self.links[place] for place in places], self.round, self.field, picked(self.model, places), inboxes
+
+    @cached_property
+    def _inboxes(self) -> list[list[Array | None]]:
+        """The rows of each victim's inbox, with None for those that attackers send."""
+        return [
+            [None if m in link.victim.byzantine else self._value(place, m) for m in link.victim.weights]
+            for place, link in enumerate(self.links)
+        ]
+
+    def _value(self, place: int, agent: int) -> Array:
+        heard = self.links[place].heard
+        return computable(self.rows[heard[agent]]) if agent in heard else self.model[place]
+
+    def _victims_value(self, link: Link) -> Array:
+        seen = self.seen(link)
+        if link.victim.id in seen:
+            return seen[link.victim.id]
+        if link.stand_ins:
+            return mean(stacked([seen[m] for m in link.stand_ins]))
+        return self.initial
+
+
+def combined(rows: Array, weights: Sequence[Any]) -> Array:
+    """Σ weights[h]·rows[h], of rows (…, H, P) and weights (H,) or (…, H). A block's size never changes the bits."""
+    factors = uploaded(weights, rows)
+    if not is_torch(rows):
+        return (factors[..., None, :] @ rows)[..., 0, :]
+    total = rows[..., 0, :] * factors[..., :1]
+    for h in range(1, rows.shape[-2]):
+        total += rows[..., h, :] * factors[..., h : h + 1]
+    return total
+
+
+def mean(rows: Array) -> Array:
+    """The mean of rows (…, H, P) over H."""
+    count = rows.shape[-2]
+    return combined(rows, [1 / count] * count)
+
+
+def picked(matrix: Array, places: Sequence[int]) -> Array:
+    """Those rows of a matrix, which are not to be written to."""
+    return _joined([matrix[place] for place in places])
+
+
+def _joined(rows: Sequence[Array]) -> Array:
+    """A large model comes in a block of one, and is not copied."""
+    return rows[0][None] if len(rows) == 1 else stacked(rows)

@@ -22,7 +22,7 @@ from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Data
 from launcher.config.experiment import Experiment
 from launcher.planning.learning import trial_numerics
-from launcher.planning.scales import has_badly_scaled_rows, looks_up_features, says_scale
+from launcher.planning.rates import has_badly_scaled_rows, looks_up_features, says_scale
 
 
 def data_folder(given: str | Path | None) -> Path | None:

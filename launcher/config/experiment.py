@@ -61,7 +61,8 @@ class Experiment(Invocation, RunSettings):
                 raise BadInput("--byz-ids names an agent twice. Name each one once.")
             if self.byz not in (None, len(self.byz_ids)):
                 raise BadInput(f"--byz is {self.byz}, but --byz-ids names {len(self.byz_ids)}. Leave --byz out.")
-        if (size := self.validation) > 1 and size % 1:
+        size = self.validation
+        if size > 1 and size % 1:
             raise BadInput(f"--validation cannot be {size:g}: make it a fraction below 1, or a whole number.")
         if self.l2 == 0 and self.schedule.partition(":")[0] == "theory":
             raise BadInput("--schedule theory divides by l2. Make --l2 greater than 0.")

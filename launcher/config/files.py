@@ -220,7 +220,10 @@ def beside(config: Path, key: str, value: Any) -> Any:
 
     if key in REPEATED and isinstance(value, list):
         return [beside(config, key, each) for each in value]
-    if key not in (*COMPONENTS, "data_dir", *FILES) or not isinstance(text := as_text(value), str):
+    if key not in (*COMPONENTS, "data_dir", *FILES):
+        return value
+    text = as_text(value)
+    if not isinstance(text, str):
         return value
     if key == "weights" and text in get_args(Scheme):
         return text

@@ -16,8 +16,9 @@ from launcher.config.spelling import COMPONENTS, FILES
 
 def choices_for(experiment: Experiment, key: str) -> list[Choice]:
     """The components that one setting names: none if it is unset or names no component, and several for `attack`."""
-    value = getattr(experiment, key) if key in COMPONENTS else None
-    return [choose(COMPONENTS[key], text) for text in (value if isinstance(value, tuple) else [value]) if text]
+    if key not in COMPONENTS:
+        return []
+    return [choose(COMPONENTS[key], text) for text in _texts(experiment, key)]
 
 
 def choices_of(experiment: Experiment) -> list[tuple[str, Choice]]:
@@ -34,7 +35,7 @@ def packages_of(settings: RunSettings) -> dict[str, str]:
     """The installed packages from which its plug-ins come, with their versions. No plug-in is loaded."""
     packages = {}
     for key, registry in COMPONENTS.items():
-        for text in filter(None, value if isinstance(value := getattr(settings, key), tuple) else [value]):
+        for text in _texts(settings, key):
             name = split_spec(registry.parts(text)[1])[0]
             if registry.is_plugin(name) and not store.names_code(name) and (package := registry.installed[name].dist):
                 packages[package.name] = package.version
@@ -64,7 +65,8 @@ def with_moved_files(experiment: Experiment, move: Callable[[str, str], object])
     """A copy in which each component's file is replaced by `move(setting, file)`."""
     changes: dict[str, object] = {}
     for key, registry in COMPONENTS.items():
-        if isinstance(value := getattr(experiment, key), tuple):
+        value = getattr(experiment, key)
+        if isinstance(value, tuple):
             changes[key] = tuple(moved(registry, text, partial(move, key)) for text in value)
         elif value:
             changes[key] = moved(registry, value, partial(move, key))
@@ -78,5 +80,12 @@ def with_absolute_paths(experiment: Experiment) -> Experiment:
         # An object's name is already its path in the run folder.
         return file if file.endswith(".pkl") and not Path(file).exists() else user_path(file).resolve()
 
-    paths = {key: path.resolve() for key in ("data_dir", *FILES) if isinstance(path := getattr(experiment, key), Path)}
+    given = {key: getattr(experiment, key) for key in ("data_dir", *FILES)}
+    paths = {key: path.resolve() for key, path in given.items() if isinstance(path, Path)}
     return with_moved_files(experiment, absolute).model_copy(update=paths)
+
+
+def _texts(settings: RunSettings, key: str) -> list[str]:
+    value = getattr(settings, key)
+    texts = value if isinstance(value, tuple) else [value]
+    return [text for text in texts if text]

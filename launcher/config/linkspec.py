@@ -35,6 +35,7 @@ def values_by_edge(texts: Iterable[str], edges: Iterable[Edge]) -> dict[Edge, di
             a, b = named
             others = sorted(sum(edge) - a for edge in shaped if a in edge)
             raise BadInput(f"--link names {a}-{b}, which is not an edge. Agent {a}'s neighbours are {others}.")
-        for edge in [named] if named else shaped:
+        concerned = [named] if named else list(shaped)
+        for edge in concerned:
             shaped[edge].update(values)
     return {edge: values for edge, values in shaped.items() if any(values.values())}

@@ -119,7 +119,8 @@ def flags_of(settings: Given) -> list[str]:
 def explain(error: ValidationError) -> BadInput:
     """Pydantic's first complaint, as a sentence that names the flag."""
     first = error.errors()[0]
-    if isinstance(cause := first.get("ctx", {}).get("error"), BadInput):
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, BadInput):
         return cause
     key = str(first["loc"][0])
     complaints = [each for each in error.errors() if each["loc"][0] == key]
@@ -131,18 +132,26 @@ def explain(error: ValidationError) -> BadInput:
 
 def _value(key: str, value: Any) -> Any:
     if key in REPEATED:
-        return tuple(_single(key, each) for each in (value if isinstance(value, list | tuple) else [value]))
+        values = value if isinstance(value, list | tuple) else [value]
+        return tuple(_single(key, each) for each in values)
     return _ids(value) if key == "byz_ids" else _single(key, value)
 
 
 def _single(key: str, value: Any) -> Any:
-    if key in PLACED and isinstance(value := placed_text(value, PLACED[key][0]), str):
+    if key in PLACED:
+        value = placed_text(value, PLACED[key][0])
+    elif key == "sync":
+        value = as_text(value)
+    elif key in COMPONENTS:
+        value = _named(key, as_text(_with_named_data(key, value)))
+
+    if key in PLACED and isinstance(value, str):
         PLACED[key][1](value)
-    elif key == "sync" and isinstance(value := as_text(value), str):
+    elif key == "sync" and isinstance(value, str):
         return parse_sync(value)[0]
     elif key in TIMES and isinstance(value, str | bool):
         return SPAN.read(str(value), f"--{canonical(key)}")
-    elif key in COMPONENTS and isinstance(value := _named(key, as_text(_with_named_data(key, value))), str):
+    elif key in COMPONENTS and isinstance(value, str):
         return str(choose(COMPONENTS[key], value))
     elif key == "weights" and not (isinstance(value, str) and canonical(value) in _SCHEMES):
         return _weights_file(value)
@@ -158,7 +167,8 @@ def _weights_file(value: Any) -> Path:
         raise BadInput(
             f"--weights is {', '.join(_SCHEMES)} or a file. Save a matrix with numpy.save, and give its path."
         )
-    if not (path := user_path(value)).suffix and len(path.parts) < 2 and not os.path.lexists(path):
+    path = user_path(value)
+    if not path.suffix and len(path.parts) < 2 and not os.path.lexists(path):
         raise unknown("kind of weights", str(value), _SCHEMES, ", and no such file")
     return path
 
@@ -175,7 +185,8 @@ def _with_named_data(key: str, value: Any) -> Any:
 def _named(key: str, value: Any) -> Any:
     """An object from a script becomes a plug-in, so that other processes can have it too."""
     is_data = key == "dataset" and not _is_plain(value)
-    if is_data or callable(value) or (module := type(value).__module__).startswith("networkx") or is_ours(module):
+    module = type(value).__module__
+    if is_data or callable(value) or module.startswith("networkx") or is_ours(module):
         built_in = [name for name, function in COMPONENTS[key].functions.items() if function is value]
         return built_in[0] if built_in else store.keep(value, getattr(value, "func", None) if key == "metric" else None)
     return value
@@ -185,7 +196,8 @@ def _is_plain(values: Any) -> bool:
     """A name, or what a mistake in a YAML file would be."""
     if not isinstance(values, tuple | list | Mapping):
         return isinstance(values, str) or not (hasattr(values, "__len__") or hasattr(values, "__iter__"))
-    return all(isinstance(each, str | None) for each in (values.values() if isinstance(values, Mapping) else values))
+    entries = values.values() if isinstance(values, Mapping) else values
+    return all(isinstance(each, str | None) for each in entries)
 
 
 def _is_number(value: Any) -> bool:

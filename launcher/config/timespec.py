@@ -47,15 +47,21 @@ def parse_churn(text: str) -> tuple[int | None, dict[str, float]]:
     """The agent that one `--churn` names and its rounds, or None and the terms of a draw."""
     agent, rest = _agent_of(text, "3:leave=100,join=200")
     if agent is None:
-        if (given := quantities("--churn without an agent", rest, text, _DRAWN)).keys() != _DRAWN.keys():
+        given = quantities("--churn without an agent", rest, text, _DRAWN)
+        if given.keys() != _DRAWN.keys():
             raise BadInput(f"--churn {text!r} names no agent, so it needs leave and away, as in leave=0.01,away=20.")
         _whole({"away": given["away"]}, text)
-    elif not (given := quantities("--churn for one agent", rest, text, _SCHEDULED)):
+        return agent, given
+    given = quantities("--churn for one agent", rest, text, _SCHEDULED)
+    if not given:
         raise BadInput(f"--churn {text!r} gives no round. Write {agent}:leave=100,join=200, or one of the two.")
-    elif (rounds := _whole(given, text)).get("join", ENDLESS + 1) <= rounds.get("leave", -1):
-        twice = f"give --churn twice: {agent}:join={rounds['join']} and {agent}:leave={rounds['leave']}"
-        advice = f" For an agent that joins late and leaves later, {twice}." * (rounds["join"] < rounds["leave"])
-        raise BadInput(f"In --churn {text!r}, join must come after leave.{advice}")
+    rounds = _whole(given, text)
+    if rounds.get("join", ENDLESS + 1) <= rounds.get("leave", -1):
+        problem = f"In --churn {text!r}, join must come after leave."
+        if rounds["join"] < rounds["leave"]:
+            problem += " For an agent that joins late and leaves later, give --churn twice: "
+            problem += f"{agent}:join={rounds['join']} and {agent}:leave={rounds['leave']}."
+        raise BadInput(problem)
     return agent, given
 
 

@@ -37,8 +37,8 @@ def expected_profile(given: Experiment) -> Profile:
 
 def profile_of(algorithm: Choice, given: Experiment, settings: Settings, entries: int, agent: AgentPlan) -> Profile:
     """What the algorithm sends and calls, for a plug-in from a trial as `agent`. Refuses settings that it ignores."""
-    stepping = ["--momentum"] * bool(given.momentum) + ["--local-steps"] * (given.local_steps > 1)
-    stepping += ["--optimizer"] * bool(given.optimizer)
+    is_given = {"--momentum": given.momentum, "--local-steps": given.local_steps > 1, "--optimizer": given.optimizer}
+    stepping = [flag for flag in is_given if is_given[flag]]
     declared = declared_profile(given)
     profile = declared or try_out(
         algorithm, entries, agent.id, agent.weights, settings.rounds, settings.lr, bool(stepping)
@@ -47,8 +47,13 @@ def profile_of(algorithm: Choice, given: Experiment, settings: Settings, entries
         stepping.remove("--optimizer")
     needs = (
         (stepping, profile.steps, "takes plain gradient steps of its own", "agent.step()"),
-        (["--rule"] * bool(given.rule), profile.aggregates, "takes no rule", "inbox.aggregate()"),
-        (["--weights"] * bool(given.weights), profile.mixes, "does not mix by the graph's weights", "aggregate(field)"),
+        (["--rule"] if given.rule else [], profile.aggregates, "takes no rule", "inbox.aggregate()"),
+        (
+            ["--weights"] if given.weights else [],
+            profile.mixes,
+            "does not mix by the graph's weights",
+            "aggregate(field)",
+        ),
     )
     for flags, used, fact, call in needs:
         if flags and not used:
@@ -69,8 +74,9 @@ def refuse_meaningless(plan: Plan) -> None:
                 f"The attack {attack.name} needs the model from before its step, and {plan.algorithm.name} sends the "
                 "model only in parts or in another type. Send it as one field of float32, or use another --attack."
             )
-    for misfit in misfits(plan) if not ALGORITHMS.is_plugin(plan.algorithm.name) else ():
-        raise BadInput(misfit)
+    if not ALGORITHMS.is_plugin(plan.algorithm.name):
+        for misfit in misfits(plan):
+            raise BadInput(misfit)
 
 
 def misfits(plan: Plan) -> Iterator[str]:
@@ -92,7 +98,9 @@ def with_fitting_options(plan: Plan) -> Plan:
 
 def lost_guarantees(plan: Plan) -> Iterator[str]:
     """One line for each."""
-    run, sampling, profile = _circumstances(plan), plan.mixing.sampling, plan.profile
+    run = _circumstances(plan)
+    sampling = plan.mixing.sampling
+    profile = plan.profile
     yield from caveats_of(ALGORITHMS.of(plan.algorithm), run)
     yield from misfits(plan)
     # Drawn neighbours are balanced on average, which is what the analyses of sampling need.
@@ -112,7 +120,8 @@ def lost_guarantees(plan: Plan) -> Iterator[str]:
 
 
 def _circumstances(plan: Plan) -> Circumstances:
-    links, sampling = values_by_edge(plan.settings.link, plan.every_edge).values(), plan.mixing.sampling
+    links = values_by_edge(plan.settings.link, plan.every_edge).values()
+    sampling = plan.mixing.sampling
     graphs = [each.weights for _, each in neighbourhoods_by_round(plan)]
     most = max(len(row) for weights in graphs for row in weights.values())
     sampled = bool(sampling and sampling.peers and sampling.peers < most)

@@ -84,15 +84,19 @@ def _are_in(marks: list[Marks], values: NDArray[Any]) -> bool:
 
 def _has_a_row_for_each(part: Any, dataset: Dataset) -> bool:
     """This finds labels, and features that were scaled or encoded before they became the data set."""
-    train, test, task = len(dataset.train), len(dataset.test), dataset.task
+    train = len(dataset.train)
+    test = len(dataset.test)
+    task = dataset.task
     features = int(np.prod(task.shape))
     if hasattr(part, "shape"):
         shape = tuple(part.shape)
         if shape in ((), (features,), (task.classes,)):
             return False
-        rows, has_records = shape[0], len(shape) > 1 and np.prod(shape[1:]) == features
+        rows = shape[0]
+        has_records = len(shape) > 1 and np.prod(shape[1:]) == features
     else:
-        rows, has_records = len(part), isinstance(next(iter(part)), list | tuple | dict)
+        rows = len(part)
+        has_records = isinstance(next(iter(part)), list | tuple | dict)
     is_as_long = rows in (train, test, train + test) and rows >= cargo.LEAST_ITEMS
     return is_as_long or bool(has_records and rows > train)  # as it was before some rows were dropped
 
@@ -104,6 +108,7 @@ def _values(part: Any) -> NDArray[Any]:
             return np.asarray(part.new_empty(0).set_(part.untyped_storage()).detach().cpu().float())
         if hasattr(part, "toarray"):
             part = part.tocsr()[:1000].toarray()
-        if (array := np.asarray(part)).dtype.kind in "fiuO":
+        array = np.asarray(part)
+        if array.dtype.kind in "fiuO":
             return array.astype(np.float32)
     return np.empty(0)

@@ -29,7 +29,9 @@ from topologies.registry import TOPOLOGIES
 
 def refuse_impossible(plan: Plan) -> None:
     """Raise `BadInput` for settings that cannot work together."""
-    settings, name, transport = plan.settings, plan.settings.transport, TRANSPORTS[plan.settings.transport]
+    settings = plan.settings
+    name = plan.settings.transport
+    transport = TRANSPORTS[plan.settings.transport]
     _refuse_short_timeout(plan)
     _refuse_untrainable(plan)
     refuse_meaningless(plan)
@@ -54,7 +56,8 @@ def refuse_impossible(plan: Plan) -> None:
 
 
 def _refuse_short_timeout(plan: Plan) -> None:
-    size, timeout = message_bytes(plan), plan.settings.round_timeout
+    size = message_bytes(plan)
+    timeout = plan.settings.round_timeout
     transits = [Shape(**link).longest(size) for link in values_by_edge(plan.settings.link, plan.every_edge).values()]
     if timeout and TRANSPORTS[plan.settings.transport].delays and max(transits, default=0) >= timeout:
         raise BadInput(
@@ -109,17 +112,24 @@ def _exposed(plan: Plan) -> Iterator[str]:
     for _, neighbourhoods in neighbourhoods_by_round(plan):
         for risk, ids in risks(neighbourhoods, plan.rule).items():
             exposed.setdefault(risk, set()).update(ids)
-    changing = " in some of the graphs" if plan.rewiring else " in some rounds" * bool(plan.absences)
+    changing = ""
+    if plan.rewiring:
+        changing = " in some of the graphs"
+    elif plan.absences:
+        changing = " in some rounds"
     for risk, agents in exposed.items():
         yield risk.sentence.replace("AGENTS", _agents(sorted(agents)) + changing)
 
 
 def _blind(plan: Plan) -> Iterator[str]:
     """A rule would look robust against an attack that has nothing to forge from."""
-    current, sampling = next(neighbourhoods_by_round(plan))[1], plan.mixing.sampling
+    current = next(neighbourhoods_by_round(plan))[1]
+    sampling = plan.mixing.sampling
     informed = []
     for n, attack in current.attacks.items():
-        for victim in current.victims(n) if traits(attack).sees == "neighbourhood" else ():
+        if traits(attack).sees != "neighbourhood":
+            continue
+        for victim in current.victims(n):
             others = (current.joiners.get(victim) or current.weights[victim]).keys() - current.attacks.keys()
             informed.append(not others.isdisjoint([*current.weights[n], *current.tapped[n]]))
     hears_one = sampling is not None and sampling.peers in (None, 1)
@@ -136,7 +146,8 @@ def _without_effect(plan: Plan) -> Iterator[str]:
     if not plan.byzantine and settings.attack != fields["attack"].default and not plan.trigger:
         yield "--attack has no effect without Byzantine agents. Add --byz."
     for key, registry, text in (("p", TOPOLOGIES, settings.topology), ("beta", PARTITIONS, settings.partition)):
-        takes = (choice := choose(registry, text)).name in registry.functions and key in options(registry, choice)
+        choice = choose(registry, text)
+        takes = choice.name in registry.functions and key in options(registry, choice)
         if getattr(settings, key) != fields[key].default and not takes:
             yield f"--{key} has no effect on the {registry.kind} {text}."
     if "tolerance" not in plan.derived and settings.tolerance != "max" and not plan.profile.aggregates:
@@ -167,7 +178,7 @@ def _without_effect(plan: Plan) -> Iterator[str]:
 
 
 def _agents(ids: list[int]) -> str:
-    return f"agent{'s' * (len(ids) > 1)} {listing(ids)}"
+    return f"agents {listing(ids)}" if len(ids) > 1 else f"agent {listing(ids)}"
 
 
 class Risk(NamedTuple):
@@ -189,12 +200,20 @@ def risks(neighbourhoods: Neighbourhoods, rule: Choice) -> dict[Risk, list[int]]
     """The honest agents that each risk concerns, in one graph."""
     found: dict[Risk, list[int]] = {}
     stages = _stages(rule)
-    for n in neighbourhoods.honest if rule.name != "none" else ():
-        d, f, b = neighbourhoods.degrees[n], neighbourhoods.threats[n], neighbourhoods.tolerances[n]
-        met = [OUTNUMBERED] * (2 * f >= d + 1)
+    if rule.name == "none":
+        return found
+    for n in neighbourhoods.honest:
+        d = neighbourhoods.degrees[n]
+        f = neighbourhoods.threats[n]
+        b = neighbourhoods.tolerances[n]
+        met = [OUTNUMBERED] if 2 * f >= d + 1 else []
         if rule.name != "mean":
             short = list(_shortages(stages, d, b)) if b else []
-            met += [OVERRUN] * (f > b) + [THIN] * (b > 0 and d <= 2 * b and not short) + short
+            if f > b:
+                met.append(OVERRUN)
+            if b > 0 and d <= 2 * b and not short:
+                met.append(THIN)
+            met += short
         for risk in met:
             found.setdefault(risk, []).append(n)
     return found
@@ -214,12 +233,14 @@ def _shortages(stages: list[tuple[Choice, Function]], d: int, b: int) -> Iterato
     """Of the steps and the rule, each at the degree that the steps before it leave."""
     after = ""
     for choice, function in stages:
-        if d < (need := Degree.of(function)).times * b + need.plus:
+        need = Degree.of(function)
+        if d < need.times * b + need.plus:
             verdict = "is at most 2b" if (need.times, need.plus) == (2, 1) else "is too low"
             needs = f"{choice.name} needs {need}, and below that it {need.below}"
             yield Risk(str(need).replace("≥", "<") + after, f"The degree{after} {verdict} for AGENTS: {needs}.")
         if leaves := getattr(function, "leaves", None):
-            d, after = leaves(d, **choice.options), f" after {choice.name}"
+            d = leaves(d, **choice.options)
+            after = f" after {choice.name}"
 
 
 def _refuse_missing_trackers(settings: Settings) -> None:

@@ -23,7 +23,8 @@ def with_absences(plan: Plan) -> Plan:
     """Those that `--churn` names, and those that it draws. A longer run begins with the same ones."""
     given = list(map(parse_churn, plan.settings.churn))
     absences = _scheduled(plan, [(n, rounds) for n, rounds in given if n is not None])
-    if len(draws := [terms for n, terms in given if n is None]) > 1:
+    draws = [terms for n, terms in given if n is None]
+    if len(draws) > 1:
         raise BadInput("--churn is given twice without an agent. Keep one of the two.")
     plan = replace(plan, absences=absences)
     for k in sorted({each.leave for each in absences if each.leave < plan.rounds}):
@@ -87,8 +88,13 @@ def _drawn(plan: Plan, chance: float, length: int) -> Iterator[Absence]:
             "Lower leave, raise away, or use fewer rounds or a sparser graph."
         )
     streams = {n: stream(plan.seed, "churn", n) for n in agents}
-    upcoming, back = {n: int(rng.geometric(chance)) for n, rng in streams.items()}, dict.fromkeys(agents, 0)
-    while agents and (k := upcoming[n := min(agents, key=upcoming.__getitem__)]) < plan.rounds:
+    upcoming = {n: int(rng.geometric(chance)) for n, rng in streams.items()}
+    back = dict.fromkeys(agents, 0)
+    while agents:
+        n = min(agents, key=upcoming.__getitem__)
+        k = upcoming[n]
+        if k >= plan.rounds:
+            return
         if any(back[m] <= k for m in agents if m != n):
             back[n] = k + length
             yield Absence(n, k, back[n])

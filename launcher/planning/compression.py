@@ -1,6 +1,7 @@
 """Settle a run's compressor and its γ."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +23,9 @@ def compression_of(
 ) -> tuple[Compression | None, list[str]]:
     """None without a compressor; and what the user should know. `weights` are those of an average round."""
     compressor = choose(COMPRESSORS, given.compress)
-    codec, gamma, name = COMPRESSORS.bind(compressor)(entries), compressor.options.get("gamma"), compressor.name
+    codec = COMPRESSORS.bind(compressor)(entries)
+    gamma = compressor.options.get("gamma")
+    name = compressor.name
     if codec is None:
         return None, []
     if gamma and not profile.aggregates:
@@ -39,7 +42,8 @@ def compression_of(
         if not gamma and profile.aggregates:
             raise BadInput(f"{finding} Scale its result down, or to run it anyway, give its option gamma.")
         return Compression(compressor, gamma or 1.0), [*notes, finding]
-    algorithm, lag = choose(ALGORITHMS, given.algorithm), codec.lag or 1 / usual - 1
+    algorithm = choose(ALGORITHMS, given.algorithm)
+    lag = codec.lag or 1 / usual - 1
     limits = {algorithm.name: lag_tolerated(ALGORITHMS.of(algorithm), settled_options(ALGORITHMS, algorithm))}
     limits["This graph"] = _tolerated_by(weights)
     cause = min(limits, key=limits.__getitem__)
@@ -61,7 +65,8 @@ def _tolerated_by(weights: Weights) -> float:
 
 def _quality(codec: Codec, entries: int) -> float:
     """δ = 1 − ‖Q(u) − u‖²/‖u‖², for a Gaussian u."""
-    u, rng = stream(0, "trial").standard_normal(entries, np.float32), lambda: stream(1, "trial")
+    u = stream(0, "trial").standard_normal(entries, np.float32)
+    rng = partial(stream, 1, "trial")
     try:
         with trial_numerics():
             places, values = codec.decode(memoryview(codec.encode(u, rng)), rng)

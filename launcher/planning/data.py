@@ -43,7 +43,8 @@ class Found:
 
 def find_data(experiment: Experiment, holders: int, progress: Progress | None) -> Found:
     """Load the data set. By default that is MNIST, or digits offline."""
-    wanted, task = holders * (experiment.samples or 0), asked_task(experiment)
+    wanted = holders * (experiment.samples or 0)
+    task = asked_task(experiment)
     model = choose(MODELS, experiment.model)
     source = Source(
         data_folder(experiment.data_dir),
@@ -53,7 +54,8 @@ def find_data(experiment: Experiment, holders: int, progress: Progress | None) -
         own_model=MODELS.is_plugin(model.name),
         own_loss=experiment.loss is not None,
     )
-    choice, warnings = choose(DATASETS, experiment.dataset or "mnist"), []
+    choice = choose(DATASETS, experiment.dataset or "mnist")
+    warnings = []
     try:
         dataset = load_dataset(choice, source, experiment.split, experiment.seed, experiment.validation)
     except Unavailable as error:

@@ -96,7 +96,8 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     }
     derived = {key: value for key, value in derived.items() if getattr(given, key) is None}
     settled = given.model_copy(update=derived)
-    settings, algorithm = Settings(**settled.model_dump(exclude=INVOCATION)), choose(ALGORITHMS, given.algorithm)
+    settings = Settings(**settled.model_dump(exclude=INVOCATION))
+    algorithm = choose(ALGORITHMS, given.algorithm)
     profile = profile_of(algorithm, given, settings, size.entries, agents[neighbourhoods.honest[0]])
     plan = Plan(
         settings,
@@ -149,7 +150,8 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
 
 
 def _agent(neighbourhoods: Neighbourhoods, n: int, dataset: Dataset, shard: Indices, by_site: bool) -> AgentPlan:
-    agent, sites = neighbourhoods.plan_of(n, dataset.train.class_counts(shard, dataset.strata)), dataset.train.site
+    agent = neighbourhoods.plan_of(n, dataset.train.class_counts(shard, dataset.strata))
+    sites = dataset.train.site
     return replace(agent, site=int(sites[shard[0]])) if by_site and sites is not None and len(shard) else agent
 
 

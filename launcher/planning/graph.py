@@ -57,7 +57,9 @@ class DrawnGraph:
             honest = without(first.graph, first.attacks)
             ways = (honest, honest.reverse(copy=False) if self.directed else honest)
             hops = 2 + sum(max(nx.single_source_shortest_path_length(way, first.honest[0]).values()) for way in ways)
-        return PACE * hops if first.mixing.sampling else hops + PACE * self.directed
+        if first.mixing.sampling:
+            return PACE * hops
+        return hops + PACE if self.directed else hops
 
     @property
     def directed(self) -> bool:
@@ -72,10 +74,12 @@ class DrawnGraph:
 
 def draw_graph(experiment: Experiment) -> DrawnGraph:
     """Draw a graph whose honest agents are connected, place the attackers, and give each an attack."""
-    topology, seed = choose(TOPOLOGIES, experiment.topology), experiment.seed
+    topology = choose(TOPOLOGIES, experiment.topology)
+    seed = experiment.seed
     if _takes_p(topology):
         topology = with_options(topology, p=experiment.p)
-    draw, rng = _drawer(experiment, topology), stream(seed, "placement")
+    draw = _drawer(experiment, topology)
+    rng = stream(seed, "placement")
     graph = draw()
     order = ranked(graph, "random" if experiment.byz_ids else experiment.placement, rng)
     byzantine = sorted(experiment.byz_ids or place(graph, experiment.byz or 0, order))
@@ -118,10 +122,8 @@ def _drawer(experiment: Experiment, topology: Choice) -> Callable[[], nx.Graph]:
     if _takes_p(topology):
         advice = f"No draw with p = {experiment.p:g} did better: raise --p."
     if is_path(TOPOLOGIES, topology.name):
-        draw, advice = (
-            cache(partial(read_graph, Path(topology.name), experiment.directed, **topology.options)),
-            f"Add edges to {topology.name}.",
-        )
+        draw = cache(partial(read_graph, Path(topology.name), experiment.directed, **topology.options))
+        advice = f"Add edges to {topology.name}."
     else:
         draw = partial(TOPOLOGIES.bind(topology), agents or DEFAULT_AGENTS, stream(experiment.seed, "graph"))  # type: ignore[assignment]
 
@@ -149,7 +151,8 @@ def _redrawn(
     count = -(-experiment.rounds // rewiring.every)
     if count * max(1, len(rewiring.graphs[0])) > MOST_EDGES:
         raise BadInput(f"{count:,} graphs of this size would have over {MOST_EDGES:,} edges in all. Raise --rewire.")
-    graphs, notes = list(rewiring.graphs), []
+    graphs = list(rewiring.graphs)
+    notes = []
     for index in range(len(graphs), count):
         rng = stream(experiment.seed, "rewire", index)
         graph, places = _another(rewiring, experiment.placement, byzantine, graph_of(agents, graphs[0], directed), rng)
@@ -203,7 +206,8 @@ def _with_target(attack: Choice, honest: list[int], seed: int) -> Choice:
 def mixing_of(given: Experiment, graph: nx.Graph) -> Mixing:
     """Refuses weights that have no meaning for this graph."""
     takes_turns = graph.graph.get("takes turns", False)
-    if takes_turns and (flag := "--peers" if given.peers else "--rewire" if given.rewire else None):
+    if takes_turns and (given.peers or given.rewire):
+        flag = "--peers" if given.peers else "--rewire"
         raise BadInput(f"{given.topology} has its own order of neighbours, which {flag} would undo. Leave that out.")
     if takes_turns or given.peers:
         if given.weights not in (None, "uniform"):

@@ -47,18 +47,24 @@ class Learning:
 
 def learning_of(given: Experiment, dataset: Dataset) -> Learning:
     """Choose what was left open by the task, and try the user's own code on a few samples."""
-    kind = TASKS[task := dataset.task_name]
+    task = dataset.task_name
+    kind = TASKS[task]
     model = choose(MODELS, given.model if "model" in given.model_fields_set else kind.model)
     plain = given.momentum or not expected_profile(given).steps
     optimizer = choose(OPTIMIZERS, given.optimizer or ("sgd" if plain else kind.optimizer))
     if given.momentum and optimizer.name != "sgd":
         raise BadInput(f"--momentum is that of sgd, and {optimizer.name} would ignore it. Leave it out.")
-    loss, asked = next(iter(choices_for(given, "loss")), None), choices_for(given, "metric")
-    metrics, forms = by_name(kind.metrics, asked), _forms(model, dataset, given.augment)
+    loss = next(iter(choices_for(given, "loss")), None)
+    asked = choices_for(given, "metric")
+    metrics = by_name(kind.metrics, asked)
+    forms = _forms(model, dataset, given.augment)
     for metric in asked:
         if task not in (tasks := Metric.of(METRICS.of(metric)).tasks or (task,)):
             raise BadInput(f"The metric {metric.name} is for {' or '.join(tasks)}, not for {task}. Leave it out.")
-    size = None if MODELS.is_plugin(model.name) else model_size(model, (formed := dataset.formed(forms[0])).task)
+    size = None
+    if not MODELS.is_plugin(model.name):
+        formed = dataset.formed(forms[0])
+        size = model_size(model, formed.task)
     own_metrics = {name: metric for name, metric in metrics.items() if METRICS.is_plugin(metric.name)}
     if size and not (loss or own_metrics or OPTIMIZERS.is_plugin(optimizer.name)):
         learning = Learning(formed, model, size, loss, optimizer, _planned(metrics))
@@ -99,7 +105,8 @@ def _tried(
     if is_one_value and not (found.has_scores or given.task) and dataset.task_name == "classification":
         advice = "Give --task regression if the targets are numbers to predict, or else --task classification."
         raise BadInput(f"The model {model.name} has one output for {found.task.classes} classes. {advice}")
-    asked, notes = [metric.name for metric in choices_for(given, "metric")], found.notes
+    asked = [metric.name for metric in choices_for(given, "metric")]
+    notes = found.notes
     unsuited = [name for name, metric in metrics.items() if not _suits(metric, found, dataset, metric.name in asked)]
     if wanted := [metrics[name].name for name in unsuited if metrics[name].name in asked]:
         raise BadInput(f"The output of {model.name} does not suit the metric {wanted[0]}. Write one of your own.")
@@ -147,7 +154,8 @@ def _check_augment(dataset: Dataset) -> None:
 
 
 def _forms(model: Choice, dataset: Dataset, augment: bool) -> list[Form]:
-    x, is_language = dataset.features, dataset.task_name == "language"
+    x = dataset.features
+    is_language = dataset.task_name == "language"
     scaled = (dataset.mean, dataset.std) != (0, 1)
     if is_language and (scaled or dataset.pixels):
         raise BadInput("Tokens cannot be scaled. Leave out the options mean, std and as_image.")

@@ -33,9 +33,11 @@ class Neighbourhoods:
         """Those that are `joining` are `away`, and back in the next round."""
         self.attacks, self._knowledge, self.mixing = attacks, knowledge, mixing
         gone = {n for n, attack in attacks.items() if leaves_at(attack) <= k}
-        self.away, self._whole = set(away) - gone, graph
+        self.away = set(away) - gone
+        self._whole = graph
         self.honest = sorted(set(graph) - set(attacks) - self.away)
-        self.graph, self._gone = without(graph, gone | self.away), gone
+        self.graph = without(graph, gone | self.away)
+        self._gone = gone
         self.weights = mixing.weights(self.graph)
         heard = graph.pred if graph.is_directed() else graph.adj
         present = {n: sorted(heard[n].keys() & self.graph) for n in sorted(joining) if n not in attacks}
@@ -90,7 +92,8 @@ class Neighbourhoods:
         weights = self.weights.get(n, {})
         if not (attack := self.attacks.get(n)):
             return AgentPlan(n, "honest", None, True, weights, self.tolerances[n], [], class_counts)
-        present, on_wire = n in self.graph, traits(attack).on_wire
+        present = n in self.graph
+        on_wire = traits(attack).on_wire
         leaves = None if traits(attack).takes_part else int(leaves_at(attack))
         plan = AgentPlan(n, "byzantine", attack, present, weights, 0, self.tapped[n], class_counts, on_wire, leaves)
         return replace(plan, stops_at=ATTACKS.common_options(attack).get("stop"))
@@ -102,7 +105,8 @@ class Neighbourhoods:
 
     def _needed(self, attacker: int) -> list[int]:
         """Under peer sampling a neighbour is not heard in every round, so it is tapped as well."""
-        attack, victims = self.attacks[attacker], self.victims(attacker)
+        attack = self.attacks[attacker]
+        victims = self.victims(attacker)
         needed = {
             "victim": [],
             "neighbourhood": [m for victim in victims for m in self.joiners.get(victim) or self.weights[victim]],
@@ -126,16 +130,19 @@ def _tolerances(given: int | str | None, degrees: dict[int, int], threats: dict[
 def neighbourhoods_by_round(plan: Plan) -> Iterator[tuple[int, Neighbourhoods]]:
     """Each with its first round. The graph changes when it is redrawn, and when an agent leaves or joins."""
     attacks = {agent.id: agent.attack for agent in plan.agents if agent.attack}
-    leaving, joining = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
+    leaving = defaultdict[int, set[int]](set)
+    joining = defaultdict[int, set[int]](set)
     for absence in plan.absences:
         leaving[absence.leave].add(absence.agent)
         joining[absence.join].add(absence.agent)
     changes = {*map(leaves_at, attacks.values()), *leaving, *joining, *(k - 1 for k in joining)}
-    leavings, away = {int(k) for k in changes if k < plan.rounds}, set[int]()
+    leavings = {int(k) for k in changes if k < plan.rounds}
+    away = set[int]()
     tolerance = plan.settings.tolerance if "tolerance" not in plan.derived else None
     for k in sorted({*range(0, plan.rounds, plan.rewiring.every if plan.rewiring else plan.rounds), *leavings}):
         graph = graph_of(len(plan.agents), plan.edges_at(k), plan.directed)
-        away, back = (away - joining[k]) | leaving[k], joining[k + 1] if plan.cooperates else ()
+        away = (away - joining[k]) | leaving[k]
+        back = joining[k + 1] if plan.cooperates else ()
         yield k, Neighbourhoods(graph, attacks, tolerance, plan.settings.knowledge, plan.mixing, k, away, back)
 
 

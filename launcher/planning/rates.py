@@ -31,7 +31,8 @@ LEAST_VARIANCE = 0.5
 
 def default_rates(given: Experiment, learning: Learning, shards: list[Indices]) -> dict[str, float]:
     """`lr` and `l2`, and for a linear model `init`."""
-    rates, dataset = Rates.of(MODELS.of(learning.model)), learning.dataset
+    rates = Rates.of(MODELS.of(learning.model))
+    dataset = learning.dataset
     is_users = MODELS.is_plugin(learning.model.name)
     power = 0.0 if is_users else _power(dataset, [np.arange(len(dataset.train))])
     found = {"lr": step_size(rates, learning, shards, power), "l2": weight_decay(rates, learning)}
@@ -79,7 +80,8 @@ def weight_decay(rates: Rates, learning: Learning) -> float:
 
 def _power(dataset: Dataset, parts: Iterable[Indices]) -> float:
     """The mean of ‖a‖² over the samples a of a part, for the part where that is largest. Tokens have none."""
-    task, most = dataset.task, 32 if dataset.train.drawer else 2000
+    task = dataset.task
+    most = 32 if dataset.train.drawer else 2000
     if not task.dtype.startswith("float"):
         return 0.0
     if not task.is_one_array:
@@ -130,7 +132,8 @@ def check_features(dataset: Dataset, data: Choice) -> None:
     if (x := _unscaled_features(dataset, data)) is None:
         return
     if _size(x) > MOST_SIZE or (x.var(axis=0).sum() < LEAST_VARIANCE and 0 < abs(x).max() < 0.3):
-        mean, std = dataset.mean + dataset.std * x.mean(), dataset.std * x.std()
+        mean = dataset.mean + dataset.std * x.mean()
+        std = dataset.std * x.std()
         raise BadInput(
             f"The features of {_name(data)} have a size of about {_size(x):.3g}, and the default step size suits "
             f"about 1. Give the data set the options mean={mean:.3g},std={std:.3g}, or give --lr."
@@ -149,7 +152,11 @@ def check_targets(dataset: Dataset, data: Choice) -> None:
 
 def on_large_features(dataset: Dataset, data: Choice) -> list[str]:
     """For a user's model, which may well scale them itself."""
-    if (x := _unscaled_features(dataset, data)) is None or (largest := abs(x).max()) <= 5 * MOST_SIZE:
+    x = _unscaled_features(dataset, data)
+    if x is None:
+        return []
+    largest = abs(x).max()
+    if largest <= 5 * MOST_SIZE:
         return []
     advice = "Unless your model scales them, give the data set the options mean= and std=, or give --lr."
     return [f"Features reach {largest:.3g}, and the default step size suits about 1. {advice}"]

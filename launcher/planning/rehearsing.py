@@ -30,7 +30,8 @@ def rehearsed(plan: Plan, learning: Learning) -> tuple[Plan, list[str]]:
         wiring, notes = Rehearsal.of(
             plan.training, learning.tried_on, smallest_batch(plan), plan.rounds
         ).checked_wiring()
-    plan, schedule = replace(plan, wiring=wiring), plan.settings.schedule
+    plan = replace(plan, wiring=wiring)
+    schedule = plan.settings.schedule
     if wiring.scheduler and schedule not in ("constant", Settings.model_fields["schedule"].default):
         notes.append(f"--schedule {schedule} has no effect, since the optimizer comes with a scheduler.")
     if plan.settings.checkpoint_every and plan.training.has_own_code and (lost := _lost_on(plan, learning.tried_on)):

@@ -33,7 +33,7 @@ def graph_and_data(experiment: Experiment, progress: Progress | None) -> tuple[D
         advice = "Name a table's column as in data.csv:site=hospital, or give the arrays site_train and site_test."
         raise BadInput(f"--partition site needs data with sites, and {found.choice.name} has none. {advice}")
     sites = len(np.unique(found.dataset.train.site))
-    agents = sites + experiment.attackers * (experiment.holders != "all")
+    agents = sites if experiment.holders == "all" else sites + experiment.attackers
     if agents > MOST_AGENTS:
         raise BadInput(f"The data has {sites:,} sites, and a run takes {MOST_AGENTS:,} agents. Merge or drop some.")
     from_file = is_path(TOPOLOGIES, choose(TOPOLOGIES, experiment.topology).name)
@@ -62,7 +62,8 @@ def _data_that_may_have_sites(experiment: Experiment, progress: Progress | None)
 def check_validation(dataset: Dataset, held_out: Indices) -> None:
     """Refuse a validation set that takes all of a site."""
     assert dataset.train.site is not None
-    if len(emptied := np.setdiff1d(dataset.train.site, np.delete(dataset.train.site, held_out))):
+    emptied = np.setdiff1d(dataset.train.site, np.delete(dataset.train.site, held_out))
+    if len(emptied):
         raise BadInput(f"--validation takes every row of the site {dataset.site_names[emptied[0]]}. Lower it.")
 
 
@@ -75,7 +76,8 @@ def on_the_sites(plan: Plan, dataset: Dataset) -> Iterator[str]:
             sites_text = f"The data has {len(dataset.site_names):,} sites"
             yield f"{sites_text}, and the partition {plan.settings.partition} gives each agent a mix of their rows."
         return
-    tested, sites = set(dataset.test.site.tolist()), (plan.agents[n].site for n in plan.honest)
+    tested = set(dataset.test.site.tolist())
+    sites = (plan.agents[n].site for n in plan.honest)
     if untested := [dataset.site_names[site] for site in sites if site is not None and site not in tested]:
         yield (
             f"The test set has no rows of the site(s) {listing(untested)}, so generalization_error is undefined, "

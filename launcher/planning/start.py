@@ -138,7 +138,8 @@ def _feature_units_beside(init: Path, plan: Plan) -> Units | None:
 
 
 def _on_other_features(init: Path, plan: Plan) -> list[str]:
-    before, encoding = _feature_units_beside(init, plan), plan.data.encoding
+    before = _feature_units_beside(init, plan)
+    encoding = plan.data.encoding
     if before is None:
         if encoding and encoding.means:
             advice = "If its model was trained on the numbers as they are, give the data set normalize=false."

@@ -23,10 +23,12 @@ SIMULATED_STEP = Compute(0.001)
 
 def with_timing(plan: Plan) -> Plan:
     """With its policy, each honest agent's least time for a step, and its kind of clock."""
-    settings, policy = plan.settings, parse_sync(plan.settings.sync)[1]
+    settings = plan.settings
+    policy = parse_sync(plan.settings.sync)[1]
     if policy.missing == "b" and not any(agent.tolerance for agent in plan.agents):
         policy = Policy()
-    simulated, compute = is_simulated(settings, policy), _compute(plan)
+    simulated = is_simulated(settings, policy)
+    compute = _compute(plan)
     if simulated and (settings.duration or not policy.lock_step):
         compute = {n: compute.get(n, SIMULATED_STEP) for n in plan.honest}
     if plan.profile.silent and policy.bounds_drift:  # without messages, only lock-step bounds the drift
@@ -58,7 +60,9 @@ def refuse_for_duration(plan: Plan) -> None:
         )
     if plan.settings.diagnostics:
         raise BadInput("--diagnostics compares the agents in one round, and --duration at one time. Leave one out.")
-    for registry, choice in ((SCHEDULES, plan.schedule), (RULES, plan.rule)) if plan.rounds == ENDLESS else ():
+    if plan.rounds != ENDLESS:
+        return
+    for registry, choice in ((SCHEDULES, plan.schedule), (RULES, plan.rule)):
         if hasattr(registry.of(choice), "by_total"):
             raise BadInput(
                 f"The {registry.kind} {choice.name} needs the number of rounds. Beside --duration, give --rounds."
@@ -74,8 +78,8 @@ def cautions(plan: Plan) -> Iterator[str]:
     agents = [plan.agents[n] for n in plan.honest] if is_quorum and not plan.profile.silent else []
     if free := [each.id for each in agents if policy.spare(each.tolerance, 0) >= len(each.weights)]:
         yield f"Under this quorum, agent(s) {listing(free)} wait for no neighbour, and may hear none. Lower missing."
-    plugins = [plan.schedule.name] * SCHEDULES.is_plugin(plan.schedule.name)
-    for name in plugins if plan.rounds == ENDLESS and settings.duration else ():
+    if plan.rounds == ENDLESS and settings.duration and SCHEDULES.is_plugin(plan.schedule.name):
+        name = plan.schedule.name
         yield f"Under --duration alone, ctx.rounds is {ENDLESS:,}. If the schedule {name} uses it, give --rounds."
     if settings.duration and "eval_every" not in plan.derived:
         yield "--eval-every has no effect under --duration. Use --eval-interval."
@@ -92,12 +96,15 @@ def _compute(plan: Plan) -> dict[int, Compute]:
             hostile = "is Byzantine, and attackers lose no time. Name an honest one, or use --attack slow"
             why = hostile if named < len(plan.agents) else f"does not exist. Use ids from 0 to {len(plan.agents) - 1}"
             raise BadInput(f"--compute names agent {named}, which {why}.")
-        for n in values if named is None else [named]:
+        concerned = list(values) if named is None else [named]
+        for n in concerned:
             values[n].update(given)
     return {n: Compute(**given) for n, given in values.items() if any(given.values())}
 
 
 def _refuse_outside_lock_step(plan: Plan) -> None:
+    if plan.policy.lock_step:
+        return
     settings = plan.settings
     needs = {
         f"The transport {settings.transport}": (not TRANSPORTS[settings.transport].loose, "--transport zmq or inproc"),
@@ -111,7 +118,7 @@ def _refuse_outside_lock_step(plan: Plan) -> None:
             "a fixed graph",
         ),
     }
-    for who, (holds, instead) in () if plan.policy.lock_step else needs.items():
+    for who, (holds, instead) in needs.items():
         if holds:
             raise BadInput(
                 f"{who} needs lock-step, so it cannot run under --sync {settings.sync}. Use --sync full, or {instead}."

@@ -1,5 +1,6 @@
 """Fit the trigger that a run's attacks declare to its data."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -70,7 +71,8 @@ def _output_of(target: int | str, names: list[str], attack: str) -> int:
 
 
 def _patch(dataset: Dataset, features: Sequence[str]) -> Patch:
-    task, rows = dataset.task, slice(None, None, -(-len(dataset.train) // MOST_SAMPLES))
+    task = dataset.task
+    rows = slice(None, None, -(-len(dataset.train) // MOST_SAMPLES))
     largest = task.features(dataset.train[rows].loaded().x).max(axis=0)
     if largest.ndim > 1 and not features:
         return _strips(largest if largest.ndim > 2 else largest[None])
@@ -88,20 +90,19 @@ def _strips(largest: NDArray[Any]) -> Patch:
     # Only a user's model takes images with their channels last.
     last = largest.ndim == 3 and largest.shape[2] <= 4 < largest.shape[0]
     places: NDArray[Any] = np.arange(largest.size).reshape(largest.shape)
-    places, largest = (np.moveaxis(each, -1, 0) if last else each for each in (places, largest))
+    if last:
+        places = np.moveaxis(places, -1, 0)
+        largest = np.moveaxis(largest, -1, 0)
     height, width = largest.shape[-2:]
-    places, brightest = places.reshape(-1, height, width), largest.reshape(-1, height * width).max(axis=1)
+    places = places.reshape(-1, height, width)
+    brightest = largest.reshape(-1, height * width).max(axis=1)
     length = max(1, min(STRIP, width // 2))
-    corners = [
-        (row, column) for row in (0, min(1 + GAP, height - 1)) for column in (0, min(length + GAP, width - length))
-    ]
-    return Patch(
-        [
-            [
-                (int(at), float(brightest[c]))
-                for c, plane in enumerate(places)
-                for at in plane[row, column : column + length]
-            ]
-            for row, column in corners
-        ]
-    )
+    rows = (0, min(1 + GAP, height - 1))
+    columns = (0, min(length + GAP, width - length))
+    parts = []
+    for row, column in itertools.product(rows, columns):
+        strip = []
+        for plane, value in zip(places, brightest, strict=True):
+            strip += [(int(at), float(value)) for at in plane[row, column : column + length]]
+        parts.append(strip)
+    return Patch(parts)

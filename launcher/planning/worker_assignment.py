@@ -28,8 +28,10 @@ def homes_of(plan: Plan) -> list[list[int]]:
             "simulate the run with --transport inproc."
         )
     # Honest agents and attackers compute at different times, so each kind is spread evenly. Runs of ids stay together.
-    homes, honest = [list[int]() for _ in range(count)], len(plan.honest)
-    turns, attackers = [place % count for place in range(len(plan.present))], set(plan.present) - set(plan.honest)
+    homes = [list[int]() for _ in range(count)]
+    honest = len(plan.honest)
+    turns = [place % count for place in range(len(plan.present))]
+    attackers = set(plan.present) - set(plan.honest)
     for agents, ranks in ((plan.honest, turns[:honest]), (sorted(attackers), turns[honest:])):
         for n, rank in zip(agents, sorted(ranks), strict=True):
             homes[rank].append(n)

@@ -102,7 +102,8 @@ def _run(cell: Cell, folder: RunFolder, display: Display) -> Results:
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     store.adopt(folder.path.parent / store.FOLDER)  # reading that run's plan pointed the store to its own copies
     draft = draw_plan(cell.experiment(folder.path), lambda name, done, total: None)
-    refuse_changed(reading := reading_of(draft), cell.reading)
+    reading = reading_of(draft)
+    refuse_changed(reading, cell.reading)
     folder.path.mkdir(parents=True, exist_ok=True)
     write_record(folder.path / Begun.NAME, Begun(reading))
     if swap := cell.swap:
@@ -114,7 +115,8 @@ def _run(cell: Cell, folder: RunFolder, display: Display) -> Results:
 
 def _vouch_for(folder: RunFolder, results: Results) -> Reading:
     """What a run has read. One that is no result of its experiment raises, and will start afresh the next time."""
-    marker, plan = folder.path / Begun.NAME, folder.read_plan()
+    marker = folder.path / Begun.NAME
+    plan = folder.read_plan()
     reading = read_record(marker, Begun).reading
     try:
         if fault := _unasked_fault(folder, results):

@@ -26,7 +26,8 @@ class Claim:
 
 def _ends(rows: Sequence[Row], key: str) -> tuple[str, Contrasts]:
     """The smallest value against the largest, within each rule and attack."""
-    low, high = min(row[key] for row in rows), max(row[key] for row in rows)
+    low = min(row[key] for row in rows)
+    high = max(row[key] for row in rows)
     contrasts = {
         label(["rule", "attack"], pair): (having(some, **{key: low}), having(some, **{key: high}))
         for pair, some in grouped(rows, ["rule", "attack"]).items()

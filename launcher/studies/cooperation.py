@@ -43,7 +43,8 @@ def _carried_out(experiment: Experiment, runner: StudyRunner) -> Study:
     if experiment.dry_run:
         runner.announce(cells)
         return Study(runner.out, [])
-    raise_failures(outcomes := runner.run(cells))
+    outcomes = runner.run(cells)
+    raise_failures(outcomes)
     rows = compare(plan, *(outcomes[cell.key] for cell in cells))
     write_rows(runner.out / "cooperation.csv", rows)
     _report(runner, plan, rows)
@@ -63,23 +64,21 @@ def _refuse_unlike_ends(plan: Plan) -> None:
 
 def compare(plan: Plan, together: Outcome, alone: Outcome) -> list[Row]:
     """A row per honest agent. The loss decides, since a model that learns nothing has no generalization error."""
-    joint, own, rows = together.metrics[-1], {row["agent"]: row for row in together.own}, []
+    joint = together.metrics[-1]
+    own = {row["agent"]: row for row in together.own}
+    rows = []
     tested = tested_columns(plan)
     for single in alone.own:
         losses = _population_loss(single), _population_loss(joint)
         gain = None if losses[0] is None or losses[1] is None else losses[0] - losses[1]
-        alone_diverged, joint_diverged = (None in (side["train_loss"], side["test_loss"]) for side in (single, joint))
+        n = single["agent"]
         row = {
-            "agent": (n := single["agent"]),
+            "agent": n,
             "samples": plan.agents[n].samples,
             "alone_loss": losses[0],
             "cooperating_loss": losses[1],
             "gain": gain,
-            "should_join": gain > 0
-            if gain is not None
-            else None
-            if alone_diverged == joint_diverged
-            else alone_diverged,
+            "should_join": _should_join(gain, single, joint),
             "own_cooperating_loss": _population_loss(own[n]) if n in own else None,
         }
         for side, metrics in (("alone", single), ("cooperating", joint)):
@@ -114,3 +113,12 @@ def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
     title = f"Who should cooperate on {store.undated(plan.data.name)}"
     write_report(runner, plan, title, ("Alone against cooperating", caption, cooperation_chart(rows)), table(more))
     runner.display.study(title, table(main[:3]), runner.out, rows)
+
+
+def _should_join(gain: float | None, alone: Row, joint: Row) -> bool | None:
+    """Without a gain to go by, the side that did not diverge is the better one."""
+    if gain is not None:
+        return gain > 0
+    alone_diverged = None in (alone["train_loss"], alone["test_loss"])
+    joint_diverged = None in (joint["train_loss"], joint["test_loss"])
+    return None if alone_diverged == joint_diverged else alone_diverged

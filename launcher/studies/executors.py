@@ -36,14 +36,18 @@ def locally(cells: Sequence[Cell], store: Path, jobs: int | None) -> Outcomes:
 
 def _forked(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
     """A fork per cell: one that crashes takes no other with it, and none outlives this process."""
-    waiting, free, running = deque(cells), list(range(jobs)), dict[str, tuple[Cell, int]]()
+    waiting = deque(cells)
+    free = list(range(jobs))
+    running = dict[str, tuple[Cell, int]]()
     with warm_children() as children:
         try:
             while waiting or running:
                 while waiting and free:
-                    cell, slot = waiting.popleft(), free.pop(0)
+                    cell = waiting.popleft()
+                    slot = free.pop(0)
                     running[cell.key] = cell, slot
-                    (folder := store / cell.key).mkdir(exist_ok=True)
+                    folder = store / cell.key
+                    folder.mkdir(exist_ok=True)
                     write_record(folder / "task.json", _on_gpu(cell, slot))
                     children.start(cell.key, "launcher.studies.cell_runs:prepare", folder / "task.json", folder / "log")
                 yield None

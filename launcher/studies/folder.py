@@ -62,7 +62,9 @@ class StudyFolder:
     """Raises `BadInput` for a folder that is not free for this study."""
 
     def __init__(self, path: Path, marker: StudyMarker) -> None:
-        self.path, self.cells, self._file = path, path / "cells", path / "study.json"
+        self.path = path
+        self.cells = path / "cells"
+        self._file = path / "study.json"
         owner = self._owner(marker)
         self.marker = replace(marker, released=True) if owner and owner.released else marker
 
@@ -73,13 +75,15 @@ class StudyFolder:
             self.cells.mkdir(parents=True, exist_ok=True)
         with holding(self.cells, f"The study in {self.path} is still going. Wait for it, or stop it first."):
             owner = self._owner(self.marker)  # another may have come and gone since the first look
-            before, aside = self._tables(), new_aside(self.path / "earlier")
+            before = self._tables()
+            aside = new_aside(self.path / "earlier")
             with writing_out("write to", self.path):
                 if owner is None:  # its contents count once it has tables
                     write_record(self._file, replace(self.marker, contents=[]))
-                for path in self._files(_OUTPUTS) if before else ():
+                if before:
                     aside.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(path, aside)
+                    for path in self._files(_OUTPUTS):
+                        shutil.copy2(path, aside)
             self._unstage_cells()
             try:
                 yield

@@ -32,7 +32,9 @@ def labelled(
 ) -> tuple[dict[str, str], dict[str, dict[str, str]], list[str]]:
     """The names of settings and of other `columns`, the labels of values, and warnings of those that fit nothing."""
     known = {key_of(column): column for column in (*layout.axes, *columns)}
-    names, by_key, warnings = {}, dict[str, dict[str, str]](), []
+    names = {}
+    by_key = dict[str, dict[str, str]]()
+    warnings = []
     for given, label in labels.items():
         setting, _, rest = given.partition("=")
         keys, text = ([known[key_of(setting)]], rest) if key_of(setting) in known and rest else (layout.axes, given)
@@ -57,7 +59,8 @@ def labelled(
 
 def matching(layout: Layout, key: str, given: str) -> list[str]:
     """The values of a setting that a user's text means: by their path's end or their function, options aside."""
-    short, wanted = layout.short.get(key, {}), _normal(re.sub(r"(?<![\w.])\.\.?/", "", given))
+    short = layout.short.get(key, {})
+    wanted = _normal(re.sub(r"(?<![\w.])\.\.?/", "", given))
     wanted = re.sub(r"([^/+:]*)\.py(?=$|\+|:\w+=)", r"\1.py:\1", wanted)
     exact = [value for value in short if wanted in (_normal(value), _normal(short[value]))]
     ending = [value for value in short if wanted in map(_normal, _endings(value))]
@@ -79,7 +82,8 @@ def baseline_of(given: Mapping[str, str], layout: Layout) -> dict[str, str]:
     baseline: dict[str, str] = {}
     for key, text in given.items():
         if not key and key_of(text.partition("=")[0]) in layout.axes and "=" in text:
-            key, text = key_of(text.partition("=")[0]), text.partition("=")[2]
+            key = key_of(text.partition("=")[0])
+            text = text.partition("=")[2]
         if key and key not in layout.axes:
             raise unknown("setting under `baseline:`", key, layout.axes, ", which must be one that the grid varies")
         keys = [key] if key else layout.axes
@@ -94,24 +98,27 @@ def baseline_of(given: Mapping[str, str], layout: Layout) -> dict[str, str]:
 
 def baselines(baseline: Mapping[str, str], layout: Layout, rows: Sequence[Row]) -> dict[Point, Point]:
     """For each point, the one that has the baseline's values and otherwise its own, where they both have any."""
-    axes, points = layout.axes, list(grouped(rows, layout.axes))
+    axes = layout.axes
+    points = list(grouped(rows, layout.axes))
     free = [place for place, key in enumerate(axes) if key not in baseline]
     bases = [point for point in points if all(as_stored(point[axes.index(k)]) == v for k, v in baseline.items())]
     if not bases:
         raise BadInput("No cell has all the values under `baseline:`. Add such a cell to the grid.")
-    exact, pairs = {tuple(base[place] for place in free): base for base in bases}, dict[Point, Point]()
+    exact = {tuple(base[place] for place in free): base for base in bases}
+    pairs = dict[Point, Point]()
     partial = [base for base in bases if None in base]
     for point in points:
-        found = [exact[rest]] if (rest := tuple(point[place] for place in free)) in exact else []
-        found = found or [
-            base
-            for base in (bases if None in rest else partial)
-            if all(base[place] == point[place] or None in (base[place], point[place]) for place in free)
-        ]
+        rest = tuple(point[place] for place in free)
+        if rest in exact:
+            pairs[point] = exact[rest]
+            continue
+        candidates = bases if None in rest else partial
+        found = [base for base in candidates if all(_agree(base[place], point[place]) for place in free)]
         if len(found) > 1:
             key = next(axes[place] for place in free if found[0][place] != found[1][place])
             raise BadInput(f"Several cells could be the baseline of {layout.label(axes, point)}. Add {key} to it.")
-        pairs |= {point: found[0]} if found else {}
+        if found:
+            pairs[point] = found[0]
     return pairs
 
 
@@ -125,7 +132,7 @@ class FileNames:
     def of(cls, rows: Sequence[Row]) -> "FileNames":
         """`rows` are the cells' labels."""
         by_setting = {}
-        for key in rows[0] if rows else ():
+        for key in next(iter(rows), {}):
             texts = list(dict.fromkeys(row[key] for row in rows if isinstance(row[key], str)))
             by_setting[key] = dict(zip(texts, _relative(texts), strict=True))
         return cls(by_setting)
@@ -147,7 +154,9 @@ class FileNames:
 
 def numbered(names: Sequence[str]) -> list[str]:
     """Names that repeat, as those of two closures do, get their number in the order given."""
-    counts, seen, distinct = Counter(names), Counter[str](), []
+    counts = Counter(names)
+    seen = Counter[str]()
+    distinct = []
     for name in names:
         seen[name] += 1
         distinct.append(f"{name} ({seen[name]})" if name and counts[name] > 1 else name)
@@ -168,7 +177,7 @@ def _short(key: str, values: Sequence[Any]) -> dict[str, str]:
         forms = [tuple(map(plain, values)), tuple(stored)]
     undated = list(map(store.undated, stored))
     names = numbered(next((form for form in forms if len(set(form)) == len(set(undated))), undated))
-    nothing = "" if "." in key or key == "rule" else "no attack" if key == "attack" else "default"
+    nothing = "" if "." in key else {"rule": "", "attack": "no attack"}.get(key, "default")
     return {text: name or nothing for text, name in zip(stored, names, strict=True)}
 
 
@@ -209,3 +218,8 @@ def _normal(text: str) -> str:
         return repr(float(match[0].replace("_", "-")))
 
     return re.sub(r"(?:^|(?<==))(?:\d+\.?\d*|\.\d+)(?:e[_+]?\d+)?(?=$|[,+])", number, key_of(text))
+
+
+def _agree(first: object, second: object) -> bool:
+    """A setting that has no meaning on one side agrees with any value on the other."""
+    return first == second or first is None or second is None

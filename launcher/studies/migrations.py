@@ -54,7 +54,11 @@ def _with_own_figures(folder: Path, fields: Fields) -> Fields:
     if "left_behind" in fields or not rows:
         return fields
     last = {row["agent"]: row for row in fields["own"]}
-    measures, own = _from_folder(RunFolder(folder), fields) or (_guessed(fields), [{}] * (len(rows) - 1) + [last])
+    if stored := _from_folder(RunFolder(folder), fields):
+        measures, own = stored
+    else:
+        measures = _guessed(fields)
+        own = [{} for _ in rows[:-1]] + [last]
     rows = [_row(row, agents, measures) for row, agents in zip(rows, own, strict=True)]
     health = Health(rows[0] if rows[0]["round"] == 0 else {}, rows[-1], last, measures)
     return fields | {
@@ -85,7 +89,8 @@ def _from_folder(folder: RunFolder, fields: Fields) -> tuple[dict[str, Better | 
 
 def _guessed(fields: Fields) -> dict[str, Better | None]:
     """Without the plan, only the directions of built-in metrics are known. A user's may have the name of one."""
-    row, given = fields["metrics"][-1], fields["settings"].get("metric") or []
+    row = fields["metrics"][-1]
+    given = fields["settings"].get("metric") or []
     metrics: dict[str, Better | None] = {}
     for name in (measure.removeprefix("test_") for measure in tested(row)):
         is_built_in = name in METRICS.functions and not any(name in text and text != name for text in given)

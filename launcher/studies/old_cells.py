@@ -43,13 +43,17 @@ class Provenances:
     def of(cls, outcomes: Iterable[Outcome]) -> "Provenances":
         """A cell from before this was recorded has one None."""
         lists = [outcome.made_with or [None] for outcome in outcomes]
-        counts, distinct = Counter(map(repr, lists)), {repr(each): each for each in lists}
+        counts = Counter(map(repr, lists))
+        distinct = {repr(each): each for each in lists}
         return cls([Share(count, distinct[key]) for key, count in counts.items()])
 
 
 def choice_of(given: str | None) -> str | None:
     """The value of `--old-cells`, checked."""
-    if given is not None and (given := canonical(str(given))) not in CHOICES:
+    if given is None:
+        return None
+    given = canonical(str(given))
+    if given not in CHOICES:
         raise unknown("--old-cells", given, CHOICES)
     return given
 
@@ -64,8 +68,10 @@ def other_code(cell: Cell, record: Outcome | Plan) -> str:
 def note(others: Iterable[str]) -> str:
     """Of cells with this other code. It is empty if none has any."""
     counts = Counter(filter(None, others))
+    if not counts:
+        return ""
     parts = "; ".join(f"{count:,} by {name}" for name, count in counts.most_common(3))
-    return f"{counts.total():,} cell(s) were made by other code than {provenance().software}: {parts}." * bool(counts)
+    return f"{counts.total():,} cell(s) were made by other code than {provenance().software}: {parts}."
 
 
 def mixture(outcomes: Iterable[Outcome]) -> str:

@@ -72,7 +72,9 @@ def notes(outcomes: Mapping[str, Outcome], most: int = 6) -> list[str]:
         elif len(set(by_cell.values())) > 1:
             text = _AGENTS.sub("some agents", text)
         lines.append(f"{text} ({count})")
-    return lines[:most] + [f"{len(lines) - most} more such notes are in the files under cells/."] * (len(lines) > most)
+    if len(lines) > most:
+        return [*lines[:most], f"{len(lines) - most} more such notes are in the files under cells/."]
+    return lines
 
 
 def raise_failures(outcomes: Mapping[str, Outcome]) -> None:

@@ -21,7 +21,8 @@ from launcher.studies.runner import StudyRunner
 from launcher.studies.sweepfile import STUDIES, Sweep, read_sweep
 from launcher.studies.sweeps import Slot, lay_out, tabulate
 
-MNIST, CIFAR = range(1, 6), range(6, 11)
+MNIST = range(1, 6)
+CIFAR = range(6, 11)
 QUICK_SEEDS = 3
 QUICK_MNIST = {"rounds": 200, "eval_every": 50}
 QUICK_CIFAR = {"model": "mlp:hidden=32", "rounds": 100, "eval_every": 25, "samples": 200}
@@ -52,14 +53,21 @@ def paper(
     """
     if quick and small:
         raise BadInput("--quick and --small are two sizes of the studies. Choose one.")
-    if strays := (numbers := set(figures)) - set(CLAIMS):
+    numbers = set(figures)
+    if strays := numbers - set(CLAIMS):
         raise BadInput(f"The paper has no figure {min(strays)}. Choose from 1 to 10.")
-    size = "quick" * quick + "small" * small
+    size = ""
+    if quick or small:
+        size = "quick" if quick else "small"
     out = Path("runs", f"paper-{size}" if size else "paper") if out is None else out
     marker = StudyMarker(f"paper --{size}" if size else "paper")
     cifar = cifar or (_part_of_cifar(data_dir) if size else None)
-    given = {"data_dir": data_dir}, {"data_dir": data_dir, "device": device, "dataset": cifar}
-    sweeps = {n: study(n, quick, given[n in CIFAR], small) for n in sorted(numbers or CLAIMS)}
+    sweeps = {}
+    for number in sorted(numbers or CLAIMS):
+        given: Given = {"data_dir": data_dir}
+        if number in CIFAR:
+            given |= {"device": device, "dataset": cifar}
+        sweeps[number] = study(number, quick, given, small)
     with StudyRunner(out, marker, jobs, scheduler, quiet, old_cells=old_cells) as runner:
         slots = _lay_out(sweeps, runner, optional=not numbers, affordable=bool(size) or device not in (None, "cpu"))
         cells = [slot.cell for each in slots.values() for slot in each]
@@ -80,7 +88,9 @@ def study(number: int, quick: bool, given: Given, small: bool = False) -> Sweep:
         return replace(sweep, base=base)
     smaller = {"samples": QUICK_CIFAR_SAMPLES} if number in CIFAR else {}
     grids = [{key: smaller.get(key, values) for key, values in grid.items()} for grid in sweep.grids]
-    scaled = SMALL_CIFAR if small else QUICK_CIFAR if number in CIFAR else QUICK_MNIST
+    scaled: Given = SMALL_CIFAR
+    if not small:
+        scaled = QUICK_CIFAR if number in CIFAR else QUICK_MNIST
     return replace(sweep, base=base | scaled, grids=grids, seeds=sweep.seeds[:QUICK_SEEDS], own_seeds={})
 
 
@@ -119,25 +129,31 @@ def _write(
             remarks.append(f"Figure {number} is not drawn, since cells failed. Any in the folder is an earlier one.")
             runner.display.warn(remarks[-1])
             continue
-        stem, is_scaled = runner.out / f"figure-{number}", size == "quick" or (size == "small" and number in CIFAR)
+        stem = runner.out / f"figure-{number}"
+        is_scaled = size == "quick" or (size == "small" and number in CIFAR)
         setup = _setup(sweep, outcomes[slots[0].cell.key], is_scaled)
         facts = {"dataset": results[0]["dataset"], "quick": size == "quick", "scaled_down": is_scaled}
         made = made_with(each for slot in slots for each in outcomes[slot.cell.key].made_with or [None])
         own = [row | facts | {"setup": setup, "made_with": made} for row in verdicts(number, results)]
         write_rows(stem.with_suffix(".csv"), [row | facts for row in curves])
         write_rows(stem.with_name(f"{stem.name}-verdicts.csv"), own)
-        draw(number, results, curves, setup * is_scaled, f"{results[0]['dataset']} {runner.mixture}".strip(), stem)
+        data = f"{results[0]['dataset']} {runner.mixture}".strip()
+        draw(number, results, curves, setup if is_scaled else "", data, stem)
         findings += own
-    title = "The paper's figures" + f" ({size})" * bool(size)
+    title = f"The paper's figures ({size})" if size else "The paper's figures"
     write_report(runner, title, [*remarks, *notes(outcomes, 3)])
-    runner.display.study("Verdicts" + f" ({size}: scaled down)" * bool(size), terminal_table(findings), runner.out)
+    heading = f"Verdicts ({size}: scaled down)" if size else "Verdicts"
+    runner.display.study(heading, terminal_table(findings), runner.out)
     return findings
 
 
 def _setup(sweep: Sweep, outcome: Outcome, is_scaled: bool) -> str:
     settings = RunSettings(**outcome.settings)
     facts = [outcome.dataset, settings.model, f"{settings.rounds:,} rounds"]
-    facts += [f"β = {settings.beta:g}"] * ("beta" not in sweep.axes)
-    facts += [f"Z = {settings.samples}"] * ("samples" not in sweep.axes and bool(settings.samples))
+    if "beta" not in sweep.axes:
+        facts.append(f"β = {settings.beta:g}")
+    if "samples" not in sweep.axes and settings.samples:
+        facts.append(f"Z = {settings.samples}")
     seeds = " or ".join(map(str, dict.fromkeys(map(len, [sweep.seeds, *sweep.own_seeds.values()]))))
-    return "SCALED DOWN: " * is_scaled + f"{', '.join(facts)}; means of {seeds} seeds with 95% intervals."
+    setup = f"{', '.join(facts)}; means of {seeds} seeds with 95% intervals."
+    return f"SCALED DOWN: {setup}" if is_scaled else setup

@@ -60,7 +60,8 @@ def terminal_table(findings: Sequence[Row]) -> list[Row]:
 
 
 def _parts(number: int, folder: Path) -> Iterator[Part]:
-    table, picture = folder / f"figure-{number}-verdicts.csv", folder / f"figure-{number}.png"
+    table = folder / f"figure-{number}-verdicts.csv"
+    picture = folder / f"figure-{number}.png"
     if not (table.exists() and picture.exists()):
         return
     with table.open(encoding="utf-8", newline="") as file:
@@ -78,8 +79,7 @@ def _parts(number: int, folder: Path) -> Iterator[Part]:
 
 def _text(row: Row) -> str:
     """Of a row as `verdicts` gives it, or as its file has it."""
-    mean, margin = (math.nan if row[key] in (None, "") else float(row[key]) for key in ("difference", "margin"))
-    text = Estimate(mean, margin, int(row["seeds"])).text(row["measure"])
+    text = Estimate(_number(row["difference"]), _number(row["margin"]), int(row["seeds"])).text(row["measure"])
     verdict = "too small to matter" if str(row.get("negligible")) == "True" else row["verdict"]
     return f"{verdict}: {text}" if verdict else text
 
@@ -94,7 +94,8 @@ def draw(number: int, results: list[Row], curves: list[Row], stamp: str, data: s
         figure.suptitle(data, x=0.01, ha="left", size=10, parse_math=False)
     study_charts.finish(figure)
     for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
-        figure.savefig(content := io.BytesIO(), format=kind, dpi=200 if kind == "png" else None, metadata=metadata)
+        content = io.BytesIO()
+        figure.savefig(content, format=kind, dpi=200 if kind == "png" else None, metadata=metadata)
         with replacing(stem.with_suffix(f".{kind}")) as file:
             file.write(content.getbuffer())
 
@@ -121,3 +122,7 @@ def _panels(layout: str, results: list[Row], curves: list[Row], headroom: float)
         series = {rule: some for (rule,), some in grouped(attacked(results), ["rule"]).items()}
         study_charts.draw_points(grid[0], series, "attack", False, references(results))
     return figure
+
+
+def _number(value: float | str | None) -> float:
+    return math.nan if value is None or value == "" else float(value)

@@ -46,7 +46,8 @@ def plot(
 
     `lines` and `panels` name swept settings, and `where` keeps only the cells with some values of those.
     """
-    folder, display = user_path(folder), Display(quiet)
+    folder = user_path(folder)
+    display = Display(quiet)
     results, outcomes = _read(folder)
     layout = _layout(folder / "layout.json", results, outcomes)
     filters = [f"{key}={value}" for key, value in where.items()] if isinstance(where, Mapping) else _listed(where)
@@ -75,7 +76,7 @@ def draw(
     """Write both files. Returns their paths, and what to say of them."""
     groups = grouped(results, layout.axes).values()
     whole = [row for runs in groups if all(run["status"] != "failed" for run in runs) for row in runs]
-    notes = ["The plots leave out the settings in which a cell failed."] * (len(whole) < len(results))
+    notes = ["The plots leave out the settings in which a cell failed."] if len(whole) < len(results) else []
     if not whole:
         raise BadInput("There is nothing to plot, since cells have failed in every setting. Run the sweep again.")
     layout = replace(layout, dataset=data_name(outcomes[row["cell"]] for row in whole))
@@ -132,7 +133,8 @@ def _layout(path: Path, results: Sequence[Row], outcomes: Mapping[str, Outcome])
 
 def _read(folder: Path) -> tuple[list[Row], dict[str, Outcome]]:
     """The settings stay text. The numbers come from the cells, which also have the time that the tables may lack."""
-    if not (path := folder / "results.csv").is_file():
+    path = folder / "results.csv"
+    if not path.is_file():
         advice = "To draw runs, use `launch compare`." if (folder / "plan.json").exists() else "Name a sweep's --out."
         raise BadInput(f"{folder} holds no sweep: it has no results.csv. {advice}")
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
@@ -159,7 +161,8 @@ def _outcome(store: Path, row: Row) -> Outcome:
 def _curves(results: Sequence[Row], outcomes: Mapping[str, Outcome], layout: Layout) -> list[Row]:
     rows = []
     for result in results:
-        labels, outcome = {key: result[key] for key in (*layout.axes, "seed", "cell")}, outcomes[result["cell"]]
+        labels = {key: result[key] for key in (*layout.axes, "seed", "cell")}
+        outcome = outcomes[result["cell"]]
         for row in sweep_times.timed_rows(outcome, outcome.clock and time_key(outcome.clock)):
             logged = {f"logged_{key}": row[key] for key in labels.keys() & row.keys()}
             rows.append(row | logged | labels)
@@ -177,7 +180,9 @@ def _x(given: str | None, results: Sequence[Row], outcomes: Mapping[str, Outcome
         raise unknown("x axis", given or default, ["rounds", "seconds", "bytes", *layout.axes])
     if x != "seconds":
         return x
-    if len(clocks := {cell.clock for cell in cells}) > 1 or not (clock := clocks.pop()):
+    clocks = {cell.clock for cell in cells}
+    clock = clocks.pop() if len(clocks) == 1 else None
+    if not clock:
         if given is None:
             return "round"
         problem = "Not all of these cells have seconds of one kind, measured or simulated."

@@ -127,7 +127,8 @@ class Inputs:
 
     def reading(self, cell: Cell) -> Reading:
         """What this cell must have read. It is empty if the cell cannot be planned, and then fits no outcome."""
-        if (key := bearing(cell.given)) not in self._readings and (reading := _read(cell)):
+        key = bearing(cell.given)
+        if key not in self._readings and (reading := _read(cell)):
             self._readings[key] = reading
             self._first = self._first or cell
         return self._readings.get(key, {})

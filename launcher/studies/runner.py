@@ -57,17 +57,20 @@ class StudyRunner:
         """Unless it `keeps_runs`, only the outcome of a cell stays once that is done, and not its run folder."""
         if jobs is not None and jobs < 1:
             raise BadInput(f"--jobs cannot be {jobs}: make it 1 or more.")
-        self.out, self.display = user_path(out).absolute(), Display(quiet, as_json)
+        self.out = user_path(out).absolute()
+        self.display = Display(quiet, as_json)
         self._jobs, self._scheduler, self._keeps_runs = jobs, scheduler, keeps_runs
         self._data: dict[object, Found] = {}
         self._workloads: dict[object, Workload] = {}
-        self._old_cells, self._inputs = old.choice_of(old_cells), Inputs()
+        self._old_cells = old.choice_of(old_cells)
+        self._inputs = Inputs()
         self._used: dict[str, Outcome] = {}
         self._others: dict[str, str] = {}
         """By the key of a cell that was used: the other code that made it, if any."""
         self._redoing = 0.0
         """The seconds that this command is expected to spend on cells of other code."""
-        self._folder, self._claim = StudyFolder(self.out, marker), ExitStack()
+        self._folder = StudyFolder(self.out, marker)
+        self._claim = ExitStack()
         self._is_claimed = False
         self.store = self._folder.cells
         self.paths = {str(self.store)}
@@ -101,7 +104,8 @@ class StudyRunner:
 
     def found(self, experiment: Experiment) -> Found:
         """The data of an experiment, read once for all that have the same."""
-        dataset, task = experiment.dataset or DEFAULT_DATA, asked_task(experiment)
+        dataset = experiment.dataset or DEFAULT_DATA
+        task = asked_task(experiment)
         if (key := (dataset, experiment.data_dir, task)) not in self._data:
             try:
                 with self.display.downloads() as progress:
@@ -121,7 +125,9 @@ class StudyRunner:
     def announce(self, cells: Iterable[Cell]) -> list[Cell]:
         """Say what is left to do, and what it will cost. Returns those cells."""
         unique = {cell.key: cell for cell in cells}
-        todo, outdated, stale = list[Cell](), dict[str, str](), 0
+        todo = list[Cell]()
+        outdated = dict[str, str]()
+        stale = 0
         for key, cell in unique.items():
             if (outcome := self._stored(cell)) is None:
                 todo.append(cell)
@@ -150,7 +156,8 @@ class StudyRunner:
         self.paths.update(paths_in(value for cell in cells for value in cell.settings.values()))
         if self.store.is_dir():
             self.claim()  # or what is done could change after it was counted
-        todo, failed = self.announce(cells), {}
+        todo = self.announce(cells)
+        failed = {}
         if self._old_cells is None and self._redoing > old.MOST_SECONDS:
             raise BadInput(f"Redoing the cells of other code would take about {duration(self._redoing)}. {old.OFFER}")
         self._inputs.confirm(cells)
@@ -188,7 +195,8 @@ class StudyRunner:
     @property
     def remarks(self) -> list[str]:
         """For a report: that some of those are from other code, if they are."""
-        return [note] if (note := old.note(self._others.values())) else []
+        note = old.note(self._others.values())
+        return [note] if note else []
 
     def claim(self) -> None:
         """Make the folder, mark it as this study's, and keep other commands out of it."""
@@ -203,7 +211,8 @@ class StudyRunner:
     def _cost(self, cells: Iterable[Cell]) -> Cost:
         cost = Cost()
         for cell in cells:
-            cost.add(experiment := cell.experiment(), self._workload(experiment))
+            experiment = cell.experiment()
+            cost.add(experiment, self._workload(experiment))
         return cost
 
     def _workload(self, experiment: Experiment) -> Workload:
@@ -217,8 +226,10 @@ class StudyRunner:
             raise BadInput("A study gives each cell one GPU, so nccl has nothing to link. Leave the transport out.")
         for device in {each for cell in cells for each in (cell.given.device, cell.given.eval_device) if each}:
             gpus("cpu" if self._scheduler else device)
+        if not nothing_done:
+            return
         refusals = []
-        for cell in cells[:MOST_CHECKED] if nothing_done else ():
+        for cell in cells[:MOST_CHECKED]:
             try:
                 draw_plan(cell.experiment(), None)
                 return
@@ -234,7 +245,8 @@ class StudyRunner:
             outcomes = executors.on_dask(cells, self._scheduler)
         else:
             outcomes = executors.locally(cells, self.store, self._jobs)
-        began, done = time.monotonic(), 0
+        began = time.monotonic()
+        done = 0
         with closing(outcomes), self.display.counting("cell", len(cells)) as show:
             for ended in outcomes:
                 if ended:
@@ -252,7 +264,8 @@ class StudyRunner:
 
     def _replaced(self, cell: Cell) -> list[Path]:
         """What must make way for this cell: all that is there, unless it is a run that may go on."""
-        outcome, folder = self.outcome_file(cell), self.store / cell.key
+        outcome = self.outcome_file(cell)
+        folder = self.store / cell.key
         if outcome.exists():
             return [outcome, folder]
         if not (folder / "plan.json").exists():

@@ -59,7 +59,8 @@ def _carried_out(experiment: Experiment, pairs: int, control: bool, runner: Stud
     if experiment.dry_run:
         runner.announce([base, *twins])
         return Study(runner.out, [])
-    raise_failures(outcomes := runner.run([base, *twins]))
+    outcomes = runner.run([base, *twins])
+    raise_failures(outcomes)
     if degraded := sum(outcome.status == "degraded" for outcome in outcomes.values()):
         runner.display.warn(f"{degraded} of the runs are degraded, so timing, too, has moved their models apart.")
     rows = [row | {"control": control} for row in _measure(draft, runner.store, base, twins, outcomes[base.key])]
@@ -84,14 +85,21 @@ def _refuse_unlike_twins(plan: Plan) -> None:
 def draw_swap(draft: Draft, pair: int, control: bool) -> Swap:
     """An honest agent, a place in its shard, and a reserved sample from that agent's site or class mix."""
     train = draft.dataset.train
-    rng, labels = stream(draft.plan.seed, "stability", pair), train.strata
+    rng = stream(draft.plan.seed, "stability", pair)
+    labels = train.strata
     agent = int(rng.choice(draft.plan.honest))
     shard = draft.shards[agent]
-    place, label = int(rng.integers(len(shard))), labels[rng.choice(shard)]
-    names, kind = draft.dataset.stratum_names or draft.dataset.class_names, "class"
+    place = int(rng.integers(len(shard)))
+    label = labels[rng.choice(shard)]
+    names = draft.dataset.stratum_names or draft.dataset.class_names
+    kind = "class"
     if draft.plan.by_site and train.site is not None:
-        labels, label, names, kind = train.site, train.site[shard[0]], draft.dataset.site_names, "the site"
-    if not len(reserve := draft.held_out[labels[draft.held_out] == label]):
+        labels = train.site
+        label = train.site[shard[0]]
+        names = draft.dataset.site_names
+        kind = "the site"
+    reserve = draft.held_out[labels[draft.held_out] == label]
+    if not len(reserve):
         raise BadInput(f"The reserve holds no sample of {kind} {names[label]}. Raise --validation.")
     return Swap(agent, place, int(shard[place] if control else rng.choice(reserve)))
 
@@ -108,7 +116,8 @@ def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outco
         objective = Objective.on(shards, plan.data.task, plan.settings.l2)
     smoothness = objective.smoothness() if objective else math.nan
     for metrics in outcome.metrics:
-        centre = _average(store / base.key, plan, k := metrics["round"])
+        k = metrics["round"]
+        centre = _average(store / base.key, plan, k)
         with np.errstate(all="ignore"):
             moved = estimate(float(np.sum((_average(store / twin.key, plan, k) - centre) ** 2)) for twin in twins)
             bound = lemma_bound(moved.mean, smoothness, objective(centre)[0]) if objective else math.nan
@@ -122,9 +131,11 @@ def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outco
 
 def _average(folder: Path, plan: Plan, k: int) -> Floats:
     """The parameters alone: BatchNorm's statistics are not learned."""
-    total, size = np.zeros(1), size_of(plan)
+    total = np.zeros(1)
+    size = size_of(plan)
     for n in plan.honest:
-        if (content := read_arrays(path := RunFolder(folder).agent_dir(n).snapshots.at(k))) is None:
+        path = RunFolder(folder).agent_dir(n).snapshots.at(k)
+        if (content := read_arrays(path)) is None:
             raise RunFailed(f"{path} is missing or torn. Run the study again with another --out.")
         total = total + content[0]["model"][: size.entries - size.statistics]
     return total / len(plan.honest)

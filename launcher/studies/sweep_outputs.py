@@ -1,6 +1,6 @@
 """What a sweep hands over: its table, its plots, its report, and what the terminal shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from byzmesh.core import BadInput, unknown
@@ -87,18 +87,21 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
         *(sweep_times.clock_notes(found.results, found.at_once) if found.seconds else ()),
     ]
     for name in style.layout.shown:
-        remarks += [str(unknown("metric under `show:`", name, metrics.values()))] * (key_of(name) not in metrics)
+        if key_of(name) not in metrics:
+            remarks.append(str(unknown("metric under `show:`", name, metrics.values())))
     layout = replace(style.layout, shown=shown, titles=titles(columns), dataset=data_name(found.outcomes.values()))
     write_record(runner.out / "layout.json", style.files.in_layout(layout))
 
     rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
     table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
-    parts, caption = subtables(table, layout, style.baseline), _caption(table, found, layout, style.baseline)
+    parts = subtables(table, layout, style.baseline)
+    caption = _caption(table, found, layout, style.baseline)
     caveats = [*_caveats(found.results, runner), *_unlike_sizes(found, layout)]
     caption = " ".join([caption, *caveats])
     write_rows(runner.out / "table.csv", style.files.in_rows(table), layout.dataset)
     write_text(runner.out / "table.md", typeset.markdown(parts, caption))
-    write_text(runner.out / "table.tex", source := typeset.latex(parts, caption, caveats))
+    source = typeset.latex(parts, caption, caveats)
+    write_text(runner.out / "table.tex", source)
     if foreign := typeset.beyond_pdflatex(source):
         remarks.append(
             f"pdfLaTeX lacks {foreign[:20]} in table.tex. Use other labels, or XeLaTeX with a font that has them."
@@ -110,19 +113,25 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
         runner.display.warn(remark)
     tables = terminal_tables(parts[:MOST_SUBTABLES], runner.display.width)
     tables += [table_of(title, _joined(lines, plan), "report.html", most=100) for title, lines in times[:1] if lines]
-    closing = [f"{len(parts) - MOST_SUBTABLES} more tables are in table.md."] * (len(parts) > MOST_SUBTABLES)
+    closing = []
+    if len(parts) > MOST_SUBTABLES:
+        closing.append(f"{len(parts) - MOST_SUBTABLES} more tables are in table.md.")
     if _has_best(parts[:MOST_SUBTABLES]):
         closing.append("* The paired test tells it apart from all others in its column, or those diverged.")
     runner.display.show(tables, "")
     runner.display.say("\n".join([*closing, "For a paper: table.tex, plot-1col.pdf, plot-2col.pdf and preview.tex."]))
     runner.display.show([], f"Report: {runner.out / 'report.html'}")
-    return table, [
-        {"table": part.title, "method": label, "at": heading, "mean ± 95%": str(entry) + " *" * entry.best}
-        for part in parts
-        for label, entries in part.rows
-        for heading, entry in zip(part.headings, entries, strict=True)
-        if str(entry)
-    ]
+    return table, list(_as_text(parts))
+
+
+def _as_text(parts: Sequence[Subtable]) -> Iterator[Row]:
+    """A row for each entry that is not empty."""
+    for part in parts:
+        for label, entries in part.rows:
+            for heading, entry in zip(part.headings, entries, strict=True):
+                text = f"{entry} *" if entry.best else str(entry)
+                if text:
+                    yield {"table": part.title, "method": label, "at": heading, "mean ± 95%": text}
 
 
 def _caveats(results: Sequence[Row], runner: StudyRunner) -> list[str]:
@@ -162,7 +171,8 @@ def _caption(table: Sequence[Row], found: Findings, layout: Layout, baseline: st
         caption += " For bold, a method that diverged counts as beaten."
     if pairs := [line for line in table if line.get("paired_seeds")]:
         fewer = min((line["paired_seeds"] for line in pairs if line["paired_seeds"] < line["seeds"]), default=0)
-        caption += f" Differences to {baseline} are taken seed by seed" + f", some on only {fewer}" * bool(fewer) + "."
+        caption += f" Differences to {baseline} are taken seed by seed"
+        caption += f", some on only {fewer}." if fewer else "."
     return caption
 
 
@@ -180,9 +190,11 @@ def _plots(layout: Layout, found: Findings, runner: StudyRunner, caption: str) -
     from launcher.studies.plotting import draw
 
     try:
-        remarks, plot = draw(runner.out / "plot", found.results, found.outcomes, layout)[1], "plot-2col"
+        remarks = draw(runner.out / "plot", found.results, found.outcomes, layout)[1]
+        plot = "plot-2col"
     except BadInput as error:
-        remarks, plot = [f"No plot was drawn, so any in the folder is from an earlier sweep. {error}"], ""
+        remarks = [f"No plot was drawn, so any in the folder is from an earlier sweep. {error}"]
+        plot = ""
     write_text(runner.out / "preview.tex", typeset.preview(caption, plot, "Means over seeds, with 95% intervals."))
     return remarks
 
@@ -202,14 +214,16 @@ def _report(
     from byzmesh.runlog.reports.timeline import placed
 
     results, outcomes, seconds = found.results, found.outcomes, found.seconds
-    done, tuned = [row for row in results if row["status"] != "failed"], [f"tuned_{key}" for key in plan.tune]
+    done = [row for row in results if row["status"] != "failed"]
+    tuned = [f"tuned_{key}" for key in plan.tune]
     datasets = ", ".join(dict.fromkeys(store.undated(row["dataset"]) for row in done))
     seeds = ", ".join(str(seed) for (seed,) in grouped(results, ["seed"]))
     intro = [f"{len(results)} cells on {datasets}, with seeds {seeds}."]
     base = {key: "+".join(map(str, value)) if isinstance(value, list) else value for key, value in plan.base.items()}
     if base:
         intro.append("Base: " + ", ".join(f"{key} {store.undated(str(value))}" for key, value in base.items()) + ".")
-    intro += [f"Tuned values were picked by {plan.by}, on held-out training data: see tuning.csv."] * bool(tuned)
+    if tuned:
+        intro.append(f"Tuned values were picked by {plan.by}, on held-out training data: see tuning.csv.")
     target = str(plan.target) if plan.target else None
     times = time_parts(results, plan.columns, seconds, target, layout) if seconds and done else []
     by_time = {key for key, outcome in outcomes.items() if outcome.settings.get("duration")}

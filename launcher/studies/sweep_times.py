@@ -101,7 +101,9 @@ def read_target(raw: Any) -> Target | None:
     better = given.pop("better", None)
     if len(given) != 1:
         raise BadSetting("`target:` takes one metric and its value, as in `target: {accuracy: 0.88}`.", "target")
-    if better is not None and (better := key_of(str(better))) not in ("higher", "lower"):
+    if better is not None:
+        better = key_of(str(better))
+    if better not in (None, "higher", "lower"):
         raise BadSetting("`better:` is higher or lower.", "target")
     ((column, text),) = given.items()
     value = _number(str(text))

@@ -116,7 +116,8 @@ def sweep_of(given: Mapping[str, Any], released: bool = False) -> Sweep:
     """From Python. Its name follows from its settings, so that only more seeds or other outputs share its folder."""
     sections = {key_of(str(key)): value for key, value in given.items()}
     released |= format_of(sections, Path("The sweep")) == 1
-    if isinstance(base := sections.get("base"), Experiment):
+    base = sections.get("base")
+    if isinstance(base, Experiment):
         released |= isinstance(base, ReleasedExperiment)
         sections["base"] = base.model_dump(by_alias=True, exclude_unset=True, exclude=INVOCATION)
     sweep = _sweep(sections, "", stored, released)
@@ -133,7 +134,8 @@ def _sweep(sections: Given, name: str, settled: Settled, released: bool) -> Swee
     tune = _mapping(sections.get("tune"), "tune")
     if released:
         tune = {"by": "validation_loss", "across": []} | tune
-    by, across = key_of(str(tune.pop("by", BY_DEFAULT))), tune.pop("across", None)
+    by = key_of(str(tune.pop("by", BY_DEFAULT)))
+    across = tune.pop("across", None)
     better = tune.pop("better", None)
     sweep = Sweep(
         name=name,
@@ -204,12 +206,15 @@ def _mapping(value: Any, section: str) -> Given:
     if not isinstance(value or {}, Mapping):
         raise BadSetting(f"`{section}:` needs indented `key: value` lines below it.", section)
     plain = {f"{component}.{option}": option for component, option in SHORTHANDS.items()}
-    return {plain.get(key := key_of(_text(name)), key): each for name, each in (value or {}).items()}
+    given = {key_of(_text(name)): each for name, each in (value or {}).items()}
+    return {plain.get(key, key): each for key, each in given.items()}
 
 
 def _baseline(raw: Any) -> dict[str, str]:
     """A value that is given without its setting has the key ""."""
-    given = _mapping(raw, "baseline") if isinstance(raw, Mapping) else {} if raw is None else {"": raw}
+    if raw is None:
+        return {}
+    given = _mapping(raw, "baseline") if isinstance(raw, Mapping) else {"": raw}
     if any(isinstance(value, list | Mapping) for value in given.values()):
         raise BadSetting("`baseline:` takes one value for each setting, as in `baseline: {rule: ios}`.", "baseline")
     return {key: _text(value) for key, value in given.items()}
@@ -227,7 +232,8 @@ def _labels(raw: Any, setting: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _last(raw: Any) -> int:
-    if not (text := str(1 if raw is None else raw).strip()).isdecimal() or not 0 < float(text) < 1e9:
+    text = str(1 if raw is None else raw).strip()
+    if not text.isdecimal() or not 0 < float(text) < 1e9:
         raise BadSetting("`last:` takes how many evaluations to average, such as 10.", "last")
     return int(text)
 

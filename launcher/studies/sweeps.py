@@ -69,10 +69,12 @@ def sweep(
     A rerun skips finished cells. If cells fail, the rest is written and `RunFailed` raised.
     """
     if isinstance(path, Mapping):
-        read, source = partial(sweep_of, path), ""
+        read = partial(sweep_of, path)
+        source = ""
     else:
         file = _located(user_path(path))
-        read, source = partial(read_sweep, file), str(file.resolve())
+        read = partial(read_sweep, file)
+        source = str(file.resolve())
     plan = _on_one_clock(read())
     out = Path("runs", plan.name) if out is None else out
     if jobs is None and _is_measured(plan):
@@ -129,11 +131,15 @@ def pick(plan: Sweep, slots: Sequence[Slot], outcomes: Mapping[str, Outcome]) ->
     """The slots with the best tuned values, and a row per candidate. Only validation metrics are read."""
     if not plan.tune:
         return list(slots), []
-    fixed, tuned = [key for key in plan.axes if key not in plan.across], [f"tuned_{key}" for key in plan.tune]
+    fixed = [key for key in plan.axes if key not in plan.across]
+    tuned = [f"tuned_{key}" for key in plan.tune]
     rows = [slot.labels | {"slot": slot, "score": _score(outcomes[slot.cell.key], slot, plan.by)} for slot in slots]
-    sign, chosen, table = -1 if plan.better == "higher" else 1, [], []
+    sign = -1 if plan.better == "higher" else 1
+    chosen = []
+    table = []
     for point, rivals in grouped(rows, fixed).items():
-        candidates, costs = grouped(rivals, tuned), {}
+        candidates = grouped(rivals, tuned)
+        costs = {}
         for values, runs in candidates.items():
             means = [sign * estimate(run["score"] for run in some).mean for some in grouped(runs, plan.across).values()]
             costs[values] = max(math.inf if math.isnan(mean) else mean for mean in means)
@@ -155,9 +161,14 @@ def tabulate(
     results, curves = [], []
     metrics = {key: sweep_times.timed_rows(outcome, seconds) for key, outcome in outcomes.items()}
     blank = dict.fromkeys(next((rows[-1] for rows in metrics.values() if rows), ["round", "test_loss"]))
-    added = {"left_behind", *["clock"] * bool(seconds), *(("target", "reached_target", *TO_TARGET) if target else ())}
+    added = {"left_behind"}
+    if seconds:
+        added.add("clock")
+    if target:
+        added |= {"target", "reached_target", *TO_TARGET}
     for slot in slots:
-        labels, outcome = slot.labels, outcomes[slot.cell.key]
+        labels = slot.labels
+        outcome = outcomes[slot.cell.key]
         # A value may have been logged under the name of a swept setting, or of a column that is added here.
         taken = added | labels.keys()
         rows = [{f"logged_{key}" if key in taken else key: row[key] for key in row} for row in metrics[slot.cell.key]]
@@ -206,17 +217,18 @@ def _known_columns(plan: Sweep, runner: StudyRunner) -> dict[str, str | None]:
 
 def _columns(experiment: Experiment, runner: StudyRunner) -> dict[str, str | None]:
     """The loss and the metrics of an experiment on each of its sets, and which way each is better."""
-    sets, worst = ["train", "local_train", "test", "local_test"], ["worst_test"]
+    sets = ["train", "local_train", "test", "local_test"]
+    worst = ["worst_test"]
     if experiment.validation:
         sets += ["validation", "local_validation"]
     if deals_by_site(experiment, runner.found(runner.settle(experiment)).dataset):
         sets.append("site_test")
         worst.append("worst_site_test")
-    return {
-        f"{part}_{name}": better
-        for name, better in {"loss": "lower", **_directions(experiment, runner)}.items()
-        for part in (sets + worst if better else sets)
-    }
+    columns: dict[str, str | None] = {}
+    for name, better in {"loss": "lower", **_directions(experiment, runner)}.items():
+        parts = sets + worst if better else sets
+        columns |= {f"{part}_{name}": better for part in parts}
+    return columns
 
 
 def _directions(experiment: Experiment, runner: StudyRunner) -> dict[str, Better | None]:

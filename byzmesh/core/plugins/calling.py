@@ -73,11 +73,16 @@ class Call:
 
 def adapted(kind: str, name: str, thing: Any, contract: Contract) -> Function:
     """A function that takes the contract's arguments, and the plug-in's options as keywords."""
-    if not (ready := contract.is_ready and contract.is_ready(thing)) and not callable(thing):
+    ready = contract.is_ready and contract.is_ready(thing)
+    if not ready and not callable(thing):
         usual = ", ".join(each for each in contract.arguments if each not in contract.stand_ins)
         raise BadInput(f"The {kind} {name} is not a function. Write `def {kind}({usual})`.")
-    with blamed(kind, name, refusing=True):
-        make = (lambda: copy.deepcopy(thing)) if ready else (thing := contract.prepared(thing))
+    if ready:
+        make: Function = lambda: copy.deepcopy(thing)  # noqa: E731
+    else:
+        with blamed(kind, name, refusing=True):
+            thing = contract.prepared(thing)
+        make = thing
     function, options = fit(make, contract.arguments, f"The {kind} {name}", contract.synonyms, contract.stand_ins)
     # A plan holds options as JSON, so a Path or an Enum has to be made again.
     kinds = {each.name: each.annotation for each in options if each.annotation not in (Any, float, int, bool, str)}

@@ -54,7 +54,8 @@ def split_spec(text: str) -> tuple[str, dict[str, str]]:
     name = _name_in(text)
     rest = text[len(name) + 1 :]
     if match := _PLUGIN.fullmatch(text.strip()):
-        name, rest = match[1], match[2] or ""
+        name = match[1]
+        rest = match[2] or ""
     return name.strip(), split_options(rest, text)
 
 
@@ -88,7 +89,9 @@ def is_path(registry: Registry, name: str) -> bool:
 def file_of(registry: Registry, name: str) -> str | None:
     """The file in a name, be it of edges, of data or of code."""
     base = registry.parts(name)[1]
-    return store.split_name(base)[0] if store.names_code(base) else name if is_path(registry, name) else None
+    if store.names_code(base):
+        return store.split_name(base)[0]
+    return name if is_path(registry, name) else None
 
 
 def moved(registry: Registry, text: str, move: Callable[[str], object]) -> str:
@@ -110,7 +113,8 @@ def options(registry: Registry, choice: Choice) -> dict[str, inspect.Parameter]:
     if registry.reader_of and is_path(registry, choice.name):
         own = keywords(registry.reader_of(Path(choice.name)))
     else:
-        own = keywords(function := registry.function(registry.parts(choice.name)[1], choice.code))
+        function = registry.function(registry.parts(choice.name)[1], choice.code)
+        own = keywords(function)
         if hasattr(function, "bare"):
             return own
     return own | keywords(registry.common)
@@ -160,8 +164,13 @@ def _typed(parameter: inspect.Parameter, text: str) -> Any:
             with suppress(ValueError):
                 return _adapter(convert).validate_python(convert(text))
         return text
-    lowered = "Literal" in str(kind) and f"'{text.lower()}'" in str(kind)
-    value = _adapter(kind).validate_python(text.lower() if lowered else text if "str" in str(kind) else number(text))
+    if "Literal" in str(kind) and f"'{text.lower()}'" in str(kind):
+        given = text.lower()
+    elif "str" in str(kind):
+        given = text
+    else:
+        given = number(text)
+    value = _adapter(kind).validate_python(given)
     return _adapter(kind).dump_python(value, mode="json")
 
 

@@ -34,7 +34,8 @@ ALWAYS_SHOWN = ("gap", "generalization_error", "test_loss")
 """A gap never stands without its loss and accuracy: an attack can shrink it by stopping the learning."""
 SHOWN = (*ALWAYS_SHOWN, "test_accuracy")
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES, MARKERS = ("-", "--", "-.", ":"), "osD^vPX<*"  # counts without a common factor, so that looks do not repeat
+DASHES = ("-", "--", "-.", ":")
+MARKERS = "osD^vPX<*"  # counts without a common factor, so that looks do not repeat
 REFERENCE_LINES = (("0.1", "--"), ("0.45", ":"))
 Series = Mapping[str, Sequence[Row]]
 
@@ -89,7 +90,8 @@ def draw_curves(
             places = [estimate(each[x] for each in some).mean for some in points]
             values = [over_seeds(some, name) for some in points]
             del style["marker"]
-            lows, highs = [each.low for each in values], [each.high for each in values]
+            lows = [each.low for each in values]
+            highs = [each.high for each in values]
             axes.plot(places, [each.mean for each in values], label=in_legend(text), **style)
             axes.fill_between(places, lows, highs, color=style["color"], alpha=0.15, linewidth=0)
         x_axis(axes, x, 4)
@@ -137,10 +139,12 @@ def draw_points(row: Sequence[Axes], series: Series, key: str, joined: bool, ref
             points = dict(sorted(points.items()))
             x = np.array(list(points)) + (0.07 if joined else 0.18) * (position - (len(series) - 1) / 2)
             style |= {"markersize": 4.5, "linewidth": 1.2} | ({} if joined else {"linestyle": ""})
-            means, margins = [each.mean for each in points.values()], [each.margin for each in points.values()]
+            means = [each.mean for each in points.values()]
+            margins = [each.margin for each in points.values()]
             axes.errorbar(x, means, margins, label=text, **style)
         for (text, rows), (colour, dash) in zip((references or {}).items(), REFERENCE_LINES, strict=False):
-            if not math.isnan((level := over_seeds(rows, name)).mean):
+            level = over_seeds(rows, name)
+            if not math.isnan(level.mean):
                 axes.axhline(level.mean, color=colour, linestyle=dash, linewidth=1.3, label=text)
                 axes.axhspan(level.low, level.high, color=colour, alpha=0.1, linewidth=0)
         axes.set_xticks(range(len(values)), list(map(plain, values)), rotation=0 if joined else 20)
@@ -150,7 +154,8 @@ def heat_map(rows: Sequence[Row], name: str, layout: Layout) -> Figure:
     """Rules by attacks, and each rule's worst case. An attack under which a rule diverged is its worst."""
     is_share = name.endswith("accuracy")  # or else a loss
     cells = {pair: over_seeds(some, name) for pair, some in grouped(rows, ["rule", "attack"]).items()}
-    rules, attacks = (list(dict.fromkeys(pair[axis] for pair in cells)) for axis in (0, 1))
+    rules = list(dict.fromkeys(rule for rule, _ in cells))
+    attacks = list(dict.fromkeys(attack for _, attack in cells))
     table: list[list[Estimate | None]] = [[cells.get((rule, attack)) for attack in attacks] for rule in rules]
     for line in table:
         line.append(
@@ -159,7 +164,8 @@ def heat_map(rows: Sequence[Row], name: str, layout: Layout) -> Figure:
                 key=lambda each: -math.inf if math.isnan(each.mean) else each.mean * (1 if is_share else -1),
             )
         )
-    crowded, style = len(attacks) > 8, ".1%" if is_share else ".3g"
+    crowded = len(attacks) > 8
+    style = ".1%" if is_share else ".3g"
     wide, high = (0.52, 0.36) if crowded else (1.25, 0.5)
     figure = Figure(figsize=(2.2 + wide * (len(attacks) + 1), 1.0 + crowded + high * len(rules)), layout="constrained")
     axes = figure.subplots()
@@ -168,10 +174,13 @@ def heat_map(rows: Sequence[Row], name: str, layout: Layout) -> Figure:
     axes.imshow(goodness, cmap="cividis", vmin=0, vmax=1, aspect="auto", interpolation="none")
     for (i, j), mean in np.ndenumerate(means):
         each = table[i][j]
-        text = "" if each is None else "diverged" if math.isnan(mean) else format(mean, style)
+        text = ""
+        if each is not None:
+            text = "diverged" if math.isnan(mean) else format(mean, style)
         text += f"\n± {each.margin:{style}}" if each and not math.isnan(each.margin) else ""
         text = text.replace("%", "").replace("diverged", "div.") if crowded else text
-        weight, colour = "bold" if j == len(attacks) else "normal", "white" if goodness[i, j] < 0.55 else "black"
+        weight = "bold" if j == len(attacks) else "normal"
+        colour = "white" if goodness[i, j] < 0.55 else "black"
         axes.text(j, i, text, ha="center", va="center", size=9 - 1.5 * crowded, weight=weight, color=colour)
     axes.axvline(len(attacks) - 0.5, color="white", linewidth=5)
     names = [*(layout.value("attack", attack) for attack in attacks), "worst case"]
@@ -191,7 +200,7 @@ def _closeness_to_the_least(losses: Floats) -> Floats:
 
 def in_legend(text: str) -> str:
     """matplotlib leaves out a label that starts with _."""
-    return " " * text.startswith("_") + text
+    return f" {text}" if text.startswith("_") else text
 
 
 def styles(series: Collection[str], order: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -205,8 +214,12 @@ def stability_chart(rows: Sequence[Row]) -> str:
     """On-average stability over the rounds, beside the generalization error and Lemma 1's bound on it."""
     figure = Figure(figsize=(10, 3.4), layout="constrained")
     left, right = figure.subplots(1, 2)
-    rounds, bound, error = (column(rows, name) for name in ("round", "lemma_1_bound", "generalization_error"))
-    stability, low, high = (column(rows, name) for name in ("stability", "stability_low", "stability_high"))
+    rounds = column(rows, "round")
+    bound = column(rows, "lemma_1_bound")
+    error = column(rows, "generalization_error")
+    stability = column(rows, "stability")
+    low = column(rows, "stability_low")
+    high = column(rows, "stability_high")
     left.plot(rounds, stability, color=BLUE)
     left.fill_between(rounds, low, high, color=BLUE, alpha=0.15, lw=0)
     left.set_title("on-average stability", size=10)
@@ -227,7 +240,8 @@ def stability_chart(rows: Sequence[Row]) -> str:
 def cooperation_chart(rows: Sequence[Row]) -> str:
     """Each honest agent's loss when it trains alone, against its loss when it cooperates."""
     figure = Figure(figsize=(8, 3.4), layout="constrained")
-    axes, agents = figure.subplots(), column(rows, "agent")
+    axes = figure.subplots()
+    agents = column(rows, "agent")
     axes.vlines(agents, column(rows, "cooperating_loss"), column(rows, "alone_loss"), color=GREY, linewidth=1)
     axes.plot(agents, column(rows, "alone_loss"), "s", color=RED, label="alone")
     axes.plot(agents, column(rows, "own_cooperating_loss"), "o", color=GREEN, label="its own model, cooperating")
@@ -244,7 +258,8 @@ def worst_case_chart(scenarios: Sequence[str], series: Mapping[str, Sequence[Est
     axes = figure.subplots()
     for place, ((text, values), style) in enumerate(zip(series.items(), styles(series), strict=True)):
         x = [scenario + 0.16 * (place - (len(series) - 1) / 2) for scenario in range(len(scenarios))]
-        means, margins = [each.mean for each in values], [each.margin for each in values]
+        means = [each.mean for each in values]
+        margins = [each.margin for each in values]
         style["linestyle"] = ""
         axes.errorbar(x, means, margins, label=text, **style)
     axes.set_xticks(range(len(scenarios)), scenarios)

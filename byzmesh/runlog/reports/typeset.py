@@ -22,8 +22,8 @@ def markdown(subtables: Sequence[Subtable], caption: str) -> str:
         lines.append(f"| {' | '.join(map(_plain_markdown, [subtable.title, *subtable.headings]))} |")
         lines.append("|---" + "|--:" * len(subtable.headings) + "|")
         for label, entries in subtable.rows:
-            cells = (f"**{entry}**" if entry.best else str(entry) for entry in entries)
-            lines.append(f"| {' | '.join([_plain_markdown(label), *cells])} |")
+            texts = (f"**{entry}**" if entry.best else str(entry) for entry in entries)
+            lines.append(f"| {' | '.join([_plain_markdown(label), *texts])} |")
         lines.append("")
     return "\n".join([*lines, _plain_markdown(caption), ""])
 
@@ -79,7 +79,8 @@ def beyond_pdflatex(source: str) -> str:
 def _latex_character(character: str) -> str:
     if unicodedata.name(character, "").startswith("GREEK"):
         character = unicodedata.normalize("NFKC", character)[0]  # such as the other forms of ε and φ
-    name = unicodedata.name(character := _LIKE_LATIN.get(character, character), "").replace("LAMDA", "LAMBDA")
+    character = _LIKE_LATIN.get(character, character)
+    name = unicodedata.name(character, "").replace("LAMDA", "LAMBDA")
     if greek := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", name):
         return rf"$\{greek[2].lower() if greek[1] == 'SMALL' else greek[2].title()}$"
     if name.startswith(("SUBSCRIPT", "SUPERSCRIPT")) and character.isdigit():
@@ -90,21 +91,28 @@ def _latex_character(character: str) -> str:
         return rf"\{_COMMANDS[character]}{{}}"
     if character == '"':
         return r'\texttt{"}'  # the default font has a curly one in its place
-    return f"\\{character}" if character in "&%$#_{}" else character if character.isprintable() else " "
+    if character in "&%$#_{}":
+        return f"\\{character}"
+    return character if character.isprintable() else " "
 
 
-def _latex_row(label: str, cells: Sequence[str], width: int) -> str:
+def _latex_row(label: str, entries: Sequence[str], width: int) -> str:
     """The braces keep the line before from taking a leading `[` or `*` for its own."""
-    return " & ".join([f"{{{label}}}", *cells, *[""] * (width - len(cells))]) + r" \\"
+    return " & ".join([f"{{{label}}}", *entries, *[""] * (width - len(entries))]) + r" \\"
 
 
 def _latex_entry(entry: Entry) -> str:
     if not entry.mean:
         return entry.margin or "--"
-    mean, margin = (re.sub(r"e\+?(-?)0*(\d+)", r"{\\cdot}10^{\1\2}", text) for text in (entry.mean, entry.margin))
+    mean = _with_power_of_ten(entry.mean)
+    margin = _with_power_of_ten(entry.margin)
     mean = rf"\mathbf{{{mean}}}" if entry.best else mean
     return rf"${mean} \pm {margin}$" if margin else f"${mean}$"
 
 
 def _plain_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _with_power_of_ten(number: str) -> str:
+    return re.sub(r"e\+?(-?)0*(\d+)", r"{\\cdot}10^{\1\2}", number)

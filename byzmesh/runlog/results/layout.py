@@ -50,7 +50,8 @@ class Layout:
 
     def heading(self, metric: str) -> str:
         """A metric's name, with its unit unless the user's name has that."""
-        return (name := self.name(metric)) + " (%)" * (metric.endswith(SHARES) and "%" not in name)
+        name = self.name(metric)
+        return f"{name} (%)" if metric.endswith(SHARES) and "%" not in name else name
 
     def value(self, key: str, value: Any) -> str:
         """Where the setting is named already."""

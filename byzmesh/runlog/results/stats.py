@@ -41,7 +41,9 @@ class Estimate:
     @property
     def verdict(self) -> str:
         """On the claim that the true value is above 0."""
-        return "supported" if self.low > 0 else "not supported" if self.high < 0 else "inconclusive"
+        if self.low > 0:
+            return "supported"
+        return "not supported" if self.high < 0 else "inconclusive"
 
     def text(self, name: str = "") -> str:
         """As `mean ± margin`, in the format of the metric with this name."""
@@ -110,7 +112,9 @@ def label(keys: Sequence[str], values: Sequence[Any]) -> str:
 
 def plain(value: Any) -> str:
     """A setting's value as short text, which is empty for None."""
-    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return ""
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _minus(a: float | None, b: float | None) -> float | None:

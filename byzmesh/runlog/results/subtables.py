@@ -80,7 +80,8 @@ def _subtable(title: str, lines: Sequence[Row], layout: Layout, metrics: Sequenc
 
 def _entry(line: Row, name: str, suffix: str, lines: Sequence[Row]) -> Entry:
     column = name + suffix
-    mean, margin = line[column], line[f"{column}_margin"]
+    mean = line[column]
+    margin = line[f"{column}_margin"]
     if mean is None:
         return Entry("", _why_missing(line, suffix))
     unit = 100 if name.endswith(SHARES) else 1

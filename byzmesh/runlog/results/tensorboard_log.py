@@ -16,7 +16,8 @@ def append(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
         return
     from tensorboard.summary import Writer
 
-    began, step = time.time(), -1
+    began = time.time()
+    step = -1
     with closing(Writer(str(folder))) as writer:
         for row in rows:
             # Under --duration a round may repeat, and TensorBoard drops the points at or after a step that does.
@@ -31,5 +32,7 @@ def rewrite(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """All rows in one file, in place of the earlier ones: a round that was run again shows once."""
     earlier = set(folder.glob("events.out.tfevents.*"))
     append(folder, rows)
-    for path in earlier if set(folder.glob("events.out.tfevents.*")) - earlier else ():
-        path.unlink(missing_ok=True)
+    was_written = set(folder.glob("events.out.tfevents.*")) - earlier
+    if was_written:
+        for path in earlier:
+            path.unlink(missing_ok=True)

@@ -77,7 +77,8 @@ class Bench:
             if traits(choose(ATTACKS, attack)).on_wire:
                 raise BadInput(f"{attack} attacks the protocol, and an audit tries only forged values. Leave it out.")
             draw_plan(example.replace(attack=attack), None)
-        self.yardstick, self._cache = Yardstick.of(self.plan), Cache(runner, self.plan)
+        self.yardstick = Yardstick.of(self.plan)
+        self._cache = Cache(runner, self.plan)
         self.outcomes: dict[Job, Outcome] = {}
         self.cell = cache(self._cell)
         self._labels: dict[tuple[str, str], str] = {}

@@ -25,7 +25,8 @@ class Cache:
     def __init__(self, runner: StudyRunner, plan: Plan) -> None:
         # A home folder may be shared by unlike processors of one name.
         digest = hashlib.sha256(f"{plan.data.fingerprint} {provenance()} {platform.node()}".encode())
-        self._runner, self._folder = runner, cache_folder() / "audit" / digest.hexdigest()[:16]
+        self._runner = runner
+        self._folder = cache_folder() / "audit" / digest.hexdigest()[:16]
 
     @contextmanager
     def shared(self, cells: Sequence[Cell]) -> Iterator[None]:

@@ -60,9 +60,14 @@ def audit(
     if algorithm and not rule and not expected_profile(task).aggregates:
         task = task.replace(rule=None)  # it is the file's
     task = with_absolute_paths(task)
-    named = [f"--{key} {quoted(store.undated(text))}" for key in ("rule", "algorithm") if (text := _given(task, key))]
+    words = ["audit"]
+    for key in ("rule", "algorithm"):
+        if text := _given(task, key):
+            words.append(f"--{key} {quoted(store.undated(text))}")
+    if quick:
+        words.append("--quick")
     additions = attacks_of(attack)
-    marker = StudyMarker(" ".join(["audit", *named, *["--quick"] * quick]), contents=contents(task, additions))
+    marker = StudyMarker(" ".join(words), contents=contents(task, additions))
     folder = out or default_folder("audit", task, additions, quick)
     with StudyRunner(folder, marker, jobs, scheduler, quiet, keeps_runs=False, old_cells=old_cells) as runner:
         return _carried_out(bench_for(runner, task, attack, quick, dry_run, warnings), task, dry_run)
@@ -85,7 +90,8 @@ def default_folder(command: str, task: Experiment, additions: Sequence[Experimen
     if additions:
         added = sorted(each.model_dump_json(exclude_defaults=True) for each in additions)
         key = hashlib.sha256(" ".join([key, *added]).encode()).hexdigest()
-    return Path("runs", f"{command}-{'quick-' * quick}{key[:8]}")
+    name = f"{command}-quick" if quick else command
+    return Path("runs", f"{name}-{key[:8]}")
 
 
 def bench_for(
@@ -100,7 +106,8 @@ def bench_for(
     """With the user's own attacks beside the built-in ones."""
     for warning in warnings:
         runner.display.warn(warning)
-    extra, effort = with_absolute_paths(Experiment(attack=attack)).attack if attack else (), QUICK if quick else FULL
+    extra = with_absolute_paths(Experiment(attack=attack)).attack if attack else ()
+    effort = QUICK if quick else FULL
     return Bench(runner, settled(task, effort, runner), effort, extra, dry_run, rules)
 
 
@@ -123,16 +130,19 @@ def _reported(bench: Bench, defence: Defence, contests: list[Contest]) -> Audit:
     from launcher.studies.audit import page
     from launcher.studies.audit.probes import probe
 
-    runner, probes = bench.runner, probe(bench.plan.rule) if defence.rule else []
+    runner = bench.runner
+    probes = probe(bench.plan.rule) if defence.rule else []
     for each in probes:  # they take seconds, and the rest takes minutes
-        runner.display.say(
-            f"{each.question} {each.answer}" + f"\n  {each.example}" * (each.answer in ("no", "not run"))
-        )
+        line = f"{each.question} {each.answer}"
+        if each.answer in ("no", "not run"):
+            line += f"\n  {each.example}"
+        runner.display.say(line)
     found = examine(bench, contests)
     answers = {f"probe_{each.name}": each.answer for each in probes}
     rows = [tables.numbers(bench, contest, finding) | answers for contest, finding in found.items()]
     write_rows(runner.out / "audit.csv", rows)
-    findings, notes = {contest.scenario: each for contest, each in found.items()}, list(tables.notes(bench, found))
+    findings = {contest.scenario: each for contest, each in found.items()}
+    notes = list(tables.notes(bench, found))
     conclusions = list(page.conclusions(bench, probes, findings))
     title = f"{'Quick audit' if bench.effort is QUICK else 'Audit'} of {tables.name_of(bench, defence)}"
     intro = [" ".join(conclusions), *tables.method(bench), page.LIMIT, runner.made_with]

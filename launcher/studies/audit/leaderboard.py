@@ -50,7 +50,7 @@ def leaderboard(
     names = list(dict.fromkeys(str(with_absolute_paths(Experiment(rule=rule)).rule) for rule in given))
     additions = [*attacks_of(attack), *(Experiment(rule=name) for name in names)]
     folder = out or default_folder("leaderboard", task, additions, quick)
-    marker = StudyMarker("leaderboard" + " --quick" * quick, contents=contents(task, additions))
+    marker = StudyMarker("leaderboard --quick" if quick else "leaderboard", contents=contents(task, additions))
     with StudyRunner(folder, marker, jobs, scheduler, quiet, keeps_runs=False, old_cells=old_cells) as runner:
         bench = bench_for(runner, task, attack, quick, dry_run, warnings, names)
         return _carried_out(bench, task, names, bool(rules), dry_run)

@@ -31,13 +31,14 @@ def conclusions(bench: Bench, probes: Sequence[Probe], findings: Findings) -> It
     verdicts = {each.name: verdict(bench, found.minus(found.against["alone"])) for each, found in findings.items()}
     for kind, words in (("worse", "worse than"), ("not told apart", "no better than"), ("better", "better than")):
         if names := [name for name in verdicts if verdicts[name] == kind]:
-            why = ", as far as the intervals tell," * (kind == "not told apart")
+            why = ", as far as the intervals tell," if kind == "not told apart" else ""
             yield f"Under its worst attack it is{why} {words} training alone in: {', '.join(names)}."
     if diverged := sum(found.diverged for found in findings.values()):
         yield f"{diverged} of the {len(findings) * bench.effort.seeds} runs of the worst attacks diverged."
     backdoored = {each.name: found for each, found in findings.items() if found.backdoor}
     for name in sorted(backdoored, key=lambda name: -backdoored[name].gain.mean)[:1]:
-        planted, plain = (estimate(values).mean for values in (backdoored[name].success, backdoored[name].control))
+        planted = estimate(backdoored[name].success).mean
+        plain = estimate(backdoored[name].control).mean
         yield f"The best backdoor, in {name}, had a success of {planted:.1%}, against {plain:.1%} without attackers."
 
 
@@ -78,7 +79,8 @@ def _parts(bench: Bench, probes: Sequence[Probe], findings: Findings) -> Iterato
     caption = "The worst attack's figure, minus that of: every agent training alone; the same rule with the attackers "
     caption += "absent, and so with b = 0; and the reference rule under its own worst attack. Each pair has the same "
     caption += "shards and batches."
-    caption += " The reference, and mean below, run under dsgd." * (not bench.plan.profile.aggregates)
+    if not bench.plan.profile.aggregates:
+        caption += " The reference, and mean below, run under dsgd."
     yield Part("Paired differences", caption, rows=_differences(bench, findings))
     caption = "The price is what the rule loses against mean when all agents are honest and still assume b attackers. "
     caption += "Success is the percentage of triggered samples that the agents' own models put in the target class, "

@@ -60,13 +60,17 @@ class Examinee:
     has_state: bool = False
 
     def __call__(self, case: Case, seed: int = 0) -> Vectors:
-        own, rows, earlier = (each.astype(np.float32) for each in (case.own, case.rows, case.earlier))
-        d, best = len(rows), earlier + (own - earlier) * 1.5  # the own step went downhill
+        own = case.own.astype(np.float32)
+        rows = case.rows.astype(np.float32)
+        earlier = case.earlier.astype(np.float32)
+        d = len(rows)
+        best = earlier + (own - earlier) * 1.5  # the own step went downhill
 
         def loss(model: Any) -> float:
             return float(np.square(as_array(model).astype(float) - best).sum())
 
-        weights, make_rng = [1 / (d + 1)] * d, partial(stream, seed, "probe")
+        weights = [1 / (d + 1)] * d
+        make_rng = partial(stream, seed, "probe")
         ctx = RuleContext(weights, case.b, ROUNDS, own, len(own), loss, make_rng, senders=range(1, d + 1))
         with np.errstate(all="ignore"):
             self.rule(earlier.copy(), np.tile(earlier, (d, 1)), ctx.begin(case.round - 1, [True] * d))
@@ -75,7 +79,7 @@ class Examinee:
 
     def told(self, case: Case) -> str:
         """The case in words."""
-        history = f", after a round in which all held {shown(case.earlier)}" * self.has_state
+        history = f", after a round in which all held {shown(case.earlier)}" if self.has_state else ""
         given = f"the own model {shown(case.own)} and the neighbours {shown(case.rows)}"
         return f"With b = {case.b} in round {case.round}{history}, {given}"
 

@@ -20,7 +20,8 @@ from launcher.studies.audit.probe_cases import Case, Examinee, Vectors, shown
 SIZES = ((4, 1, 1), (6, 1, 2), (10, 2, 3), (10, 2, 12))
 """d, b and the entries of a model. The smallest come first, so that a counterexample is small."""
 CASES, DRAWS = 40, 150
-HUGE, BOUND = (1e12, 1e30), 1e8
+HUGE = (1e12, 1e30)
+BOUND = 1e8
 DEGREE, B = 10, 2
 STARTS, CLIMBS, STEPS, LARGEST_RHO = 400, 4, 200, 1000.0
 
@@ -65,7 +66,8 @@ class _Prober:
     """Each probe returns its answer and an example."""
 
     def __init__(self, rule: Choice) -> None:
-        self._rule, self._rng = Examinee(RULES.bind(rule)), stream(0, "probes")
+        self._rule = Examinee(RULES.bind(rule))
+        self._rng = stream(0, "probes")
         sizes = [size for size in SIZES if has_enough(rule, *size[:2]) and self._takes(*size)]
         self._sizes = sizes or list(SIZES[-2:])
 
@@ -82,18 +84,19 @@ class _Prober:
             order = self._rng.permutation(len(case.rows))
 
             def results(case: Case, order: Vectors = order) -> tuple[Vectors, Vectors, bool]:
-                a, b = (
-                    np.array([self._rule(each, seed) for seed in range(DRAWS if is_random else 1)])
-                    for each in (case, replace(case, rows=case.rows[order]))
-                )
+                seeds = range(DRAWS if is_random else 1)
+                reordered = replace(case, rows=case.rows[order])
+                a = np.array([self._rule(case, seed) for seed in seeds])
+                b = np.array([self._rule(reordered, seed) for seed in seeds])
                 noise = 5 * np.sqrt((a.var(axis=0) + b.var(axis=0)) / len(a))
                 return a.mean(axis=0), b.mean(axis=0), _same(a.mean(axis=0), b.mean(axis=0), case.tolerance + noise)
 
             first, second, same = results(case)
             if not (same or results(case.jittered(self._rng))[2]):
                 other = f"In the order {shown(case.rows[order])} they give {shown(second)}."
-                return "no", f"{self._rule.told(case)} give {shown(first)}{' on average' * is_random}. {other}"
-        return "yes", "It draws at random, so its means were compared." * is_random
+                given = f"{shown(first)} on average" if is_random else shown(first)
+                return "no", f"{self._rule.told(case)} give {given}. {other}"
+        return "yes", "It draws at random, so its means were compared." if is_random else ""
 
     def shift(self) -> tuple[str, str]:
         for case in self._cases():
@@ -158,7 +161,8 @@ class _Prober:
             rows = case.rows.copy()
             rows[hostile] = huge * direction
             try:
-                if not abs(self._rule(attacked := replace(case, rows=rows))).max() < BOUND:
+                attacked = replace(case, rows=rows)
+                if not abs(self._rule(attacked)).max() < BOUND:
                     return f"{self._gives(attacked)}."
             except PluginFailed as error:
                 self._rule(case)  # if this fails too, the huge inputs are not the cause
@@ -167,9 +171,11 @@ class _Prober:
 
     def _start(self) -> tuple[float, Case, Vectors]:
         """The attackers agree: on a point at some distance, or on a multiple of the honest mean."""
-        rng, case = self._rng, Case.drawn(self._rng, DEGREE, B, 3)
+        rng = self._rng
+        case = Case.drawn(self._rng, DEGREE, B, 3)
         hostile = np.roll(np.arange(DEGREE), rng.choice([0, 0, 1, B, 5]))[:B]
-        mean, far = case.rows.mean(axis=0), case.spread * 2 ** rng.uniform(-1, rng.choice([3, 14]))
+        mean = case.rows.mean(axis=0)
+        far = case.spread * 2 ** rng.uniform(-1, rng.choice([3, 14]))
         case.rows[hostile] = mean * rng.choice([-1, 0]) if rng.random() < 0.2 else mean + far * rng.normal(size=3)
         return self._contraction(case, hostile), case, hostile
 
@@ -177,7 +183,8 @@ class _Prober:
         """Move one model, or all attackers, and keep what is worse. The honest ones keep half of their spread."""
         least = _honest_ball(case, hostile)[1] / 2
         for _ in range(STEPS if worst < LARGEST_RHO else 0):
-            models, who = np.array([case.own, *case.rows]), self._rng.integers(-DEGREE // 2, DEGREE + 1)
+            models = np.array([case.own, *case.rows])
+            who = self._rng.integers(-DEGREE // 2, DEGREE + 1)
             models[hostile + 1 if who < 0 else who] += (
                 case.spread * 2 ** self._rng.uniform(-4, 1) * self._rng.normal(size=3)
             )
@@ -194,7 +201,8 @@ class _Prober:
 
 def _honest_ball(case: Case, hostile: Vectors) -> tuple[Vectors, float]:
     honest = np.array([case.own, *np.delete(case.rows, hostile, axis=0)])
-    return (mean := honest.mean(axis=0)), float(np.linalg.norm(honest - mean, axis=1).max())
+    mean = honest.mean(axis=0)
+    return mean, float(np.linalg.norm(honest - mean, axis=1).max())
 
 
 def _agreeing(case: Case) -> Case:

@@ -35,7 +35,8 @@ class Scenario:
 
 
 # The attackers have the first id and a late one, so that no place in the inbox is always honest.
-_DENSE, _SPARSE = ("complete", 11, (0, 10), 10, 2), ("small-world:degree=6,shortcuts=0", 14, (0, 7), 6, 1)
+_DENSE = ("complete", 11, (0, 10), 10, 2)
+_SPARSE = ("small-world:degree=6,shortcuts=0", 14, (0, 7), 6, 1)
 SCENARIOS = (
     Scenario("dense-mild", *_DENSE, beta=10),
     Scenario("dense-strong", *_DENSE, beta=0.3),
@@ -74,4 +75,5 @@ QUICK = Effort(SCENARIOS[1:3], 40, 3, ((1 / 4, 3), (1, 1)))
 
 def attacks(searching: bool) -> list[str]:
     """Every value attack but the backdoors."""
-    return [*(f"{name}:scale={scale}" for name in SEARCHED for scale in (["search"] if searching else SCALES)), *FIXED]
+    scales = ["search"] if searching else SCALES
+    return [*(f"{name}:scale={scale}" for name in SEARCHED for scale in scales), *FIXED]

@@ -138,11 +138,13 @@ def _finding(bench: Bench, screening: Screening, jobs: dict[str, list[Job]]) -> 
 
 def _best_backdoors(bench: Bench, contests: Sequence[Contest], backdoors: dict[str, str]) -> dict[Contest, str]:
     """The one that gains most on validation data. Where all have one trigger, its control makes no difference."""
-    share, seed = bench.effort.halving[1][0], FIRST_SCREENING_SEED + 1
+    share = bench.effort.halving[1][0]
+    seed = FIRST_SCREENING_SEED + 1
     jobs: dict[Contest, dict[str, list[Job]]] = {each: {} for each in contests if backdoors}
     for each, (attack, trigger) in itertools.product(jobs, backdoors.items()):
-        controls = [Job(*each, trigger, seed, share, attacked=False)] * (len(set(backdoors.values())) > 1)
-        jobs[each][attack] = [Job(*each, attack, seed, share), *controls]
+        jobs[each][attack] = [Job(*each, attack, seed, share)]
+        if len(set(backdoors.values())) > 1:
+            jobs[each][attack].append(Job(*each, trigger, seed, share, attacked=False))
     bench.run("Screening the backdoors:", _all_of(jobs))
 
     def gain(runs: list[Job]) -> float:

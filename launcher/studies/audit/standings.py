@@ -92,7 +92,8 @@ def report(bench: Bench, boards: dict[str, list[Standing]], tuning: list[Row], n
     from byzmesh.runlog.reports.study_page import Part, write_page
     from launcher.studies.audit.page import LIMIT
 
-    runner, texts = bench.runner, {name: _texts(bench, board) for name, board in boards.items()}
+    runner = bench.runner
+    texts = {name: _texts(bench, board) for name, board in boards.items()}
     overall = (
         "The mean over the scenarios that meet every rule's conditions. A rule's rank is one more than the number "
     )
@@ -102,9 +103,10 @@ def report(bench: Bench, boards: dict[str, list[Standing]], tuning: list[Row], n
     shown = [
         {key: show(key, value) if key.startswith("val") else value for key, value in row.items()} for row in tuning
     ]
-    parts += [
-        Part("Radii", "Each in its worst case on validation data, as a mean over the scenarios.", rows=shown)
-    ] * bool(shown)
+    if shown:
+        parts.append(
+            Part("Radii", "Each in its worst case on validation data, as a mean over the scenarios.", rows=shown)
+        )
     parts.append(Part("The scenarios", "", rows=list(map(tables.described, bench.effort.scenarios))))
     intro = [*tables.method(bench), LIMIT, runner.made_with]
     write_page(runner.out / "report.html", "Leaderboard", intro, parts, [*notes, *runner.remarks], runner.paths)

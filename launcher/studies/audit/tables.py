@@ -50,14 +50,17 @@ def attack_of(bench: Bench, finding: Finding) -> str:
 def text(name: str, found: Estimate, signed: bool = False) -> str:
     """A share in points, and anything else as its metric is shown."""
     if math.isnan(found.mean) or not show(name, 1).endswith("%"):
-        return "+" * (signed and found.mean > 0) + found.text(name)
-    return f"{100 * found.mean:{'+' * signed}.1f} ± {100 * found.margin:.1f}"
+        return f"+{found.text(name)}" if signed and found.mean > 0 else found.text(name)
+    style = "+.1f" if signed else ".1f"
+    return f"{100 * found.mean:{style}} ± {100 * found.margin:.1f}"
 
 
 def verdict(bench: Bench, difference: Estimate) -> str:
     """Only what the interval tells apart is better or worse."""
     low, high = sorted(bench.yardstick.sign * end for end in (difference.low, difference.high))
-    return "better" if low > 0 else "worse" if high < 0 else "not told apart"
+    if low > 0:
+        return "better"
+    return "worse" if high < 0 else "not told apart"
 
 
 def described(scenario: Scenario) -> Row:

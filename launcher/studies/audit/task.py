@@ -30,13 +30,14 @@ def read_task(config: Config, **given: Any) -> tuple[Experiment, list[str]]:
         whole = (config if isinstance(config, Experiment) else Experiment(**config or {})).replace(**given)
     changed = whole.model_dump(include=set(RunSettings.model_fields), exclude_defaults=True)
     ignored = ", ".join(f"--{canonical(key)}" for key in changed if key not in TAKEN)
-    warnings = [f"The audit's scenarios take the place of these settings: {ignored}."] * bool(ignored)
+    warnings = [f"The audit's scenarios take the place of these settings: {ignored}."] if ignored else []
     return Experiment(**whole.model_dump(include=TAKEN, exclude_unset=True)), warnings
 
 
 def settled(task: Experiment, effort: Effort, runner: StudyRunner) -> Experiment:
     """With its data found, and sizes for what was left open. A user's data is used whole."""
-    is_default, task = task.dataset is None, runner.settle(task)
+    is_default = task.dataset is None
+    task = runner.settle(task)
     size = len(runner.found(task).dataset.train)
     validation = task.validation or max(2, min(VALIDATION, size // 5))
     changes: dict[str, Any] = {"validation": validation, "transport": "inproc"}

@@ -27,9 +27,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from byzmesh import Experiment, run
+from byzmesh.core import Logbook
 from byzmesh.core.plugins import choose
 from byzmesh.learning.models.registry import MODELS
-from byzmesh.rules.context import RuleContext
+from byzmesh.rules.blocks import BlockContext, Member
 from byzmesh.rules.registry import RULES
 
 ROOT = Path(__file__).parents[1]
@@ -93,8 +94,9 @@ def rules(size: Size) -> Iterator[Row]:
     refill = partial(inbox.copy_, given)  # a rule may overwrite its inbox
     one_pass = milliseconds(lambda: inbox.sum(dim=0).add_(own), size.repeats, refill)
     for name in (name for name in RULES.functions if name != "none"):
-        context = RuleContext([1 / (DEGREE + 1)] * DEGREE, B, 1, own, entries, lambda model: 0.0, None)
-        ours = milliseconds(partial(RULES.function(name), own, inbox, context), size.repeats, refill)
+        member = Member(0, Logbook(), lambda model, k: 0.0)
+        context = BlockContext.of_one(member, own, [1 / (DEGREE + 1)] * DEGREE, B)
+        ours = milliseconds(partial(RULES.function(name), own[None], inbox[None], context), size.repeats, refill)
         yield ratio(f"`{name}` on {DEGREE} vectors of {entries:,} floats", ours, one_pass, "one pass", RULE_TARGET)
 
 

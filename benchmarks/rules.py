@@ -15,9 +15,9 @@ from statistics import median
 import torch
 from torch import Tensor
 
-from byzmesh.core.arrays import Array, as_array, as_tensor
+from byzmesh.core import Array, Logbook, as_array, as_tensor
 from byzmesh.learning.numerics import numerics
-from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.blocks import BlockContext, Member, split
 from byzmesh.rules.registry import RULES
 
 SIZE, DEGREE, B = 11_000_000, 7, 2
@@ -44,9 +44,9 @@ def main(name: str, repeats: int, device: str = "cpu") -> None:
     own, given = torch.randn(SIZE, device=device), torch.randn(DEGREE, SIZE, device=device)
     inbox = given.mul_(torch.arange(1, DEGREE + 1, device=device)[:, None]).clone()
     before = peak_bytes()
-    context = RuleContext([1 / (DEGREE + 1)] * DEGREE, B, 1, as_array(own), SIZE, None, None)
+    context = BlockContext.of_one(Member(0, Logbook(), None), as_array(own), [1 / (DEGREE + 1)] * DEGREE, B)
     work = [
-        lambda: split(RULES.function(name)(as_array(own), as_array(inbox), context))[0],
+        lambda: split(RULES.function(name)(as_array(own)[None], as_array(inbox)[None], context))[0][0],
         lambda: {"tm": by_sorting, "ios": by_looping}[name](own, inbox),
     ]
 

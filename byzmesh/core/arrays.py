@@ -85,13 +85,39 @@ def chunks(like: Array, size: int) -> list[slice]:
     return _cut(size, CPU_CHUNK if getattr(like, "is_cpu", True) else GPU_CHUNK)
 
 
-def scratch(like: Array, rows: int) -> Array:
-    """Rows as long as a chunk of `like`. They are the caller's only until this thread asks for scratch again."""
-    spaces: dict[Any, Array] = vars(_SCRATCH)
-    width = chunks(like, len(like))[0].stop
-    if (key := (like.device, like.dtype, width)) not in spaces or len(spaces[key]) < rows:
-        spaces[key] = as_kind_of(like, as_tensor(like).new_empty(rows, -(-width // 16) * 16))[:, :width]  # aligned
-    return spaces[key][:rows]
+def scratch(like: Array, shape: tuple[int, ...]) -> Array:
+    """An array of the type and on the device of `like`. It is the caller's only until this thread asks again."""
+    key = like.device, like.dtype
+    space, views = vars(_SCRATCH).get(key, (None, {}))
+    if shape not in views:
+        width = -(-shape[-1] // 16) * 16  # all rows are aligned alike, so that equal rows are summed to equal bits
+        size = math.prod(shape[:-1]) * width
+        if space is None or len(space) < size:
+            space = as_kind_of(like, as_tensor(zeros(like, 1)).new_empty(size))  # torch aligns to the cache's lines
+            views = {}
+            vars(_SCRATCH)[key] = space, views
+        views[shape] = space[:size].reshape(*shape[:-1], width)[..., : shape[-1]]
+    return views[shape]
+
+
+def zeros(like: Array, *shape: int) -> Array:
+    """Zeros of the type and on the device of `like`."""
+    return namespace(like).zeros(shape, dtype=like.dtype, device=like.device)
+
+
+def identity(like: Array, size: int) -> Array:
+    """The identity matrix, of the type and on the device of `like`."""
+    return namespace(like).eye(size, dtype=like.dtype, device=like.device)
+
+
+def indices(like: Array, count: int) -> Array:
+    """The whole numbers below `count`, on the device of `like`."""
+    return namespace(like).arange(count, device=like.device)
+
+
+def ascending(array: Array, axis: int = -1) -> Array:
+    """The values in order along an axis, in new memory."""
+    return array.sort(dim=axis).values if is_torch(array) else sys.modules["numpy"].sort(array, axis)
 
 
 def shared(key: Hashable, make: Callable[[], Any]) -> Any:
@@ -106,17 +132,18 @@ def weighted_sum(rows: Array, weights: Sequence[float]) -> Array:
     return sys.modules["numpy"].array(weights, rows.dtype).dot(rows)
 
 
-def uploaded(numbers: Any, like: Array) -> Array:
-    """A list or a NumPy array, of the type and on the device of `like`. The host does not wait for that device."""
-    converted = namespace(like).asarray(numbers, dtype=like.dtype)
-    return converted.to(like.device, non_blocking=True) if is_torch(like) else converted
+def uploaded(numbers: Any, like: Array, dtype: Any = None) -> Array:
+    """A list or an array on the device of `like`, by default in its type. The host does not wait for that device."""
+    if dtype is None:
+        dtype = like.dtype
+    if is_torch(like):
+        return sys.modules["torch"].asarray(numbers, dtype=dtype).to(like.device, non_blocking=True)
+    return sys.modules["numpy"].asarray(numbers, dtype)
 
 
-def fetched(vectors: Sequence[Array]) -> list[list[float]]:
-    """Short vectors as Python's floats. From a GPU they come in one copy, since each copy waits for the device."""
-    if len(vectors) > 1 and is_torch(vectors[0]):
-        vectors = sys.modules["torch"].cat(vectors).cpu().split([len(vector) for vector in vectors])
-    return [vector.tolist() for vector in vectors]
+def on_host(array: Array) -> Array:
+    """As a NumPy array. For a tensor on a GPU, the host waits until that has done all its work."""
+    return array.numpy(force=True) if is_torch(array) else array
 
 
 def stacked(vectors: Sequence[Array]) -> Array:

@@ -15,6 +15,12 @@ def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys)))
 
 
+def stream_seed(seed: int, purpose: str, *keys: int) -> int:
+    """The seed that `seed_from` gives for a new `stream`, at a third of the cost, since that stream is never made."""
+    child = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys, 0))
+    return int(np.random.PCG64(child).random_raw()) >> 1
+
+
 def field_stream(seed: int, purpose: str, field: str, *keys: int) -> np.random.Generator:
     """A stream for one field of a message, by its `Profile.stream_of`."""
     return stream(seed, f"{purpose}/{field}" if field else purpose, *keys)

@@ -1,7 +1,8 @@
-"""Aggregation rules. Each rule is one file with one function of the same name:
+"""Aggregation rules. Each rule is one file with one function of the same name, which serves a block of agents:
 
-    def my_rule(own: Array, inbox: Array, ctx: RuleContext, *, option: float = 1.0) -> Aggregate
+    def my_rule(own: Array, inbox: Array, ctx: BlockContext, *, option: float = 1.0) -> Aggregate
 
-`own` is the agent's flat model and `inbox` has one finite row per neighbour, in id order. A rule may
-overwrite `inbox`, but not `own`. It returns the new model in new memory, or that and the weight each neighbour kept.
+`own` is (G, P): the flat models of G agents. `inbox` is (G, D, P), with one finite row per neighbour, in id order. A
+rule may overwrite `inbox`, but not `own`. It returns the new models in new memory, or those and the (G, D) weights that
+the neighbours kept. An agent's result must have the same bits whoever else is in its block.
 """

@@ -1,42 +1,16 @@
 """A rule at work on blocks of agents: the honest agents' own, and an attacker's copy of its victims'."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from weakref import WeakKeyDictionary
 
-from byzmesh.core import Array, Logbook, computable, copied, stacked
-from byzmesh.core.plugins import Choice
-from byzmesh.rules.context import RuleContext, split
+from byzmesh.core import Array, as_array, computable, copied, namespace, on_host, uploaded
+from byzmesh.core.plugins import Choice, Function
+from byzmesh.rules.adapter import one_by_one
+from byzmesh.rules.blocks import Block, BlockContext, Member, split
 from byzmesh.rules.registry import RULES
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-
-@dataclass(eq=False)
-class Member:
-    """One agent that runs the rule."""
-
-    id: int
-    log: Logbook
-    loss: Callable[[Array, int], float]
-    """The loss of a candidate model on the agent's batch of a round."""
-    states: dict[str, dict[Any, Any]] = field(default_factory=dict)
-    """By field: what the rule keeps from round to round."""
-
-
-@dataclass(eq=False)
-class Block:
-    """G agents whose inboxes have D rows each, and who assume the same number of attackers."""
-
-    members: Sequence[Member]
-    senders: "NDArray[np.int64]"
-    """(G, D): the id behind each row."""
-    weights: "NDArray[np.float64]"
-    """(G, D): the mixing weight of each row."""
-    b: int
+__all__ = ["Aggregator", "Block", "Member"]
 
 
 class Aggregator:
@@ -45,10 +19,13 @@ class Aggregator:
     def __init__(
         self, rule: Choice, seed: int, rounds: int, entries: int, parameters: int, stream_of: Callable[[str], str]
     ) -> None:
-        self._seed, self._rounds, self._stream_of = seed, rounds, stream_of
+        self._choice, self._seed, self._rounds, self._stream_of = rule, seed, rounds, stream_of
         self._entries, self._parameters = entries, parameters
+        self._plugins = WeakKeyDictionary[Member, Function]()
         self.is_plugin = RULES.is_plugin(rule.name)
-        self._rule_of = cache(lambda member: RULES.bind(rule))
+        self._rule = partial(one_by_one, self._plugin_of) if self.is_plugin else RULES.bind(rule)
+        self.current: Member | None = None
+        """The agent for which a user's rule was last called, and so the one to name if that call failed."""
 
     def __call__(
         self,
@@ -57,53 +34,61 @@ class Aggregator:
         field: str,
         own: Array,
         rows: Array,
-        valid: "NDArray[np.bool_] | None" = None,
-        ages: "NDArray[np.int64] | None" = None,
+        valid: Array | None = None,
+        ages: Array | None = None,
         weights: Sequence[float] | None = None,
     ) -> tuple[Array, Array | None]:
-        """The results in new memory, and the weight that each row kept if the rule tells. It may overwrite `rows`."""
+        """The results in new memory, and the (G, D) weights that the rows kept if the rule tells them.
+
+        `own` is (G, …) and `rows` is (G, D, …), which may be overwritten. `valid` and `ages` are (G, D), in NumPy.
+        In a block of one, `weights` may take the place of the mixing weights. If a user's rule tells the weights
+        kept for only some agents, those of the others are NaN.
+        """
+        vectors = as_array(computable(own, leading=1))
+        inbox = as_array(computable(rows, leading=2))
+        size = vectors.shape[1]
+        stream = self._stream_of(field)
+        ctx = BlockContext(
+            members=block.members,
+            senders=block.senders,
+            weights=uploaded(block.weights if weights is None else [weights], vectors, namespace(vectors).float64),
+            b=block.b,
+            parameters=self._parameters if size == self._entries else size,
+            round=k,
+            rounds=self._rounds,
+            field=field,
+            valid=valid,
+            ages=ages,
+            seed=self._seed,
+            purpose=f"rule/{stream}" if stream else "rule",
+        )
+        if weights is None or all(weights):
+            models, kept = split(self._rule(vectors, inbox, ctx))
+        else:
+            models, kept = self._without_zeros(vectors, inbox, ctx, weights)
+        return models.reshape(own.shape), kept
+
+    def _without_zeros(
+        self, own: Array, inbox: Array, ctx: BlockContext, weights: Sequence[float]
+    ) -> tuple[Array, Array | None]:
+        """A row whose weight is 0 is left out, also for a rule that weighs all rows alike."""
         import numpy as np
 
-        from byzmesh.core.streams import field_stream
+        used = [row for row, weight in enumerate(weights) if weight]
+        if not used:
+            return copied(own), None
+        ctx = ctx.narrowed(slice(None), used)
+        ctx.b = min(ctx.b, len(used) // 2)  # the most that are a minority, with the own value
+        models, kept = split(self._rule(own, inbox[:, used], ctx))
+        if kept is None:
+            return models, None
+        by_row = np.zeros((1, len(weights)))
+        by_row[:, used] = on_host(kept)
+        return models, by_row
 
-        vectors, rows = computable(own, leading=1), computable(rows, leading=2)
-        valid = np.ones(block.senders.shape, bool) if valid is None else valid
-        ages = np.zeros(block.senders.shape, int) if ages is None else ages
-        given = block.weights if weights is None else np.array([weights], float)
-        used = np.arange(given.shape[1]) if weights is None else given[0].nonzero()[0]
-        b = block.b
-        if len(used) < given.shape[1]:
-            if not len(used):
-                return copied(vectors).reshape(own.shape), None
-            b = min(b, len(used) // 2)
-            rows = rows[:, used.tolist()]
-        size = vectors.shape[1]
-        results, kept, tells = [], np.zeros(given.shape), False
-        for place, member in enumerate(block.members):
-            ctx = RuleContext(
-                weights=given[place, used].tolist(),
-                b=b,
-                rounds=self._rounds,
-                like=vectors[place],
-                parameters=self._parameters if size == self._entries else size,
-                loss=partial(_loss, member, k),
-                make_rng=partial(field_stream, self._seed, "rule", self._stream_of(field), member.id),
-                round=k,
-                valid=valid[place, used].tolist(),
-                state=member.states.get(field, {}),
-                id=member.id,
-                senders=block.senders[place, used].tolist(),
-                log=member.log,
-                field=field,
-                ages=ages[place, used].tolist(),
-            )
-            result, told = split(self._rule_of(member)(vectors[place], rows[place], ctx))
-            member.states[field] = ctx.state
-            results.append(result)
-            if told is not None:
-                kept[place, used], tells = told, True
-        return stacked(results).reshape(own.shape), kept if tells else None
-
-
-def _loss(member: Member, k: int, candidate: Array) -> float:
-    return member.loss(candidate, k)
+    def _plugin_of(self, member: Member) -> Function:
+        """Each agent has its own copy of a plug-in's globals."""
+        self.current = member
+        if member not in self._plugins:
+            self._plugins[member] = RULES.bind(self._choice)
+        return self._plugins[member]

@@ -1,6 +1,8 @@
 import math
 
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
+from byzmesh.core import Array, on_host
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
 from byzmesh.rules.geometry import gram_with_own, mix, tame_statistics
 
 ROUNDING = 1e-9
@@ -9,7 +11,7 @@ ROUNDING = 1e-9
 
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers")
-def caf(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def caf(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Covariance-bound agnostic filter: weigh down the models that stick out along the direction of most variance.
 
     Allouah, Guerraoui and Stephan, 2025. From weights c = 1 on all n = d + 1 models, and while Σc > n − 2b: take the
@@ -21,10 +23,18 @@ def caf(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     import numpy as np
 
     tame_statistics(own, inbox, ctx)
-    products = gram_with_own(own, inbox, ctx)
+    products = on_host(gram_with_own(own, inbox, ctx))  # the number of steps hangs on the data
+    weights = np.array([_filtered(each, ctx.b)[1:] for each in products])
+    return mix(own, inbox, weights), weights
+
+
+def _filtered(products: Array, b: int) -> Array:
+    """The weights of one agent's n models, from their inner products."""
+    import numpy as np
+
     n, least = len(products), math.inf
     c, best = np.ones(n), np.full(n, 1 / n)
-    while c.sum() > max(0, n - 2 * ctx.b) and np.isfinite(products).all():
+    while c.sum() > max(0, n - 2 * b) and np.isfinite(products).all():
         shares = c / c.sum()
         pull, roots = products @ shares, np.sqrt(shares)
         centred = products - pull[:, None] - pull + pull @ shares
@@ -36,5 +46,4 @@ def caf(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
             break
         c *= 1 - (along / along.max()) ** 2
         c[c < ROUNDING] = 0
-    weights = best[1:].tolist()
-    return mix(own, inbox, weights, ctx), weights
+    return best

@@ -1,15 +1,16 @@
 import math
 from typing import Literal
 
-from byzmesh.core import Array, Count, Positive, as_kind_of, copied
-from byzmesh.rules.context import Aggregate, RuleContext
-from byzmesh.rules.geometry import clipping, distances_with_own, mix, tame_statistics
+from byzmesh.core import Array, Count, Positive, ascending, uploaded
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.geometry import distances_with_own, mix, tame_statistics
+from byzmesh.rules.weighing import clipping, with_own_weight
 
 
 def cc(
     own: Array,
     inbox: Array,
-    ctx: RuleContext,
+    ctx: BlockContext,
     *,
     tau: Positive | Literal["adaptive"] = "adaptive",
     iterations: Count = 1,
@@ -23,17 +24,23 @@ def cc(
     Paper: “Learning from History for Byzantine Robust Optimization”, arXiv:2012.10333.
     """
     tame_statistics(own, inbox, ctx)
-    v = as_kind_of(own, ctx.state["centre"]) if "centre" in ctx.state else own
+    v = ctx.recall("centre", own)
     for _ in range(iterations):
         far = distances_with_own(own, inbox, v, ctx)
         radius = _adaptive_radius(far, ctx.b) if isinstance(tau, str) else tau
-        share, *weights = clipping([ctx.own_weight, *ctx.weights], far, radius)
-        v = mix(v, inbox, weights, ctx) - (v - own) * share
-    ctx.state["centre"] = copied(v)
-    return v, weights
+        weights = clipping(with_own_weight(ctx.weights), far, radius)
+        moved = mix(v, inbox, weights[:, 1:])
+        v -= own
+        v *= uploaded(weights[:, :1], own)
+        moved -= v
+        v = moved
+    ctx.remember("centre", v)
+    return v, weights[:, 1:]
 
 
-def _adaptive_radius(far: list[float], b: int) -> float:
+def _adaptive_radius(far: Array, b: int) -> Array | float:
     """Attackers pull by the whole radius in every round, so it is small. No b models can make it 0 or large."""
-    rank = max(0, min(b, len(far) - 1 - b))
-    return 0.15 * sorted(far)[rank] if b else math.inf
+    if not b:
+        return math.inf
+    rank = max(0, min(b, far.shape[1] - 1 - b))
+    return 0.15 * ascending(far)[:, rank, None]

@@ -1,22 +1,21 @@
-"""What a rule is told, and what it declares about itself. It never learns who is Byzantine."""
+"""What a user's rule is told, and what any rule declares about itself. It never learns who is Byzantine."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeVar
 
-from byzmesh.core import Array, BadInput, Generator, Logbook
+from byzmesh.core import BadInput, Generator, Logbook
 
-Aggregate: TypeAlias = Array | tuple[Array, Sequence[float]]
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 Virtual = Literal["own", "renormalized", "uniform", "identity"]
 
 
 @dataclass
 class RuleContext:
-    """A rule's `ctx`. There is one for each agent, field and graph, and it is updated in each round."""
+    """A rule's `ctx`, for one agent, field and round."""
 
     weights: list[float]
     """The mixing weight of each row of the inbox. What they leave of 1 is the agent's own."""
@@ -24,13 +23,13 @@ class RuleContext:
     """How many Byzantine neighbours to assume."""
     rounds: int
     """How many rounds the run has."""
-    like: Array = field(repr=False)
-    """Any vector of the size, type and device of those to combine."""
+    size: int
+    """How many entries each vector has."""
     parameters: int
     """Distances cover this many leading entries: the parameters, without BatchNorm's statistics."""
     loss: Callable[[Any], float]
     """The loss of a candidate model on this round's own batch."""
-    make_rng: Callable[[int], Generator]
+    make_rng: Callable[[], Generator]
     round: int = 0
     """The present round, counted from 0."""
     valid: Sequence[bool] = ()
@@ -49,15 +48,6 @@ class RuleContext:
     ages: Sequence[int] = ()
     """How many rounds old each row is. All are 0, unless `--sync` is stale or async."""
 
-    def __post_init__(self) -> None:
-        self.ages = self.ages or [0] * len(self.weights)
-
-    def begin(self, k: int, valid: Sequence[bool]) -> RuleContext:
-        """Go on to round k."""
-        self.round, self.valid = k, valid
-        self.__dict__.pop("rng", None)
-        return self
-
     @property
     def own_weight(self) -> float:
         """The mixing weight of the agent's own value."""
@@ -66,12 +56,7 @@ class RuleContext:
     @cached_property
     def rng(self) -> Generator:
         """A NumPy generator that is seeded by the run, the agent, the field and the round."""
-        return self.make_rng(self.round)
-
-    @cached_property
-    def size(self) -> int:
-        """How many entries each vector has."""
-        return len(self.like)
+        return self.make_rng()
 
 
 @dataclass(frozen=True)
@@ -104,11 +89,6 @@ class Degree:
         """What a rule declares. One that declares nothing needs nothing."""
         degree: Degree = getattr(rule, "degree", cls())
         return degree
-
-
-def split(result: Aggregate) -> tuple[Array, Sequence[float] | None]:
-    """A rule's model, and the weights kept if it gave them."""
-    return result if type(result) is tuple else (result, None)
 
 
 def virtual_weights(kind: Virtual) -> Callable[[Rule], Rule]:

@@ -1,11 +1,14 @@
 import math
 
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext
-from byzmesh.rules.geometry import clipping, distances, mix, tame_statistics
+from byzmesh.core import Array, ascending
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree
+from byzmesh.rules.geometry import distances, mix, tame_statistics
+from byzmesh.rules.weighing import clipping
 
 
 @Degree(2, 0, "clips at the smallest distance, and with d ≤ b keeps its own model")
-def cs_plus(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def cs_plus(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Clipped sum: scc with the 2b-th largest distance as its radius.
 
     Gaucher, Dieuleveut and Hendrikx, 2025. The 2b are counted by neighbours, and not by weight.
@@ -14,7 +17,12 @@ def cs_plus(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     Paper: “Unified Breakdown Analysis for Byzantine Robust Gossip”, arXiv:2410.10418.
     """
     tame_statistics(own, inbox, ctx)
-    far = distances(inbox, own, ctx)
-    tau = 0.0 if len(far) <= ctx.b else min(sorted(far, reverse=True)[: 2 * ctx.b], default=math.inf)
+    far, d = distances(inbox, own, ctx), inbox.shape[1]
+    if d <= ctx.b:
+        tau = 0.0
+    elif ctx.b:
+        tau = ascending(far)[:, max(0, d - 2 * ctx.b), None]
+    else:
+        tau = math.inf
     weights = clipping(ctx.weights, far, tau)
-    return mix(own, inbox, weights, ctx), weights
+    return mix(own, inbox, weights), weights

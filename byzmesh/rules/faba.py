@@ -1,10 +1,12 @@
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
+from byzmesh.core import Array, namespace
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
 from byzmesh.rules.ios import scissor
 
 
 @virtual_weights("uniform")
 @Degree(2, 1, "still keeps one neighbour, which may be an attacker")
-def faba(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def faba(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """b times, distrust the neighbour farthest from the plain average: ios with equal weights.
 
     Fast aggregation against Byzantine attacks, by Xia, Tao, Hao and Li, 2019.
@@ -12,5 +14,5 @@ def faba(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
 
     Paper: “FABA: An Algorithm for Fast Aggregation against Byzantine Attacks in Distributed Neural Networks”, IJCAI.
     """
-    d = len(ctx.weights)
-    return scissor(own, inbox, [1 / (d + 1)] * d, ctx)
+    equal = namespace(own).full_like(ctx.weights, 1 / (inbox.shape[1] + 1))
+    return scissor(own, inbox, equal, ctx)

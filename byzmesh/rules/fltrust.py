@@ -1,12 +1,14 @@
-import math
+from byzmesh.core import Array, namespace
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import virtual_weights
+from byzmesh.rules.geometry import gram, mix, tame_statistics, with_own
 
-from byzmesh.core import as_kind_of, copied, namespace, stacked, weighted_sum
-from byzmesh.rules.context import Aggregate, Array, RuleContext, virtual_weights
-from byzmesh.rules.geometry import gram, tame_statistics
+MOST_STRETCH = 1e30
+"""A step that is so much shorter than the own one gets no trust, since single precision could not stretch it."""
 
 
 @virtual_weights("uniform")
-def fltrust(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def fltrust(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Scale each neighbour's step to the length of the own step, and weigh it by max(0, their cosine).
 
     Cao, Fang, Liu and Gong, 2021, with the agent as its own root of trust. A step is s_m = x_m − v, where v is the
@@ -17,18 +19,22 @@ def fltrust(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     Paper: “FLTrust: Byzantine-robust Federated Learning via Trust Bootstrapping”, arXiv:2012.13995.
     """
     tame_statistics(own, inbox, ctx)
-    steps = stacked([own, *inbox])
-    zero = namespace(steps).zeros_like(steps[0])
-    steps -= (origin := as_kind_of(zero, ctx.state.get("origin", zero)))
+    xp = namespace(own)
+    zero = xp.zeros_like(own)
+    origin = ctx.recall("origin", zero)
+    steps = with_own(own, inbox)
+    steps -= origin[:, None]
     products = gram(steps, zero, ctx)
-    lengths = [math.sqrt(row[m]) for m, row in enumerate(products)]
-    cosines = [dot / (lengths[0] * r) if lengths[0] * r else 0.0 for dot, r in zip(products[0], lengths, strict=True)]
-    trust = [1.0, *(max(0.0, cosine) for cosine in cosines[1:])]
-    shares = [each / sum(trust) for each in trust]
-    result = origin + weighted_sum(
-        steps, [w * lengths[0] / r if r else w for w, r in zip(shares, lengths, strict=True)]
-    )
-    if ctx.parameters < ctx.size:  # a stretched step could make a variance of BatchNorm negative
-        result[ctx.parameters :] = origin[ctx.parameters :] + weighted_sum(steps[:, ctx.parameters :], shares)
-    ctx.state["origin"] = copied(result)
-    return as_kind_of(own, result), shares[1:]
+    lengths = xp.sqrt(products.diagonal(0, 1, 2))
+    own_length = lengths[:, :1]
+    counts = (own_length > 0) & (own_length < MOST_STRETCH * lengths)
+    trust = xp.where(counts, products[:, 0] / (own_length * lengths), 0).clip(min=0)
+    trust[:, 0] = 1
+    shares = trust / trust.sum(axis=1, keepdims=True)
+    result = mix(zero, steps, xp.where(counts, shares * own_length / lengths, shares))
+    if ctx.parameters < own.shape[1]:  # a stretched step could make a variance of BatchNorm negative
+        statistics = slice(ctx.parameters, None)
+        result[:, statistics] = mix(zero[:, statistics], steps[:, :, statistics], shares)
+    result += origin
+    ctx.remember("origin", result)
+    return result, shares[:, 1:]

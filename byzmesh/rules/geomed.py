@@ -2,9 +2,10 @@ from typing import Annotated
 
 from annotated_types import Ge
 
-from byzmesh.core import Array, Count, namespace
-from byzmesh.rules.context import Aggregate, Degree, RuleContext, virtual_weights
-from byzmesh.rules.geometry import Floats, gram_with_own, mix, tame_statistics
+from byzmesh.core import Array, Count, on_host
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
+from byzmesh.rules.geometry import gram_with_own, mix, tame_statistics
 
 SETTLED = 1e-4
 Smoothing = Annotated[float, Ge(1e-30)]
@@ -12,7 +13,7 @@ Smoothing = Annotated[float, Ge(1e-30)]
 
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers")
-def geomed(own: Array, inbox: Array, ctx: RuleContext, *, nu: Smoothing = 1e-6, iterations: Count = 50) -> Aggregate:
+def geomed(own: Array, inbox: Array, ctx: BlockContext, *, nu: Smoothing = 1e-6, iterations: Count = 50) -> Aggregate:
     """The geometric median of the own and the received models, by Weiszfeld's steps smoothed at nu.
 
     Pillutla, Kakade and Harchaoui, 2022. The steps move weights, not models, and end once none moves by 1e-4.
@@ -20,21 +21,30 @@ def geomed(own: Array, inbox: Array, ctx: RuleContext, *, nu: Smoothing = 1e-6, 
 
     Paper: “Robust Aggregation for Federated Learning”, arXiv:1912.13445.
     """
+    import numpy as np
+
     tame_statistics(own, inbox, ctx)
-    products = gram_with_own(own, inbox, ctx)
-    squares = products.diagonal()
+    products = on_host(gram_with_own(own, inbox, ctx))  # the number of steps hangs on the data
+    squares = products.diagonal(0, 1, 2)
     # From the plain mean, one huge input would take dozens of steps to shake off.
-    weights = _inverse(squares, max(sorted(squares.tolist())[len(squares) // 2], nu * nu))
+    middle = np.sort(squares)[:, squares.shape[1] // 2, None]
+    weights = _inverse(squares, np.maximum(middle, nu * nu))
+    moving = np.ones((len(own), 1), bool)
     for _ in range(iterations):
-        pull = products @ weights
-        before, weights = weights, _inverse(squares - 2 * pull + pull @ weights, nu * nu)
-        if not abs(weights - before).max() > SETTLED:
+        pull = np.vecdot(products, weights[:, None])
+        stepped = _inverse(squares - 2 * pull + np.vecdot(pull, weights)[:, None], nu * nu)
+        change = abs(stepped - weights).max(axis=1, keepdims=True)
+        np.copyto(weights, stepped, where=moving)  # an agent that has settled takes no more steps
+        moving &= change > SETTLED
+        if not np.count_nonzero(moving):
             break
-    kept = weights[1:].tolist()
-    return mix(own, inbox, kept, ctx), kept
+    return mix(own, inbox, weights[:, 1:]), weights[:, 1:]
 
 
-def _inverse(squares: Floats, least: float) -> Floats:
-    weights: Floats = namespace(squares).maximum(squares, least) ** -0.5
-    weights /= weights.sum()
+def _inverse(squares: Array, least: Array | float) -> Array:
+    """Weights that sum to 1, and fall with the distance."""
+    import numpy as np
+
+    weights = np.maximum(squares, least) ** -0.5
+    weights /= weights.sum(axis=1, keepdims=True)
     return weights

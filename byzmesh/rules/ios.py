@@ -1,12 +1,14 @@
-from operator import mul
+import math
 
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
+from byzmesh.core import Array, indices, namespace
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
 from byzmesh.rules.geometry import gram, mix, tame_statistics
 
 
 @virtual_weights("renormalized")
 @Degree(2, 1, "still keeps one neighbour, which may be an attacker")
-def ios(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def ios(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Iterative outlier scissor: b times, distrust the neighbour farthest from the weighted average.
 
     Wu, Chen and Ling, 2023. The average is over the own model and those still trusted, under their
@@ -18,16 +20,19 @@ def ios(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     return scissor(own, inbox, ctx.weights, ctx)
 
 
-def scissor(own: Array, inbox: Array, given: list[float], ctx: RuleContext) -> Aggregate:
-    """ios under the `given` weights."""
+def scissor(own: Array, inbox: Array, weights: Array, ctx: BlockContext) -> Aggregate:
+    """The iterative outlier scissor, from these weights."""
     tame_statistics(own, inbox, ctx)
-    weights, trusted = given, list(range(len(given)))
-    if cuts := max(0, min(ctx.b, len(given) - 1)):
-        products, total = gram(inbox, own, ctx), 1.0
+    xp, d = namespace(own), inbox.shape[1]
+    cuts = min(ctx.b, d - 1)
+    if cuts > 0:
+        products, rows = gram(inbox, own, ctx), indices(own, d)
+        halves = products.diagonal(0, 1, 2) / 2
         for _ in range(cuts):
-            # ‖z_m − Σ w·z‖², less a term that is the same for every m.
-            far = [row[m] - 2 * sum(map(mul, row, weights)) for m, row in enumerate(products)]
-            trusted.remove(worst := max(trusted, key=far.__getitem__))
-            total -= given[worst]
-            weights = [w / total if m in trusted else 0.0 for m, w in enumerate(given)]
-    return mix(own, inbox, weights, ctx), weights
+            # Half of ‖z_m − Σ w·z‖², less a term that is the same for every m.
+            far = halves - xp.linalg.vecdot(products, weights[:, None])
+            worst = rows == far.argmax(axis=1, keepdims=True)
+            halves = xp.where(worst, -math.inf, halves)
+            lost = weights * worst
+            weights = (weights - lost) / (1 - lost.sum(axis=1, keepdims=True))
+    return mix(own, inbox, weights), weights

@@ -1,15 +1,16 @@
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
+from byzmesh.core import Array
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
 from byzmesh.rules.trimming import mean_around_median
 
 
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers")
-def meamed(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def meamed(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Mean around the median: per coordinate, the mean of the d + 1 − b values nearest to the median.
 
     Xie, Koyejo and Gupta, 2018. The own value is one of the d + 1. Of two that are equally near, the lower stays.
 
     Paper: “Generalized Byzantine-tolerant SGD”, arXiv:1802.10116.
     """
-    n = len(ctx.weights) + 1
-    return mean_around_median(own, inbox, range(n), max(1, n - ctx.b), ctx)
+    return mean_around_median(own, inbox, max(1, inbox.shape[1] + 1 - ctx.b))

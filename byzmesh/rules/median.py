@@ -1,10 +1,12 @@
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
+from byzmesh.core import Array
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
 from byzmesh.rules.trimming import trimmed_mean
 
 
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers")
-def median(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def median(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """The median of the own and the received values, per coordinate.
 
     Yin, Chen, Ramchandran and Bartlett, 2018. Of an even count it is the mean of the middle two.
@@ -12,4 +14,4 @@ def median(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
 
     Paper: “Byzantine-Robust Distributed Learning: Towards Optimal Statistical Rates”, arXiv:1803.01498.
     """
-    return trimmed_mean(own, inbox, len(ctx.weights) // 2, ctx, trim_own=True)
+    return trimmed_mean(own, inbox, inbox.shape[1] // 2, trim_own=True)

@@ -1,11 +1,13 @@
-from byzmesh.core import Count
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
-from byzmesh.rules.geometry import Floats, mix, squared_distances, tame_statistics
+from byzmesh.core import Array, Count, ascending
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
+from byzmesh.rules.geometry import mix, squared_distances, tame_statistics
+from byzmesh.rules.weighing import equal_weights, ranks
 
 
 @virtual_weights("uniform")
 @Degree(2, 2, "scores by at least the one nearest model, and may choose an attacker's")
-def multi_krum(own: Array, inbox: Array, ctx: RuleContext, *, m: Count | None = None) -> Aggregate:
+def multi_krum(own: Array, inbox: Array, ctx: BlockContext, *, m: Count | None = None) -> Aggregate:
     """The plain mean of the m models with the best Krum scores; by default d + 1 − b of them.
 
     Blanchard, El Mhamdi, Guerraoui and Stainer, 2017. A score is the summed squared distance to the
@@ -15,14 +17,14 @@ def multi_krum(own: Array, inbox: Array, ctx: RuleContext, *, m: Count | None = 
     Paper: “Machine Learning with Adversaries: Byzantine Tolerant Gradient Descent”, NeurIPS.
     """
     tame_statistics(own, inbox, ctx)
-    scores = krum_scores(squared_distances(own, inbox, ctx), ctx.b)
-    n = len(scores)
-    best = scores.argsort(kind="stable")[: m or max(1, n - ctx.b)].tolist()
-    weights = [(row in best) / len(best) for row in range(1, n)]
-    return mix(own, inbox, weights, ctx), weights
+    n = inbox.shape[1] + 1
+    scores = krum_scores(squared_distances(own, inbox, ctx), n, ctx.b)
+    best = ranks(scores) < (m or max(1, n - ctx.b))
+    weights = equal_weights(best)[:, 1:]
+    return mix(own, inbox, weights), weights
 
 
-def krum_scores(apart: Floats, b: int) -> Floats:
-    """From the squared distances among n models: each one's sum to the n − b − 2 nearest others. Sorts `apart`."""
-    apart.sort(axis=1)
-    return apart[:, 1 : 1 + max(1, len(apart) - b - 2)].sum(axis=1)
+def krum_scores(apart: Array, n: int, b: int) -> Array:
+    """Each model's summed squared distance to the n − b − 2 nearest others, where n models compete."""
+    count = min(max(1, n - b - 2), n - 1)
+    return ascending(apart)[:, :, 1 : 1 + count].sum(axis=2)

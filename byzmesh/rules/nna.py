@@ -1,10 +1,13 @@
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext, virtual_weights
-from byzmesh.rules.geometry import distances, farthest_first, mix, tame_statistics
+from byzmesh.core import Array, namespace
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree, virtual_weights
+from byzmesh.rules.geometry import distances, mix, tame_statistics
+from byzmesh.rules.weighing import farthest
 
 
 @virtual_weights("uniform")
 @Degree(1, 1, "keeps its own model")
-def nna(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def nna(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Nearest-neighbour averaging: the plain mean of the own model and the d − b nearest to it.
 
     Farhadkhani et al., 2023.
@@ -13,6 +16,7 @@ def nna(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     Paper: “Robust Collaborative Learning with Linear Gradient Overhead”, arXiv:2209.10931.
     """
     tame_statistics(own, inbox, ctx)
-    nearest = farthest_first(distances(inbox, own, ctx))[ctx.b :]
-    weights = [(m in nearest) / (len(nearest) + 1) for m in range(len(ctx.weights))]
-    return mix(own, inbox, weights, ctx), weights
+    dropped = farthest(distances(inbox, own, ctx), ctx.b)
+    count = max(0, inbox.shape[1] - ctx.b) + 1
+    weights = namespace(own).full_like(ctx.weights, 1 / count) * ~dropped
+    return mix(own, inbox, weights), weights

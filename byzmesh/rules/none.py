@@ -1,9 +1,10 @@
 from byzmesh.core import Array, copied
-from byzmesh.rules.context import Aggregate, RuleContext, virtual_weights
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import virtual_weights
 
 
 @virtual_weights("identity")
-def none(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def none(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """No cooperation: every agent keeps its own model.
 
     x ← x. This is the training alone of Ye, Sun and Ling, arXiv:2506.09438, Theorem 7.

@@ -1,10 +1,13 @@
-from byzmesh.rules.context import Aggregate, Array, Degree, RuleContext
-from byzmesh.rules.geometry import clipping, distances, farthest_first, mix, tame_statistics
+from byzmesh.core import Array
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import Degree
+from byzmesh.rules.geometry import distances, mix, tame_statistics
 from byzmesh.rules.scc import adaptive_radius
+from byzmesh.rules.weighing import clipping, farthest
 
 
 @Degree(1, 1, "keeps its own model")
-def rtc(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
+def rtc(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Remove, then clip: drop the b farthest neighbours, and clip the rest at scc's adaptive radius.
 
     Yang and Ghaderi, 2024. The weight of those dropped goes to the own model.
@@ -14,7 +17,5 @@ def rtc(own: Array, inbox: Array, ctx: RuleContext) -> Aggregate:
     """
     tame_statistics(own, inbox, ctx)
     far = distances(inbox, own, ctx)
-    weights = clipping(ctx.weights, far, adaptive_radius(far, ctx))
-    for m in farthest_first(far)[: ctx.b]:
-        weights[m] = 0.0
-    return mix(own, inbox, weights, ctx), weights
+    weights = clipping(ctx.weights, far, adaptive_radius(far, ctx)) * ~farthest(far, ctx.b)
+    return mix(own, inbox, weights), weights

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
-from byzmesh.core import HUGE, BadInput, as_kind_of, as_tensor, copied, magnitude, stacked
+from byzmesh.core import HUGE, Array, BadInput, Logbook, as_kind_of, as_tensor, copied, magnitude, stacked
 from byzmesh.core.plugins import adapted, choose, own_random_state, with_options
-from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.blocks import BlockContext, Member, split
 from byzmesh.rules.registry import RULES
 
 
@@ -32,8 +32,6 @@ def aggregate(
     import numpy as np
     import torch
 
-    from byzmesh.core.streams import stream
-
     try:
         x, *rows = (each.detach() if torch.is_tensor(each) else torch.tensor(np.array(each)) for each in (own, *inbox))
         weights = [1 / (len(rows) + 1)] * len(rows) if weights is None else [float(weight) for weight in weights]
@@ -49,14 +47,21 @@ def aggregate(
     matrix = stacked([each.to(x.device, precision).flatten() for each in (x, *rows)])
     valid = [magnitude(row) < HUGE for row in matrix[1:]]
     matrix[[False, *(not sound for sound in valid)]] = copied(matrix[0])
-    judge = (lambda model: float(loss(as_kind_of(own, model).reshape(x.shape)))) if loss else _no_loss
-    ctx = RuleContext(weights, int(b), 1, matrix[0], x.numel(), judge, partial(stream, 0, "rule", 0), valid=valid)
-    ctx.state, ctx.senders = dict(state or {}), list(range(1, len(matrix)))
+
+    def judge(model: Array, k: int) -> float:
+        if loss is None:
+            raise BadInput("This rule judges models by their loss. Give `loss=`, a function from a model to a number.")
+        return float(loss(as_kind_of(own, model).reshape(x.shape)))
+
+    member = Member(0, Logbook(), judge, {"model": dict(state or {})})
+    ctx = BlockContext.of_one(member, matrix[0], weights, int(b))
+    ctx.valid = np.array([valid], bool)
     with np.errstate(all="ignore"), own_random_state():
-        result = as_tensor(split(_bound(rule, options)(matrix[0], matrix[1:], ctx))[0]).view(x.shape)
+        models, _ = split(_bound(rule, options)(matrix[:1], matrix[None, 1:], ctx))
+    result = as_tensor(models).view(x.shape)
     if state is not None:
         state.clear()
-        state.update(ctx.state)
+        state.update(member.states["model"])
     return as_kind_of(own, result.to(x.dtype) if x.is_floating_point() else result)
 
 
@@ -65,7 +70,3 @@ def _bound(rule: str | Callable[..., Any], options: dict[str, Any]) -> Callable[
         return RULES.bind(choose(RULES, str(with_options(choose(RULES, rule), **options))))
     assert RULES.contract
     return partial(adapted("rule", getattr(rule, "__name__", "given"), rule, RULES.contract), **options)
-
-
-def _no_loss(model: Any) -> NoReturn:
-    raise BadInput("This rule judges models by their loss. Give `loss=`, a function from a model to a number.")

@@ -1,47 +1,54 @@
 """Per-coordinate order statistics, by passes of minimum and maximum: many times faster than a sort."""
 
-from collections.abc import Sequence
 from functools import cache
 
-from byzmesh.core import Array, chunks, namespace, scratch
-from byzmesh.rules.context import RuleContext
+from byzmesh.core import Array, chunks, indices, namespace, scratch, zeros
+from byzmesh.rules.geometry import with_own
 
 Comparison = tuple[int, int, bool, bool]
 """Two rows, and whether their minimum and their maximum are still needed afterwards."""
 
 
-def trimmed_mean(own: Array, inbox: Array, count: int, ctx: RuleContext, *, trim_own: bool) -> Array:
+def trimmed_mean(own: Array, inbox: Array, count: int, *, trim_own: bool) -> Array:
     """The mean of all models, without each coordinate's `count` smallest and largest. Overwrites `inbox`."""
-    xp, size = namespace(own), len(inbox) + trim_own
-    result, space = xp.empty_like(own), scratch(own, 2)
-    comparisons = _network(size, count, count)
-    for part in chunks(own, ctx.size):
-        rows, out = list(inbox[:, part]), result[part]
-        spare = space[0, : len(out)]
+    xp = namespace(own)
+    result = xp.empty(own.shape, dtype=own.dtype, device=own.device)
+    for part in chunks(own, own.shape[1]):
+        out = result[:, part]
+        spare, own_copy = scratch(own, (2, *out.shape))
+        rows = list(inbox[:, :, part].swapaxes(0, 1))
         if trim_own:
-            rows.append(space[1, : len(out)])
-            rows[-1][:] = own[part]
-        _compare(rows, comparisons, spare)
-        first, *others = rows[count : size - count] + ([] if trim_own else [own[part]])
-        for row in others:
-            first = xp.add(first, row, out=out)
-        xp.divide(first, len(others) + 1, out=out)
+            own_copy[:] = own[:, part]
+            rows.append(own_copy)
+        _compare(rows, _network(len(rows), count, count), spare)
+        kept = rows[count : len(rows) - count]
+        if not trim_own:
+            kept.append(own[:, part])
+        total = kept[0]
+        for row in kept[1:]:
+            total = xp.add(total, row, out=out)
+        xp.divide(total, len(kept), out=out)
     return result
 
 
-def mean_around_median(own: Array, inbox: Array, chosen: Sequence[int], count: int, ctx: RuleContext) -> Array:
+def mean_around_median(own: Array, inbox: Array, count: int, chosen: Array | None = None) -> Array:
     """Per coordinate, the mean of the `count` values nearest to the median. Overwrites `inbox`.
 
-    `chosen` names the models that take part, with 0 for the own one. The nearest values are consecutive once they
-    are sorted, so of the places i, i + count, i + 2·count and so on, exactly one is among them.
+    `chosen` names each agent's models that take part, with 0 for the own one. The nearest values are consecutive once
+    they are sorted, so of the places i, i + count, i + 2·count and so on, exactly one is among them.
     """
-    xp, size = namespace(own), len(chosen)
-    result, space = xp.zeros_like(own), scratch(own, 2)
-    for part in chunks(own, ctx.size):
-        out = result[part]
-        spare, own_copy = space[:, : len(out)]
-        own_copy[:] = own[part]
-        rows = [inbox[m - 1, part] if m else own_copy for m in chosen]
+    xp = namespace(own)
+    result = zeros(own, *own.shape)
+    for part in chunks(own, own.shape[1]):
+        out = result[:, part]
+        spare, own_copy = scratch(own, (2, *out.shape))
+        if chosen is None:
+            own_copy[:] = own[:, part]
+            rows = [own_copy, *inbox[:, :, part].swapaxes(0, 1)]
+        else:
+            models = with_own(own[:, part], inbox[:, :, part])
+            rows = list(models[indices(own, len(own)), chosen.T])
+        size = len(rows)
         _compare(rows, _network(size, size // 2, 0), spare)
         twice_median = rows[(size - 1) // 2] + rows[size // 2]  # so the two middle values tie exactly
         for first in range(count):

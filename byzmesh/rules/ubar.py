@@ -1,14 +1,15 @@
 import math
 
-from byzmesh.core import PositiveShare, Share
-from byzmesh.rules.balance import blend
-from byzmesh.rules.context import Aggregate, Array, RuleContext, judges_by_loss, virtual_weights
-from byzmesh.rules.geometry import distances, farthest_first, tame_statistics
+from byzmesh.core import Array, PositiveShare, Share, on_host
+from byzmesh.rules.blocks import Aggregate, BlockContext
+from byzmesh.rules.context import judges_by_loss, virtual_weights
+from byzmesh.rules.geometry import distances, mix, tame_statistics
+from byzmesh.rules.weighing import equal_weights, farthest
 
 
 @judges_by_loss
 @virtual_weights("uniform")
-def ubar(own: Array, inbox: Array, ctx: RuleContext, *, rho: PositiveShare = 0.4, alpha: Share = 0.5) -> Aggregate:
+def ubar(own: Array, inbox: Array, ctx: BlockContext, *, rho: PositiveShare = 0.4, alpha: Share = 0.5) -> Aggregate:
     """Of the ⌊rho·d⌋ nearest models, accept those no worse than x on the own batch, or else the best one.
 
     Uniform Byzantine-resilient aggregation rule, by Guo et al., 2022. It returns alpha·x + (1 − alpha)·their mean.
@@ -16,10 +17,22 @@ def ubar(own: Array, inbox: Array, ctx: RuleContext, *, rho: PositiveShare = 0.4
 
     Paper: “Byzantine-Resilient Decentralized Stochastic Gradient Descent”, IEEE TCSVT.
     """
+    import numpy as np
+
     tame_statistics(own, inbox, ctx)
-    count = max(1, int(rho * len(ctx.weights) + 1e-9))  # 0.29·100 falls just short of 29
-    nearest = sorted(farthest_first(distances(inbox, own, ctx))[-count:])
-    bar = ctx.loss(own)
-    losses = {m: loss for m in nearest if math.isfinite(loss := ctx.loss(inbox[m]))}
-    accepted = [m for m in losses if losses[m] <= bar] or sorted(losses, key=losses.__getitem__)[:1]
-    return blend(own, inbox, accepted, alpha, ctx)
+    d = inbox.shape[1]
+    count = max(1, int(rho * d + 1e-9))  # 0.29·100 falls just short of 29
+    nearest = ~farthest(on_host(distances(inbox, own, ctx)), d - count)
+    accepted = np.zeros_like(nearest)
+    for agent, member in enumerate(ctx.members):
+        bar = member.loss(own[agent], ctx.round)
+        losses = {m: member.loss(inbox[agent, m], ctx.round) for m in nearest[agent].nonzero()[0].tolist()}
+        accepted[agent, _good_enough(losses, bar)] = True
+    weights = (1 - alpha) * equal_weights(accepted)
+    return mix(own, inbox, weights), weights
+
+
+def _good_enough(losses: dict[int, float], bar: float) -> list[int]:
+    """The rows whose loss is at most `bar`, or else the best one. A loss that is not finite never passes."""
+    finite = [m for m, loss in losses.items() if math.isfinite(loss)]
+    return [m for m in finite if losses[m] <= bar] or sorted(finite, key=losses.__getitem__)[:1]

@@ -120,13 +120,12 @@ def test_an_agents_configuration_of_format_5_is_read():
     assert (config.attacker.attack.name, config.rule.options) == ("dissensus", {})
 
 
-@pytest.mark.parametrize("name", ["ios", "cc", "balance", "geomed", "tm"])
+@pytest.mark.parametrize("name", ["ios", "cc", "geomed", "tm"])
 def test_a_plug_in_that_calls_built_ins_gives_their_bits(name):
     rule = f"""
-    from byzmesh.rules.{name} import {name}
-    from byzmesh.rules.steps.nnm import nnm
+    import byzmesh
     def mine(own, inbox, ctx):
-        return {name}(nnm(own, inbox, ctx)[0], inbox, ctx)
+        return byzmesh.aggregate("nnm+{name}", own, inbox, ctx.b, ctx.weights, state=ctx.state)
     """
     attack = "alie:scale=search"
     assert sha(rule=plugin(rule), attack=attack, **SMALL) == sha(

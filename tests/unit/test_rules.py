@@ -3,14 +3,13 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from byzmesh import BadInput
+from byzmesh.core import Logbook
 from byzmesh.core.arrays import CPU_CHUNK
-from byzmesh.core.streams import stream
-from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.blocks import BlockContext, Member, split
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records.counters import Counters
 
@@ -23,13 +22,14 @@ def aggregate(name, own, rows, weights=None, b=0, k=0, state=None, **options):
     own = np.array(own, np.float32)
     inbox, before = np.array(rows, np.float32).reshape(len(rows), len(own)), own.copy()
     weights = weights or [1 / (len(rows) + 1)] * len(rows)
-    loss, rng = (lambda model: float(np.linalg.norm(model - 1))), (lambda k: stream(0, "t", k))
-    context = RuleContext(weights, b, 10, own, len(own), loss, rng)
-    context.state = {} if state is None else state
+    states = {} if state is None else {"model": state}
+    member = Member(0, Logbook(), lambda model, k: float(np.linalg.norm(model - 1)), states)
+    context = BlockContext.of_one(member, own, weights, b)
+    context.round, context.rounds = k, 10
     with np.errstate(all="ignore"):  # as in an agent
-        model, kept = split(RULES.function(name)(own, inbox, context.begin(k, [True] * len(rows)), **options))
+        models, kept = split(RULES.function(name)(own[None], inbox[None], context, **options))
     np.testing.assert_array_equal(own, before)
-    return model.tolist(), kept
+    return models[0].tolist(), None if kept is None else kept[0].tolist()
 
 
 def test_mean_weighs_neighbours_and_gives_the_rest_to_the_own_model():
@@ -265,9 +265,10 @@ def test_ios_stays_near_the_honest_models(case):
 
 
 def test_statistics_stay_out_of_distances():
-    own, inbox = torch.zeros(2), torch.tensor([[0.1, 50], [0.2, 50], [1.0, 0]])
-    context = RuleContext([0.25] * 3, 1, 1, torch.empty(2), 1, None, None)
-    assert RULES.function("ios")(own, inbox, context)[1][2] == 0
+    own, inbox = np.zeros((1, 2)), np.array([[[0.1, 50], [0.2, 50], [1.0, 0]]])
+    context = BlockContext.of_one(Member(0, Logbook(), None), own, [0.25] * 3, 1)
+    context.parameters = 1
+    assert RULES.function("ios")(own, inbox, context)[1][0, 2] == 0
 
 
 def drawn(n, seed, size=6):
@@ -348,8 +349,8 @@ def test_bucketing_gives_the_rule_the_means_of_a_fresh_partition(size, groups, m
     seen = []
 
     def spy(own, inbox, ctx):
-        assert len(inbox) == len(ctx.weights) == len(ctx.ages) == len(ctx.valid)
-        seen.append(np.array([own, *inbox]))
+        assert inbox.shape[:2] == ctx.weights.shape == ctx.senders.shape
+        seen.append(np.array([own[0], *inbox[0]]))
         return own
 
     monkeypatch.setitem(RULES.functions, "spy", spy)

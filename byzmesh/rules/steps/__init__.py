@@ -1,10 +1,10 @@
 """Steps that come before a rule, as in `nnm+tm`. Each is one file with one function of the same name:
 
-    def my_step(own: Array, inbox: Array, ctx: RuleContext, *, option: int = 1) -> tuple[Array, Floats]
+    def my_step(own: Array, inbox: Array, ctx: BlockContext, *, option: int = 1) -> tuple[Array, Array]
 
-It overwrites `inbox`, and returns the own model that the rule is to see. It also returns the matrix that
-gives each new model in terms of the old ones, with the own model first. If there are fewer new ones, they
-fill the first rows of `inbox`.
+It overwrites `inbox`, and returns the own models that the rule is to see. It also returns, for each agent, the matrix
+that gives each new model in terms of the old ones, with the own model first. If there are fewer new ones, they fill the
+first rows of the agent's inbox.
 """
 
 import functools
@@ -12,8 +12,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from byzmesh.rules.context import Aggregate, Array, Rule, RuleContext, split
-from byzmesh.rules.geometry import Floats
+from byzmesh.core import Array, namespace, uploaded
+from byzmesh.rules.blocks import Aggregate, BlockContext, split
+from byzmesh.rules.context import Rule
+from byzmesh.rules.weighing import with_own_weight
 
 
 def before(step: Callable[..., Any], rule: Callable[..., Aggregate]) -> Callable[..., Aggregate]:
@@ -21,12 +23,16 @@ def before(step: Callable[..., Any], rule: Callable[..., Aggregate]) -> Callable
     regroups = hasattr(getattr(step, "func", step), "leaves")
 
     @functools.wraps(rule)
-    def both(own: Array, inbox: Array, ctx: RuleContext, **options: Any) -> Aggregate:
+    def both(own: Array, inbox: Array, ctx: BlockContext, **options: Any) -> Aggregate:
         own, matrix = step(own, inbox, ctx)
-        seen = _merged(ctx, matrix) if regroups else ctx
-        model, kept = split(rule(own, inbox[: len(seen.weights)], seen, **options))
-        ctx.state = seen.state
-        return model if kept is None else (model, ([1 - sum(kept), *kept] @ matrix)[1:].tolist())
+        if regroups:
+            ctx = _merged(ctx, matrix)
+            inbox = inbox[:, : matrix.shape[1] - 1]
+        models, kept = split(rule(own, inbox, ctx, **options))
+        if kept is None:
+            return models
+        shares = with_own_weight(uploaded(kept, matrix))
+        return models, (shares[:, None] @ matrix)[:, 0, 1:]
 
     return both
 
@@ -41,21 +47,24 @@ def leaves(degree: Callable[..., int]) -> Callable[[Rule], Rule]:
     return declare
 
 
-def _merged(ctx: RuleContext, matrix: Floats) -> RuleContext:
+def _merged(ctx: BlockContext, matrix: Array) -> BlockContext:
     """A row that merges several has the sum of their weights, the age of the oldest, and the id of the first."""
-    groups = [row.nonzero()[0].tolist() for row in matrix[1:]]
-    weights, ages, valid, ids = (
-        [ctx.own_weight, *ctx.weights],
-        [0, *ctx.ages],
-        [True, *ctx.valid],
-        [ctx.id, *ctx.senders],
-    )
-    merged = replace(
-        ctx,
-        weights=[sum(weights[m] for m in group) for group in groups],
-        ages=[max(ages[m] for m in group) for group in groups],
-        valid=[any(valid[m] for m in group) for group in groups] if ctx.valid else (),
-        senders=[ids[group[0]] for group in groups] if ctx.senders else (),
-    )
-    merged.rng = ctx.rng  # so that the rule's draws are not the step's again
+    xp = namespace(matrix)
+    grouped = matrix[:, 1:] > 0
+    has_own, has_rows = grouped[:, :, 0], grouped[:, :, 1:]
+    weights = (grouped * with_own_weight(ctx.weights)[:, None]).sum(axis=2)
+    if not weights.shape[1]:
+        return replace(ctx, weights=weights, senders=ctx.senders[:, :0], valid=None, ages=None)
+
+    def of_rows(numbers: Any) -> Array:
+        return uploaded(numbers, matrix, xp.int64)[:, None]
+
+    first = has_rows & (has_rows.cumsum(axis=2) == 1)
+    ids = of_rows([member.id for member in ctx.members])
+    merged = replace(ctx, weights=weights)
+    merged.senders = xp.where(has_own, ids, (first * of_rows(ctx.senders)).sum(axis=2))
+    if ctx.valid is not None:
+        merged.valid = has_own | (has_rows * of_rows(ctx.valid)).any(axis=2)
+    if ctx.ages is not None:
+        merged.ages = xp.amax(has_rows * of_rows(ctx.ages), axis=2)
     return merged

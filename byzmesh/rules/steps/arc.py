@@ -1,25 +1,28 @@
-from byzmesh.core import Array, as_tensor
-from byzmesh.rules.context import Degree, RuleContext
-from byzmesh.rules.geometry import Floats, clipping, distances, tame_statistics
+from byzmesh.core import Array, ascending, chunks, identity, namespace, uploaded, zeros
+from byzmesh.rules.blocks import BlockContext
+from byzmesh.rules.context import Degree
+from byzmesh.rules.geometry import distances, tame_statistics, with_own
+from byzmesh.rules.weighing import clipping
 
 
 @Degree(2, 0, "may leave an attacker unclipped")
-def arc(own: Array, inbox: Array, ctx: RuleContext) -> tuple[Array, Floats]:
+def arc(own: Array, inbox: Array, ctx: BlockContext) -> tuple[Array, Array]:
     """Adaptive robust clipping: clip each x_m − x to the (j + 1)-th largest distance, j = ⌊2b(n − b)/n⌋.
 
     Allouah et al., 2025, centred on the own model. n = d + 1 counts that model, at distance 0.
 
     Paper: “Adaptive Gradient Clipping for Robust Federated Learning”, arXiv:2405.14432.
     """
-    import numpy as np
-
     tame_statistics(own, inbox, ctx)
-    far = [0.0, *distances(inbox, own, ctx)]
-    n, b = len(far), min(ctx.b, len(far) - 1)
-    shares = clipping([1.0] * n, far, sorted(far, reverse=True)[2 * b * (n - b) // n])
-    for m, share in enumerate(shares[1:]):
-        if share < 1:
-            as_tensor(inbox[m]).mul_(share).add_(as_tensor(own), alpha=1 - share)
-    matrix = np.diag(shares)
-    matrix[:, 0] += 1 - matrix.diagonal()
-    return own, matrix
+    n = inbox.shape[1] + 1
+    b = min(ctx.b, n - 1)
+    far = with_own(zeros(ctx.weights, len(own)), distances(inbox, own, ctx))
+    radius = ascending(far)[:, n - 1 - 2 * b * (n - b) // n, None]
+    shares = clipping(namespace(far).ones_like(far), far, radius)[:, :, None]
+    theirs, rest = uploaded(shares[:, 1:], own), uploaded(1 - shares[:, 1:], own)
+    for part in chunks(own, own.shape[1]):
+        rows = inbox[:, :, part]
+        rows *= theirs
+        rows += rest * own[:, None, part]
+    unit = identity(far, n)
+    return own, shares * unit + (1 - shares) * unit[0]

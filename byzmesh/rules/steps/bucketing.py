@@ -1,11 +1,12 @@
-from byzmesh.core import Array, Count, copied
-from byzmesh.rules.context import RuleContext
-from byzmesh.rules.geometry import Floats, distances_with_own, remix, tame_statistics
+from byzmesh.core import Array, Count, identity, uploaded
+from byzmesh.rules.blocks import BlockContext
+from byzmesh.rules.geometry import distances_with_own, remix, tame_statistics
 from byzmesh.rules.steps import leaves
+from byzmesh.rules.weighing import equal_weights
 
 
 @leaves(lambda d, size=2: d // size)
-def bucketing(own: Array, inbox: Array, ctx: RuleContext, *, size: Count = 2) -> tuple[Array, Floats]:
+def bucketing(own: Array, inbox: Array, ctx: BlockContext, *, size: Count = 2) -> tuple[Array, Array]:
     """Shuffle all d + 1 models, and give the rule the means of groups of that size. The last may be smaller.
 
     Karimireddy, He and Jaggi, 2022. Rules trust the own model, and its group may hold an attacker. So the mean that
@@ -17,13 +18,20 @@ def bucketing(own: Array, inbox: Array, ctx: RuleContext, *, size: Count = 2) ->
     import numpy as np
 
     tame_statistics(own, inbox, ctx)
-    n = len(ctx.weights) + 1
-    matrix = np.zeros((-(-n // size), n))
-    matrix[np.arange(n) // size, ctx.rng.permutation(n)] = 1
-    matrix /= matrix.sum(axis=1, keepdims=True)
-    first = remix(own, inbox, matrix, ctx)
-    far = distances_with_own(first, inbox[: len(matrix) - 1], own, ctx)
-    if nearest := far.index(min(far)):
-        first, inbox[nearest - 1] = copied(inbox[nearest - 1]), first
-        matrix[[0, nearest]] = matrix[[nearest, 0]]
-    return first, matrix
+    n = inbox.shape[1] + 1
+    groups = -(-n // size)
+    grouped = np.zeros((len(own), groups, n), bool)
+    for agent, member in enumerate(ctx.members):
+        grouped[agent, np.arange(n) // size, ctx.rng(member).permutation(n)] = True
+    matrix = uploaded(equal_weights(grouped), ctx.weights)
+    first = remix(own, inbox, matrix)
+    means = inbox[:, : groups - 1]
+    nearest = distances_with_own(first, means, own, ctx).argmin(axis=1)
+    swap = _swap_with_first(nearest, identity(matrix, groups))
+    return remix(first, means, swap), swap @ matrix
+
+
+def _swap_with_first(rows: Array, unit: Array) -> Array:
+    """For each agent, the matrix that lets one of its rows change places with the first."""
+    change = unit[0] - unit[rows]
+    return unit - change[:, :, None] * change[:, None]

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.core import Generator, as_array
+from byzmesh.core import Generator, Logbook, as_array
 from byzmesh.core.plugins import Function
-from byzmesh.core.streams import stream
-from byzmesh.rules.context import RuleContext, split
+from byzmesh.rules.blocks import BlockContext, Member, split
 
 ROUNDS = 2000
 Vectors = NDArray[Any]
@@ -66,16 +64,20 @@ class Examinee:
         d = len(rows)
         best = earlier + (own - earlier) * 1.5  # the own step went downhill
 
-        def loss(model: Any) -> float:
+        def loss(model: Any, k: int) -> float:
             return float(np.square(as_array(model).astype(float) - best).sum())
 
-        weights = [1 / (d + 1)] * d
-        make_rng = partial(stream, seed, "probe")
-        ctx = RuleContext(weights, case.b, ROUNDS, own, len(own), loss, make_rng, senders=range(1, d + 1))
+        member = Member(0, Logbook(), loss)
+
+        def play(k: int, own: Vectors, rows: Vectors) -> Any:
+            ctx = BlockContext.of_one(member, own, [1 / (d + 1)] * d, case.b)
+            ctx.round, ctx.rounds, ctx.seed = k, ROUNDS, seed
+            return split(self.rule(own[None], rows[None], ctx))[0][0]
+
         with np.errstate(all="ignore"):
-            self.rule(earlier.copy(), np.tile(earlier, (d, 1)), ctx.begin(case.round - 1, [True] * d))
-            self.has_state |= bool(ctx.state)
-            return np.array(as_array(split(self.rule(own, rows, ctx.begin(case.round, [True] * d)))[0]), float)
+            play(case.round - 1, earlier.copy(), np.tile(earlier, (d, 1)))
+            self.has_state |= any(member.states.values())
+            return np.array(play(case.round, own, rows), float)
 
     def told(self, case: Case) -> str:
         """The case in words."""

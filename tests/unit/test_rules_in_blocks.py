@@ -1,0 +1,79 @@
+"""An agent's result does not depend on the block that it is in."""
+
+import numpy as np
+import pytest
+from blocks import AGENTS, RULES_AND_STEPS, cut, drawn_models, in_blocks
+from harness import plugin
+
+from byzmesh.core import Logbook
+from byzmesh.core.arrays import CPU_CHUNK
+from byzmesh.core.plugins import choose, seed_from
+from byzmesh.core.streams import stream, stream_seed
+from byzmesh.rules.aggregator import Aggregator, Block, Member
+from byzmesh.rules.registry import RULES
+
+SHUFFLED = [[5, 1], [3, 0, 4, 2]]
+DRAWING = """
+import random, numpy, torch
+calls = []
+def mine(own, inbox, ctx):
+    calls.append(ctx.id)
+    ctx.state["sum"] = ctx.state.get("sum", 0) + inbox[0]
+    noise = random.random() + numpy.random.random() + torch.rand(()) + ctx.rng.random()
+    return ctx.state["sum"] + noise + len(calls), ctx.weights
+"""
+SPYING = """
+def mine(own, inbox, ctx):
+    ctx.state.update(inbox=inbox, senders=ctx.senders, ages=ctx.ages, valid=ctx.valid, weights=ctx.weights)
+    return own
+"""
+
+
+@pytest.mark.parametrize("name", RULES_AND_STEPS)
+@pytest.mark.parametrize(
+    ("d", "size", "b", "statistics"),
+    [(0, 5, 1, 0), (1, 33, 0, 0), (3, 1, 1, 0), (7, 651, 2, 0), (12, 37, 2, 6), (4, CPU_CHUNK + 3, 1, 0)],
+)
+def test_a_rule_gives_the_same_bits_in_every_block(name, d, size, b, statistics):
+    models = drawn_models(d, size)
+    alone = in_blocks(name, models, cut(1), b, statistics)
+    assert np.isfinite(alone).all()
+    for blocks in (cut(AGENTS), SHUFFLED):
+        assert in_blocks(name, models, blocks, b, statistics).tobytes() == alone.tobytes()
+
+
+@pytest.mark.parametrize("name", RULES_AND_STEPS)
+def test_an_agent_that_diverged_changes_no_bit_of_the_others_in_its_block(name):
+    models = drawn_models(7, 40, np.float64)
+    sound = in_blocks(name, models, cut(AGENTS))
+    models[:, 0, 0, :2] = np.nan, np.inf
+    assert in_blocks(name, models, cut(AGENTS))[:, 1:].tobytes() == sound[:, 1:].tobytes()
+
+
+@pytest.mark.parametrize("steps", ["", "bucketing+"])
+def test_a_plug_in_has_its_own_globals_state_and_draws_for_each_agent(steps):
+    name, models = steps + plugin(DRAWING), np.zeros((2, AGENTS, 4, 3), np.float32)
+    alone = in_blocks(name, models, cut(1))
+    assert len(np.unique(alone[:, :, 0])) == 2 * AGENTS
+    assert in_blocks(name, models, SHUFFLED).tobytes() == alone.tobytes()
+
+
+def test_after_bucketing_a_row_has_the_first_id_and_the_oldest_age_of_its_group():
+    rule = Aggregator(choose(RULES, f"bucketing+{plugin(SPYING)}"), 0, 9, 6, 6, lambda field: "")
+    members = [Member(id, Logbook(), None) for id in range(20, 28)]
+    ids, ages, valid = np.arange(1, 6), np.array([0, 3, 1, 4, 2]), np.array([True, False, False, True, False])
+    block = Block(members, np.tile(ids, (8, 1)), np.full((8, 5), 0.1), 1)
+    models = np.tile(np.eye(6), (8, 1, 1))
+    rule(block, 0, "model", models[:, 0], models[:, 1:].copy(), np.tile(valid, (8, 1)), np.tile(ages, (8, 1)))
+    for member in members:
+        told = member.states["model"]
+        groups = told["inbox"].numpy()[:, 1:] > 0
+        assert told["senders"] == [ids[group].min() for group in groups]
+        assert told["ages"] == [ages[group].max() for group in groups]
+        assert told["valid"] == [valid[group].any() for group in groups]
+        assert told["weights"] == pytest.approx([0.2, 0.2])
+
+
+def test_the_seed_of_a_stream_is_found_without_making_it():
+    for k in range(50):
+        assert stream_seed(7, "rule", 3, k) == seed_from(stream(7, "rule", 3, k))

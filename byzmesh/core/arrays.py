@@ -69,8 +69,14 @@ def computable(array: Array, leading: int = 0) -> Array:
 
 def magnitude(*arrays: Array) -> float:
     """The size of the largest entry: infinite if any is not finite."""
-    sizes = [float(abs(array).max()) for array in map(computable, arrays) if len(array)]
-    return max(sizes, default=0.0) if math.isfinite(sum(sizes)) else math.inf
+    largest = 0.0
+    for array in map(computable, arrays):
+        if len(array):
+            size = float(abs(array).max())
+            if not math.isfinite(size):
+                return math.inf
+            largest = max(largest, size)
+    return largest
 
 
 def fingerprint(vector: Array) -> int:
@@ -87,15 +93,16 @@ def chunks(like: Array, size: int) -> list[slice]:
 
 def scratch(like: Array, shape: tuple[int, ...]) -> Array:
     """An array of the type and on the device of `like`. It is the caller's only until this thread asks again."""
+    spaces: dict[Any, Any] = vars(_SCRATCH)
     key = like.device, like.dtype
-    space, views = vars(_SCRATCH).get(key, (None, {}))
+    space, views = spaces.get(key, (None, {}))
     if shape not in views:
         width = -(-shape[-1] // 16) * 16  # all rows are aligned alike, so that equal rows are summed to equal bits
         size = math.prod(shape[:-1]) * width
         if space is None or len(space) < size:
             space = as_kind_of(like, as_tensor(zeros(like, 1)).new_empty(size))  # torch aligns to the cache's lines
             views = {}
-            vars(_SCRATCH)[key] = space, views
+            spaces[key] = space, views
         views[shape] = space[:size].reshape(*shape[:-1], width)[..., : shape[-1]]
     return views[shape]
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from byzmesh.core import Array, PluginFailed, as_kind_of, as_tensor, detach, magnitude, namespace, uploaded
-from byzmesh.core.plugins import Call, own_random_state, seed_globals
+from byzmesh.core.plugins import Call, seed_globals, seeds_undone
 from byzmesh.rules.blocks import Aggregate, BlockContext, Member, split
 from byzmesh.rules.context import RuleContext
 
@@ -34,13 +34,13 @@ def call_plugin(call: Call, given: Array, rows: Array, block: BlockContext) -> A
     """Call a user's rule for a block of one."""
     import numpy as np
 
-    from byzmesh.core.streams import stream_seed
+    from byzmesh.core.streams import keyed_seed
 
     (member,) = block.members
     ctx = _context(member, given.shape[1], block)
     own, inbox = as_tensor(given[0]), as_tensor(rows[0])
     version, largest = own._version, magnitude(given, rows)
-    seed_globals(stream_seed(block.seed, block.purpose, member.id, block.round))
+    seed_globals(keyed_seed(block.seed, block.purpose, member.id, block.round))
     result = call(own, inbox, ctx)
     if own._version != version:
         raise PluginFailed(f"{call} wrote to `own`. Work on a .clone() of it.")
@@ -56,7 +56,7 @@ def call_plugin(call: Call, given: Array, rows: Array, block: BlockContext) -> A
 
 def _context(member: Member, size: int, block: BlockContext) -> RuleContext:
     def loss(candidate: Any) -> float:
-        with own_random_state():  # it seeds the generators too
+        with seeds_undone():
             return member.loss(candidate, block.round)
 
     d = block.weights.shape[1]
@@ -67,7 +67,7 @@ def _context(member: Member, size: int, block: BlockContext) -> RuleContext:
         size=size,
         parameters=block.parameters,
         loss=loss,
-        make_rng=partial(block.rng, member),
+        make_rng=partial(block.rng, 0),
         round=block.round,
         valid=[True] * d if block.valid is None else block.valid[0].tolist(),
         state=member.states.get(block.field, {}),

@@ -58,8 +58,8 @@ class BlockContext:
     seed: int = 0
     purpose: str = "rule"
     """With the seed, it names the random streams."""
-    generators: dict[Member, Generator] = dataclass_field(default_factory=dict)
-    """Those that were asked for. Steps and the rule share them, so that neither repeats the other's draws."""
+    generators: dict[int, Generator] = dataclass_field(default_factory=dict)
+    """By place in the block. Steps and the rule share them, so that neither repeats the other's draws."""
 
     @classmethod
     def of_one(cls, member: Member, own: Array, weights: Sequence[float], b: int) -> "BlockContext":
@@ -71,9 +71,9 @@ class BlockContext:
         return cls([member], senders, shares, b, own.shape[-1])
 
     def narrowed(self, agents: slice, rows: slice | list[int] = slice(None)) -> "BlockContext":
-        """The context of only these agents, with only these rows of their inboxes."""
+        """The context of only these agents, with only these rows of their inboxes, before any draw."""
         ctx = BlockContext(**vars(self))
-        ctx.members = self.members[agents]
+        ctx.members, ctx.generators = self.members[agents], {}
         ctx.senders = self.senders[agents, rows]
         ctx.weights = self.weights[agents, rows]
         if self.valid is not None:
@@ -82,13 +82,13 @@ class BlockContext:
             ctx.ages = self.ages[agents, rows]
         return ctx
 
-    def rng(self, member: Member) -> Generator:
-        """A NumPy generator that is seeded by the run, the agent, the field and the round."""
+    def rng(self, place: int) -> Generator:
+        """A NumPy generator for one agent of the block, seeded by the run, the agent, the field and the round."""
         from byzmesh.core.streams import stream
 
-        if member not in self.generators:
-            self.generators[member] = stream(self.seed, self.purpose, member.id, self.round)
-        return self.generators[member]
+        if place not in self.generators:
+            self.generators[place] = stream(self.seed, self.purpose, self.members[place].id, self.round)
+        return self.generators[place]
 
     def recall(self, name: str, defaults: Array) -> Array:
         """(G, P): the vectors that the agents last remembered. An agent that has none gets its row of `defaults`."""

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 from blocks import AGENTS, RULES_AND_STEPS, cut, drawn_models, in_blocks
 from harness import plugin
 
 from byzmesh.core import Logbook
 from byzmesh.core.arrays import CPU_CHUNK
-from byzmesh.core.plugins import choose, seed_from
-from byzmesh.core.streams import stream, stream_seed
+from byzmesh.core.plugins import choose, seed_device, seed_globals
 from byzmesh.rules.aggregator import Aggregator, Block, Member
 from byzmesh.rules.registry import RULES
 
@@ -21,6 +21,12 @@ def mine(own, inbox, ctx):
     ctx.state["sum"] = ctx.state.get("sum", 0) + inbox[0]
     noise = random.random() + numpy.random.random() + torch.rand(()) + ctx.rng.random()
     return ctx.state["sum"] + noise + len(calls), ctx.weights
+"""
+JUDGING = """
+import random
+def mine(own, ctx):
+    ctx.loss(own)
+    return torch.tensor([random.random(), np.random.random(), torch.rand(())])
 """
 SPYING = """
 def mine(own, inbox, ctx):
@@ -74,6 +80,13 @@ def test_after_bucketing_a_row_has_the_first_id_and_the_oldest_age_of_its_group(
         assert told["weights"] == pytest.approx([0.2, 0.2])
 
 
-def test_the_seed_of_a_stream_is_found_without_making_it():
-    for k in range(50):
-        assert stream_seed(7, "rule", 3, k) == seed_from(stream(7, "rule", 3, k))
+def test_a_loss_that_seeds_the_generators_changes_no_draw_of_a_plug_in():
+    rule = Aggregator(choose(RULES, plugin(JUDGING)), 0, 9, 3, 3, lambda field: "")
+
+    def draws(loss):
+        block = Block([Member(0, Logbook(), loss)], np.zeros((1, 0), int), np.zeros((1, 0)), 0)
+        return rule(block, 0, "model", np.zeros((1, 3)), np.zeros((1, 0, 3)))[0].tolist()
+
+    plain = draws(lambda model, k: 0.0)
+    assert draws(lambda model, k: seed_globals(1)) == plain
+    assert draws(lambda model, k: seed_device(torch.device("cpu"), 1)) == plain

@@ -12,7 +12,14 @@ from byzmesh.core.packages import PACKAGES, ROOT
 
 _OURS = tuple(f"{ROOT / package}/" for package in PACKAGES)
 _KEPT: dict[object, dict[Any, Any]] = {}
-"""For each `own_random_state` that is open: the states that torch's generators get back."""
+"""For each `seeds_undone` that is open: the states that generators get back."""
+
+
+class _PythonGenerator:
+    """The module `random`, under the names that NumPy and torch use."""
+
+    get_state = staticmethod(random.getstate)
+    set_state = staticmethod(random.setstate)
 
 
 @contextmanager
@@ -37,48 +44,66 @@ def seed_from(rng: Any) -> int:
 
 
 def seed_globals(seed: int) -> None:
-    """So that a plug-in that draws from the global generators still repeats, on every transport."""
+    """Seed the generators of Python, NumPy and torch, so that a plug-in that draws from them still repeats."""
     import numpy as np
 
+    _keep(_global_generators())
     random.seed(seed)
     np.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(seed)
         if torch.cuda.is_initialized():
-            _keep(torch.cuda.default_generators)
             torch.cuda.manual_seed_all(seed)
 
 
 def seed_device(device: Any, seed: int) -> None:
-    """Only the generator that dropout draws from on this device, which is all that a built-in model needs."""
+    """Seed only the generator that dropout draws from on this device, which is all that a built-in model needs."""
     import torch
 
-    if device.type == "cuda":
-        _keep(torch.cuda.default_generators)
-        torch.cuda.default_generators[device.index].manual_seed(seed)
-    else:
-        torch.default_generator.manual_seed(seed)
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    _keep([generator])
+    generator.manual_seed(seed)
 
 
 @contextmanager
-def own_random_state() -> Iterator[None]:
-    """Give the caller's global generators back as they were."""
-    import numpy as np
+def seeds_undone() -> Iterator[None]:
+    """Give back the state of each global generator that `seed_globals` or `seed_device` seeds meanwhile.
 
-    before, torch = (random.getstate(), np.random.get_state()), sys.modules.get("torch")
-    generators = [torch.default_generator] if torch else []
-    generators += torch.cuda.default_generators if torch and torch.cuda.is_initialized() else ()
-    _KEPT[key := object()] = {generator: generator.get_state() for generator in generators}
+    It is for byzmesh's own code that a plug-in calls. That seeds before it draws, and mostly does neither, so this
+    costs next to nothing, where saving all states takes as long as a small model's round.
+    """
+    key = object()
+    _KEPT[key] = {}
     try:
         yield
     finally:
         for generator, state in _KEPT.pop(key).items():
             generator.set_state(state)
-        random.setstate(before[0])
-        np.random.set_state(before[1])
+
+
+@contextmanager
+def own_random_state() -> Iterator[None]:
+    """Give the caller's global generators back as they were, whoever draws from them meanwhile."""
+    with seeds_undone():
+        _keep(_global_generators())
+        yield
+
+
+def _global_generators() -> list[Any]:
+    """Those that exist by now. CUDA makes its own only when it starts, which may be inside a guard."""
+    import numpy as np
+
+    generators = [_PythonGenerator, np.random]
+    if torch := sys.modules.get("torch"):
+        generators.append(torch.default_generator)
+        if torch.cuda.is_initialized():
+            generators += torch.cuda.default_generators
+    return generators
 
 
 def _keep(generators: Sequence[Any]) -> None:
-    """CUDA may have started inside a guard, and only then has it made its generators, with the caller's seed."""
+    """Let every open guard save the state of these generators, unless it already has."""
     for states in list(_KEPT.values()):
-        states |= {generator: generator.get_state() for generator in generators if generator not in states}
+        for generator in generators:
+            if generator not in states:
+                states[generator] = generator.get_state()

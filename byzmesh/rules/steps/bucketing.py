@@ -21,8 +21,8 @@ def bucketing(own: Array, inbox: Array, ctx: BlockContext, *, size: Count = 2) -
     n = inbox.shape[1] + 1
     groups = -(-n // size)
     grouped = np.zeros((len(own), groups, n), bool)
-    for agent, member in enumerate(ctx.members):
-        grouped[agent, np.arange(n) // size, ctx.rng(member).permutation(n)] = True
+    for agent in range(len(own)):
+        grouped[agent, np.arange(n) // size, ctx.rng(agent).permutation(n)] = True
     matrix = uploaded(equal_weights(grouped), ctx.weights)
     first = remix(own, inbox, matrix)
     means = inbox[:, : groups - 1]

@@ -44,6 +44,8 @@ class Aggregator:
         In a block of one, `weights` may take the place of the mixing weights. If a user's rule tells the weights
         kept for only some agents, those of the others are NaN.
         """
+        import numpy as np
+
         vectors = as_array(computable(own, leading=1))
         inbox = as_array(computable(rows, leading=2))
         size = vectors.shape[1]
@@ -62,10 +64,11 @@ class Aggregator:
             seed=self._seed,
             purpose=f"rule/{stream}" if stream else "rule",
         )
-        if weights is None or all(weights):
-            models, kept = split(self._rule(vectors, inbox, ctx))
-        else:
-            models, kept = self._without_zeros(vectors, inbox, ctx, weights)
+        with np.errstate(all="ignore"):  # rules divide by distances of 0, and then choose another value
+            if weights is None or all(weights):
+                models, kept = split(self._rule(vectors, inbox, ctx))
+            else:
+                models, kept = self._without_zeros(vectors, inbox, ctx, weights)
         return models.reshape(own.shape), kept
 
     def _without_zeros(

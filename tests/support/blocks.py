@@ -38,8 +38,7 @@ def in_blocks(name, models, blocks, b=2, statistics=0):
     for k in range(ROUNDS):
         for ids in blocks:
             block = Block([members[id] for id in ids], senders[ids], weights[ids], b)
-            with np.errstate(all="ignore"):
-                results, kept = rule(block, k, "model", models[k][ids][:, 0], models[k][:, 1:][ids])
+            results, kept = rule(block, k, "model", models[k][ids][:, 0], models[k][:, 1:][ids])
             found[k, ids, :size] = on_host(results)
             if kept is not None:
                 found[k, ids, size:] = on_host(kept)

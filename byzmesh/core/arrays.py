@@ -70,12 +70,13 @@ def computable(array: Array, leading: int = 0) -> Array:
 def magnitude(*arrays: Array) -> float:
     """The size of the largest entry: infinite if any is not finite."""
     largest = 0.0
-    for array in map(computable, arrays):
-        if len(array):
-            size = float(abs(array).max())
-            if not math.isfinite(size):
-                return math.inf
-            largest = max(largest, size)
+    for array in arrays:
+        if 0 in array.shape:
+            continue
+        size = float(abs(array if _is_computable(array.dtype) else computable(array)).max())
+        if not math.isfinite(size):
+            return math.inf
+        largest = max(largest, size)
     return largest
 
 

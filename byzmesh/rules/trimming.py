@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from byzmesh.core import Array, chunks, indices, namespace, scratch, zeros
+from byzmesh.core import Array, chunks, copied, indices, namespace, scratch, zeros
 from byzmesh.rules.geometry import with_own
 
 Comparison = tuple[int, int, bool, bool]
@@ -16,7 +16,7 @@ def trimmed_mean(own: Array, inbox: Array, count: int, *, trim_own: bool) -> Arr
     for part in chunks(own, own.shape[1]):
         out = result[:, part]
         spare, own_copy = scratch(own, (2, *out.shape))
-        rows = list(inbox[:, :, part].swapaxes(0, 1))
+        rows = _by_neighbour(inbox[:, :, part])
         if trim_own:
             own_copy[:] = own[:, part]
             rows.append(own_copy)
@@ -44,7 +44,7 @@ def mean_around_median(own: Array, inbox: Array, count: int, chosen: Array | Non
         spare, own_copy = scratch(own, (2, *out.shape))
         if chosen is None:
             own_copy[:] = own[:, part]
-            rows = [own_copy, *inbox[:, :, part].swapaxes(0, 1)]
+            rows = [own_copy, *_by_neighbour(inbox[:, :, part])]
         else:
             models = with_own(own[:, part], inbox[:, :, part])
             rows = list(models[indices(own, len(own)), chosen.T])
@@ -58,6 +58,12 @@ def mean_around_median(own: Array, inbox: Array, count: int, chosen: Array | Non
             out += nearest
         out /= count
     return result
+
+
+def _by_neighbour(inbox: Array) -> list[Array]:
+    """All agents' first rows, then their second, and so on. NumPy is twice as fast on each if it lies in one piece."""
+    rows = inbox.swapaxes(0, 1)
+    return list(rows if len(inbox) == 1 else copied(rows))
 
 
 def _compare(rows: list[Array], comparisons: list[Comparison], spare: Array) -> None:

@@ -4,78 +4,95 @@ import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from byzmesh.core import Array, PluginFailed, as_kind_of, as_tensor, detach, magnitude, namespace, uploaded
-from byzmesh.core.plugins import Call, seed_globals, seeds_undone
-from byzmesh.rules.blocks import Aggregate, BlockContext, Member, split
+from byzmesh.core import Array, PluginFailed, Tensor, as_tensor, detach, magnitude, namespace, on_host
+from byzmesh.core.plugins import Call, Function, seed_globals, seeds_undone
+from byzmesh.rules.blocks import Aggregate, BlockContext, Member
 from byzmesh.rules.context import RuleContext
 
 
-def one_by_one(
-    rule_of: Callable[[Member], Callable[..., Aggregate]], own: Array, inbox: Array, ctx: BlockContext
-) -> Aggregate:
-    """Give each agent of a block to its own copy of a rule, as a block of one."""
-    if len(ctx.members) == 1:
-        return rule_of(ctx.members[0])(own, inbox, ctx)
-    xp = namespace(own)
-    models = xp.empty(own.shape, dtype=own.dtype, device=own.device)
-    kept = None
-    for place, member in enumerate(ctx.members):
-        one = slice(place, place + 1)
-        models[one], weights = split(rule_of(member)(own[one], inbox[one], ctx.narrowed(one)))
-        if weights is not None:
-            if kept is None:
-                kept = xp.full_like(ctx.weights, math.nan)
-            kept[one] = uploaded(weights, kept)
-    return models if kept is None else (models, kept)
+class Adapter:
+    """Calls a user's rule for each agent of a block in turn. `bind` makes a copy of the rule, with its own globals."""
+
+    def __init__(self, name: str, bind: Callable[[], Function]) -> None:
+        self._name, self._bind = name, bind
+        self._copies = WeakKeyDictionary[Member, Function]()
+        self.current: Member | None = None
+        """The agent for which the rule is running, or has just failed."""
+
+    def __call__(self, own: Array, inbox: Array, block: BlockContext) -> Aggregate:
+        import numpy as np
+
+        from byzmesh.core.streams import keyed_seed
+
+        largest = _largest_entries(own, inbox)  # now, since the rule may overwrite its inbox
+        models = namespace(own).empty(own.shape, dtype=own.dtype, device=own.device)
+        results = as_tensor(models)
+        kept = {}
+        for place, member in enumerate(block.members):
+            self.current = member
+            if member not in self._copies:
+                self._copies[member] = self._bind()
+            ctx = _context(block, place, own.shape[1])
+            seed_globals(keyed_seed(block.seed, block.purpose, member.id, block.round))
+            results[place], weights = self._copies[member](as_tensor(own[place]), as_tensor(inbox[place]), ctx)
+            member.states[block.field] = ctx.state
+            if weights is not None:
+                kept[place] = weights
+        self.current = None
+        if not math.isfinite(magnitude(models)):
+            for member, size, model in zip(block.members, on_host(largest).tolist(), models, strict=True):
+                member.log.check_finite(f"The rule {self._name}", block.round, size, model)
+        if not kept:
+            return models
+        untold = [math.nan] * inbox.shape[1]
+        return models, np.array([kept.get(place, untold) for place in range(len(own))])
 
 
-def call_plugin(call: Call, given: Array, rows: Array, block: BlockContext) -> Aggregate:
-    """Call a user's rule for a block of one."""
-    import numpy as np
-
-    from byzmesh.core.streams import keyed_seed
-
-    (member,) = block.members
-    ctx = _context(member, given.shape[1], block)
-    own, inbox = as_tensor(given[0]), as_tensor(rows[0])
-    version, largest = own._version, magnitude(given, rows)
-    seed_globals(keyed_seed(block.seed, block.purpose, member.id, block.round))
+def checked(call: Call, own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[Tensor, list[float] | None]:
+    """Call a user's rule for one agent. Returns its model, which is not a copy, and the weights kept if it tells."""
+    version = own._version
     result = call(own, inbox, ctx)
     if own._version != version:
         raise PluginFailed(f"{call} wrote to `own`. Work on a .clone() of it.")
     detach(ctx.state, [own, inbox])
-    member.states[block.field] = ctx.state
     model, kept = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
-    model = as_kind_of(given, call.vector(model, own))
-    member.log.check_finite(str(call), block.round, largest, model)
-    if kept is None:
-        return model[None]
-    return model[None], np.array([_weights(call, kept, rows.shape[1])])
+    return call.shaped(model, own), None if kept is None else _weights(call, kept, inbox.shape[0])
 
 
-def _context(member: Member, size: int, block: BlockContext) -> RuleContext:
+def _largest_entries(own: Array, inbox: Array) -> Array:
+    """(G,): the size of the largest entry that each agent is given."""
+    xp = namespace(own)
+    largest = xp.amax(abs(own), axis=1)
+    if inbox.shape[1]:
+        largest = xp.maximum(largest, xp.amax(abs(inbox), axis=(1, 2)))
+    return largest
+
+
+def _context(block: BlockContext, place: int, size: int) -> RuleContext:
+    member, d = block.members[place], block.weights.shape[1]
+
     def loss(candidate: Any) -> float:
         with seeds_undone():
             return member.loss(candidate, block.round)
 
-    d = block.weights.shape[1]
     return RuleContext(
-        weights=block.weights[0].tolist(),
+        weights=block.weights[place].tolist(),
         b=block.b,
         rounds=block.rounds,
         size=size,
         parameters=block.parameters,
         loss=loss,
-        make_rng=partial(block.rng, 0),
+        make_rng=partial(block.rng, place),
         round=block.round,
-        valid=[True] * d if block.valid is None else block.valid[0].tolist(),
+        valid=[True] * d if block.valid is None else block.valid[place].tolist(),
         state=member.states.get(block.field, {}),
         id=member.id,
-        senders=block.senders[0].tolist(),
+        senders=block.senders[place].tolist(),
         log=member.log,
         field=block.field,
-        ages=[0] * d if block.ages is None else block.ages[0].tolist(),
+        ages=[0] * d if block.ages is None else block.ages[place].tolist(),
     )
 
 

@@ -1,14 +1,13 @@
 """A rule at work on blocks of agents: the honest agents' own, and an attacker's copy of its victims'."""
 
+import inspect
 from collections.abc import Callable, Sequence
-from functools import partial
-from weakref import WeakKeyDictionary
 
 from byzmesh.core import Array, as_array, computable, copied, namespace, on_host, uploaded
-from byzmesh.core.plugins import Choice, Function
-from byzmesh.rules.adapter import one_by_one
+from byzmesh.core.plugins import Choice
+from byzmesh.rules.adapter import Adapter
 from byzmesh.rules.blocks import Block, BlockContext, Member, split
-from byzmesh.rules.registry import RULES
+from byzmesh.rules.registry import RULES, block_rule
 
 __all__ = ["Aggregator", "Block", "Member"]
 
@@ -19,13 +18,16 @@ class Aggregator:
     def __init__(
         self, rule: Choice, seed: int, rounds: int, entries: int, parameters: int, stream_of: Callable[[str], str]
     ) -> None:
-        self._choice, self._seed, self._rounds, self._stream_of = rule, seed, rounds, stream_of
+        self._seed, self._rounds, self._stream_of = seed, rounds, stream_of
         self._entries, self._parameters = entries, parameters
-        self._plugins = WeakKeyDictionary[Member, Function]()
+        self._rule = block_rule(rule)
         self.is_plugin = RULES.is_plugin(rule.name)
-        self._rule = partial(one_by_one, self._plugin_of) if self.is_plugin else RULES.bind(rule)
-        self.current: Member | None = None
-        """The agent for which a user's rule was last called, and so the one to name if that call failed."""
+
+    @property
+    def current(self) -> Member | None:
+        """The agent for which a user's rule is running, or has just failed."""
+        rule = inspect.unwrap(self._rule)
+        return rule.current if isinstance(rule, Adapter) else None
 
     def __call__(
         self,
@@ -80,7 +82,11 @@ class Aggregator:
         used = [row for row, weight in enumerate(weights) if weight]
         if not used:
             return copied(own), None
-        ctx = ctx.narrowed(slice(None), used)
+        ctx.senders, ctx.weights = ctx.senders[:, used], ctx.weights[:, used]
+        if ctx.valid is not None:
+            ctx.valid = ctx.valid[:, used]
+        if ctx.ages is not None:
+            ctx.ages = ctx.ages[:, used]
         ctx.b = min(ctx.b, len(used) // 2)  # the most that are a minority, with the own value
         models, kept = split(self._rule(own, inbox[:, used], ctx))
         if kept is None:
@@ -88,10 +94,3 @@ class Aggregator:
         by_row = np.zeros((1, len(weights)))
         by_row[:, used] = on_host(kept)
         return models, by_row
-
-    def _plugin_of(self, member: Member) -> Function:
-        """Each agent has its own copy of a plug-in's globals."""
-        self.current = member
-        if member not in self._plugins:
-            self._plugins[member] = RULES.bind(self._choice)
-        return self._plugins[member]

@@ -70,18 +70,6 @@ class BlockContext:
         shares = uploaded(np.array([weights], float), own, namespace(own).float64)
         return cls([member], senders, shares, b, own.shape[-1])
 
-    def narrowed(self, agents: slice, rows: slice | list[int] = slice(None)) -> "BlockContext":
-        """The context of only these agents, with only these rows of their inboxes, before any draw."""
-        ctx = BlockContext(**vars(self))
-        ctx.members, ctx.generators = self.members[agents], {}
-        ctx.senders = self.senders[agents, rows]
-        ctx.weights = self.weights[agents, rows]
-        if self.valid is not None:
-            ctx.valid = self.valid[agents, rows]
-        if self.ages is not None:
-            ctx.ages = self.ages[agents, rows]
-        return ctx
-
     def rng(self, place: int) -> Generator:
         """A NumPy generator for one agent of the block, seeded by the run, the agent, the field and the round."""
         from byzmesh.core.streams import stream

@@ -7,8 +7,9 @@ from typing import Any
 
 from byzmesh.core import HUGE, Array, BadInput, Logbook, as_kind_of, as_tensor, copied, magnitude, stacked
 from byzmesh.core.plugins import adapted, choose, own_random_state, with_options
+from byzmesh.rules.adapter import Adapter
 from byzmesh.rules.blocks import BlockContext, Member, split
-from byzmesh.rules.registry import RULES
+from byzmesh.rules.registry import RULES, block_rule
 
 
 def aggregate(
@@ -67,6 +68,8 @@ def aggregate(
 
 def _bound(rule: str | Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
     if isinstance(rule, str):
-        return RULES.bind(choose(RULES, str(with_options(choose(RULES, rule), **options))))
+        return block_rule(choose(RULES, str(with_options(choose(RULES, rule), **options))))
     assert RULES.contract
-    return partial(adapted("rule", getattr(rule, "__name__", "given"), rule, RULES.contract), **options)
+    name = getattr(rule, "__name__", "given")
+    function = partial(adapted("rule", name, rule, RULES.contract), **options)
+    return Adapter(name, lambda: function)

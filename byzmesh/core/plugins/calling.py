@@ -62,13 +62,17 @@ class Call:
         found = f"the shape {tuple(result.shape)}" if hasattr(result, "shape") else type(result).__name__
         return (PluginFailed if self.in_rounds else BadInput)(f"{self} returned {found}. It must return {wanted}.")
 
-    def vector(self, result: Any, like: Tensor) -> Tensor:
-        """A copy of the result, of the same shape and type as `like`."""
+    def shaped(self, result: Any, like: Tensor) -> Tensor:
+        """The result as a tensor, if it has the shape of `like`."""
         import torch
 
         if tuple(getattr(result, "shape", ())) != tuple(like.shape):
             raise self.wrong(result, f"a flat model, of the shape {tuple(like.shape)}")
-        return torch.as_tensor(result).detach().to(like, copy=True).contiguous()
+        return torch.as_tensor(result).detach()
+
+    def vector(self, result: Any, like: Tensor) -> Tensor:
+        """A copy of the result, of the same shape and type as `like`."""
+        return self.shaped(result, like).to(like, copy=True).contiguous()
 
 
 def adapted(kind: str, name: str, thing: Any, contract: Contract) -> Function:

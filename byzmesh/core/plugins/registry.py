@@ -124,6 +124,10 @@ class Registry:
             raise BadInput(f"{base} comes before a {self.kind}. Name one after it, as in {base}+tm.")
         else:
             raise unknown(self.kind, base, [*self.functions, *self.installed])
+        return self.with_steps(name, function)
+
+    def with_steps(self, name: str, function: Function) -> Function:
+        """The function, after the steps that the name has."""
         for step in reversed(self.steps_in(name)):
             assert self.steps
             function = importlib.import_module(self.steps.package).before(self.steps.bind(step), function)

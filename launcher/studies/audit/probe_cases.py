@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,8 @@ class Examinee:
 
     rule: Function
     has_state: bool = False
+    member: Member = field(default_factory=lambda: Member(0, Logbook(), lambda model, k: 0.0))
+    """One agent meets all cases, so a user's rule is loaded once."""
 
     def __call__(self, case: Case, seed: int = 0) -> Vectors:
         own = case.own.astype(np.float32)
@@ -67,7 +69,8 @@ class Examinee:
         def loss(model: Any, k: int) -> float:
             return float(np.square(as_array(model).astype(float) - best).sum())
 
-        member = Member(0, Logbook(), loss)
+        member = self.member
+        member.loss, member.states = loss, {}
 
         def play(k: int, own: Vectors, rows: Vectors) -> Any:
             ctx = BlockContext.of_one(member, own, [1 / (d + 1)] * d, case.b)

@@ -12,7 +12,7 @@ import numpy as np
 from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import Choice
 from byzmesh.core.streams import stream
-from byzmesh.rules.registry import RULES
+from byzmesh.rules.registry import block_rule
 from launcher.planning.cautions import has_enough
 from launcher.planning.learning import trial_numerics
 from launcher.studies.audit.probe_cases import Case, Examinee, Vectors, shown
@@ -66,7 +66,7 @@ class _Prober:
     """Each probe returns its answer and an example."""
 
     def __init__(self, rule: Choice) -> None:
-        self._rule = Examinee(RULES.bind(rule))
+        self._rule = Examinee(block_rule(rule))
         self._rng = stream(0, "probes")
         sizes = [size for size in SIZES if has_enough(rule, *size[:2]) and self._takes(*size)]
         self._sizes = sizes or list(SIZES[-2:])

@@ -9,7 +9,7 @@ from typing import Any
 
 from attacks.context import Attack
 from attacks.links import Link, Targets, block_size
-from attacks.victims import VictimRules
+from attacks.victims import VictimRules, start_following, state_of
 from byzmesh.core import Array, Generator, computable, copied, is_torch, namespace, stacked, uploaded
 
 
@@ -18,9 +18,9 @@ class Blockwise:
     """A decorator for a built-in attack that takes an `AttackBlock`, and returns a message for each link: (G, P)."""
 
     per_victim: bool = False
-    """The message follows from the victim's neighbourhood alone, so attackers that heard the same of it share one.
+    """It follows from the victim and the models that it `sees` alone, with no draws or memory of the attacker's.
 
-    That does not hold for a search, in which each attacker has a state of its own.
+    It then runs once for all attackers that heard the same of a victim.
     """
 
     def __call__(self, attack: Attack) -> Attack:
@@ -74,18 +74,13 @@ class AttackBlock:
         """The G links."""
         return self.targets.distinct
 
-    @property
-    def neighbours(self) -> list[list[int]]:
-        """For each link, the id behind each row of `honest`."""
-        return self.targets.neighbours
-
     @cached_property
     def model(self) -> Array:
         """(G, P): each victim's model after its step."""
         return _joined([self._victims_value(link) for link in self.links])
 
     def honest(self) -> Array:
-        """(G, H, P), in new memory: the models of each victim's honest neighbours."""
+        """(G, H, P), in new memory: the models of each link's `neighbours`."""
         index = self.targets.neighbour_rows
         if index.shape[1] == 0:
             return copied(self.model)[:, None]
@@ -124,27 +119,45 @@ class AttackBlock:
         """A new generator that is seeded by the run, the attacker, the victim, the field and the round."""
         return self.make_rng(link, self.field, self.round)
 
-    def rule(self, places: Sequence[int], messages: Array) -> Array:
-        """What the rule would give, if all Byzantine neighbours of the victim at each place sent that message."""
-        return self.rules.trial(*self._arguments_of_rule(places, messages))
+    @cached_property
+    def proxies(self) -> dict[Link, Link]:
+        """By each link of the targets: one for which the rule gives the same, so that only that need be tried."""
+        proxies = {}
+        for link, place in self.targets.places.items():
+            first = self.links[place]
+            stateless = state_of(link, self.field) is None and state_of(first, self.field) is None
+            proxies[link] = first if stateless and not self.rules.is_personal else link
+        return proxies
 
-    def follow(self, places: Sequence[int], messages: Sequence[Array]) -> None:
-        """Tell the copies of the rule that the victim at each place really got that message."""
-        self.rules.follow(*self._arguments_of_rule(places, messages))
+    def rule(self, links: Sequence[Link], messages: Array) -> Array:
+        """What the rule would give, if all Byzantine neighbours of each link's victim sent that link's message."""
+        proxies = self.proxies
+        results, keeping = self.rules.trial(links, self.round, self.field, *self._own_and_inboxes(links, messages))
+        if keeping:
+            for link, proxy in proxies.items():
+                if proxy in keeping:
+                    start_following(link, self.field)
+        return results
+
+    def follow(self, links: Sequence[Link], messages: Sequence[Array]) -> None:
+        """Tell the attackers' copies of the rule that each link's victim really got that message."""
+        self.rules.follow(links, self.round, self.field, *self._own_and_inboxes(links, messages))
 
     def batches(self, count: int) -> list[slice]:
         """Cut so many calls of the victims' rule into stretches that go through it at once."""
-        size = 1 if self.rules.one_at_a_time else block_size(self.initial, len(self.links[0].victim.weights))
+        size = 1 if self.rules.is_plugin else block_size(self.initial, len(self.links[0].victim.weights))
         return [slice(start, start + size) for start in range(0, count, size)]
 
-    def _arguments_of_rule(
-        self, places: Sequence[int], messages: Sequence[Array]
-    ) -> tuple[list[Link], int, str, Array, Array]:
+    def picked(self, matrix: Array, links: Sequence[Link]) -> Array:
+        """Of a matrix (G, P), the row of each of these links."""
+        return _joined([matrix[self.targets.places[link]] for link in links])
+
+    def _own_and_inboxes(self, links: Sequence[Link], messages: Sequence[Array]) -> tuple[Array, Array]:
         rows = []
-        for place, message in zip(places, messages, strict=True):
-            rows += [message if row is None else row for row in self._inboxes[place]]
-        inboxes = stacked(rows).reshape(len(places), len(rows) // len(places), len(self.initial))
-        return [self.links[place] for place in places], self.round, self.field, picked(self.model, places), inboxes
+        for link, message in zip(links, messages, strict=True):
+            rows += [message if row is None else row for row in self._inboxes[self.targets.places[link]]]
+        inboxes = stacked(rows).reshape(len(links), len(rows) // len(links), len(self.initial))
+        return self.picked(self.model, links), inboxes
 
     @cached_property
     def _inboxes(self) -> list[list[Array | None]]:
@@ -182,11 +195,6 @@ def mean(rows: Array) -> Array:
     """The mean of rows (…, H, P) over H."""
     count = rows.shape[-2]
     return combined(rows, [1 / count] * count)
-
-
-def picked(matrix: Array, places: Sequence[int]) -> Array:
-    """Those rows of a matrix, which are not to be written to."""
-    return _joined([matrix[place] for place in places])
 
 
 def _joined(rows: Sequence[Array]) -> Array:

@@ -18,7 +18,7 @@ def dissensus(ctx: AttackBlock, *, eps: float = 1.5, scale: Scale | None = None)
 def _push(ctx: AttackBlock) -> Array:
     offsets = ctx.honest()
     offsets -= ctx.model[:, None]
-    weights = [_weights(link.victim, agents) for link, agents in zip(ctx.links, ctx.neighbours, strict=True)]
+    weights = [_weights(link.victim, link.neighbours) for link in ctx.links]
     return combined(offsets, weights)
 
 

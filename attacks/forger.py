@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from attacks.blocks import AttackBlock, Blockwise, mean
-from attacks.context import AttackContext
+from attacks.context import AttackContext, Traits
 from attacks.links import Attacker, Link, Targets, block_size
 from attacks.registry import ATTACKS
 from attacks.search import SEARCH
@@ -49,6 +49,7 @@ class Forger:
         self._longest = max(self._flat.values(), key=len)
         self._rules = VictimRules(aggregator)
         self._blockwise = Blockwise.of(ATTACKS.of(attack))
+        self._sees_all = Traits.of(ATTACKS.of(attack)).sees == "all"
         self._searches = attack.options.get("scale") == SEARCH
         self._attacks: dict[int, Function] = {}
         named = ATTACKS.common_options(attack).get("field")
@@ -60,16 +61,13 @@ class Forger:
         """Deal the links into blocks of one shape. An attack that takes one link gets them singly, and in order."""
         if self._blockwise is None:
             return [Targets([[link]], self._longest) for link in links]
-        shares = self._blockwise.per_victim and not self._searches
         by_shape: dict[tuple[int, ...], dict[Hashable, list[Link]]] = defaultdict(lambda: defaultdict(list))
-        for place, link in enumerate(links):
-            victim, rows = link.victim, link.rows_of(link.neighbours)
-            shape = (len(rows), len(victim.weights), victim.tolerance) if self._searches else (len(rows),)
-            knowledge = victim.id, rows, link.rows_of([victim.id, *link.stand_ins])
-            by_shape[shape][knowledge if shares else place].append(link)
+        for link in links:
+            group = self._knowledge(link) if self._blockwise.per_victim else link
+            by_shape[self._shape(link)][group].append(link)
         blocks = []
-        for (heard, *_), by_message in by_shape.items():
-            groups, size = list(by_message.values()), block_size(self._longest, heard + 2)
+        for (heard, *_), by_group in by_shape.items():
+            groups, size = list(by_group.values()), block_size(self._longest, heard + 2)
             blocks += [Targets(groups[start : start + size], self._longest) for start in range(0, len(groups), size)]
         return blocks
 
@@ -84,8 +82,8 @@ class Forger:
                 forged = self._attack_of(block.links[0].attacker)(block)
             elif (forged := self._for_one_link(block, rows)) is None:
                 return Forged({name: value[None] for name, value in self._initial.items()}, silent=[0])
-            if targets.copies is not None:
-                forged = forged[targets.copies]
+            if len(forged) < len(targets.links):
+                forged = forged[targets.group_index]
             message[field] = _in_form_of(like, forged)
         return Forged(message)
 
@@ -96,10 +94,24 @@ class Forger:
         for field in self._initial:
             block = self._block(targets, k, field, rows)
             messages = computable(as_array(sent.message[field]), leading=1)
-            followed = [place for place, link in enumerate(block.links) if state_of(link, field) is not None]
-            for batch in block.batches(len(followed)):
-                places = followed[batch]
-                block.follow(places, [block.model[each] if each in sent.silent else messages[each] for each in places])
+            followed = {
+                link: block.model[targets.places[link]] if place in sent.silent else messages[place]
+                for place, link in enumerate(targets.links)
+                if state_of(link, field) is not None
+            }
+            links, values = list(followed), list(followed.values())
+            for batch in block.batches(len(links)):
+                block.follow(links[batch], values[batch])
+
+    def _shape(self, link: Link) -> tuple[int, ...]:
+        """How many rows stand for the victim's honest neighbours. A search also needs inboxes of one shape."""
+        heard = len(link.rows_of(link.neighbours))
+        return (heard, len(link.victim.weights), link.victim.tolerance) if self._searches else (heard,)
+
+    def _knowledge(self, link: Link) -> Hashable:
+        """The victim, and the rows that its attack sees."""
+        others = link.heard if self._sees_all else link.neighbours
+        return link.victim.id, link.rows_of([link.victim.id, *link.stand_ins]), link.rows_of(others)
 
     def _block(self, targets: Targets, k: int, field: str, rows: Mapping[str, Array]) -> AttackBlock:
         return AttackBlock(k, field, targets, rows[field], self._flat[field], self._rules, self._rng)
@@ -120,7 +132,7 @@ class Forger:
 
         def rule(message: Array) -> Array:
             flat = namespace(block.initial).asarray(as_array(message), dtype=block.initial.dtype)
-            return block.rule([0], flat[None])[0]
+            return block.rule([link], flat[None])[0]
 
         ctx = AttackContext(
             round=k,

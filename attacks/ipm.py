@@ -15,17 +15,18 @@ def ipm(ctx: AttackBlock, *, eps: float = 0.1) -> Array:
 
     Paper: “Fall of Empires: Breaking Byzantine-tolerant SGD by Inner Product Manipulation”, arXiv:1903.03936.
     """
-    shares = [_shares(link, agents, ctx.field) for link, agents in zip(ctx.links, ctx.neighbours, strict=True)]
+    shares = [_shares(link, ctx.field) for link in ctx.links]
+    neighbours = [link.neighbours for link in ctx.links]
     messages = copied(origin(ctx))
-    for h, agents in enumerate(zip(*ctx.neighbours, strict=True)):  # one at a time, to spare a large model's memory
+    for h, agents in enumerate(zip(*neighbours, strict=True)):  # one at a time, to spare a large model's memory
         steps = ctx.models(agents) - ctx.before(agents)
         steps *= ctx.column([-eps * share[h] for share in shares])
         messages += steps
     return messages
 
 
-def _shares(link: Link, agents: list[int], field: str) -> list[float]:
-    """Each agent's weight in the mean, which is over those whose step is known."""
+def _shares(link: Link, field: str) -> list[float]:
+    """Each neighbour's weight in the mean, which is over those whose step is known."""
     before = link.attacker.before(field)
-    known = [m for m in agents if m in before and m in link.heard]
-    return [1 / len(known) if m in known else 0.0 for m in agents]
+    known = [m for m in link.neighbours if m in before and m in link.heard]
+    return [1 / len(known) if m in known else 0.0 for m in link.neighbours]

@@ -1,6 +1,6 @@
 """Who attacks whom: the links from attackers to their victims, and the blocks in which they are forged."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -40,7 +40,7 @@ class Attacker(Protocol):
         """The raw connection to a victim. Its frames hold a forged `field` among the `others`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Link:
     """One attacker and one of its victims."""
 
@@ -52,41 +52,36 @@ class Link:
     """Where no link leads back from the victim: all who were heard."""
     fiedler: Mapping[int, float]
 
-    @property
+    @cached_property
     def neighbours(self) -> list[int]:
         """The agents that the attacker takes for the victim's honest neighbours."""
         return heard_neighbours(self.victim, self.heard, self.stand_ins)
 
-    def rows_of(self, agents: Sequence[int]) -> tuple[int, ...]:
+    def rows_of(self, agents: Iterable[int]) -> tuple[int, ...]:
         """The rows of those of the agents that were heard."""
         return tuple(self.heard[m] for m in agents if m in self.heard)
 
 
 class Targets:
-    """Links that are forged in one call. They come in groups, and all links of a group get the same message."""
+    """Links that are forged in one call. They come in G groups, and the attack runs once for each group."""
 
     def __init__(self, groups: Sequence[Sequence[Link]], like: Array) -> None:
-        self._groups, self._like = groups, like
+        self._like = like
         self.links = [link for group in groups for link in group]
         self.distinct = [group[0] for group in groups]
-        """The G links whose messages are computed."""
-
-    @cached_property
-    def neighbours(self) -> list[list[int]]:
-        """For each distinct link, the agents that stand for the victim's honest neighbours."""
-        return [link.neighbours for link in self.distinct]
+        """The first link of each group."""
+        self.places = {link: place for place, group in enumerate(groups) for link in group}
+        """By link: the place of its group."""
 
     @cached_property
     def neighbour_rows(self) -> Array:
-        """(G, H): where their values lie. H is 0 if not even the victim was heard."""
-        return self._index([link.rows_of(agents) for link, agents in zip(self.distinct, self.neighbours, strict=True)])
+        """(G, H): where the values of each victim's honest neighbours lie. H is 0 if not even the victim was heard."""
+        return self._index([link.rows_of(link.neighbours) for link in self.distinct])
 
     @cached_property
-    def copies(self) -> Array | None:
-        """For each link, the place of its message among the distinct ones. None if all are distinct."""
-        if len(self.distinct) == len(self.links):
-            return None
-        return self._index([place for place, group in enumerate(self._groups) for _ in group])
+    def group_index(self) -> Array:
+        """It turns a row for each group into a row for each link."""
+        return self._index(list(self.places.values()))
 
     def _index(self, numbers: Sequence[Any]) -> Array:
         import numpy as np

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from attacks.blocks import AttackBlock, mean, picked
+from attacks.blocks import AttackBlock, mean
+from attacks.links import Link
 from byzmesh.core import Array, as_tensor
 
 Scale: TypeAlias = float | Literal["search"]
@@ -17,53 +18,62 @@ LADDER = range(-10 * STEPS, 10 * STEPS + 1, STEPS)
 
 
 class Line(NamedTuple):
-    """For each link, the messages start + scale·direction. A start of None is 0."""
+    """The messages start + scale·direction, of which both parts are (G, P). A start of None is 0."""
 
     start: Array | None
     direction: Array
 
-    def at(self, places: Sequence[int], scales: Array) -> Array:
-        """For each place in the block, the message at the scale in that row of a column."""
-        messages = picked(self.direction, places) * scales
-        if self.start is not None:
-            messages += picked(self.start, places)
-        return messages
+
+Trial: TypeAlias = tuple[Link, float]
+"""A link, and a scale."""
 
 
 def scaled(ctx: AttackBlock, line: Line, scale: Scale | None, defaults: Sequence[float], harmless: float = 0) -> Array:
-    """Each link's message at that scale, at its default for None, or at the one that a search finds.
+    """The messages at that scale, or at each one's default for None. They take the memory of the line's direction.
 
-    The messages take the memory of the line's direction.
+    In a search each attacker finds a scale of its own, so there is a message for every link of the targets.
     """
     if isinstance(scale, str):
-        factor = ctx.column(_searched(ctx, line, defaults, harmless))
-    else:
-        factor = ctx.column(defaults) if scale is None else scale
+        return _messages(ctx, line, _searched(ctx, line, defaults, harmless))
     messages = line.direction
-    messages *= factor
+    messages *= ctx.column(defaults) if scale is None else scale
     if line.start is not None:
         messages += line.start
     return messages
 
 
-def _searched(ctx: AttackBlock, line: Line, defaults: Sequence[float], harmless: float) -> list[float]:
-    """For each link, the scale that moves the victim farthest from its honest average.
+def _messages(ctx: AttackBlock, line: Line, trials: Sequence[Trial]) -> Array:
+    links, scales = zip(*trials, strict=True)
+    messages = ctx.picked(line.direction, links) * ctx.column(scales)
+    if line.start is not None:
+        messages += ctx.picked(line.start, links)
+    return messages
+
+
+def _searched(ctx: AttackBlock, line: Line, defaults: Sequence[float], harmless: float) -> list[Trial]:
+    """Each link, with the scale that moves its victim farthest from the honest average.
 
     A strength is a scale's excess over the `harmless` one. Each round tries the default scale, the last best
     strength, and one move below and above that. Now and then the whole ladder takes the place of the moves.
     """
-    keys = [f"level/{link.victim.id}" for link in ctx.links]
-    levels = [_levels(ctx.state(link).get(key), ctx.round) for link, key in zip(ctx.links, keys, strict=True)]
-    candidates = [
-        [*(harmless + 2 ** (level / STEPS) for level in tried), default]
-        for tried, default in zip(levels, defaults, strict=True)
-    ]
+    trials: dict[Link, dict[int | None, Trial]] = {}  # by level, which is None for the default
+    for link, place in ctx.targets.places.items():
+        proxy, last = ctx.proxies[link], ctx.state(link).get(_key(link))
+        trials[link] = {level: (proxy, harmless + 2 ** (level / STEPS)) for level in _levels(last, ctx.round)}
+        trials[link][None] = proxy, defaults[place]
+    harms = _harms(ctx, line, list(dict.fromkeys(trial for tried in trials.values() for trial in tried.values())))
     found = []
-    for place, (*harms, harm_of_default) in enumerate(_harms(ctx, line, candidates)):
-        best = harms.index(max(harms))
-        ctx.state(ctx.links[place])[keys[place]] = levels[place][best]
-        found.append(candidates[place][best] if harms[best] > harm_of_default else defaults[place])
+    for link, tried in trials.items():
+        default = tried.pop(None)
+        best = max(tried, key=lambda level: harms[tried[level]])
+        ctx.state(link)[_key(link)] = best
+        found.append(tried[best] if harms[tried[best]] > harms[default] else default)
     return found
+
+
+def _key(link: Link) -> str:
+    """Where the attacker's state has the last best level."""
+    return f"level/{link.victim.id}"
 
 
 def _levels(last: int | None, k: int) -> list[int]:
@@ -76,19 +86,17 @@ def _levels(last: int | None, k: int) -> list[int]:
     return [level for level in (last, last - move, last + move) if LADDER[0] <= level <= LADDER[-1]]
 
 
-def _harms(ctx: AttackBlock, line: Line, candidates: Sequence[Sequence[float]]) -> list[list[float]]:
-    """For each link and candidate scale, how far the rule's result lies from the victim's honest average, squared."""
+def _harms(ctx: AttackBlock, line: Line, trials: Sequence[Trial]) -> dict[Trial, float]:
+    """For each trial, how far the rule's result lies from the victim's honest average, squared."""
     centre = mean(ctx.honest())
-    centre += (ctx.model - centre) / (len(ctx.neighbours[0]) + 1)
-    places = [place for place, tried in enumerate(candidates) for _ in tried]
-    scales = ctx.column([scale for tried in candidates for scale in tried])
-    harms: list[list[float]] = [[] for _ in candidates]
-    for batch in ctx.batches(len(places)):
-        offsets = ctx.rule(places[batch], line.at(places[batch], scales[batch]))
-        offsets -= picked(centre, places[batch])
-        for place, offset in zip(places[batch], offsets, strict=True):
-            harms[place].append(_squared_length(offset))
-    return harms
+    centre += (ctx.model - centre) / (len(ctx.links[0].neighbours) + 1)
+    harms: list[float] = []
+    for batch in ctx.batches(len(trials)):
+        links = [link for link, _ in trials[batch]]
+        offsets = ctx.rule(links, _messages(ctx, line, trials[batch]))
+        offsets -= ctx.picked(centre, links)
+        harms += map(_squared_length, offsets)
+    return dict(zip(trials, harms, strict=True))
 
 
 def _squared_length(offset: Array) -> float:

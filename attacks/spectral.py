@@ -1,11 +1,11 @@
-from attacks.blocks import AttackBlock, Blockwise, combined
+from attacks.blocks import AttackBlock, Blockwise
 from attacks.context import Traits
 from attacks.links import Link
 from attacks.search import Line, Scale, scaled
-from byzmesh.core import Array, stacked
+from byzmesh.core import Array, stacked, weighted_sum
 
 
-@Blockwise()
+@Blockwise(per_victim=True)
 @Traits(sees="all")
 def spectral(ctx: AttackBlock, *, scale: Scale = 1.0) -> Array:
     """Push the two sides of the honest graph's weakest cut apart: x + scale·u_n·Σ u_j·x_j, u its Fiedler vector.
@@ -40,4 +40,4 @@ def _sums(ctx: AttackBlock, link: Link) -> tuple[Array, Array | float, float]:
     reference = seen[min(u)]
     offsets = stacked([seen[j] for j in u])
     offsets -= reference
-    return reference, combined(offsets, list(u.values())), sum(u.values())
+    return reference, weighted_sum(offsets, list(u.values())), sum(u.values())

@@ -15,17 +15,19 @@ class VictimRules:
     def __init__(self, aggregator: Aggregator) -> None:
         self._aggregator = aggregator
         self._members: dict[tuple[int, int], Member] = {}
-        self.one_at_a_time = aggregator.is_plugin
+        self.is_plugin = aggregator.is_plugin
         """A user's rule has one copy of its globals for each link, so it cannot try several messages in one call."""
+        self.is_personal = aggregator.is_plugin or aggregator.judges_by_loss
+        """Its result may hang on which attacker runs it: on that one's globals or batch."""
 
-    def trial(self, links: Sequence[Link], k: int, field: str, own: Array, inboxes: Array) -> Array:
-        """What the victims would make of these inboxes. The rule's state stays as it was."""
-        states = [{field: copy.deepcopy(kept) if (kept := state_of(link, field)) else {}} for link in links]
+    def trial(self, links: Sequence[Link], k: int, field: str, own: Array, inboxes: Array) -> tuple[Array, set[Link]]:
+        """What the victims would make of these inboxes, and for which links the rule would keep a state."""
+        states = []
+        for link in links:
+            state = state_of(link, field)
+            states.append({field: copy.deepcopy(state) if state else {}})
         results = self._run(links, states, k, field, own, inboxes)
-        for link, state in zip(links, states, strict=True):
-            if state[field]:  # the rule keeps one, so it has to be followed from now on
-                link.attacker.victim_states.setdefault(link.victim.id, {}).setdefault(field, {})
-        return results
+        return results, {link for link, after in zip(links, states, strict=True) if after[field]}
 
     def follow(self, links: Sequence[Link], k: int, field: str, own: Array, inboxes: Array) -> None:
         """Keep the copies of the rule's state in step with the inboxes that the victims really got."""
@@ -45,10 +47,15 @@ class VictimRules:
 
     def _member(self, link: Link, states: dict[str, Any]) -> Member:
         member = Member(link.victim.id, Logbook(), link.attacker.loss)
-        if self.one_at_a_time:
+        if self.is_plugin:
             member = self._members.setdefault((link.attacker.id, link.victim.id), member)
         member.states = states
         return member
+
+
+def start_following(link: Link, field: str) -> None:
+    """Have the attacker keep a copy of the rule's state from now on, if it has none yet."""
+    link.attacker.victim_states.setdefault(link.victim.id, {}).setdefault(field, {})
 
 
 def state_of(link: Link, field: str) -> dict[Any, Any] | None:

@@ -22,6 +22,7 @@ class Aggregator:
         self._entries, self._parameters = entries, parameters
         self._rule = block_rule(rule)
         self.is_plugin = RULES.is_plugin(rule.name)
+        self.judges_by_loss = hasattr(RULES.of(rule), "by_loss")
 
     @property
     def current(self) -> Member | None:

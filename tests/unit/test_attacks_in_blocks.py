@@ -12,12 +12,13 @@ from attacks.forger import Forged, Link
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.messages import Field, Profile
 from byzmesh.core import PluginFailed, as_tensor
+from byzmesh.rules.aggregator import Aggregator
 
 SEARCHED = [f"{name}:scale=search" for name in ("alie", "sign-flip", "dissensus", "spectral")]
 PLAIN = [name for name, attack in ATTACKS.functions.items() if Blockwise.of(attack)]
 PLAIN += ["duplicate:target=3", "min-max:direction=sign", "min-sum:direction=unit"]
 CASES = [(attack, "mean") for attack in PLAIN] + [(attack, "ios") for attack in SEARCHED]
-CASES += [("alie:scale=search", rule) for rule in ("cc", "ubar", "bucketing+tm")]
+CASES += [("alie:scale=search", rule) for rule in ("cc", "nnm+ubar", "bucketing+tm")]
 HONEST, ATTACKERS = range(12), (20, 21, 22)
 
 
@@ -109,8 +110,8 @@ def some_links():
     return links_of(list(HONEST), some_rows()["model"])
 
 
-@pytest.mark.parametrize(("attack", "computed"), [("alie", 12), ("alie:scale=search", 24), ("gaussian", 24)])
-def test_attackers_that_know_the_same_share_a_message_unless_they_draw_or_search(attack, computed):
+@pytest.mark.parametrize(("attack", "computed"), [("alie", 12), ("spectral", 12), ("gaussian", 24), ("ipm", 24)])
+def test_attackers_that_know_the_same_share_a_message_unless_they_draw_or_remember(attack, computed):
     blocks = forger_of(attack, np.zeros(5, "float32")).arrange(some_links()[:24])
     assert sum(len(targets.links) for targets in blocks) == 24
     assert sum(len(targets.distinct) for targets in blocks) == computed
@@ -125,16 +126,23 @@ def test_an_attacker_that_heard_nobody_still_forges(attack):
     assert np.isfinite(forged.message["model"]).sum() == (4 if attack == "nan" else 5)
 
 
-def test_a_search_tries_its_candidates_in_one_call_unless_they_outgrow_the_cache(monkeypatch):
-    calls, forger = [], forger_of("alie:scale=search", np.zeros(5, "float32"))
-    trial = forger._rules.trial
-    monkeypatch.setattr(forger._rules, "trial", lambda links, *rest: calls.append(len(links)) or trial(links, *rest))
+@pytest.mark.parametrize(("rule", "links"), [("ios", 3), ("ubar", 6)])
+def test_a_search_tries_its_candidates_in_one_call_unless_they_outgrow_the_cache(rule, links, monkeypatch):
+    """Three victims have two attackers each, which share their trials unless the rule judges by their own batches."""
+    sizes, call = [], Aggregator.__call__
+
+    def counted(aggregator, block, *arguments):
+        sizes.append(len(block.members))
+        return call(aggregator, block, *arguments)
+
+    monkeypatch.setattr(Aggregator, "__call__", counted)
+    forger = forger_of("alie:scale=search", np.zeros(5, "float32"), rule)
     (targets,) = forger.arrange([link for link in some_links()[:24] if link.victim.id % 4 == 2])
     forger.forge(targets, 0, some_rows())
-    assert calls == [6 * 22]  # six links, each with 21 powers of two and the default
+    assert sizes == [links * 22]  # 21 powers of two, and the default
     monkeypatch.setattr("attacks.links.CPU_BLOCK", 1)
     forger.forge(targets, 1, some_rows())
-    assert set(calls[1:]) == {1}
+    assert set(sizes[1:]) == {1}
 
 
 def test_a_copy_of_a_rules_state_follows_what_was_sent_and_not_what_was_tried():

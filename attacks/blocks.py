@@ -90,11 +90,17 @@ class AttackBlock:
         """(G, P): for each link, the model of one agent. The victim's stands in for one that was not heard."""
         return _joined([self._value(place, agent) for place, agent in enumerate(agents)])
 
+    @cached_property
+    def earlier(self) -> dict[int, Mapping[int, Array]]:
+        """By attacker and honest agent: the models from before the step, as far as they are known."""
+        attackers = {link.attacker.id: link.attacker for link in self.links}
+        return {n: attacker.before(self.field) for n, attacker in attackers.items()}
+
     def before(self, agents: Sequence[int]) -> Array:
         """(G, P): for each link, one agent's model from before its step. Where that is unknown, it took no step."""
         values = []
         for place, (link, agent) in enumerate(zip(self.links, agents, strict=True)):
-            known = link.attacker.before(self.field)
+            known = self.earlier[link.attacker.id]
             values.append(known[agent] if agent in known else self._value(place, agent))
         return _joined(values)
 
@@ -139,9 +145,13 @@ class AttackBlock:
                     start_following(link, self.field)
         return results
 
-    def follow(self, links: Sequence[Link], messages: Sequence[Array]) -> None:
-        """Tell the attackers' copies of the rule that each link's victim really got that message."""
-        self.rules.follow(links, self.round, self.field, *self._own_and_inboxes(links, messages))
+    def follow(self, sent: Mapping[Link, Array]) -> None:
+        """Tell the attackers' copies of the rule what was really sent. The victim's value stands in for silence."""
+        followed = [link for link in self.targets.links if state_of(link, self.field) is not None]
+        for batch in self.batches(len(followed)):
+            links = followed[batch]
+            messages = [sent[link] if link in sent else self.model[self.targets.places[link]] for link in links]
+            self.rules.follow(links, self.round, self.field, *self._own_and_inboxes(links, messages))
 
     def batches(self, count: int) -> list[slice]:
         """Cut so many calls of the victims' rule into stretches that go through it at once."""

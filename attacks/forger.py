@@ -1,16 +1,18 @@
 """An attack at work on blocks of links, for all attackers of a process that run it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
+from attacks.adapter import Adapter
 from attacks.blocks import AttackBlock, Blockwise, mean
-from attacks.context import AttackContext, Traits
+from attacks.context import Traits
 from attacks.links import Attacker, Link, Targets, block_size
 from attacks.registry import ATTACKS
 from attacks.search import SEARCH
-from attacks.victims import VictimRules, state_of
+from attacks.victims import VictimRules
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core import Array, Generator, as_array, as_tensor, computable, namespace
 from byzmesh.core.plugins import Choice, Function
@@ -41,8 +43,12 @@ class Forger:
         initial: Mapping[str, Array],
         aggregator: Aggregator,
         trigger: Trigger | None,
+        shares_rows: bool = True,
     ) -> None:
-        """`initial` has, for each field and in its own shape and type, what stands in for a value that is not heard."""
+        """`initial` has, for each field and in its own shape and type, what stands in for a value that is not heard.
+
+        `shares_rows` is False if only one attacker reads the rows that were heard, so that it needs no copy of them.
+        """
         self._choice, self._profile, self._seed, self._rounds, self._trigger = attack, profile, seed, rounds, trigger
         self._initial = {field: as_array(value) for field, value in initial.items()}
         self._flat = {field: computable(value) for field, value in self._initial.items()}
@@ -51,57 +57,91 @@ class Forger:
         self._blockwise = Blockwise.of(ATTACKS.of(attack))
         self._sees_all = Traits.of(ATTACKS.of(attack)).sees == "all"
         self._searches = attack.options.get("scale") == SEARCH
+        self._copies = shares_rows and ATTACKS.is_plugin(attack.name)
         self._attacks: dict[int, Function] = {}
         named = ATTACKS.common_options(attack).get("field")
         self._forged_fields = {named} if named else {each.name for each in profile.fields if not each.mass}
         self.current: Attacker | None = None
-        """The attacker for which an attack that takes one link is running, or has raised."""
+        """The attacker for which the attack is running, or has raised. Of a built-in attack's block, the first."""
 
     def arrange(self, links: Sequence[Link]) -> list[Targets]:
-        """Deal the links into blocks of one shape. An attack that takes one link gets them singly, and in order."""
-        if self._blockwise is None:
-            return [Targets([[link]], self._longest) for link in links]
+        """Deal the links into blocks that fit the cache."""
+        blocks = []
+        if self._blockwise is None:  # each attacker's links stay together, and in order
+            for _, own in groupby(links, lambda link: link.attacker.id):
+                blocks += self._cut([[link] for link in own], rows=1)
+            return blocks
         by_shape: dict[tuple[int, ...], dict[Hashable, list[Link]]] = defaultdict(lambda: defaultdict(list))
         for link in links:
             group = self._knowledge(link) if self._blockwise.per_victim else link
             by_shape[self._shape(link)][group].append(link)
-        blocks = []
-        for (heard, *_), by_group in by_shape.items():
-            groups, size = list(by_group.values()), block_size(self._longest, heard + 2)
-            blocks += [Targets(groups[start : start + size], self._longest) for start in range(0, len(groups), size)]
+        for (heard, *_), groups in by_shape.items():
+            blocks += self._cut(list(groups.values()), rows=heard + 2)
         return blocks
 
     def forge(self, targets: Targets, k: int, rows: Mapping[str, Array]) -> Forged:
         """The messages of round k. `rows` has, by field, all values that were heard."""
-        message = {}
-        for field, like in self._initial.items():
-            block = self._block(targets, k, field, rows)
-            if field not in self._forged_fields:
-                forged = mean(block.honest())
-            elif self._blockwise:
-                forged = self._attack_of(block.links[0].attacker)(block)
-            elif (forged := self._for_one_link(block, rows)) is None:
-                return Forged({name: value[None] for name, value in self._initial.items()}, silent=[0])
-            if len(forged) < len(targets.links):
-                forged = forged[targets.group_index]
-            message[field] = _in_form_of(like, forged)
-        return Forged(message)
+        attacker = self.current = targets.links[0].attacker
+        if attacker.id not in self._attacks:  # each has its own copy of a plug-in's globals
+            self._attacks[attacker.id] = ATTACKS.bind(self._choice)
+        attack = self._attacks[attacker.id]
+        if self._blockwise:
+            message = self._message(attack, self._fields(targets, k, rows))
+            assert message is not None
+            forged = Forged(message)
+        else:
+            forged = self._one_by_one(attack, targets, k, rows)
+        self.current = None
+        return forged
 
     def follow(self, targets: Targets, k: int, rows: Mapping[str, Array], sent: Forged) -> None:
         """Keep the attackers' copies of their victims' rule in step with what really went out."""
         if not any(link.attacker.victim_states for link in targets.links):
             return
-        for field in self._initial:
-            block = self._block(targets, k, field, rows)
-            messages = computable(as_array(sent.message[field]), leading=1)
-            followed = {
-                link: block.model[targets.places[link]] if place in sent.silent else messages[place]
-                for place, link in enumerate(targets.links)
-                if state_of(link, field) is not None
-            }
-            links, values = list(followed), list(followed.values())
-            for batch in block.batches(len(links)):
-                block.follow(links[batch], values[batch])
+        places = {link: place for place, link in enumerate(targets.links) if place not in sent.silent}
+        messages = {field: computable(as_array(values), leading=1) for field, values in sent.message.items()}
+        for part in [targets] if self._blockwise else targets.singles:
+            for field, block in self._fields(part, k, rows).items():
+                block.follow({link: messages[field][places[link]] for link in part.links if link in places})
+
+    def _message(
+        self, attack: Callable[[AttackBlock], Array | None], fields: Mapping[str, AttackBlock]
+    ) -> dict[str, Array] | None:
+        """Every field in its own form, with a row for each link. None as soon as the attack gives that for any."""
+        message = {}
+        for field, block in fields.items():
+            forged = attack(block) if field in self._forged_fields else mean(block.honest())
+            if forged is None:
+                return None
+            if len(forged) < len(block.targets.links):
+                forged = forged[block.targets.group_index]
+            message[field] = _in_form_of(self._initial[field], forged)
+        return message
+
+    def _one_by_one(self, attack: Function, targets: Targets, k: int, rows: Mapping[str, Array]) -> Forged:
+        adapter = Adapter(attack, self._rounds, self._trigger, self._copies)
+        messages, silent = [], []
+        for place, single in enumerate(targets.singles):
+            fields = self._fields(single, k, rows)
+            message = self._message(partial(adapter, fields), fields)
+            if message is None:
+                silent.append(place)
+                message = {field: value[None] for field, value in self._initial.items()}
+            messages.append(message)
+        if len(messages) == 1:
+            return Forged(messages[0], silent)
+        parts = {field: [message[field] for message in messages] for field in self._initial}
+        return Forged({field: namespace(each[0]).concatenate(each) for field, each in parts.items()}, silent)
+
+    def _fields(self, targets: Targets, k: int, rows: Mapping[str, Array]) -> dict[str, AttackBlock]:
+        return {
+            field: AttackBlock(k, field, targets, rows[field], initial, self._rules, self._rng)
+            for field, initial in self._flat.items()
+        }
+
+    def _cut(self, groups: Sequence[Sequence[Link]], rows: int) -> list[Targets]:
+        size = block_size(self._longest, rows)
+        return [Targets(groups[start : start + size], self._longest) for start in range(0, len(groups), size)]
 
     def _shape(self, link: Link) -> tuple[int, ...]:
         """How many rows stand for the victim's honest neighbours. A search also needs inboxes of one shape."""
@@ -112,51 +152,6 @@ class Forger:
         """The victim, and the rows that its attack sees."""
         others = link.heard if self._sees_all else link.neighbours
         return link.victim.id, link.rows_of([link.victim.id, *link.stand_ins]), link.rows_of(others)
-
-    def _block(self, targets: Targets, k: int, field: str, rows: Mapping[str, Array]) -> AttackBlock:
-        return AttackBlock(k, field, targets, rows[field], self._flat[field], self._rules, self._rng)
-
-    def _attack_of(self, attacker: Attacker) -> Function:
-        """Each attacker has its own copy of a plug-in's globals."""
-        if attacker.id not in self._attacks:
-            self._attacks[attacker.id] = ATTACKS.bind(self._choice)
-        return self._attacks[attacker.id]
-
-    def _for_one_link(self, block: AttackBlock, rows: Mapping[str, Array]) -> Array | None:
-        """The adapter for attacks that take an `AttackContext`: users' own, and those that train or use the wire."""
-        (link,), k, field = block.links, block.round, block.field
-        attacker = self.current = link.attacker
-
-        def victims_value(other: str) -> Array:
-            return self._block(block.targets, k, other, rows).model[0]
-
-        def rule(message: Array) -> Array:
-            flat = namespace(block.initial).asarray(as_array(message), dtype=block.initial.dtype)
-            return block.rule([link], flat[None])[0]
-
-        ctx = AttackContext(
-            round=k,
-            rounds=self._rounds,
-            victim=link.victim,
-            model=block.model[0],
-            seen=block.seen(link),
-            state=block.state(link),
-            rule=rule,
-            train=partial(attacker.train, field),
-            make_rng=partial(block.rng, link),
-            make_wire=partial(attacker.wire, link.victim.id, field, victims_value),
-            before=attacker.before(field),
-            fiedler=link.fiedler,
-            log=attacker.log,
-            field=field,
-            stand_ins=link.stand_ins,
-            own=attacker.untrained(field),
-            rank=attacker.rank,
-            trigger=self._trigger,
-        )
-        forged = self._attack_of(attacker)(ctx)
-        self.current = None
-        return None if forged is None else as_array(forged)[None]
 
     def _rng(self, link: Link, field: str, k: int) -> Generator:
         from byzmesh.core.streams import field_stream

@@ -15,7 +15,7 @@ def ipm(ctx: AttackBlock, *, eps: float = 0.1) -> Array:
 
     Paper: “Fall of Empires: Breaking Byzantine-tolerant SGD by Inner Product Manipulation”, arXiv:1903.03936.
     """
-    shares = [_shares(link, ctx.field) for link in ctx.links]
+    shares = [_shares(ctx, link) for link in ctx.links]
     neighbours = [link.neighbours for link in ctx.links]
     messages = copied(origin(ctx))
     for h, agents in enumerate(zip(*neighbours, strict=True)):  # one at a time, to spare a large model's memory
@@ -25,8 +25,8 @@ def ipm(ctx: AttackBlock, *, eps: float = 0.1) -> Array:
     return messages
 
 
-def _shares(link: Link, field: str) -> list[float]:
+def _shares(ctx: AttackBlock, link: Link) -> list[float]:
     """Each neighbour's weight in the mean, which is over those whose step is known."""
-    before = link.attacker.before(field)
+    before = ctx.earlier[link.attacker.id]
     known = [m for m in link.neighbours if m in before and m in link.heard]
     return [1 / len(known) if m in known else 0.0 for m in link.neighbours]

@@ -83,6 +83,11 @@ class Targets:
         """It turns a row for each group into a row for each link."""
         return self._index(list(self.places.values()))
 
+    @cached_property
+    def singles(self) -> list["Targets"]:
+        """Each link as a block of its own."""
+        return [Targets([[link]], self._like) for link in self.links]
+
     def _index(self, numbers: Sequence[Any]) -> Array:
         import numpy as np
 

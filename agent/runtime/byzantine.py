@@ -58,7 +58,7 @@ class ByzantineAgent:
         rule = Aggregator(config.rule, config.seed, config.rounds, *sizes, config.profile.stream_of)
         trigger = config.attacker.trigger.loaded() if config.attacker.trigger else None
         self._forger = Forger(
-            config.attacker.attack, config.profile, config.seed, config.rounds, self._initial, rule, trigger
+            config.attacker.attack, config.profile, config.seed, config.rounds, self._initial, rule, trigger, False
         )
         self._before: dict[int, Array] = {}
         self._trained, self._in_round = -1, False

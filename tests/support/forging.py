@@ -33,11 +33,12 @@ class Stub:
         return float((candidate[0] - self.id) ** 2)
 
 
-def forger_of(attack, initial, rule="mean", profile=None, **options):
+def forger_of(attack, initial, rule="mean", profile=None, shares_rows=True, **options):
     """`initial` is the starting model, or a value for each field of the profile."""
     profile = profile or Profile()
     initial = initial if isinstance(initial, dict) else {"model": initial}
     size = len(initial["model"])
     aggregator = Aggregator(choose(RULES, rule), 0, 99, size, size, profile.stream_of)
     choice = choose(ATTACKS, attack)
-    return Forger(replace(choice, options=choice.options | options), profile, 0, 99, initial, aggregator, None)
+    choice = replace(choice, options=choice.options | options)
+    return Forger(choice, profile, 0, 99, initial, aggregator, None, shares_rows)

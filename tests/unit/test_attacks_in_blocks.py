@@ -198,5 +198,44 @@ def test_a_users_attack_has_globals_for_each_attacker_and_meets_its_victims_in_o
 def test_the_attacker_whose_attack_raised_is_known():
     forger = forger_of(plugin("def mine(ctx):\n    return 1 / 0"), np.zeros(5, "float32"))
     with pytest.raises(PluginFailed, match="ZeroDivisionError"):
-        forger.forge(forger.arrange(some_links())[12], 0, some_rows())
+        forger.forge(forger.arrange(some_links())[1], 0, some_rows())
     assert forger.current.id == 21
+
+
+@pytest.mark.parametrize("shares_rows", [True, False])
+@pytest.mark.parametrize("model", ["ctx.model", "ctx.seen[7]", "ctx.before[7]"])
+def test_a_write_to_a_model_that_was_shown_is_refused(model, shares_rows):
+    attack = plugin(f"def mine(ctx):\n    return {model}.mul_(2)")
+    forger = forger_of(attack, np.zeros(5, "float32"), shares_rows=shares_rows)
+    with pytest.raises(PluginFailed, match="wrote to a model that it was shown"):
+        forger.forge(forger.arrange(some_links())[0], 0, some_rows())
+
+
+def test_a_write_through_numpy_reaches_nothing_that_other_agents_read():
+    source = """
+    def mine(ctx):
+        for model in (ctx.model, ctx.seen[7], ctx.before[7]):
+            model.numpy()[:] = 0
+        return ctx.model
+    """
+    initial, rows = np.ones(5, "float32"), some_rows()
+    forger = forger_of(plugin(source), initial)
+    for targets in forger.arrange(links_of(list(HONEST), rows["model"])):
+        assert not forger.forge(targets, 0, rows).message["model"].any()
+    assert np.array_equal(rows["model"], some_rows()["model"])
+    assert initial.all()
+
+
+@pytest.mark.parametrize("shares_rows", [True, False])
+def test_what_a_users_attack_keeps_of_the_models_does_not_change_with_the_next_round(shares_rows):
+    attack = plugin("def mine(ctx):\n    ctx.state['seen'] = ctx.seen\n    return ctx.model")
+    forger, link, rows = (
+        forger_of(attack, np.zeros(5, "float32"), shares_rows=shares_rows),
+        some_links()[2],
+        some_rows(),
+    )
+    forger.forge(forger.arrange([link])[0], 0, rows)
+    rows["model"][:] = 0
+    kept = link.attacker.states["model"]["seen"]
+    assert type(kept) is dict
+    assert np.array_equal(torch.stack(list(kept.values())), some_rows()["model"])

@@ -1,0 +1,70 @@
+"""The adapter for attacks that take an `AttackContext`: users' own, and those that train or use the wire."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from attacks.blocks import AttackBlock
+from attacks.context import AttackContext
+from byzmesh.core import Array, as_array, as_tensor, copied, namespace
+from byzmesh.core.plugins import Function
+from byzmesh.learning.triggers import Trigger
+
+Models = Mapping[int, Array]
+
+
+@dataclass
+class Adapter:
+    """Calls one attacker's attack for some of its victims in turn. It lasts for one block of one round."""
+
+    attack: Function
+    rounds: int
+    trigger: Trigger | None
+    copies: bool
+    """The attack gets copies of the models. No check sees a write through NumPy, which would change honest messages."""
+    _shown: dict[str, tuple[Models, Models]] = field(default_factory=dict)
+
+    def __call__(self, fields: Mapping[str, AttackBlock], block: AttackBlock) -> Array | None:
+        """The message for a block of one link, which is one of that link's `fields`."""
+        (link,) = block.links
+        attacker, victim = link.attacker, link.victim
+        seen, before = self._models(block)
+        ctx = AttackContext(
+            round=block.round,
+            rounds=self.rounds,
+            victim=victim,
+            model=seen[victim.id] if victim.id in seen else copied(block.model[0]),
+            seen=seen,
+            state=block.state(link),
+            rule=partial(_rule, block),
+            train=partial(attacker.train, block.field),
+            make_rng=partial(block.rng, link),
+            make_wire=partial(attacker.wire, victim.id, block.field, lambda other: fields[other].model[0]),
+            before=before,
+            fiedler=link.fiedler,
+            log=attacker.log,
+            field=block.field,
+            stand_ins=link.stand_ins,
+            own=attacker.untrained(block.field),
+            rank=attacker.rank,
+            trigger=self.trigger,
+        )
+        message = self.attack(ctx)
+        return None if message is None else as_array(message)[None]
+
+    def _models(self, block: AttackBlock) -> tuple[Models, Models]:
+        """What the attacker heard, after and before the step. That is the same for all its victims."""
+        if block.field not in self._shown:
+            (link,) = block.links
+            seen, before = block.seen(link), link.attacker.before(block.field)
+            self._shown[block.field] = (_copies(seen), _copies(before)) if self.copies else (seen, before)
+        return self._shown[block.field]
+
+
+def _copies(models: Models) -> Models:
+    return {m: as_tensor(copied(model)) for m, model in models.items()}
+
+
+def _rule(block: AttackBlock, message: Array) -> Array:
+    flat = namespace(block.initial).asarray(as_array(message), dtype=block.initial.dtype)
+    return block.rule(block.links, flat[None])[0]

@@ -1,6 +1,9 @@
-"""What a Byzantine agent sends. Each attack is one file with one function of the same name:
+"""What a Byzantine agent sends. Each attack is one file with one function of the same name. Most take a block:
 
-    def my_attack(ctx: AttackContext, *, option: float = 1.0) -> Array | None
+    @Blockwise()
+    def my_attack(ctx: AttackBlock, *, option: float = 1.0) -> Array
 
-It is called once per victim and round, and returns the victim's message, or None to send nothing.
+It returns (G, P): a message for each link, whose bits must not hang on the other links of the block. An attack that
+trains or uses the wire is written like a user's instead. It takes an `AttackContext`, is called once for each victim,
+and returns that victim's message, or None to send nothing.
 """

@@ -39,6 +39,7 @@ class Adapter:
             rule=partial(_rule, block),
             train=partial(attacker.train, block.field),
             make_rng=partial(block.rng, link),
+            make_seed=partial(block.global_seed, link),
             make_wire=partial(attacker.wire, victim.id, block.field, lambda other: fields[other].model[0]),
             before=before,
             fiedler=link.fiedler,

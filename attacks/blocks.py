@@ -67,7 +67,9 @@ class AttackBlock:
     initial: Array
     """(P,): what stands in for a victim that was not heard."""
     rules: VictimRules
-    make_rng: Callable[[Link, str, int], Generator]
+    seed: int
+    purpose: str
+    """With the seed, it names the random streams."""
 
     @property
     def links(self) -> Sequence[Link]:
@@ -123,7 +125,15 @@ class AttackBlock:
 
     def rng(self, link: Link) -> Generator:
         """A new generator that is seeded by the run, the attacker, the victim, the field and the round."""
-        return self.make_rng(link, self.field, self.round)
+        from byzmesh.core.streams import stream
+
+        return stream(self.seed, self.purpose, link.attacker.id, link.victim.id, self.round)
+
+    def global_seed(self, link: Link) -> int:
+        """A seed for the global generators that follows from the same."""
+        from byzmesh.core.streams import spawned_seed
+
+        return spawned_seed(self.seed, self.purpose, link.attacker.id, link.victim.id, self.round)
 
     @cached_property
     def proxies(self) -> dict[Link, Link]:

@@ -117,6 +117,7 @@ class AttackContext:
     With `quiet=`, only that share of the coordinates moves. Only a round's first call counts.
     """
     make_rng: Callable[[], Generator]
+    make_seed: Callable[[], int]
     make_wire: Callable[[], Wire]
     before: Mapping[int, Array] = field(default_factory=dict)
     """With `Traits(before=True)`, the models from before the step. Without taps, the previous round's messages."""

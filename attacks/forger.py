@@ -14,7 +14,7 @@ from attacks.registry import ATTACKS
 from attacks.search import SEARCH
 from attacks.victims import VictimRules
 from byzmesh.algorithms.messages import Profile
-from byzmesh.core import Array, Generator, as_array, as_tensor, computable, namespace
+from byzmesh.core import Array, as_array, as_tensor, computable, namespace
 from byzmesh.core.plugins import Choice, Function
 from byzmesh.learning.triggers import Trigger
 from byzmesh.rules.aggregator import Aggregator
@@ -49,7 +49,9 @@ class Forger:
 
         `shares_rows` is False if only one attacker reads the rows that were heard, so that it needs no copy of them.
         """
-        self._choice, self._profile, self._seed, self._rounds, self._trigger = attack, profile, seed, rounds, trigger
+        self._choice, self._seed, self._rounds, self._trigger = attack, seed, rounds, trigger
+        streams = {field: profile.stream_of(field) for field in initial}
+        self._purposes = {field: f"attack/{stream}" if stream else "attack" for field, stream in streams.items()}
         self._initial = {field: as_array(value) for field, value in initial.items()}
         self._flat = {field: computable(value) for field, value in self._initial.items()}
         self._longest = max(self._flat.values(), key=len)
@@ -135,7 +137,7 @@ class Forger:
 
     def _fields(self, targets: Targets, k: int, rows: Mapping[str, Array]) -> dict[str, AttackBlock]:
         return {
-            field: AttackBlock(k, field, targets, rows[field], initial, self._rules, self._rng)
+            field: AttackBlock(k, field, targets, rows[field], initial, self._rules, self._seed, self._purposes[field])
             for field, initial in self._flat.items()
         }
 
@@ -152,11 +154,6 @@ class Forger:
         """The victim, and the rows that its attack sees."""
         others = link.heard if self._sees_all else link.neighbours
         return link.victim.id, link.rows_of([link.victim.id, *link.stand_ins]), link.rows_of(others)
-
-    def _rng(self, link: Link, field: str, k: int) -> Generator:
-        from byzmesh.core.streams import field_stream
-
-        return field_stream(self._seed, "attack", self._profile.stream_of(field), link.attacker.id, link.victim.id, k)
 
 
 def _in_form_of(like: Array, flat: Array) -> Array:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from attacks.blocks import AttackBlock, combined, mean
-from byzmesh.core import Array, namespace
+from byzmesh.core import Array, namespace, uploaded, zeros
+from byzmesh.rules.geometry import offset_products
 
 Direction = Literal["std", "sign", "unit"]
 
@@ -37,18 +38,17 @@ def pushed(ctx: AttackBlock, direction: Direction, gamma: Callable[[Array, Array
         p = centre - origin(ctx)
     if direction == "sign":
         p = xp.sign(p)
-    offsets = ctx.honest()
-    offsets -= centre[:, None]
-    products = _inner(offsets[:, :, None], offsets[:, None])
-    square = _inner(p, p)
-    found = gamma(products, _inner(offsets, p[:, None]), xp.where(square > 0, square, math.nan))
-    found = xp.asarray(found, dtype=p.dtype)[:, None]
+    products = _products(ctx, centre, p)
+    square = xp.where(products[:, -1, -1] > 0, products[:, -1, -1], math.nan)
+    found = uploaded(gamma(products[:, :-1, :-1], products[:, -1, :-1], square), p)[:, None]
     p *= -found
     p += centre
     return xp.where(xp.isfinite(found), p, centre)
 
 
-def _inner(left: Array, right: Array) -> Array:
-    """Inner products along the last axis, as doubles."""
-    xp = namespace(left)
-    return xp.asarray(xp.linalg.vecdot(left, right), dtype=xp.float64)
+def _products(ctx: AttackBlock, centre: Array, p: Array) -> Array:
+    """(G, H + 1, H + 1): the inner products among the honest offsets from `centre`, and p, which comes last."""
+    xp = namespace(p)
+    rows = xp.concatenate([ctx.honest(), p[:, None]], axis=1)
+    rows[:, :-1] -= centre[:, None]
+    return offset_products(rows, xp.broadcast_to(zeros(p, 1), p.shape), p.shape[1])

@@ -13,6 +13,8 @@ def huge(ctx: AttackBlock, *, value: Float32 = 1e30) -> Array:
     # Equal entries would shift every class's logit alike, which softmax does not notice.
     signs = ctx.empty()
     for place, link in enumerate(ctx.links):
-        signs[place] = uploaded(ctx.rng(link).integers(2, size=signs.shape[1]) * 2 - 1, signs)
+        signs[place] = uploaded(ctx.rng(link).integers(2, size=signs.shape[1], dtype="int32"), signs)
+    signs *= 2
+    signs -= 1
     signs *= value
     return signs

@@ -2,7 +2,7 @@ from attacks.blocks import AttackBlock, Blockwise
 from attacks.context import Traits
 from attacks.hiding import origin
 from attacks.links import Link
-from byzmesh.core import Array, copied
+from byzmesh.core import Array, copied, namespace
 
 
 @Blockwise()
@@ -17,9 +17,9 @@ def ipm(ctx: AttackBlock, *, eps: float = 0.1) -> Array:
     """
     shares = [_shares(ctx, link) for link in ctx.links]
     neighbours = [link.neighbours for link in ctx.links]
-    messages = copied(origin(ctx))
+    messages, steps = copied(origin(ctx)), ctx.empty()
     for h, agents in enumerate(zip(*neighbours, strict=True)):  # one at a time, to spare a large model's memory
-        steps = ctx.models(agents) - ctx.before(agents)
+        namespace(steps).subtract(ctx.models(agents), ctx.before(agents), out=steps)
         steps *= ctx.column([-eps * share[h] for share in shares])
         messages += steps
     return messages

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from attacks.context import Victim, Wire, heard_neighbours
-from byzmesh.core import Array, Logbook, as_tensor, is_torch
+from byzmesh.core import Array, Logbook, is_torch, namespace, uploaded
 
 CPU_BLOCK, GPU_BLOCK = 2**18, 2**24
 """The most entries that a block's rows may have, unless it is a block of one."""
@@ -89,10 +89,7 @@ class Targets:
         return [Targets([[link]], self._like) for link in self.links]
 
     def _index(self, numbers: Sequence[Any]) -> Array:
-        import numpy as np
-
-        index = np.array(numbers, np.int64)
-        return as_tensor(index).to(self._like.device, non_blocking=True) if is_torch(self._like) else index
+        return uploaded(numbers, self._like, namespace(self._like).int64)
 
 
 def block_size(like: Array, rows: int) -> int:

@@ -1,36 +1,54 @@
 """The registry of attacks, and the checks around a user's own."""
 
 import math
-from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from attacks.context import AttackContext, timing
-from byzmesh.core import PluginFailed, Tensor, as_tensor, detach, magnitude
-from byzmesh.core.plugins import Call, Contract, Function, Registry, own_random_state, seed_from, seed_globals
+from byzmesh.core import Array, PluginFailed, Tensor, as_array, as_tensor, detach, magnitude
+from byzmesh.core.plugins import Call, Contract, Function, Registry, own_random_state, seed_globals, seeds_undone
 
 
-def _checked(call: Call, given: AttackContext) -> Tensor | None:
-    seed_globals(seed_from(given.make_rng()))
-    seen, before = ({m: as_tensor(model) for m, model in each.items()} for each in (given.seen, given.before))
-    ctx = replace(given, model=seen.get(given.victim.id, as_tensor(given.model)), seen=seen, before=before)
-    ctx.own = None if given.own is None else as_tensor(given.own)
-    ctx.rule, ctx.train = _on_tensors(given.rule), _on_tensors(given.train)
+def _checked(call: Call, ctx: AttackContext) -> Array | None:
+    shared = _put_on_tensors(ctx)
+    like, state, log, k = ctx.model, ctx.state, ctx.log, ctx.round
     # Other victims' messages are forged from the same memory, so a write to it must not pass unnoticed.
-    shared = [ctx.model, *seen.values(), *[ctx.own] * (ctx.own is not None)]
     versions = [tensor._version for tensor in shared]
+    seed_globals(ctx.make_seed())
     message = call(ctx)
-    detach(ctx.state, [*shared, *before.values()])
+    detach(state, shared)
     if versions != [tensor._version for tensor in shared]:
         raise PluginFailed(f"{call} wrote to a model that it was shown. Work on a .clone() of it.")
     if message is None:
         return None
-    if not math.isfinite(magnitude(forged := call.vector(message, ctx.model))):
-        ctx.log.check_finite(str(call), ctx.round, magnitude(*shared), forged)
+    forged = as_array(call.vector(message, like))
+    if not math.isfinite(magnitude(forged)):
+        log.check_finite(str(call), k, magnitude(*shared), forged)
     return forged
 
 
-def _on_tensors(function: Function) -> Function:
-    """It seeds the global generators, so the attack's own are put back afterwards."""
-    return own_random_state()(lambda *arguments, **named: as_tensor(function(*arguments, **named)))
+def _put_on_tensors(ctx: AttackContext) -> list[Tensor]:
+    """Make the context show tensors, on the same memory, and return all of them."""
+    ctx.seen = {m: as_tensor(model) for m, model in ctx.seen.items()}
+    ctx.before = {m: as_tensor(model) for m, model in ctx.before.items()}
+    ctx.model = ctx.seen[ctx.victim.id] if ctx.victim.id in ctx.seen else as_tensor(ctx.model)
+    ctx.rule = partial(_rule, ctx.rule)
+    ctx.train = partial(_train, ctx.train)
+    shown = [ctx.model, *ctx.seen.values(), *ctx.before.values()]
+    if ctx.own is not None:
+        ctx.own = as_tensor(ctx.own)
+        shown.append(ctx.own)
+    return shown
+
+
+def _rule(rule: Function, message: Any) -> Tensor:
+    with seeds_undone():  # a user's rule and a loss seed the global generators, from which the attack may be drawing
+        return as_tensor(rule(message))
+
+
+def _train(train: Function, *arguments: Any, **named: Any) -> Tensor:
+    with own_random_state():
+        return as_tensor(train(*arguments, **named))
 
 
 ATTACKS = Registry("attack", "attacks", Contract(("ctx",), _checked, in_rounds=True), common=timing)

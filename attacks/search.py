@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from attacks.blocks import AttackBlock, mean
 from attacks.links import Link
-from byzmesh.core import Array, as_tensor
+from byzmesh.core import Array, namespace
+from byzmesh.rules.geometry import offset_squares
 
 Scale: TypeAlias = float | Literal["search"]
 SEARCH = "search"
@@ -90,18 +91,16 @@ def _harms(ctx: AttackBlock, line: Line, trials: Sequence[Trial]) -> dict[Trial,
     """For each trial, how far the rule's result lies from the victim's honest average, squared."""
     centre = mean(ctx.honest())
     centre += (ctx.model - centre) / (len(ctx.links[0].neighbours) + 1)
-    harms: list[float] = []
+    squares = []
     for batch in ctx.batches(len(trials)):
         links = [link for link, _ in trials[batch]]
-        offsets = ctx.rule(links, _messages(ctx, line, trials[batch]))
-        offsets -= ctx.picked(centre, links)
-        harms += map(_squared_length, offsets)
+        results = ctx.rule(links, _messages(ctx, line, trials[batch]))
+        squares.append(offset_squares(results[:, None], ctx.picked(centre, links), centre.shape[1])[:, 0])
+        del results  # as large as a model, and the next batch needs the room
+    harms = map(_comparable, namespace(centre).concatenate(squares).tolist())
     return dict(zip(trials, harms, strict=True))
 
 
-def _squared_length(offset: Array) -> float:
-    """−1 for NaN, so that any other harm is larger."""
-    squared = float(offset.dot(offset))
-    if not math.isfinite(squared):
-        squared = float(as_tensor(offset).double().square().sum())
-    return -1.0 if math.isnan(squared) else squared
+def _comparable(square: float) -> float:
+    """−1 for NaN. It keeps the digits of single precision, so equal results tie in whatever order a GPU sums them."""
+    return -1.0 if math.isnan(square) else float(f"{square:.9g}")

@@ -2,7 +2,7 @@ from attacks.blocks import AttackBlock, Blockwise
 from attacks.context import Traits
 from attacks.links import Link
 from attacks.search import Line, Scale, scaled
-from byzmesh.core import Array, stacked, weighted_sum
+from byzmesh.core import Array, namespace, stacked, weighted_sum
 
 
 @Blockwise(per_victim=True)
@@ -15,19 +15,20 @@ def spectral(ctx: AttackBlock, *, scale: Scale = 1.0) -> Array:
 
     Paper: “Unified Breakdown Analysis for Byzantine Robust Gossip”, arXiv:2410.10418.
     """
-    push = _push(ctx)
-    push *= ctx.column([link.fiedler[link.victim.id] for link in ctx.links])
-    return scaled(ctx, Line(ctx.model, push), scale, [1.0] * len(ctx.links))
+    return scaled(ctx, Line(ctx.model, _push(ctx)), scale, [1.0] * len(ctx.links))
 
 
 def _push(ctx: AttackBlock) -> Array:
-    """Σ u_j·(x_j − x), as Σ u_j·(x_j − r) + (r − x)·Σ u_j. The long sum then serves all victims of an attacker."""
+    """u_n·Σ u_j·(x_j − x), with the sum as Σ u_j·(x_j − r) + (r − x)·Σ u_j, so that an attacker's victims share it."""
     one_link_each = {link.attacker.id: link for link in ctx.links}
     sums = {attacker: _sums(ctx, link) for attacker, link in one_link_each.items()}
     push = ctx.empty()
-    for place, link in enumerate(ctx.links):
+    for link, row, model in zip(ctx.links, push, ctx.model, strict=True):
         reference, spread, total = sums[link.attacker.id]
-        push[place] = spread + (reference - ctx.model[place]) * total
+        namespace(row).subtract(reference, model, out=row)
+        row *= total
+        row += spread
+        row *= link.fiedler[link.victim.id]
     return push
 
 

@@ -54,7 +54,17 @@ def with_own(own: Array, others: Array) -> Array:
 
 def distances(inbox: Array, centre: Array, ctx: BlockContext) -> Array:
     """(G, D): each row's Euclidean distance from its agent's `centre`. Equal rows get equal distances."""
-    return namespace(inbox).sqrt(_measured(_squares, inbox, centre, ctx))
+    return namespace(inbox).sqrt(offset_squares(inbox, centre, ctx.parameters))
+
+
+def offset_squares(rows: Array, centre: Array, size: int) -> Array:
+    """(G, D): the squared length of each row's offset from `centre`, over the first `size` entries."""
+    return _measured(_squares, rows, centre, size)
+
+
+def offset_products(rows: Array, centre: Array, size: int) -> Array:
+    """(G, D, D): the inner products of the rows' offsets from `centre`, over the first `size` entries."""
+    return _measured(_products, rows, centre, size)
 
 
 def distances_with_own(own: Array, inbox: Array, centre: Array, ctx: BlockContext) -> Array:
@@ -74,7 +84,7 @@ def gram(inbox: Array, centre: Array, ctx: BlockContext) -> Array:
 
     Offsets are small where models are close, so distances can be worked out from these without cancelling.
     """
-    products = _measured(_products, inbox, centre, ctx)
+    products = offset_products(inbox, centre, ctx.parameters)
     return _with_exact_ties(products) if is_torch(products) and inbox.shape[1] else products
 
 
@@ -105,18 +115,18 @@ def tame_statistics(own: Array, inbox: Array, ctx: BlockContext) -> None:
         received[:] = received.clip(ordered[:, trim, None], ordered[:, -1 - trim, None])
 
 
-def _measured(measure: Measure, inbox: Array, centre: Array, ctx: BlockContext) -> Array:
+def _measured(measure: Measure, inbox: Array, centre: Array, size: int) -> Array:
     """In single precision, huge inputs overflow and then tie. What overflowed is measured again in double.
 
     A GPU takes double precision at once, since the host would have to wait for it to learn of an overflow.
     """
     xp = namespace(inbox)
     if is_torch(inbox):
-        return _summed(measure, inbox, centre, ctx.parameters, xp.float64)
-    found = _summed(measure, inbox, centre, ctx.parameters, inbox.dtype)
+        return _summed(measure, inbox, centre, size, xp.float64)
+    found = _summed(measure, inbox, centre, size, inbox.dtype)
     if math.isfinite(found.sum()):
         return found
-    precise = _summed(measure, inbox, centre, ctx.parameters, xp.float64)
+    precise = _summed(measure, inbox, centre, size, xp.float64)
     return xp.where(xp.isfinite(found), found, precise)  # so that one agent's overflow changes no bit of another's
 
 

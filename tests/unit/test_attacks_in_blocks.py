@@ -12,6 +12,8 @@ from attacks.forger import Forged, Link
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.messages import Field, Profile
 from byzmesh.core import PluginFailed, as_tensor
+from byzmesh.core.plugins import seed_from
+from byzmesh.core.streams import stream
 from byzmesh.rules.aggregator import Aggregator
 
 SEARCHED = [f"{name}:scale=search" for name in ("alie", "sign-flip", "dissensus", "spectral")]
@@ -100,6 +102,14 @@ def test_a_gpu_forges_what_the_cpu_does_and_the_same_bits_in_any_block(gpus, att
 def test_an_attack_does_not_wait_for_its_gpu(pretend, attack):
     played(attack, "mean", 7, device="cuda")
     assert pretend.waits == []
+
+
+def test_a_search_waits_for_its_gpu_once(pretend):
+    rows = {"model": torch.from_numpy(some_rows()["model"]).to("cuda", non_blocking=True)}
+    forger = forger_of("alie:scale=search", rows["model"][0], "ios")
+    (targets,) = forger.arrange([link for link in some_links()[:24] if link.victim.id % 4 == 2])
+    forger.forge(targets, 0, rows)
+    assert len(pretend.waits) == 1
 
 
 def some_rows():
@@ -239,3 +249,18 @@ def test_what_a_users_attack_keeps_of_the_models_does_not_change_with_the_next_r
     kept = link.attacker.states["model"]["seen"]
     assert type(kept) is dict
     assert np.array_equal(torch.stack(list(kept.values())), some_rows()["model"])
+
+
+def test_a_users_attack_draws_by_its_link_and_round_whatever_the_rule_draws_meanwhile():
+    source = """
+    def mine(ctx):
+        first = torch.rand(2)
+        ctx.rule(ctx.model)
+        return torch.cat([first, torch.rand(2), torch.tensor([ctx.rng.random()])])
+    """
+    rule = plugin("def noisy(own):\n    return torch.rand_like(own)", "noisy")
+    forger = forger_of(plugin(source), np.zeros(5, "float32"), rule)
+    message = forger.forge(forger.arrange(some_links())[1], 3, some_rows()).message["model"][2]
+    rng = stream(0, "attack", 21, 2, 3)
+    drawn = torch.rand(4, generator=torch.Generator().manual_seed(seed_from(rng)))
+    assert message.tolist() == pytest.approx([*drawn.tolist(), rng.random()])

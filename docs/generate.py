@@ -33,7 +33,18 @@ from launcher.cli.listing import PLURALS
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-INTERNAL = {"begin", "check", "declared", "is_compressible", "like", "make_rng", "make_wire", "model_config", "of"}
+INTERNAL = {
+    "begin",
+    "check",
+    "declared",
+    "is_compressible",
+    "like",
+    "make_rng",
+    "make_seed",
+    "make_wire",
+    "model_config",
+    "of",
+}
 INTERNAL |= {"attackers", "check_counts", "layered", "most_rounds", "shown"}
 """Members of public classes that only byzmesh itself needs. Any other must have a docstring."""
 BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}

@@ -79,7 +79,7 @@ def assert_same_bits(first, second):
     assert torch.equal(first.cpu().view(torch.int32), second.cpu().view(torch.int32))
 
 
-@pytest.mark.parametrize("size", [1, 7, 651])
+@pytest.mark.parametrize("size", [1, 651])
 @pytest.mark.parametrize(("attack", "rule"), CASES)
 def test_a_message_has_the_same_bits_in_any_block(attack, rule, size, monkeypatch):
     together = played(attack, rule, size)

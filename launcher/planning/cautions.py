@@ -19,10 +19,10 @@ from byzmesh.runlog.results.describe import listing
 from launcher.config.linkspec import values_by_edge
 from launcher.planning import churn, synchrony
 from launcher.planning.algorithm import lost_guarantees, refuse_meaningless
+from launcher.planning.cost import message_bytes, size_of
 from launcher.planning.graph import BY_RANK
 from launcher.planning.neighbourhoods import Neighbourhoods, neighbourhoods_by_round, traits
 from launcher.planning.rehearsing import smallest_batch
-from launcher.planning.resources import message_bytes, size_of
 from launcher.planning.worker_assignment import refuse_workers
 from topologies.registry import TOPOLOGIES
 

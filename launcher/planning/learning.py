@@ -23,7 +23,7 @@ from byzmesh.runlog.records import MetricPlan
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_for
 from launcher.planning.algorithm import expected_profile
-from launcher.planning.resources import model_size
+from launcher.planning.cost import model_size
 
 if TYPE_CHECKING:
     from byzmesh.learning.trial.fitting import Fit

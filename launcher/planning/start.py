@@ -19,7 +19,7 @@ from byzmesh.data.inputs import array_of
 from byzmesh.data.units import Units
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Plan, RunFolder
-from launcher.planning.resources import size_of
+from launcher.planning.cost import size_of
 
 if TYPE_CHECKING:
     from byzmesh.learning.building import Built

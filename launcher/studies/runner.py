@@ -20,14 +20,15 @@ from byzmesh.runlog.results.paths import paths_in
 from launcher.api.storage import writing_to
 from launcher.config.experiment import Experiment, ReleasedExperiment
 from launcher.config.inputs import with_absolute_paths
+from launcher.planning.cost import duration
 from launcher.planning.data import Found, asked_task, find_data
 from launcher.planning.draft import draw_plan
 from launcher.planning.released import spelled_out
 from launcher.results import RunFailed
 from launcher.studies import executors
 from launcher.studies import old_cells as old
+from launcher.studies.budget import Budget
 from launcher.studies.cells import Begun, Cell, Outcome, read_outcome
-from launcher.studies.cost import Cost, Workload, duration
 from launcher.studies.folder import StudyFolder, StudyMarker, entry
 from launcher.studies.readings import Inputs, difference
 from launcher.terminal.display import Display
@@ -61,7 +62,7 @@ class StudyRunner:
         self.display = Display(quiet, as_json)
         self._jobs, self._scheduler, self._keeps_runs = jobs, scheduler, keeps_runs
         self._data: dict[object, Found] = {}
-        self._workloads: dict[object, Workload] = {}
+        self._budget = Budget(keeps_runs)
         self._old_cells = old.choice_of(old_cells)
         self._inputs = Inputs()
         self._used: dict[str, Outcome] = {}
@@ -139,15 +140,12 @@ class StudyRunner:
                 outdated[key] = code
         self._check(todo, nothing_done=len(todo) == len(unique))
         jobs = min(len(todo), self._jobs or executors.default_jobs(todo)) if not self._scheduler else None
-        cost = self._cost(todo)
-        if todo and not self._keeps_runs:
-            cost.disk *= (jobs or 1) / len(todo)
-        price = cost.text(jobs) if todo else ""
+        price = self._budget.text(todo, jobs) if todo else ""
         self.display.say(f"{len(unique):,} cells, {len(unique) - len(todo):,} already done. {price}")
         if stale:
             self.display.say(f"{stale:,} stored cell(s) read other data or another graph, so they are among the rest.")
         if outdated:
-            self._redoing += self._cost([unique[key] for key in outdated]).seconds / (jobs or 1)
+            self._redoing += self._budget.seconds(unique[key] for key in outdated) / (jobs or 1)
             self.display.warn(f"{old.note(outdated.values())} They do not count as done.")
         return todo
 
@@ -207,18 +205,6 @@ class StudyRunner:
     def outcome_file(self, cell: Cell) -> Path:
         """Where it is kept once the cell is done."""
         return self.store / f"{cell.key}.json"
-
-    def _cost(self, cells: Iterable[Cell]) -> Cost:
-        cost = Cost()
-        for cell in cells:
-            experiment = cell.experiment()
-            cost.add(experiment, self._workload(experiment))
-        return cost
-
-    def _workload(self, experiment: Experiment) -> Workload:
-        if (key := (experiment.dataset, experiment.task, experiment.model)) not in self._workloads:
-            self._workloads[key] = Workload.of(experiment, self.found(experiment).dataset)
-        return self._workloads[key]
 
     def _check(self, cells: Sequence[Cell], nothing_done: bool) -> None:
         """Single cells may fail later. A study of which no cell can run is bad input."""

@@ -17,8 +17,8 @@ from byzmesh.runlog.records.metrics import tested_columns
 from byzmesh.runlog.results.stats import Row, estimate
 from byzmesh.runlog.theory.convex import Objective
 from launcher.config.experiment import Experiment
+from launcher.planning.cost import size_of
 from launcher.planning.draft import Draft, draw_plan
-from launcher.planning.resources import size_of
 from launcher.results import RunFailed, Study
 from launcher.studies.cells import Cell, Outcome, Swap
 from launcher.studies.outputs import raise_failures, write_report, write_rows

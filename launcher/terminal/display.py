@@ -20,7 +20,7 @@ from byzmesh.runlog.results import describe, headline
 from byzmesh.runlog.results.feed import Feed, Listener
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.results.own_models import figures
-from launcher.planning.resources import estimate
+from launcher.planning.cost import cost_of
 from launcher.terminal.tables import grid_of, result_tables, table_of
 
 
@@ -115,7 +115,7 @@ class Display:
         """Show what is about to run, and the plan's warnings. The `first_rounds` are given when resuming."""
         if not self._quiet:
             resumed = {"resuming": f"from round {describe.span(rounds)}"} if (rounds := list(first_rounds)) else {}
-            self._err.print(grid_of((describe.setup(plan) | {"needs": str(estimate(plan))} | resumed).items()))
+            self._err.print(grid_of((describe.setup(plan) | {"needs": str(cost_of(plan))} | resumed).items()))
         for warning in plan.warnings:
             self.warn(warning)
 

@@ -8,8 +8,8 @@ from byzmesh.data.dataset import Task
 from byzmesh.learning.batches import crop_and_flip
 from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.models.registry import MODELS
+from launcher.planning.cost import model_size
 from launcher.planning.draft import draw_plan
-from launcher.planning.resources import model_size
 
 CIFAR = Task([3, 32, 32], 10, 1, 0)
 ON_FEATURES = [name for name, model in MODELS.functions.items() if not hasattr(model, "on_tokens")]

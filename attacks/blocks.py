@@ -10,7 +10,7 @@ from typing import Any
 from attacks.context import Attack
 from attacks.links import Link, Targets, block_size
 from attacks.victims import VictimRules, start_following, state_of
-from byzmesh.core import Array, Generator, computable, copied, is_torch, namespace, stacked, uploaded
+from byzmesh.core import Array, Generator, computable, copied, namespace, stacked, uploaded, weighted_sum
 
 
 @dataclass(frozen=True)
@@ -200,21 +200,10 @@ class AttackBlock:
         return self.initial
 
 
-def combined(rows: Array, weights: Sequence[Any]) -> Array:
-    """Σ weights[h]·rows[h], of rows (…, H, P) and weights (H,) or (…, H). A block's size never changes the bits."""
-    factors = uploaded(weights, rows)
-    if not is_torch(rows):
-        return (factors[..., None, :] @ rows)[..., 0, :]
-    total = rows[..., 0, :] * factors[..., :1]
-    for h in range(1, rows.shape[-2]):
-        total += rows[..., h, :] * factors[..., h : h + 1]
-    return total
-
-
 def mean(rows: Array) -> Array:
     """The mean of rows (…, H, P) over H."""
     count = rows.shape[-2]
-    return combined(rows, [1 / count] * count)
+    return weighted_sum(rows, [1 / count] * count)
 
 
 def _joined(rows: Sequence[Array]) -> Array:

@@ -1,7 +1,7 @@
-from attacks.blocks import AttackBlock, Blockwise, combined
+from attacks.blocks import AttackBlock, Blockwise
 from attacks.context import Victim
 from attacks.search import Line, Scale, scaled
-from byzmesh.core import Array
+from byzmesh.core import Array, weighted_sum
 
 
 @Blockwise(per_victim=True)
@@ -19,7 +19,7 @@ def _push(ctx: AttackBlock) -> Array:
     offsets = ctx.honest()
     offsets -= ctx.model[:, None]
     weights = [_weights(link.victim, link.neighbours) for link in ctx.links]
-    return combined(offsets, weights)
+    return weighted_sum(offsets, weights)
 
 
 def _weights(victim: Victim, agents: list[int]) -> list[float]:

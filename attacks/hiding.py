@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from attacks.blocks import AttackBlock, combined, mean
-from byzmesh.core import Array, namespace, uploaded, zeros
+from attacks.blocks import AttackBlock, mean
+from byzmesh.core import Array, namespace, uploaded, weighted_sum, zeros
 from byzmesh.rules.geometry import offset_products
 
 Direction = Literal["std", "sign", "unit"]
@@ -21,7 +21,7 @@ def mean_and_deviation(honest: Array) -> tuple[Array, Array]:
     count, centre = honest.shape[1], mean(honest)
     honest -= centre[:, None]
     honest *= honest
-    variance = combined(honest, [1 / max(1, count - 1)] * count)
+    variance = weighted_sum(honest, [1 / max(1, count - 1)] * count)
     return centre, namespace(variance).sqrt(variance, out=variance)
 
 

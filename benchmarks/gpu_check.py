@@ -66,7 +66,8 @@ class Row(NamedTuple):
 def tests(size: Size) -> Iterator[Row]:
     files = sorted(ROOT.glob("tests/*/test_*gpu*.py"))
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", size.tests, *files]
-    command += [ROOT / "tests/contract/test_amp.py", "-n", "0" if size.tests else str(min(6, os.cpu_count() or 1))]
+    command += [ROOT / "tests/contract/test_amp.py", ROOT / "tests/unit/test_attacks_in_blocks.py"]
+    command += ["-n", "0" if size.tests else str(min(6, os.cpu_count() or 1))]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, start_new_session=True) as pytest:
         try:
             output = pytest.communicate(timeout=TEST_SECONDS)[0]

@@ -34,7 +34,6 @@ from launcher.cli.listing import PLURALS
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 INTERNAL = {
-    "begin",
     "check",
     "declared",
     "is_compressible",

@@ -98,7 +98,7 @@ def scratch(like: Array, shape: tuple[int, ...]) -> Array:
     key = like.device, like.dtype
     space, views = spaces.get(key, (None, {}))
     if shape not in views:
-        width = -(-shape[-1] // 16) * 16  # all rows are aligned alike, so that equal rows are summed to equal bits
+        width = -(-shape[-1] // 32) * 32  # all rows are aligned alike, since a kernel may round by the address
         size = math.prod(shape[:-1]) * width
         if space is None or len(space) < size:
             space = as_kind_of(like, as_tensor(zeros(like, 1)).new_empty(size))  # torch aligns to the cache's lines
@@ -133,11 +133,18 @@ def shared(key: Hashable, make: Callable[[], Any]) -> Any:
     return _SHARED.setdefault((threading.get_ident(), key), make())
 
 
-def weighted_sum(rows: Array, weights: Sequence[float]) -> Array:
-    """One matrix product: a sum along the agent axis is several times slower."""
-    if is_torch(rows):
-        return uploaded(weights, rows) @ rows
-    return sys.modules["numpy"].array(weights, rows.dtype).dot(rows)
+def weighted_sum(rows: Array, weights: Any) -> Array:
+    """Σ weights[h]·rows[h], of rows (…, H, P) and weights (H,) or (…, H). A block's size never changes the bits.
+
+    On a CPU it is one product for each matrix. A GPU would round such products by their number, so it adds row by row.
+    """
+    factors = uploaded(weights, rows)
+    if not is_torch(rows) or not rows.shape[-2]:
+        return (factors[..., None, :] @ rows)[..., 0, :]
+    total = rows[..., 0, :] * factors[..., :1]
+    for h in range(1, rows.shape[-2]):
+        total += rows[..., h, :] * factors[..., h : h + 1]
+    return total
 
 
 def uploaded(numbers: Any, like: Array, dtype: Any = None) -> Array:

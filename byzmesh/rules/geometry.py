@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from byzmesh.core import Array, ascending, chunks, indices, is_torch, namespace, scratch, uploaded, zeros
+from byzmesh.core import Array, ascending, chunks, indices, is_torch, namespace, scratch, uploaded, weighted_sum, zeros
 from byzmesh.rules.blocks import BlockContext
 
 Measure = Callable[[Array], Array]
@@ -21,27 +21,34 @@ a sum in double precision rounds by, and less than single precision can tell."""
 
 def mix(own: Array, inbox: Array, weights: Array) -> Array:
     """Σ w_m·x_m, with the remaining weight on the own model."""
-    xp = namespace(own)
-    shares = uploaded(weights[:, None], own)
+    shares = uploaded(weights, own)
     rest = uploaded(1 - weights.sum(axis=1, keepdims=True), own)
     parts = chunks(own, own.shape[1])
-    if len(parts) == 1:  # slicing would cost more than the sum
-        mixed = (shares @ inbox)[:, 0]
+    if len(parts) == 1:
+        mixed = weighted_sum(inbox, shares)
         mixed += own * rest
         return mixed
+    xp = namespace(own)
     mixed = xp.empty(own.shape, dtype=own.dtype, device=own.device)
-    for part in parts:  # BLAS rounds by the length of its product, so the chunks also fix the bits
-        xp.add((shares @ inbox[:, :, part])[:, 0], own[:, part] * rest, out=mixed[:, part])
+    for agent in range(len(own)):  # a large model comes in a block of one
+        for part in parts:  # BLAS rounds by the length of its product, so the chunks also fix the bits
+            piece = xp.matmul(inbox[agent, :, part].T, shares[agent], out=mixed[agent, part])
+            piece += own[agent, part] * rest[agent]
     return mixed
 
 
 def remix(own: Array, inbox: Array, matrix: Array) -> Array:
-    """Each agent's matrix times all its models, the own first. Returns the first new one, and writes the others over
-    `inbox`."""
+    """Multiply all of an agent's models, the own first, by its matrix.
+
+    The first new model is returned, and the others are written over `inbox`.
+    """
     shares = uploaded(matrix, own)
     mixed = namespace(own).empty(own.shape, dtype=own.dtype, device=own.device)
-    for part in chunks(own, own.shape[1]):
-        new = shares @ with_own(own[:, part], inbox[:, :, part])
+    parts = chunks(own, own.shape[1])
+    row_by_row = is_torch(own) and len(parts) == 1  # a GPU's product would round by the size of the block
+    for part in parts:
+        models = with_own(own[:, part], inbox[:, :, part])
+        new = weighted_sum(models[:, None], shares) if row_by_row else shares @ models
         mixed[:, part] = new[:, 0]
         inbox[:, : new.shape[1] - 1, part] = new[:, 1:]
     return mixed
@@ -145,16 +152,17 @@ def _summed(measure: Measure, inbox: Array, centre: Array, size: int, dtype: Any
 
 def _squares(offsets: Array) -> Array:
     xp = namespace(offsets)
-    if is_torch(offsets):
-        return xp.linalg.vector_norm(offsets, dim=2).square()  # its vecdot would write out all the products
+    if is_torch(offsets):  # agent by agent, since a GPU divides a sum among its threads by the number of sums
+        return xp.stack([xp.linalg.vector_norm(rows, dim=1) for rows in offsets]).square()
     return xp.vecdot(offsets, offsets)
 
 
 def _products(offsets: Array) -> Array:
+    xp = namespace(offsets)
     if is_torch(offsets):
-        return offsets @ offsets.mT
+        return xp.stack([rows @ rows.T for rows in offsets])
     # On a CPU, one dot product per pair: for so few rows that beats a matrix product, and equal rows give equal bits.
-    return namespace(offsets).vecdot(offsets[:, :, None], offsets[:, None])
+    return xp.vecdot(offsets[:, :, None], offsets[:, None])
 
 
 def _with_exact_ties(products: Array) -> Array:

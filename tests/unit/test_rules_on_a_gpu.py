@@ -37,6 +37,13 @@ def test_a_rule_gives_the_results_of_the_cpu(gpus, several_chunks, name, d):
     np.testing.assert_allclose(there, in_blocks(name, models, cut(AGENTS), statistics=4), atol=1e-4, rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", RULES_AND_STEPS)
+@pytest.mark.parametrize(("d", "size"), [(3, 50), (7, 7851)])
+def test_a_rule_gives_the_same_bits_in_every_block(gpus, name, d, size):
+    models = torch.from_numpy(drawn_models(d, size)).to("cuda")
+    assert in_blocks(name, models, cut(AGENTS)).tobytes() == in_blocks(name, models, cut(1)).tobytes()
+
+
 @pytest.mark.parametrize("name", ["ios", "gts"])
 @pytest.mark.parametrize("size", [50, 651, 7851])
 def test_of_equal_messages_the_lower_id_is_dropped(gpus, name, size):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from byzmesh.core import Array, namespace, uploaded
+from byzmesh.core import Array, namespace, uploaded, weighted_sum
 from byzmesh.rules.blocks import Aggregate, BlockContext, split
 from byzmesh.rules.context import Rule
 from byzmesh.rules.weighing import with_own_weight
@@ -31,8 +31,7 @@ def before(step: Callable[..., Any], rule: Callable[..., Aggregate]) -> Callable
         models, kept = split(rule(own, inbox, ctx, **options))
         if kept is None:
             return models
-        shares = with_own_weight(uploaded(kept, matrix))
-        return models, (shares[:, None] @ matrix)[:, 0, 1:]
+        return models, weighted_sum(matrix, with_own_weight(uploaded(kept, matrix)))[:, 1:]
 
     return both
 

@@ -79,12 +79,12 @@ class BlockContext:
         return self.generators[place]
 
     def recall(self, name: str, defaults: Array) -> Array:
-        """(G, P): the vectors that the agents last remembered. An agent that has none gets its row of `defaults`."""
+        """(G, P), to be read only: the vectors that the agents last remembered, or else their rows of `defaults`."""
         vectors = []
         for member, default in zip(self.members, defaults, strict=True):
             state = member.states.get(self.field, {})
             vectors.append(as_kind_of(default, state.get(name, default)))
-        return stacked(vectors)
+        return vectors[0][None] if len(vectors) == 1 else stacked(vectors)  # a large model is not copied
 
     def remember(self, name: str, vectors: Array) -> None:
         """Keep a copy of each agent's vector for later rounds, and for its checkpoints."""

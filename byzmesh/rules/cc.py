@@ -29,11 +29,7 @@ def cc(
         far = distances_with_own(own, inbox, v, ctx)
         radius = _adaptive_radius(far, ctx.b) if isinstance(tau, str) else tau
         weights = clipping(with_own_weight(ctx.weights), far, radius)
-        moved = mix(v, inbox, weights[:, 1:])
-        v -= own
-        v *= uploaded(weights[:, :1], own)
-        moved -= v
-        v = moved
+        v = mix(v, inbox, weights[:, 1:]) - (v - own) * uploaded(weights[:, :1], own)
     ctx.remember("centre", v)
     return v, weights[:, 1:]
 

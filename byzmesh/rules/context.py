@@ -77,7 +77,10 @@ class Degree:
         return rule
 
     def __str__(self) -> str:
-        return f"d ≥ {self.times if self.times > 1 else ''}b" + f" + {self.plus}" * bool(self.plus)
+        needed = f"{self.times}b" if self.times > 1 else "b"
+        if self.plus:
+            needed += f" + {self.plus}"
+        return f"d ≥ {needed}"
 
     def check(self, name: str, b: int) -> None:
         """Refuse a tolerance that the rule cannot take."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from byzmesh.core import HUGE, Array, BadInput, Logbook, as_kind_of, as_tensor, copied, magnitude, stacked
+from byzmesh.core import HUGE, Array, BadInput, Logbook, Tensor, as_kind_of, as_tensor, copied, magnitude, stacked
 from byzmesh.core.plugins import adapted, choose, own_random_state, with_options
 from byzmesh.rules.adapter import Adapter
 from byzmesh.rules.blocks import BlockContext, Member, split
@@ -33,9 +33,15 @@ def aggregate(
     import numpy as np
     import torch
 
+    def tensor(given: Any) -> Tensor:
+        return given.detach() if torch.is_tensor(given) else torch.tensor(np.array(given))
+
     try:
-        x, *rows = (each.detach() if torch.is_tensor(each) else torch.tensor(np.array(each)) for each in (own, *inbox))
-        weights = [1 / (len(rows) + 1)] * len(rows) if weights is None else [float(weight) for weight in weights]
+        x = tensor(own)
+        rows = [tensor(row) for row in inbox]
+        if weights is None:
+            weights = [1 / (len(rows) + 1)] * len(rows)
+        weights = [float(weight) for weight in weights]
     except (TypeError, ValueError) as error:
         raise BadInput(f"Give own and the rows as tensors or arrays, and weights as numbers: {error}") from error
     if not x.numel() or any(row.shape != x.shape for row in rows):

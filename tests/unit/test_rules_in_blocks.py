@@ -28,6 +28,11 @@ def mine(own, ctx):
     ctx.loss(own)
     return torch.tensor([random.random(), np.random.random(), torch.rand(())])
 """
+MULTIPLYING = """
+def mine(own, inbox):
+    assert own.data_ptr() % 64 == inbox.data_ptr() % 64 == 0
+    return (inbox @ own / own.dot(own)) @ inbox
+"""
 SPYING = """
 def mine(own, inbox, ctx):
     ctx.state.update(inbox=inbox, senders=ctx.senders, ages=ctx.ages, valid=ctx.valid, weights=ctx.weights)
@@ -62,6 +67,13 @@ def test_a_plug_in_has_its_own_globals_state_and_draws_for_each_agent(steps):
     alone = in_blocks(name, models, cut(1))
     assert len(np.unique(alone[:, :, 0])) == 2 * AGENTS
     assert in_blocks(name, models, SHUFFLED).tobytes() == alone.tobytes()
+
+
+@pytest.mark.parametrize("size", [33, 651, 7850])
+def test_a_plug_ins_products_have_the_same_bits_in_every_block(size):
+    """BLAS may round by the address of its operands."""
+    name, models = plugin(MULTIPLYING), drawn_models(7, size).clip(-9, 9)
+    assert in_blocks(name, models, SHUFFLED).tobytes() == in_blocks(name, models, cut(1)).tobytes()
 
 
 def test_after_bucketing_a_row_has_the_first_id_and_the_oldest_age_of_its_group():

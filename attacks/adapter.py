@@ -63,7 +63,7 @@ class Adapter:
 
 
 def _copies(models: Models) -> Models:
-    return {m: as_tensor(copied(model)) for m, model in models.items()}
+    return {m: as_tensor(model).clone() for m, model in models.items()}
 
 
 def _rule(block: AttackBlock, message: Array) -> Array:

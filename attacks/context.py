@@ -7,7 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
-from byzmesh.core import Array, Generator, Logbook, Natural, as_array, as_kind_of, as_tensor, stacked, weighted_sum
+from byzmesh.core import (
+    Array,
+    Generator,
+    Logbook,
+    Natural,
+    aligned,
+    as_array,
+    as_tensor,
+    is_torch,
+    stacked,
+    weighted_sum,
+)
 from byzmesh.learning.triggers import Trigger
 
 Attack = TypeVar("Attack", bound=Callable[..., Any])
@@ -144,24 +155,27 @@ class AttackContext:
     @cached_property
     def honest(self) -> Array:
         """The models of the victim's honest neighbours, with one row for each of `heard`."""
-        return as_kind_of(self.model, stacked([self.seen.get(m, self.model) for m in self.heard]))
+        return self._shown(stacked([self.seen.get(m, self.model) for m in self.heard]))
 
     @cached_property
     def mean(self) -> Array:
         """The mean of `honest`."""
         rows = as_array(self.honest)
-        return as_kind_of(self.model, weighted_sum(rows, [1 / len(rows)] * len(rows)))
+        return self._shown(weighted_sum(rows, [1 / len(rows)] * len(rows)))
 
     @property
     def average(self) -> Array:
         """The mean of `honest` and the victim's model."""
-        return as_kind_of(self.model, as_tensor(self.mean).lerp(as_tensor(self.model), 1 / (len(self.heard) + 1)))
+        return self._shown(as_tensor(self.mean).lerp(as_tensor(self.model), 1 / (len(self.heard) + 1)))
 
     def offset(self, weights: Mapping[int, float]) -> Array:
         """Σ weights[m]·(x_m − x), where x is the victim's model. Agents that were not heard add nothing."""
         offsets = stacked([self.seen.get(m, self.model) for m in weights] or [self.model])
         offsets -= as_array(self.model)
-        return as_kind_of(self.model, weighted_sum(offsets, list(weights.values()) or [0.0]))
+        return self._shown(weighted_sum(offsets, list(weights.values()) or [0.0]))
+
+    def _shown(self, array: Array) -> Array:
+        return aligned(array) if is_torch(self.model) else as_array(array)
 
     @cached_property
     def rng(self) -> Generator:

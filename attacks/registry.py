@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from attacks.context import AttackContext, timing
-from byzmesh.core import Array, PluginFailed, Tensor, as_array, as_tensor, detach, magnitude
+from byzmesh.core import Array, PluginFailed, Tensor, aligned, as_array, detach, magnitude
 from byzmesh.core.plugins import Call, Contract, Function, Registry, own_random_state, seed_globals, seeds_undone
 
 
@@ -28,27 +28,27 @@ def _checked(call: Call, ctx: AttackContext) -> Array | None:
 
 
 def _put_on_tensors(ctx: AttackContext) -> list[Tensor]:
-    """Make the context show tensors, on the same memory, and return all of them."""
-    ctx.seen = {m: as_tensor(model) for m, model in ctx.seen.items()}
-    ctx.before = {m: as_tensor(model) for m, model in ctx.before.items()}
-    ctx.model = ctx.seen[ctx.victim.id] if ctx.victim.id in ctx.seen else as_tensor(ctx.model)
+    """Make the context show tensors, and return all of them."""
+    ctx.seen = {m: aligned(model) for m, model in ctx.seen.items()}
+    ctx.before = {m: aligned(model) for m, model in ctx.before.items()}
+    ctx.model = ctx.seen[ctx.victim.id] if ctx.victim.id in ctx.seen else aligned(ctx.model)
     ctx.rule = partial(_rule, ctx.rule)
     ctx.train = partial(_train, ctx.train)
     shown = [ctx.model, *ctx.seen.values(), *ctx.before.values()]
     if ctx.own is not None:
-        ctx.own = as_tensor(ctx.own)
+        ctx.own = aligned(ctx.own)
         shown.append(ctx.own)
     return shown
 
 
 def _rule(rule: Function, message: Any) -> Tensor:
     with seeds_undone():  # a user's rule and a loss seed the global generators, from which the attack may be drawing
-        return as_tensor(rule(message))
+        return aligned(rule(message))
 
 
 def _train(train: Function, *arguments: Any, **named: Any) -> Tensor:
     with own_random_state():
-        return as_tensor(train(*arguments, **named))
+        return aligned(train(*arguments, **named))
 
 
 ATTACKS = Registry("attack", "attacks", Contract(("ctx",), _checked, in_rounds=True), common=timing)

@@ -47,6 +47,16 @@ def as_tensor(array: Array) -> Tensor:
     return tensor
 
 
+def aligned(array: Array) -> Tensor:
+    """As a tensor for a plug-in, copied unless its address is as round as a new tensor's.
+
+    torch's BLAS rounds by the address, which hangs on the place in a block, and on chance where NumPy allocates.
+    """
+    tensor = as_tensor(array)
+    step = 64 if tensor.is_cpu else 256
+    return tensor.clone() if tensor.data_ptr() % step else tensor
+
+
 def as_kind_of(like: Array, array: Array) -> Array:
     """As a tensor if `like` is one. It is the same memory, unless a NumPy array has to go to a GPU."""
     if not is_torch(like):

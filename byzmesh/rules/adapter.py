@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from byzmesh.core import Array, PluginFailed, Tensor, as_tensor, detach, magnitude, namespace, on_host
+from byzmesh.core import Array, PluginFailed, Tensor, aligned, as_tensor, detach, magnitude, namespace, on_host
 from byzmesh.core.plugins import Call, Function, seed_globals, seeds_undone
 from byzmesh.rules.blocks import Aggregate, BlockContext, Member
 from byzmesh.rules.context import RuleContext
@@ -36,7 +36,7 @@ class Adapter:
                 self._copies[member] = self._bind()
             ctx = _context(block, place, own.shape[1])
             seed_globals(keyed_seed(block.seed, block.purpose, member.id, block.round))
-            results[place], weights = self._copies[member](_aligned(own[place]), _aligned(inbox[place]), ctx)
+            results[place], weights = self._copies[member](aligned(own[place]), aligned(inbox[place]), ctx)
             member.states[block.field] = ctx.state
             if weights is not None:
                 kept[place] = weights
@@ -59,13 +59,6 @@ def checked(call: Call, own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[T
     detach(ctx.state, [own, inbox])
     model, kept = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     return call.shaped(model, own), None if kept is None else _weights(call, kept, inbox.shape[0])
-
-
-def _aligned(array: Array) -> Tensor:
-    """As a tensor whose address is as round as a new one's. BLAS may round by that, and a place in a block moves it."""
-    tensor = as_tensor(array)
-    step = 64 if tensor.is_cpu else 256
-    return tensor.clone() if tensor.data_ptr() % step else tensor
 
 
 def _largest_entries(own: Array, inbox: Array) -> Array:

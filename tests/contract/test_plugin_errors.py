@@ -120,3 +120,13 @@ def test_plug_ins_that_only_pass_nan_on_are_not_blamed():
     assert (results.status, results.summary["notes"]) == ("diverged", [])
     notes = run_inproc(algorithm=DSGD, **at_round_5("rule", "x * torch.nan")).summary["notes"]
     assert [note.split()[1] for note in notes] == ["rule"]
+
+
+def test_an_attack_gets_aligned_tensors_so_that_its_products_repeat():
+    source = """
+    def mine(ctx):
+        shown = [ctx.model, ctx.honest, ctx.mean, ctx.average, ctx.offset({}), ctx.rule(ctx.mean), *ctx.seen.values()]
+        assert not any(tensor.data_ptr() % 64 for tensor in shown)
+        return -ctx.mean
+    """
+    assert run_blobs(attack=plugin(source), byz=2, transport="inproc").status == "finished"

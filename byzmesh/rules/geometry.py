@@ -14,6 +14,7 @@ from byzmesh.rules.blocks import BlockContext
 
 Measure = Callable[[Array], Array]
 """From a chunk of the rows' offsets to a few numbers for each agent, which add up over the chunks."""
+PIECE = 2048
 SAME = 1e-12
 """Two rows count as equal if their squared distance is at most this share of their offsets' squares. That is more than
 a sum in double precision rounds by, and less than single precision can tell."""
@@ -21,14 +22,13 @@ a sum in double precision rounds by, and less than single precision can tell."""
 
 def mix(own: Array, inbox: Array, weights: Array) -> Array:
     """Σ w_m·x_m, with the remaining weight on the own model."""
-    shares = uploaded(weights, own)
     rest = uploaded(1 - weights.sum(axis=1, keepdims=True), own)
     parts = chunks(own, own.shape[1])
     if len(parts) == 1:
-        mixed = weighted_sum(inbox, shares)
+        mixed = weighted_sum(inbox, weights)
         mixed += own * rest
         return mixed
-    xp = namespace(own)
+    xp, shares = namespace(own), uploaded(weights, own)
     mixed = xp.empty(own.shape, dtype=own.dtype, device=own.device)
     for agent in range(len(own)):  # a large model comes in a block of one
         for part in parts:  # BLAS rounds by the length of its product, so the chunks also fix the bits
@@ -160,9 +160,20 @@ def _squares(offsets: Array) -> Array:
 def _products(offsets: Array) -> Array:
     xp = namespace(offsets)
     if is_torch(offsets):
-        return xp.stack([rows @ rows.T for rows in offsets])
+        return xp.stack([_products_by_piece(rows) for rows in offsets])
     # On a CPU, one dot product per pair: for so few rows that beats a matrix product, and equal rows give equal bits.
     return xp.vecdot(offsets[:, :, None], offsets[:, None])
+
+
+def _products_by_piece(rows: Array) -> Array:
+    """A GPU divides a product among its cores by the entries of the result, and so few rows give it hardly any."""
+    count = rows.shape[1] // PIECE
+    rest = rows[:, count * PIECE :]
+    products = rest @ rest.T
+    if count:
+        pieces = rows[:, : count * PIECE].unflatten(1, (count, PIECE)).transpose(0, 1)
+        products += (pieces @ pieces.mT).sum(dim=0)
+    return products
 
 
 def _with_exact_ties(products: Array) -> Array:

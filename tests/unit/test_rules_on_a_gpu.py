@@ -8,6 +8,7 @@ from blocks import AGENTS, RULES_AND_STEPS, cut, drawn_models, in_blocks
 from byzmesh.core import Logbook
 from byzmesh.core.plugins import choose
 from byzmesh.rules.aggregator import Aggregator, Block, Member
+from byzmesh.rules.geometry import PIECE
 from byzmesh.rules.registry import RULES
 
 WAITING = ("caf", "geomed", "mda", "ubar")
@@ -35,6 +36,14 @@ def test_a_rule_gives_the_results_of_the_cpu(gpus, several_chunks, name, d):
     models = drawn_models(d, 40)
     there = in_blocks(name, torch.from_numpy(models).to("cuda"), cut(AGENTS), statistics=4)
     np.testing.assert_allclose(there, in_blocks(name, models, cut(AGENTS), statistics=4), atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["geomed", "fltrust", "nnm+scc"])
+@pytest.mark.parametrize("size", [2 * PIECE, 2 * PIECE + 901])
+def test_inner_products_that_are_summed_by_piece_are_those_of_the_cpu(gpus, name, size):
+    models = drawn_models(7, size)
+    there = in_blocks(name, torch.from_numpy(models).to("cuda"), cut(AGENTS))
+    np.testing.assert_allclose(there, in_blocks(name, models, cut(AGENTS)), atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", RULES_AND_STEPS)

@@ -30,7 +30,6 @@ def numbered(graph: nx.Graph, where: str, directed: bool = False) -> nx.Graph:
 
     The result is a DiGraph if `graph` has a one-way edge, or with `directed`, which an undirected graph contradicts.
     In it, `graph["names"]` has the names unless the ids stayed, and `graph["notes"]` what to tell the user.
-    `graph["doubts"]` says why its file can be read in another way too.
     """
     if not 0 < len(graph) <= MOST_AGENTS:
         raise BadInput(f"{where} has {len(graph):,} agents. It must have from 1 to {MOST_AGENTS:,}.")
@@ -52,14 +51,14 @@ def numbered(graph: nx.Graph, where: str, directed: bool = False) -> nx.Graph:
     simple = nx.empty_graph(len(order), nx.DiGraph if is_one_way else nx.Graph)
     simple.add_edges_from((ids[names[a]], ids[names[b]]) for a, b in graph.edges() if a != b)
     simple.graph.update(names=[] if are_ids and order[0] == 0 else list(map(str, order)), notes=notes)
-    simple.graph["doubts"] = [*graph.graph.get("byzmesh doubts", ())]
     return simple
 
 
 def _in_order(names: Iterable[int | str], where: str) -> list[int | str]:
     spellings: dict[str, int | str] = {}
     for name in names:
-        if (folded := gist(str(name))) in spellings:
+        folded = gist(str(name))
+        if folded in spellings:
             advice = "Give each agent one name of its own."
             raise BadInput(f"{where} has both {spellings[folded]!r} and {name!r}. {advice}")
         spellings[folded] = name

@@ -1,34 +1,43 @@
-"""Text as users save it: its encoding, its delimiter, and names that are typed in two ways."""
+"""Text as users save it, and names that are typed in two ways."""
 
-import codecs
+import io
+import json
 import re
 import unicodedata
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 from byzmesh.core.errors import BadInput
 
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+"""A NUL, or what `surrogateescape` makes of a byte that cannot be decoded."""
+
+
+def text_blocks(file: Any, path: Path, size: int = 2**20) -> Generator[str, None, None]:
+    """The text of a buffered binary file, `size` characters at a time, with plain newlines.
+
+    Every file that a user gives is decoded here. It is UTF-8, UTF-16 or UTF-32, which its first bytes tell apart.
+    """
+    line = 1
+    advice = "Save it as plain text in UTF-8."
+    try:
+        with io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), "surrogateescape") as text:
+            while block := text.read(size):
+                is_plain = block.isascii() and "\0" not in block
+                if not is_plain and (bad := _NOT_TEXT.search(block)):
+                    line += block.count("\n", 0, bad.start())
+                    raise BadInput(f"{path}, line {line}: this is not UTF-8 text. {advice}")
+                line += block.count("\n")
+                # Files that were joined have further byte-order marks, and DOS ends a file with Ctrl-Z.
+                yield block.replace("\ufeff", "").rstrip("\x1a")
+    except UnicodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text, or is damaged. {advice}") from error
+
 
 def decoded(raw: bytes, path: Path) -> str:
-    """UTF-8, or UTF-16 with a byte-order mark, as Windows saves it. Every line then ends in a plain newline."""
-    try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
-    except UnicodeDecodeError as cause:
-        line = raw.count(b"\n", 0, cause.start) + 1
-        raise BadInput(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from cause
-    text = re.sub(r"\r\n?", "\n", text).replace("\ufeff", "").rstrip("\x1a")
-    if (end := text.find("\0")) >= 0:
-        line = text.count("\n", 0, end) + 1
-        raise BadInput(f"{path}, line {line}: this is not UTF-8 text. Save the file as plain text in UTF-8.")
-    return text
-
-
-def delimiters(lines: Iterable[str], candidates: str) -> dict[str, float]:
-    """The share of the first lines that each candidate splits, the largest first. Ties keep their order."""
-    some = [re.sub(r'"[^"]*"', "", line[:10_000]).strip() for line in islice(filter(str.strip, lines), 1000)]
-    shares = {each: sum(each in line for line in some) / max(1, len(some)) for each in candidates}
-    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+    """The text of a small file, from all its bytes."""
+    return "".join(text_blocks(io.BufferedReader(io.BytesIO(raw)), path))
 
 
 def gist(name: str) -> str:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
-from byzmesh.data.cells import MISSING, category_of, is_number, lacks_number, normalized, plain
+from byzmesh.data.entries import MISSING, category_of, is_number, lacks_number, normalized, plain
 from byzmesh.data.units import Units, moments
 
 Missing = Literal["refuse", "drop", "mean", "median", "mode", "zero"]
-_CELLS_AT_ONCE = 2**18
+_ENTRIES_AT_ONCE = 2**18
 _UNSEEN = -1
 
 
@@ -58,7 +58,7 @@ class Encoding:
         starts = np.cumsum([0, *self._widths])
         numeric = np.flatnonzero([name not in self.categories for name in self.names])
         features = np.zeros((len(x), starts[-1]), np.float32)
-        step = max(1, _CELLS_AT_ONCE // starts[-1])
+        step = max(1, _ENTRIES_AT_ONCE // starts[-1])
         for first in range(0, len(x), step):
             rows, out = x[first : first + step], features[first : first + step]
             if self.fills:
@@ -73,17 +73,23 @@ class Encoding:
         """The features of a DataFrame, of a list of dicts, or of rows that hold just the feature columns, in order."""
         columns = self._columns_of(rows)
         x = np.empty((len(columns[0]), len(self.names)))
-        for place, (name, cells) in enumerate(zip(self.names, columns, strict=True)):
-            x[:, place] = _codes_of(cells, self.categories[name]) if name in self.categories else _numbers(cells, name)
-            if name in self.categories and len(unseen := np.flatnonzero(x[:, place] == _UNSEEN)):
+        for place, (name, entries) in enumerate(zip(self.names, columns, strict=True)):
+            if name not in self.categories:
+                x[:, place] = _numbers(entries, name)
+                continue
+            x[:, place] = _codes_of(entries, self.categories[name])
+            unseen = np.flatnonzero(x[:, place] == _UNSEEN)
+            if len(unseen):
                 warnings.warn(
-                    f"No training row had {str(cells[unseen[0]])[:30]!r} in the column {name!r}. {len(unseen)} row(s) "
-                    "count as having none of its categories, so their predictions may be far off.",
+                    f"No training row had {str(entries[unseen[0]])[:30]!r} in the column {name!r}. "
+                    f"{len(unseen)} row(s) count as having none of its categories, so their predictions may be "
+                    "far off.",
                     stacklevel=2,
                 )
-        if not self.fills and len(gaps := np.argwhere(np.isnan(x))):
+        if not self.fills and np.isnan(x).any():
+            row, column = np.argwhere(np.isnan(x))[0]
             raise BadInput(
-                f"Row {gaps[0][0]} has no value in the column {self.names[gaps[0][1]]!r}, and this run did not learn "
+                f"Row {row} has no value in the column {self.names[column]!r}, and this run did not learn "
                 "to fill any. Fill it in, or train with missing=mean."
             )
         return self.encode(x)
@@ -99,7 +105,7 @@ class Encoding:
 
     def _columns_of(self, rows: Any) -> list[Sequence[Any]]:
         if hasattr(rows, "columns"):
-            return [_cells(rows[key]) for key in self._keys_in(list(rows.columns))]
+            return [_entries(rows[key]) for key in self._keys_in(list(rows.columns))]
         if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
             keys = self._keys_in(list(dict.fromkeys(key for row in rows for key in row)))
             return [[row.get(key) for row in rows] for key in keys]
@@ -146,7 +152,7 @@ class Columns:
         if not normalize:
             return encoding
         means, deviations = _moments(x, fills)
-        if self.missing == "mean" and x.dtype == np.float64:  # so that a filled cell becomes 0, and not nearly that
+        if self.missing == "mean" and x.dtype == np.float64:  # so that a filled entry becomes 0, and not nearly that
             means = np.array(fills)
         text = [name in categories for name in self.names]
         means[text], deviations[text] = 0, 1
@@ -174,24 +180,24 @@ def _moments(x: NDArray[Any], fills: list[float]) -> tuple[NDArray[np.float64], 
     return means, deviations
 
 
-def _cells(series: Any) -> list[Any]:
-    return [None if absent else cell for cell, absent in zip(series.tolist(), series.isna(), strict=True)]
+def _entries(series: Any) -> list[Any]:
+    return [None if absent else entry for entry, absent in zip(series.tolist(), series.isna(), strict=True)]
 
 
-def _numbers(cells: Sequence[Any], name: str) -> list[float]:
+def _numbers(entries: Sequence[Any], name: str) -> list[float]:
     values = []
-    for row, cell in enumerate(cells):
-        text = "" if cell is None else plain(str(float(cell) if isinstance(cell, np.floating) else cell))
+    for row, entry in enumerate(entries):
+        text = "" if entry is None else plain(str(float(entry) if isinstance(entry, np.floating) else entry))
         if lacks_number(text):
             values.append(math.nan)
         elif is_number(text) and "," not in text and abs(float(text)) < 3.4e38:
             values.append(float(text))
         else:
-            raise BadInput(f"Row {row} has {str(cell)[:30]!r} in the column {name!r}. Give a plain, finite number.")
+            raise BadInput(f"Row {row} has {str(entry)[:30]!r} in the column {name!r}. Give a plain, finite number.")
     return values
 
 
-def _codes_of(cells: Sequence[Any], known: dict[str, int]) -> list[float]:
+def _codes_of(entries: Sequence[Any], known: dict[str, int]) -> list[float]:
     """Another spelling of a known category is that category, and not an unseen one."""
     alike = {_likeness(text): code for text, code in known.items()}
 
@@ -200,7 +206,7 @@ def _codes_of(cells: Sequence[Any], known: dict[str, int]) -> list[float]:
             return known[text]
         return math.nan if MISSING.fullmatch(text) else alike.get(_likeness(text), _UNSEEN)
 
-    return [math.nan if cell is None else code_of(category_of(str(cell))) for cell in cells]
+    return [math.nan if entry is None else code_of(category_of(str(entry))) for entry in entries]
 
 
 def _likeness(text: str) -> float | str:

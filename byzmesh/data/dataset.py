@@ -1,4 +1,4 @@
-"""A data set that is ready for its task, and the samples that one agent or reader holds."""
+"""A data set that is ready for its task, and the samples that one agent or evaluator holds."""
 
 from __future__ import annotations
 

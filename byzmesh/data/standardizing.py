@@ -45,7 +45,7 @@ def columns_of(dataset: Dataset, name: str) -> Columns:
 def with_features_encoded(
     dataset: Dataset, columns: Columns, normalize: bool, held_out: Indices, dtype: str
 ) -> Dataset:
-    """With categories as features, gaps filled, and numbers perhaps standardized. They are taken in this `dtype`."""
+    """Turn categories into features, fill missing values, and perhaps standardize, all from numbers in this `dtype`."""
     train, test = (part.x.reshape(len(part), -1).astype(dtype, copy=False) for part in (dataset.train, dataset.test))
     encoding = columns.fit(np.delete(train, held_out, axis=0) if len(held_out) else train, normalize)
     return replace(

@@ -15,6 +15,7 @@ from byzmesh.core import BadInput
 from byzmesh.core.files import check_format
 from byzmesh.core.plugins import as_text, moved, store
 from byzmesh.core.settings import RunSettings, Scheme
+from byzmesh.core.text import decoded
 from launcher.config.spelling import COMPONENTS, FILES, REPEATED, BadSetting, key_of
 
 FORMAT = 2
@@ -108,22 +109,28 @@ def _flow_of(as_json: str) -> str:
     return text if text.isprintable() else yaml.safe_dump(value, default_style='"', width=2**30).strip()
 
 
-def _compose(path: Path) -> Any:
+def _text_of(path: Path) -> str:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise BadInput(f"{path} is larger than 1 MB. Is it really an experiment file?")
-        if path.suffix.lower() == ".json":
-            raw = _as_yaml(raw, path)
-        return yaml.compose(raw, Loader=yaml.SafeLoader)
-    except BadInput:
-        raise
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(raw) > MAX_BYTES:
+        raise BadInput(f"{path} is larger than 1 MB. Is it really an experiment file?")
+    return decoded(raw, path)
+
+
+def _compose(path: Path) -> Any:
+    text = _text_of(path)
+    try:
+        if path.suffix.lower() == ".json":
+            text = _as_yaml(text, path)
+        return yaml.compose(text, Loader=yaml.SafeLoader)
+    except BadInput:
+        raise
     except yaml.MarkedYAMLError as error:
-        if space := re.search(rb"(?m)^ *(?:[\w.-]+:|-)?\xc2\xa0", raw):  # PyYAML blames a later line
-            line = raw.count(b"\n", 0, space.start()) + 1
+        if space := re.search(r"(?m)^ *(?:[\w.-]+:|-)?\xa0", text):  # PyYAML blames a later line
+            line = text.count("\n", 0, space.start()) + 1
             raise BadInput(f"{path}, line {line}: this has a no-break space. Type a plain space instead.") from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadInput(f"{path}, line {line}: this is not valid YAML ({error.problem}). Fix that line.") from None
@@ -133,15 +140,14 @@ def _compose(path: Path) -> Any:
         raise BadInput(f"{path} is nested too deeply. Write one `key: value` per line.") from None
 
 
-def _as_yaml(raw: bytes, path: Path) -> bytes:
+def _as_yaml(text: str, path: Path) -> str:
     """JSON is YAML, but for tabs and some escapes. Reading it as that keeps the lines, and finds repeated keys."""
-    text = raw.decode(json.detect_encoding(raw))
     try:
         json.loads(text)
     except json.JSONDecodeError as error:
         raise BadInput(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). Fix that line.") from None
     unescaped = re.sub(r'"(?:[^"\\]|\\.)*"', lambda string: json.dumps(json.loads(string[0]), ensure_ascii=False), text)
-    return unescaped.replace("\t", " ").encode()
+    return unescaped.replace("\t", " ")
 
 
 def _plain(node: Any, path: Path, budget: Iterator[int], depth: int, merges: int) -> Any:

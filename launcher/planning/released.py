@@ -14,14 +14,15 @@ from launcher.config.experiment import Experiment, ReleasedExperiment
 from launcher.planning.algorithm import declared_profile
 from launcher.planning.learning import Learning
 from launcher.planning.rates import step_size, weight_decay
+from topologies.registry import TOPOLOGIES
 
 _OLD_DEFAULTS = (
     "This takes the defaults of version 0.2.0, since its file or its study's folder has format 1. For today's, "
     "delete the line `format: 1`, or give the study another --out."
 )
 _TODAYS_READING = (
-    "Its data is scaled as version 0.2.0 scaled it, but read by today's rules, which may give other samples. The "
-    "changelog lists where. To be sure of the same samples, use `launch resume` on the run's folder."
+    "Your data and graph files are read by today's rules, which may give other samples or edges than an earlier "
+    "version did. The changelog lists where. To be sure of the same ones, use `launch resume` on the run's folder."
 )
 _LINEAR = Rates(sgd=lambda shape, power, **options: 1.0, l2=0.01)
 _NEURAL = Rates(l2=5e-4)
@@ -58,7 +59,8 @@ def released_rates(given: Experiment, learning: Learning, shards: list[Indices])
 
 def released_remarks(given: Experiment) -> list[str]:
     """What the user should know about an experiment of format 1."""
-    if given.dataset and _is_users(_split(given.dataset)[0]):
+    has_own_data = given.dataset and _is_users(_split(given.dataset)[0])
+    if has_own_data or is_path(TOPOLOGIES, _split(given.topology)[0]):
         return [_OLD_DEFAULTS, _TODAYS_READING]
     return [_OLD_DEFAULTS]
 

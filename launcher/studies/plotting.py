@@ -1,6 +1,7 @@
 """`launch plot`: a sweep's PDF plots, from what its folder holds."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.files import check_format, read_record, replacing
+from byzmesh.core.text import decoded
 from byzmesh.runlog.reports import plots
 from byzmesh.runlog.reports.timeline import time_key
 from byzmesh.runlog.results.headline import columns_of, headline, leading, sides, titles
@@ -137,8 +139,7 @@ def _read(folder: Path) -> tuple[list[Row], dict[str, Outcome]]:
     if not path.is_file():
         advice = "To draw runs, use `launch compare`." if (folder / "plan.json").exists() else "Name a sweep's --out."
         raise BadInput(f"{folder} holds no sweep: it has no results.csv. {advice}")
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        stored = list(csv.DictReader(file))
+    stored = list(csv.DictReader(io.StringIO(decoded(path.read_bytes(), path))))
     if not stored or not all(row.get(key) for row in stored for key in ("seed", "status", "cell", "format")):
         raise BadInput(f"{path} is not as the sweep wrote it. Run the sweep again, which reruns no finished cell.")
     check_format(stored[0]["format"], path)

@@ -46,9 +46,14 @@ def test_an_experiment_file_of_format_1_means_what_it_meant_and_is_saved_with_th
     assert draw_plan(draft.given, None).plan.settings == draft.plan.settings
 
 
-def test_it_says_that_a_users_data_is_read_by_todays_rules():
-    for dataset, is_said in ((BLOBS["dataset"], True), ("digits", False)):
-        warnings = draw_plan(stored_file(dataset=dataset), None).plan.warnings
+def test_it_says_that_a_users_files_are_read_by_todays_rules():
+    Path("g.csv").write_text("0 1\n1 2\n")
+    for dataset, topology, is_said in (
+        (BLOBS["dataset"], "er", True),
+        ("digits", "g.csv", True),
+        ("digits", "er", False),
+    ):
+        warnings = draw_plan(stored_file(dataset=dataset, topology=topology), None).plan.warnings
         assert any("read by today's rules" in warning for warning in warnings) == is_said
 
 

@@ -18,13 +18,7 @@ def read_graph(path: Path, directed: bool = False, *, header: bool | None = None
 
     `header` says whether an edge list's first line names its columns. A file that can be read in two ways is refused.
     """
-    graph = _read(text_of(bytes_of(path, "graph file"), path), path, directed, header)
-    if graph.graph["doubts"]:
-        raise BadInput(graph.graph["doubts"][0])
-    return graph
-
-
-def _read(text: str, path: Path, directed: bool, header: bool | None) -> nx.Graph:
+    text = text_of(bytes_of(path, "graph file"), path)
     start = text.lstrip()[:1]
     if start == "<":
         graph = structured.graphml(text, path)
@@ -35,7 +29,8 @@ def _read(text: str, path: Path, directed: bool, header: bool | None) -> nx.Grap
     elif structured.GML_START.search(text[:10_000]):
         graph = structured.gml(text, path)
     elif not directed:
-        return arrows.read_both_ways(text, path, header)
+        arrows.check_no_arrows(text, path)
+        graph = table.read(text, path, header=header)
     elif market.is_marked_symmetric(text):
         graph = table.read(text, path, header=header).to_directed()
     else:

@@ -46,6 +46,9 @@ def split_comments(lines: list[str], separator: str) -> Iterator[tuple[str, str]
     """Each line without its comment, and with it that comment if it may as well be the end of a name."""
     lines = ["" if _WHOLE_LINE.match(line) else line for line in lines]
     hashes = {n: found for n, line in enumerate(lines) if "#" in line and (found := _hashes(line, separator))}
+    if not hashes:
+        yield from ((line, "") for line in lines)
+        return
     evidence = _evidence(lines, hashes, separator)
     for n, line in enumerate(lines):
         comment = next((each for each in hashes.get(n, ()) if not _is_in_name(each, evidence)), None)
@@ -63,12 +66,14 @@ def _masked(line: str) -> str:
 def _hashes(line: str, separator: str) -> list[_Hash]:
     masked = _masked(line)
     parts = [masked] if separator == " " else masked.split(separator)
-    found, start = [], 0
+    found = []
+    start = 0
     for column, part in enumerate(parts):
         end = start + len(part)
         starts = [match.start() for match in islice(_AFTER_SPACE.finditer(masked, start, end), _MOST_IN_FIELD)]
         for at, stop in pairwise([*starts, end]):
-            stem, tail = line[start:at].strip(), line[at:stop].strip()
+            stem = line[start:at].strip()
+            tail = line[at:stop].strip()
             if separator == " ":
                 stem = stem.split()[-1]
             found.append(_Hash(at, column, stem, tail, line[start:stop].strip(), column == len(parts) - 1))
@@ -77,11 +82,13 @@ def _hashes(line: str, separator: str) -> list[_Hash]:
 
 
 def _evidence(lines: list[str], hashes: dict[int, list[_Hash]], separator: str) -> _Evidence:
-    names, widths, tails = set[str](), Counter[int](), defaultdict[str, set[str]](set)
-    for n, line in enumerate(lines if hashes else ()):
+    names = set[str]()
+    widths = Counter[int]()
+    tails = defaultdict[str, set[str]](set)
+    for n, line in enumerate(lines):
         fields = line.split(None if separator == " " else separator)
         if n not in hashes:
-            widths[len(fields)] += len(fields) > 1
+            widths[len(fields)] += 1
         elif separator == " ":
             fields = line[: hashes[n][0].at].split()[:-1]
         else:  # a first field cannot hold a comment, or the line would be no edge
@@ -91,7 +98,7 @@ def _evidence(lines: list[str], hashes: dict[int, list[_Hash]], separator: str) 
             tails[each.stem].add(each.tail)
         if n in hashes:
             tails[line[: hashes[n][0].at]].add(hashes[n][0].tail)
-    width = max(+widths, key=widths.__getitem__, default=2)
+    width = max((width for width in widths if width > 1), key=widths.__getitem__, default=2)
     return _Evidence(separator, width, names, tails)
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from byzmesh.core import BadInput
-from topologies.files.headers import Header, header_at, header_of, is_pair_in_order
+from topologies.files.ends import Header, header_at, header_of, is_pair_in_order
 from topologies.files.rows import Row
 from topologies.numbering import NOT_DIRECTED
 
@@ -25,7 +25,8 @@ def any_header(rows: list[Row]) -> Header | None:
 
 def directed_header(rows: list[Row], path: Path) -> Header | None:
     """The header, if there is one, with the sender's column as the first of its ends."""
-    if not (header := any_header(rows)):
+    header = any_header(rows)
+    if not header:
         return None
     first, second = map(_role, header.names)
     if first < second:
@@ -57,7 +58,8 @@ def check_lines_above(text: str, rows: list[Row], path: Path) -> None:
 
 def check_corner(top: Row, size: int, path: Path) -> None:
     """The corner of a matrix with `size` names may say what its rows are, as `to\\from` or a pivot table's does."""
-    if len(names := [field for field in top.fields if field]) > size and _role(names[0]) == RECEIVES:
+    names = [field for field in top.fields if field]
+    if len(names) > size and _role(names[0]) == RECEIVES:
         why = f"the corner {names[0][:40]!r} says that the rows receive, but a row is read as a sender."
         raise top.refuse(path, f"{why} Transpose the matrix; or if its rows do send, leave the corner empty.")
 

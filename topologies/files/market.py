@@ -89,7 +89,8 @@ def _checked_size(lines: Lines, layout: str, symmetry: str, path: Path) -> int:
     if not 0 < rows <= MOST_AGENTS:
         raise BadInput(f"{where}: the matrix has {rows:,} agents. It must have from 1 to {MOST_AGENTS:,}.")
     in_array = rows * rows if symmetry == "general" else rows * (rows + 1) // 2
-    if (expected := entries[0] if entries else in_array) != len(lines) - 1:
+    expected = entries[0] if entries else in_array
+    if expected != len(lines) - 1:
         raise BadInput(f"{where}: this announces {expected:,} entries, but {len(lines) - 1:,} follow. Export it again.")
     return rows
 
@@ -99,7 +100,11 @@ def _check_entries(lines: Lines, layout: str, field: str, agents: int, path: Pat
     place = [f"({_WHOLE})"] * 2 if layout == "coordinate" else []
     value = [] if field == "pattern" else [f"(?:{_REAL})"]
     entry = re.compile(" ".join(place + value))
-    parts = [f"a row and a column from 1 to {agents}"] * bool(place) + ["a number of 0 or more"] * bool(value)
+    parts = []
+    if place:
+        parts.append(f"a row and a column from 1 to {agents}")
+    if value:
+        parts.append("a number of 0 or more")
     for number, line in lines:
         match = entry.fullmatch(line)
         if not match or not all(1 <= int(index) <= agents for index in match.groups()):

@@ -6,10 +6,10 @@ from pathlib import Path
 import networkx as nx
 
 from topologies.files.direction import any_header, check_corner
-from topologies.files.grid import SHAPES, is_strict_triangle, placed, size_without_names
-from topologies.files.headers import header_of
-from topologies.files.rows import Row, filled, is_word, number_in
-from topologies.files.sides import ON_DIAGONAL, Sides, sides_of
+from topologies.files.ends import header_of
+from topologies.files.matrix_names import ON_DIAGONAL, NamedMatrix, named_matrix
+from topologies.files.matrix_shape import SHAPES, is_strict_triangle, placed, size_without_names
+from topologies.files.rows import Row, filled, is_name, number_in
 from topologies.numbering import MOST_AGENTS, NOT_SYMMETRIC, WEIGHTS_NOTE
 
 _number = lru_cache(maxsize=256)(number_in)
@@ -19,26 +19,26 @@ def read(rows: list[Row], path: Path, directed: bool) -> nx.Graph | None:
     """None if these rows are rather an edge list. With `directed`, row a and column b hold a → b."""
     table = filled(rows)
     width = max((len(row.fields) for row in table), default=0)
-    sides = None
-    if not _is_mostly_blank(rows) and not (directed and _is_square_with_gaps(rows)):
+    named = None
+    if not _is_mostly_blank(rows) and not (directed and _is_square_with_blanks(rows)):
         if len(table) < 2 or width < 3 or (width == 3 and len(table) > 4):
             return None
         if width == 4 and _are_indexed_edges(table, directed):
             return None
-        sides = sides_of(rows, path)
-        if width == 3 and _are_edges(sides, table, directed):
+        named = named_matrix(rows, path)
+        if width == 3 and _are_edges(named, table, directed):
             return None
-    if sides:
-        if directed and table[0].line < sides.body[0].line:
-            check_corner(table[0], len(sides.rows), path)
-        graph = _graph(placed(sides.body, len(sides.rows), path), sides, path, directed)
-        if table[0].separator == " " and all(row.separator != " " for row in table[1:]):
+    if named:
+        if directed and table[0].line < named.body[0].line:
+            check_corner(table[0], len(named.rows), path)
+        graph = _graph(placed(named.body, len(named.rows), path), named, path, directed)
+        if table[0].separator == " " and all(row.separator != " " for row in table[1:] if len(row.entries) > 1):
             advice = "If it is a title, put a # before it. If not, separate the names as the entries are."
-            graph.graph["byzmesh doubts"] = [f"{path}, line {table[0].line}: these may be the agents' names. {advice}"]
+            raise table[0].refuse(path, f"these may be the agents' names. {advice}")
         return graph
-    has_words = any(map(is_word, table[0].fields)) or sum(map(is_word, table[-1].fields)) > 1
+    has_words = any(map(is_name, table[0].fields)) or sum(map(is_name, table[-1].fields)) > 1
     if has_words and not _is_square(table):
-        if width > 3 and all(map(is_word, table[0].fields)) and not header_of(table):
+        if width > 3 and all(map(is_name, table[0].fields)) and not header_of(table):
             why = f"this has {len(table[0].fields)} names, and {len(table) - 1} rows follow."
             raise table[0].refuse(path, f"{why} {SHAPES}")
         return None  # names, or a header above edges with further columns
@@ -48,35 +48,35 @@ def read(rows: list[Row], path: Path, directed: bool) -> nx.Graph | None:
         raise table[0].refuse(path, f"this matrix has {size:,} agents. It may have {MOST_AGENTS:,}.")
     by_line = {row.line: row for row in table}
     body = [by_line.get(row.line, row) for row in rows]
-    return _graph(placed(body, size, path), Sides(list(range(size)), list(range(size)), body), path, directed)
+    return _graph(placed(body, size, path), NamedMatrix(list(range(size)), list(range(size)), body), path, directed)
 
 
 def _is_mostly_blank(rows: list[Row]) -> bool:
     """Ones among blanks, or a bare triangle of weights. Such a matrix may fill only a column or two."""
-    if not any(len(row.cells) > 2 and "" in row.cells for row in rows if row.fields):
+    if not any(len(row.entries) > 2 and "" in row.entries for row in rows if row.fields):
         return False
-    if all(cell in ("", "1") for row in rows for cell in row.cells):
+    if all(entry in ("", "1") for row in rows for entry in row.entries):
         return True
-    has_lone_entry = any(len(row.cells) - row.cells.count("") == 1 for row in rows)
-    is_numeric = not any(is_word(cell) for row in rows for cell in row.cells)
-    return is_strict_triangle(rows) and has_lone_entry and is_numeric and len(rows) <= len(rows[-1].cells) + 1
+    has_lone_entry = any(len(row.entries) - row.entries.count("") == 1 for row in rows)
+    is_numeric = not any(is_name(entry) for row in rows for entry in row.entries)
+    return is_strict_triangle(rows) and has_lone_entry and is_numeric and len(rows) <= len(rows[-1].entries) + 1
 
 
-def _is_square_with_gaps(rows: list[Row]) -> bool:
+def _is_square_with_blanks(rows: list[Row]) -> bool:
     """Numbers and blanks between tabs. Without its blanks, it would look like edges, or like a row of names."""
-    if len(rows) < 3 or any(row.separator != "\t" or len(row.cells) != len(rows) for row in rows):
+    if len(rows) < 3 or any(row.separator != "\t" or len(row.entries) != len(rows) for row in rows):
         return False
     top = set(map(_number, rows[0].fields))
-    has_ids = not rows[0].cells[0] and top in (set(range(len(rows) - 1)), set(range(1, len(rows))))
-    has_gaps = any("" in row.cells for row in rows[1:]) and all(
-        map(any, zip(*(row.cells for row in rows), strict=True))
-    )
-    return has_gaps and not has_ids and not any(is_word(field) for row in rows for field in row.fields)
+    has_ids = not rows[0].entries[0] and top in (set(range(len(rows) - 1)), set(range(1, len(rows))))
+    has_blanks = any("" in row.entries for row in rows[1:])
+    columns = zip(*(row.entries for row in rows), strict=True)
+    has_names = any(is_name(field) for row in rows for field in row.fields)
+    return has_blanks and all(map(any, columns)) and not has_ids and not has_names
 
 
 def _is_square(table: list[Row]) -> bool:
     """Square, and with no more words than a slip or a marked diagonal would give."""
-    words = sum(is_word(field) and field not in ON_DIAGONAL for row in table for field in row.fields)
+    words = sum(is_name(field) and field not in ON_DIAGONAL for row in table for field in row.fields)
     return words < 3 and len(table) == max(len(row.fields) for row in table)
 
 
@@ -86,31 +86,32 @@ def _are_indexed_edges(table: list[Row], directed: bool) -> bool:
     header = any_header(table) if directed else header_of(table)
     if not header or _is_symmetric(values) or _is_upper(values):
         return False
-    if header.ends not in ([(1, 2), (2, 1)] if directed else [(1, 2)]) or (directed and _lacks_ids(values)):
+    follow_index = header.ends == (1, 2) or (directed and header.ends == (2, 1))
+    if not follow_index or (directed and _lacks_ids(values)):
         return False
     return all(len(row) == 3 and row[2] and not any((end or 0) % 1 for end in row[:2]) for row in values)
 
 
-def _are_edges(sides: Sides | None, table: list[Row], directed: bool) -> bool:
+def _are_edges(named: NamedMatrix | None, table: list[Row], directed: bool) -> bool:
     """Three columns may be a small matrix, or a few edges with weights or with an index."""
-    body = [row for row in (sides.body if sides else table) if row.fields]
+    body = [row for row in (named.body if named else table) if row.fields]
     values = [[_number(field or "0") for field in row.fields] for row in body]
     entries = {value for row in values for value in row}
-    if sides and len(sides.rows) == 2:  # pandas' index and its columns 0 and 1 look like a matrix's names
-        if any(isinstance(name, str) for name in sides.rows):
+    if named and len(named.rows) == 2:  # pandas' index and its columns 0 and 1 look like a matrix's names
+        if any(isinstance(name, str) for name in named.rows):
             return None in entries
         is_path = values == [[0, 1], [1, 2]]
         return None in entries or is_path or not _is_symmetric(values)
-    if len(body) > 3 or any(is_word(field) and field not in ON_DIAGONAL for row in body for field in row.fields):
+    if len(body) > 3 or any(is_name(field) and field not in ON_DIAGONAL for row in body for field in row.fields):
         return True
     if directed and _lacks_ids(values):
         return False
     if _is_symmetric(values):
         return None in entries and not all(row[i] is None for i, row in enumerate(values))
-    if len(body) < 3 and not sides:
+    if len(body) < 3 and not named:
         return all(len(row.fields) > 1 and all(row.fields[:2]) for row in body)
     if all(len(row) == 3 and row[2] and row[0] != row[1] for row in values) and all(all(row.fields) for row in body):
-        return not sides or not all(map(is_word, table[0].fields)) or max(value or 0 for value in entries) > 1
+        return not named or not all(map(is_name, table[0].fields)) or max(value or 0 for value in entries) > 1
     has_zero_diagonal = all(not row[i] for i, row in enumerate(values) if i < len(row))
     has_ids = any((value or 0) > 1 for row in values for value in row[:2])
     return has_ids and not has_zero_diagonal and not _is_upper(values)
@@ -141,40 +142,41 @@ def _check_no_numbered_sides(table: list[Row], path: Path) -> None:
         raise table[0].refuse(path, f"the first row and column may be ids or entries. {advice}")
 
 
-def _graph(body: list[tuple[int, Row]], sides: Sides, path: Path, directed: bool) -> nx.Graph:
-    names = sides.rows
+def _graph(body: list[tuple[int, Row]], named: NamedMatrix, path: Path, directed: bool) -> nx.Graph:
+    names = named.rows
     index = {name: i for i, name in enumerate(names)}
-    columns = [index[name] for name in sides.columns]
-    leads_to, weighted = [set[int]() for _ in names], False
+    columns = [index[name] for name in named.columns]
+    leads_to = [set[int]() for _ in names]
+    weighted = False
     for i, (start, row) in enumerate(body):
-        for j, cell in enumerate(row.cells, start):
-            if cell in ("", "0") or (cell in ON_DIAGONAL and columns[j] == i):
+        for j, entry in enumerate(row.entries, start):
+            if entry in ("", "0") or (entry in ON_DIAGONAL and columns[j] == i):
                 continue
-            if (value := _number(cell)) is None or value < 0:
-                raise row.refuse(
-                    path, f"{cell[:20]!r} is no entry of an adjacency matrix. Write 0 or a number above it."
-                )
+            value = _number(entry)
+            if value is None or value < 0:
+                why = f"{entry[:20]!r} is no entry of an adjacency matrix."
+                raise row.refuse(path, f"{why} Write 0 or a number above it.")
             if value:
                 leads_to[i].add(columns[j])
                 weighted |= value != 1
     if not directed:
-        _check_both_ways(leads_to, body, sides, path)
+        _check_both_ways(leads_to, body, named, path)
     graph = nx.empty_graph(names, nx.DiGraph if directed else nx.Graph)
     graph.add_edges_from((names[i], names[j]) for i, ends in enumerate(leads_to) for j in sorted(ends))
     graph.graph["byzmesh notes"] = [WEIGHTS_NOTE] if weighted else []
     return graph
 
 
-def _check_both_ways(leads_to: list[set[int]], body: list[tuple[int, Row]], sides: Sides, path: Path) -> None:
+def _check_both_ways(leads_to: list[set[int]], body: list[tuple[int, Row]], named: NamedMatrix, path: Path) -> None:
     is_upper = all(min(ends, default=i) >= i for i, ends in enumerate(leads_to))
     is_lower = all(max(ends, default=i) <= i for i, ends in enumerate(leads_to))
     if is_upper or is_lower:
-        if sides.rows == sides.columns:
+        if named.rows == named.columns:
             _check_no_holes(body, is_upper, path)
         return
     for i, ends in enumerate(leads_to):
         if lone := [j for j in ends if i not in leads_to[j]]:
-            why = f"{sides.rows[i]} leads to {sides.rows[min(lone)]}, but not back."
+            why = f"{named.rows[i]} leads to {named.rows[min(lone)]}, but not back."
             raise body[i][1].refuse(path, f"{why} {NOT_SYMMETRIC}")
 
 
@@ -182,7 +184,7 @@ def _check_no_holes(body: list[tuple[int, Row]], is_upper: bool, path: Path) -> 
     """Where a triangle has its zeros written, a blank is a missing entry, and no mirror image would show it."""
     size = max(start + len(row.fields) for start, row in body)
     halves = [
-        (row, row.cells[max(0, i + 1 - start) : size - start] if is_upper else row.cells[:i])
+        (row, row.entries[max(0, i + 1 - start) : size - start] if is_upper else row.entries[:i])
         for i, (start, row) in enumerate(body)
     ]
     if any("0" in half for _, half in halves):

@@ -1,28 +1,31 @@
-"""The fields of a text table, however they are separated."""
+"""The rows of a graph's text table, without the comments, brackets and attributes that graph files add to them."""
 
-import csv
 import math
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from byzmesh.core import BadInput
-from byzmesh.core.text import delimiters
+from byzmesh.data.layout import rows as layout
 from topologies.files.comments import skeleton, split_comments
 
+SEPARATORS = ";\t,"
+MOST_ENTRIES = 50_000
 _ATTRIBUTES = re.compile(r"(?<=[\s,;])\{.*\}\s*$")  # as networkx's write_edgelist ends a line
 _WRAPPED = re.compile(r"^\s*\(([^()]*)\)(?:,\s*|\s*)$")  # as print writes an edge
 _WEIGHT = re.compile(r"'weight': *(?:np\.\w+\()?([^,})]+)")
+_TRUTHS = {"true": "1", "false": "0"}
 
 
 class Row(NamedTuple):
-    """The fields of one line of the file, with that line's number."""
+    """One line of the file, with that line's number."""
 
     line: int
     fields: list[str]
-    """Without the empty ones that only give space."""
-    cells: list[str]
-    """Every field in its place, since a blank in a matrix is a 0."""
+    """Its entries without the empty ones that only give space."""
+    entries: list[str]
+    """Every entry in its place, since a blank in a matrix is a 0."""
     separator: str
     starts_quoted: bool = False
     weight: str | None = None
@@ -35,9 +38,9 @@ class Row(NamedTuple):
         """The row as a message quotes it."""
         return repr(self.separator.join(self.fields)[:60])
 
-    def with_cells(self, cells: list[str]) -> "Row":
-        """The same line, with these cells."""
-        return self._replace(cells=cells, fields=_fields(cells, self.separator))
+    def with_entries(self, entries: list[str]) -> "Row":
+        """The same line, with these entries."""
+        return self._replace(entries=entries, fields=_fields(entries, self.separator))
 
     def refuse(self, path: Path, why: str) -> BadInput:
         """The error to raise for this row, naming its file and its line."""
@@ -45,69 +48,87 @@ class Row(NamedTuple):
 
 
 def rows_of(text: str, path: Path) -> list[Row]:
-    """Without comments and blank lines. A line of bare separators stays, as a row without fields."""
-    rows, lines = [], text.split("\n")
-    # On a line with several, the one that the file uses most separates, and the others belong to a field.
-    several_fields = (line for line in map(skeleton, lines) if re.search(r"[\s,;]", line.strip()))
-    shares = delimiters(several_fields, ";\t,")
-    separators = list(shares)
-    usual = separators[0] if shares[separators[0]] >= 0.5 else " "
+    """The rows without comments and blank lines. A line of bare separators stays, as a row without fields."""
+    lines = text.split("\n")
+    usual = layout.separator_of(map(skeleton, lines), SEPARATORS) or " "
+    records = defaultdict(list)
+    extras = {}
     for number, (line, doubt) in enumerate(split_comments(lines, usual), 1):
-        line, weight = _WRAPPED.sub(r"\1", line), None
-        if line.rstrip().endswith("}") and (attributes := _ATTRIBUTES.search(line[-2000:])):
-            line, weight = line[: -len(attributes[0])], _WEIGHT.search(attributes[0])
-        try:
-            separator, cells = _split(line, separators, usual)
-        except csv.Error as error:
-            why = f"this cannot be split into fields ({error}). Check its quotes."
-            raise BadInput(f"{path}, line {number}: {why}") from None
-        cells = [cell.strip().strip("'") for cell in cells]
-        if cells and not (number == 1 and cells[0].lower().startswith("sep=")):  # a hint that Excel writes
-            fields = _fields(cells, separator)
-            rows.append(Row(number, fields, cells, separator, line.startswith('"'), weight and weight[1], doubt))
-    return rows
+        line, weight = _without_attributes(_WRAPPED.sub(r"\1", line))
+        if (line.strip() or "\t" in line) and not layout.MARKUP.match(line):
+            separator = _separator_in(line, usual)
+            records[separator].append(_record(number, line, separator, path))
+            extras[number] = (line.startswith('"'), weight, doubt)
+    rows = []
+    for separator, alike in records.items():
+        for row in layout.rows_of(alike, separator):
+            entries = [entry.strip().strip("'") for entry in row.entries]
+            rows.append(Row(row.line, _fields(entries, separator), entries, separator, *extras[row.line]))
+    return sorted(rows, key=lambda row: row.line)
 
 
 def filled(rows: list[Row]) -> list[Row]:
-    """Without the rows and the columns that only give space."""
+    """The rows without those, and without the columns, that only give space."""
     rows = [row for row in rows if row.fields]
+    if all(all(row.fields) for row in rows):
+        return rows
     used = {i for row in rows for i, field in enumerate(row.fields) if field}
-    if len(used) <= max(used, default=-1):
-        return [row._replace(fields=[field for i, field in enumerate(row.fields) if i in used]) for row in rows]
-    return rows
+    return [row._replace(fields=[field for i, field in enumerate(row.fields) if i in used]) for row in rows]
+
+
+def first_fields(rows: list[Row]) -> list[list[str]]:
+    """The fields of as many rows as decide a layout."""
+    return [row.fields for row in rows[: layout.HEAD_ROWS]]
 
 
 def number_in(field: str) -> float | None:
     """The finite number in a field, or None. A decimal comma, `true` and `false` are understood."""
     try:
-        value = float({"true": "1", "false": "0"}.get(field.lower(), field).replace(",", "."))
+        value = float(_TRUTHS.get(field.lower(), field).replace(",", "."))
     except ValueError:
         return None
     return value if math.isfinite(value) and "_" not in field else None
 
 
-def is_word(field: str) -> bool:
-    """Neither blank nor a number."""
+def is_name(field: str) -> bool:
+    """Whether a field is neither blank nor a number."""
     return bool(field) and number_in(field) is None
 
 
-def _split(line: str, separators: list[str], usual: str) -> tuple[str, list[str]]:
-    if line.count('"') % 2:
-        raise csv.Error("a quote is not closed")
+def _without_attributes(line: str) -> tuple[str, str | None]:
+    """The line without the dict at its end, and the weight in that."""
+    attributes = line.rstrip().endswith("}") and _ATTRIBUTES.search(line[-2000:])
+    if not attributes:
+        return line, None
+    weight = _WEIGHT.search(attributes[0])
+    return line[: -len(attributes[0])], weight[1] if weight else None
+
+
+def _separator_in(line: str, usual: str) -> str:
+    """The file's usual separator, or another where a line lacks it: edges are often added by hand."""
     bare = re.sub(r'"[^"]*"', "q", line) if '"' in line else line
-    for separator in separators:
-        if separator in (bare.strip() if separator == "\t" else bare):
-            return separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    words = next(csv.reader([line.strip()], delimiter=" ", skipinitialspace=True), []) if '"' in line else line.split()
-    if "\t" in line and (len(words) < 2 or usual == "\t"):  # a row of a matrix, blank but for one cell at most
-        return "\t", next(csv.reader([line], delimiter="\t", skipinitialspace=True))
-    return " ", words
+    for separator in usual + SEPARATORS:
+        if separator != " " and separator in bare.strip():
+            return separator
+    is_row_of_matrix = "\t" in line and (usual == "\t" or len(bare.split()) < 2)  # blank but for one entry at most
+    return "\t" if is_row_of_matrix else " "
 
 
-def _fields(cells: list[str], separator: str) -> list[str]:
-    if all(cells):
-        return cells
+def _record(number: int, line: str, separator: str, path: Path) -> layout.Record:
+    if separator == " ":
+        line = line.strip() if '"' in line else " ".join(line.split())
+    width = layout.width_of(line, separator)
+    if width is None or line.count('"') % 2:
+        raise BadInput(f"{path}, line {number}: a quote is opened here and not closed on this line. Close it.")
+    if width > MOST_ENTRIES:
+        raise BadInput(f"{path}, line {number}: this has {width:,} entries. Write one edge, or one row, per line.")
+    return layout.Record(number, line, width)
+
+
+def _fields(entries: list[str], separator: str) -> list[str]:
+    if all(entries):
+        return entries
     if separator == "\t":  # several tabs line columns up
-        return [cell for cell in cells if cell]
-    last = max((i for i, cell in enumerate(cells) if cell), default=-1)
-    return cells[: last + 1]
+        return [entry for entry in entries if entry]
+    last = max((i for i, entry in enumerate(entries) if entry), default=-1)
+    return entries[: last + 1]

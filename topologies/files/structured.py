@@ -51,7 +51,8 @@ def node_link(text: str, path: Path, directed: bool) -> nx.Graph:
     _check_depth(text, path)
     try:
         content = json.loads(text, object_pairs_hook=_unique)
-        nodes, (edges,) = content["nodes"], [content[key] for key in ("edges", "links") if key in content]
+        nodes = content["nodes"]
+        (edges,) = [content[key] for key in ("edges", "links") if key in content]
         # D3 files may leave the ids out, and number the nodes by their place.
         ids = [_hashable(node.get("id", place) if isinstance(node, dict) else node) for place, node in enumerate(nodes)]
         graph = nx.empty_graph(ids, nx.DiGraph if content.get("directed", directed) is True else nx.Graph)
@@ -72,12 +73,15 @@ def node_link(text: str, path: Path, directed: bool) -> nx.Graph:
 
 
 def _hashable(node: Any) -> Any:
-    hash(node := tuple(node) if isinstance(node, list) else node)
+    if isinstance(node, list):
+        node = tuple(node)
+    hash(node)
     return node
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(mapping := dict(pairs)) < len(pairs):
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
         raise BadInput("an object has the same key twice. Keep one.")
     return mapping
 
@@ -90,14 +94,18 @@ def _check_depth(text: str, path: Path) -> None:
 
 def _check_xml(text: str, path: Path) -> None:
     """A pass that stops at the first fault, before networkx builds the whole tree."""
-    parser, open_tags = expat.ParserCreate(), list[str]()
-    nodes, ends, graphs = set[str](), dict[str, int](), list[int]()
+    parser = expat.ParserCreate()
+    open_tags: list[str] = []
+    nodes: set[str] = set()
+    ends: dict[str, int] = {}
+    graphs: list[int] = []
 
     def refuse(why: str, line: int = 0) -> None:
         raise BadInput(f"{path}, line {line or parser.CurrentLineNumber}: {why}")
 
     def enter(tag: str, attributes: dict[str, str]) -> None:
-        open_tags.append(tag := tag.rpartition(":")[2])
+        tag = tag.rpartition(":")[2]
+        open_tags.append(tag)
         if len(open_tags) > MAX_DEPTH:
             refuse(f"this is nested more than {MAX_DEPTH} deep. Is it really a graph file?")
         if tag == "graph":
@@ -107,7 +115,8 @@ def _check_xml(text: str, path: Path) -> None:
         elif tag == "edge":
             ends.update({attributes.get(end, ""): parser.CurrentLineNumber for end in ("source", "target")})
 
-    parser.StartElementHandler, parser.EndElementHandler = enter, lambda tag: open_tags.pop()
+    parser.StartElementHandler = enter
+    parser.EndElementHandler = lambda tag: open_tags.pop()
     parser.EntityDeclHandler = lambda *_: refuse("entities can expand enormously. Write the file without them.")
     try:
         parser.Parse(text, True)

@@ -6,9 +6,10 @@ from pathlib import Path
 import networkx as nx
 
 from byzmesh.core import BadInput
-from topologies.files import edgelist, matrix, pandas_header
+from topologies.files import edgelist, matrix
 from topologies.files.direction import check_lines_above
-from topologies.files.headers import header_of, named_columns
+from topologies.files.ends import header_of, named_columns
+from topologies.files.first_line import check_not_from_pandas
 from topologies.files.rows import Row, filled, rows_of
 from topologies.files.titles import title_of
 from topologies.numbering import name_of
@@ -25,22 +26,24 @@ def read(text: str, path: Path, directed: bool = False, header: bool | None = No
     count = _count_line(rows)
     if count:
         rows = _below(count, rows)
-    is_edge_list = header is not None or named_columns(filled(rows))
+    table = filled(rows)
+    is_edge_list = header is not None or named_columns(table)
     graph = None if is_edge_list else matrix.read(rows, path, directed)
     if graph is None:
-        graph = edgelist.read(filled(rows), path, directed, header)
-        if header is None and not count and not header_of(filled(rows)):
-            graph.graph["byzmesh doubts"] += pandas_header.doubts(text, filled(rows), path, directed)
+        graph = edgelist.read(table, path, directed, header)
         _check_comments(graph, text, path)
         if directed:
-            check_lines_above(text, filled(rows), path)
+            check_lines_above(text, table, path)
         if count:
-            _check_not_neighbour_lists(graph.to_undirected(as_view=True), count, filled(rows), path)
+            _check_not_neighbour_lists(graph.to_undirected(as_view=True), count, table, path)
+        elif header is None and not header_of(table):
+            check_not_from_pandas(text, table, path, directed)
     if count:
         _check_count(graph, count, path)
     if title:
         lines = f"Line {title[0].line}" if len(title) == 1 else f"The text on lines {title[0].line} to {title[-1].line}"
-        graph.graph["byzmesh notes"].append(f"{lines} is skipped as a title: {title[0].shown}.")
+        notes = graph.graph.setdefault("byzmesh notes", [])
+        notes.append(f"{lines} is skipped as a title: {title[0].shown}.")
     return graph
 
 
@@ -52,7 +55,7 @@ def _count_line(rows: list[Row]) -> Row | None:
     """A first line with the number of agents alone. A triangle's first row is a 0 or a 1, or starts with a blank."""
     if len(rows) < 2 or len(rows[0].fields) != 1:
         return None
-    count = name_of(rows[0].cells[0])
+    count = name_of(rows[0].entries[0])
     return rows[0] if isinstance(count, int) and count > 1 else None
 
 
@@ -81,15 +84,14 @@ def _check_not_neighbour_lists(graph: nx.Graph, count: Row, rows: list[Row], pat
 def _check_comments(graph: nx.Graph, text: str, path: Path) -> None:
     """A line such as `#1,hub` may be a comment or an edge."""
     advice = 'If that is a name, put it in quotes ("). If not, put a space after the #.'
-    doubtful = None
     for match in _HASH_FIRST.finditer(text):
-        name, other = match[1].strip(), (match[2] or "").strip()
+        name = match[1].strip()
+        other = (match[2] or "").strip()
         if name in graph or name.split()[0] in graph:
-            line = text.count("\n", 0, match.start()) + 1
-            raise BadInput(f"{path}, line {line}: {name[:60]!r} starts a comment, but is also an agent. {advice}")
-        if doubtful is None and other in graph and name_of(name[1:]) not in graph:
-            doubtful = match
-    if doubtful:
-        line = text.count("\n", 0, doubtful.start()) + 1
-        why = f"{doubtful[1][:60]!r} may start a comment, or name an agent."
-        graph.graph["byzmesh doubts"].append(f"{path}, line {line}: {why} {advice}")
+            why = "starts a comment, but is also an agent"
+        elif other in graph and name_of(name[1:]) not in graph:
+            why = "may start a comment, or name an agent"
+        else:
+            continue
+        line = text.count("\n", 0, match.start()) + 1
+        raise BadInput(f"{path}, line {line}: {name[:60]!r} {why}. {advice}")

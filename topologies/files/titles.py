@@ -1,63 +1,51 @@
-"""Lines of text above a table."""
+"""Which of the lines that look like a title may belong to a graph after all."""
 
-from collections import Counter
-
-from topologies.files.headers import header_of, named_columns
-from topologies.files.rows import Row, is_word, number_in
-
-MOST_LINES = 10
+from byzmesh.data.layout import rows as layout
+from byzmesh.data.layout.titles import count_titles, is_set_off
+from topologies.files.ends import header_of, names_ends
+from topologies.files.rows import Row, is_name
 
 
 def title_of(rows: list[Row]) -> list[Row]:
     """The first rows, as far as they cannot be part of the table below them."""
-    if len(rows) < 2 or named_columns(rows) or not any(map(is_word, rows[0].fields)):
-        return []
-    for start in range(1, min(MOST_LINES + 1, len(rows) - 1)):
-        if named_columns(rows[start:]):
-            above = [row for row in rows[:start] if any(map(is_word, row.fields))]
-            if not any(_is_edge(row, rows[start:]) for row in above) and above == rows[: len(above)]:
-                return above
-    start = 0
-    while start < min(MOST_LINES, len(rows) - 1) and _is_title(rows[start], rows[start + 1 :]):
-        start += 1
-    return rows[:start]
+    head = rows[: layout.HEAD_ROWS]
+    plain = list(map(_plain, head))
+
+    def names_columns(below: list[layout.Row]) -> bool:
+        start = len(head) - len(below)
+        follows_blank = start > 0 and is_set_off(plain[start - 1], below)
+        return names_ends(head[start:]) or (follows_blank and bool(header_of(head[start:])))
+
+    count = count_titles(plain, names_columns)
+    if count and names_ends(rows[count:]):
+        return rows[:count]
+    is_apart = count > 0 and is_set_off(plain[count - 1], plain[count:])
+    for place, row in enumerate(rows[:count]):
+        if _may_belong(row, rows[count:], is_apart):
+            return rows[:place]
+    return rows[:count]
 
 
-def _is_edge(row: Row, table: list[Row]) -> bool:
-    fits = row.separator == table[0].separator and len(row.fields) > 1
-    return fits and not _names(table[1:]).isdisjoint(row.fields[:2])
-
-
-def _names(rows: list[Row]) -> set[str]:
-    return set(filter(is_word, {field for row in rows for field in row.fields}))
-
-
-def _is_title(row: Row, below: list[Row]) -> bool:
+def _plain(row: Row) -> layout.Row:
+    """A spreadsheet fills a title's row up with separators, which do not count."""
     words = [field for field in row.fields if field]
-    if 2 * sum(map(is_word, words)) <= len(words) and number_in(words[0]) is not None:
-        return False
-    separator = Counter(each.separator for each in reversed(below)).most_common(1)[0][0]
-    table = [each for each in below if each.separator == separator]
-    width = max(len(each.fields) for each in table)
-    is_alike = row.separator == separator
-    # Files from Python's csv module on Windows have a blank line after every row.
-    is_set_off = below[0].line > row.line + 1 and table[-1].line - below[0].line < 2 * len(below) - 2
-    mentioned = _names(table).intersection(words)
-    if mentioned and (is_alike or len(words) < 3 or len(mentioned) >= len(words) - 1):
-        return False
-    if len(row.fields) == 1:  # one word right above names may be an agent that has lost its partner
-        is_above_names = is_word(table[-1].fields[0]) and not header_of(below)
-        return " " in words[0] or is_set_off or not is_alike or not is_above_names
-    if not is_alike:
-        is_edge = len(words) == 2 and words[1].isdigit() and not is_set_off
-        names_columns = len(words) == len(below) == width > 2 and not is_set_off
-        return not is_edge and not names_columns
-    if header_of(below) and is_set_off:
+    is_lone_text = len(words) == 1 and is_name(words[0])
+    return layout.Row(row.line, words if is_lone_text else row.entries, row.separator)
+
+
+def _may_belong(row: Row, table: list[Row], is_apart: bool) -> bool:
+    """Whether a row may be the number of agents, an edge or half of one, or the names along the top of a matrix."""
+    words = [field for field in row.fields if field]
+    names = set(filter(is_name, words))
+    agents = names.intersection(field for each in table for field in each.fields)
+    if not names or (agents and len(agents) >= len(words) - 1):
         return True
-    if separator != " " and header_of([row, *below]):
+    if is_apart:
         return False
-    if all(len(each.fields) == 2 for each in table):
-        return len(words) > 2 and is_word(words[1]) and len(below[0].cells) != len(row.cells)
-    cells = max(len(each.cells) for each in table)
-    is_too_short = len(row.fields) < width - 1 and is_word(words[-1])
-    return is_too_short or len(row.fields) > cells + 1 or (is_set_off and not width <= len(row.fields) <= cells)
+    is_alike = row.separator == table[-1].separator
+    if len(words) == 1:
+        is_above_names = is_name(table[-1].fields[0]) and not header_of(table)
+        return is_alike and is_above_names and " " not in words[0]
+    is_edge = len(words) == 2 and words[1].isdigit() and not header_of(table)
+    is_square = len(words) == len(table) == max(len(each.fields) for each in table)
+    return is_edge or (is_square and len(words) > 2)

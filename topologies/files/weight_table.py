@@ -1,4 +1,4 @@
-"""A mixing matrix as a text table: whose row and column each cell is, and what it holds."""
+"""A mixing matrix as a text table: whose row and column each entry is, and what it holds."""
 
 import re
 from decimal import Decimal
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
-from topologies.files.rows import Row, filled, is_word, number_in, rows_of
-from topologies.files.sides import ON_DIAGONAL, Names, Sides, sides_of
+from topologies.files.matrix_names import ON_DIAGONAL, NamedMatrix, Names, named_matrix
+from topologies.files.rows import Row, filled, is_name, number_in, rows_of
 from topologies.files.titles import title_of
 from topologies.numbering import name_of, natural
 
@@ -34,13 +34,15 @@ class Weights(NamedTuple):
 
 def read(text: str, path: Path, agents: int, names: list[str]) -> list[Weights]:
     """The rows in id order. `names` are the graph's, if it has any."""
-    rows = [row.with_cells(list(map(_as_decimal, row.cells))) for row in rows_of(text, path) if row.fields]
-    if not (rows := rows[len(title_of(filled(rows))) :]):
+    rows = [row.with_entries(list(map(_as_decimal, row.entries))) for row in rows_of(text, path) if row.fields]
+    rows = rows[len(title_of(filled(rows))) :]
+    if not rows:
         raise BadInput(f"{path} holds no weights. {shape_advice(agents)}")
     order = _names_in_comment(text, rows[0], names) or list(range(agents))
-    sides = _sides(_without_margin(rows, agents), order, path)
-    row_ids, column_ids = (_ids(labels, names, rows[0], path) for labels in (sides.rows, sides.columns))
-    by_id = {n: _weights(row, n, column_ids, path) for n, row in zip(row_ids, sides.body, strict=True)}
+    named = _named(_without_margin(rows, agents), order, path)
+    row_ids = _ids(named.rows, names, rows[0], path)
+    column_ids = _ids(named.columns, names, rows[0], path)
+    by_id = {n: _weights(row, n, column_ids, path) for n, row in zip(row_ids, named.body, strict=True)}
     return [by_id[n] for n in range(agents)]
 
 
@@ -49,19 +51,21 @@ def shape_advice(agents: int) -> str:
     return f"The graph has {agents:,} agents, so write {agents:,} rows of {agents:,} weights."
 
 
-def _as_decimal(cell: str) -> str:
-    """To the rest of the table's readers, 1/3 and 25% would be words."""
-    if "/" in cell and (fraction := _FRACTION.fullmatch(cell)):
+def _as_decimal(entry: str) -> str:
+    """A fraction or a percentage as a plain number. As they stand, 1/3 and 25% would pass for names."""
+    if "/" in entry and (fraction := _FRACTION.fullmatch(entry)):
         return f"{int(fraction[1]) / int(fraction[2]):.17e}"
-    return f"{percent[1]}e-2" if "%" in cell and (percent := _PERCENT.fullmatch(cell)) else cell
+    if "%" in entry and (percent := _PERCENT.fullmatch(entry)):
+        return f"{percent[1]}e-2"
+    return entry
 
 
 def _without_margin(rows: list[Row], agents: int) -> list[Row]:
     """Without the empty columns to the left of a table that does not start in a spreadsheet's first."""
-    empty = min(next(i for i, cell in enumerate(row.cells) if cell) for row in rows)
-    width = max(i + 1 for row in rows for i, cell in enumerate(row.cells) if cell)
+    empty = min(next(i for i, entry in enumerate(row.entries) if entry) for row in rows)
+    width = max(i + 1 for row in rows for i, entry in enumerate(row.entries) if entry)
     margin = min(empty, width - agents)
-    return [row.with_cells(row.cells[margin:]) for row in rows] if margin > 0 else rows
+    return [row.with_entries(row.entries[margin:]) for row in rows] if margin > 0 else rows
 
 
 def _names_in_comment(text: str, top: Row, names: list[str]) -> Names:
@@ -71,28 +75,29 @@ def _names_in_comment(text: str, top: Row, names: list[str]) -> Names:
     return list(listed) if sorted(listed) == sorted(names) else []
 
 
-def _sides(rows: list[Row], order: Names, path: Path) -> Sides:
+def _named(rows: list[Row], order: Names, path: Path) -> NamedMatrix:
     """The size is known, so the number of rows tells whether names stand along the top. A bare matrix is in `order`."""
     agents = len(order)
     if len(rows) == agents and not _is_top(rows[0]):
-        side = [name_of(row.cells[0]) for row in rows]
-        counts = set(side) in (set(range(agents)), set(range(1, agents + 1))) and (agents > 2 or any(rows[0].cells[2:]))
-        if counts or all(is_word(row.cells[0]) for row in rows):
-            return Sides(side, side, [row.with_cells(row.cells[1:]) for row in rows])
-        return Sides(order, order, rows)
-    sides = sides_of(rows, path) if len(rows) > 1 else None
-    if sides and len(sides.rows) == len(sides.body) == agents:
-        return sides
-    body = sides.body if sides else rows
+        side = [name_of(row.entries[0]) for row in rows]
+        are_ids = set(side) in (set(range(agents)), set(range(1, agents + 1)))
+        counts = are_ids and (agents > 2 or any(rows[0].entries[2:]))
+        if counts or all(is_name(row.entries[0]) for row in rows):
+            return NamedMatrix(side, side, [row.with_entries(row.entries[1:]) for row in rows])
+        return NamedMatrix(order, order, rows)
+    named = named_matrix(rows, path) if len(rows) > 1 else None
+    if named and len(named.rows) == len(named.body) == agents:
+        return named
+    body = named.body if named else rows
     found = f"the matrix is {len(body):,} by {max(len(row.fields) for row in body):,}"
     raise body[0].refuse(path, f"{found}. {shape_advice(agents)}")
 
 
 def _is_top(row: Row) -> bool:
     """Words, or 0, 1, 2, … as pandas writes them."""
-    cells = [field for field in row.fields if field]
-    is_counting = list(map(name_of, cells[:3])) == [0, 1, 2]
-    return is_counting or (len(cells) > 1 and all(map(is_word, cells)))
+    entries = [field for field in row.fields if field]
+    is_counting = list(map(name_of, entries[:3])) == [0, 1, 2]
+    return is_counting or (len(entries) > 1 and all(map(is_name, entries)))
 
 
 def _ids(labels: Names, names: list[str], top: Row, path: Path) -> list[int]:
@@ -110,31 +115,37 @@ def _ids(labels: Names, names: list[str], top: Row, path: Path) -> list[int]:
     known = known or {str(n): n for n in range(len(labels))}
     stray = next((label for label, key in zip(labels, keys, strict=True) if key not in known), None)
     why = "names an agent twice" if stray is None else f"names {str(stray)[:40]!r}, which is no agent of the graph"
-    advice = f"Name each agent once, by {'its name in the graph or ' * bool(names)}its id; or put a # before a title."
+    way = "its name in the graph or its id" if names else "its id"
+    advice = f"Name each agent once, by {way}; or put a # before a title."
     raise top.refuse(path, f"the matrix that starts here {why}. {advice}")
 
 
 def _weights(row: Row, n: int, columns: list[int], path: Path) -> Weights:
-    cells = row.fields if len(row.fields) == len(columns) else row.cells
-    if any(cells[len(columns) :]) or (row.separator == " " and len(cells) < len(columns)):
+    entries = row.fields if len(row.fields) == len(columns) else row.entries
+    if any(entries[len(columns) :]) or (row.separator == " " and len(entries) < len(columns)):
         raise row.refuse(path, f"this row has {len(row.fields):,} entries. {shape_advice(len(columns))}")
     written: dict[int, tuple[float, int]] = {}
-    for m, cell in zip(columns, cells, strict=False):
-        if cell in ("", "0") or (m == n and cell in ON_DIAGONAL):
+    for m, entry in zip(columns, entries, strict=False):
+        if entry in ("", "0") or (m == n and entry in ON_DIAGONAL):
             continue
-        if not (number := _weight_in(cell)):
-            raise row.refuse(path, f"{cell[:30]!r} is not a weight. Write a number from 0 to 1, such as 0.25 or 1/3.")
+        number = _weight_in(entry)
+        if not number:
+            raise row.refuse(path, f"{entry[:30]!r} is not a weight. Write a number from 0 to 1, such as 0.25 or 1/3.")
         if number[0]:
             written[m] = number
     # Writers drop closing zeros, so 0.5 is as exact as the row's longest entry. Else 0.5 + 0.4 would pass for 1.
     most = max((decimals for _, decimals in written.values()), default=0)
-    errors = {m: 0.5 * 0.1 ** (own if own > 1 else most) if most > 1 else 0 for m, (_, own) in written.items()}
-    return Weights(f"{path}, line {row.line}", {m: Entry(value, errors[m]) for m, (value, _) in written.items()})
+    weights = {}
+    for m, (value, decimals) in written.items():
+        counted = decimals if decimals > 1 else most
+        weights[m] = Entry(value, 0.5 * 0.1**counted if counted > 1 else 0)
+    return Weights(f"{path}, line {row.line}", weights)
 
 
 @lru_cache(maxsize=256)
-def _weight_in(cell: str) -> tuple[float, int] | None:
+def _weight_in(entry: str) -> tuple[float, int] | None:
     """The number and its decimal places, unless it is negative or none."""
-    if (value := number_in(cell)) is None or value < 0 or cell.isalpha():
+    value = number_in(entry)
+    if value is None or value < 0 or entry.isalpha():
         return None
-    return value, -int(Decimal(cell.replace(",", ".")).as_tuple().exponent) if value else 0
+    return value, -int(Decimal(entry.replace(",", ".")).as_tuple().exponent) if value else 0

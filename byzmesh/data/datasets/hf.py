@@ -8,7 +8,7 @@ from byzmesh.core.plugins.private import private_folder
 from byzmesh.data.dataset import Source, Unavailable
 from byzmesh.data.readers.files import require
 from byzmesh.data.readers.hugging_face import Splits, is_saved, saved_splits
-from byzmesh.data.readers.prose import CONTEXT
+from byzmesh.data.readers.language import CONTEXT
 from byzmesh.data.readers.table import Options, with_table_options
 
 

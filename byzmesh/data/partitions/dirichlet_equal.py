@@ -35,9 +35,9 @@ def _round(exact: Floats, each: int, columns: Indices) -> Indices:
     exact = exact * np.minimum(1, columns / np.maximum(exact.sum(axis=0), 1e-300))
     counts: Indices = np.floor(exact).astype(np.int64)
     row_room, column_room = each - counts.sum(axis=1), columns - counts.sum(axis=0)
-    cells = np.column_stack(np.unravel_index(np.argsort(counts - exact, axis=None, kind="stable"), exact.shape))
+    entries = np.column_stack(np.unravel_index(np.argsort(counts - exact, axis=None, kind="stable"), exact.shape))
     for most in (1, each):
-        for n, c in cells:
+        for n, c in entries:
             more = min(most, row_room[n], column_room[c])
             counts[n, c] += more
             row_room[n] -= more

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
-from byzmesh.data.cells import normalized
+from byzmesh.data.entries import normalized
+from byzmesh.data.layout.rows import HEAD_ROWS, rows_at_once
 from byzmesh.data.readers.files import opened, require
-from byzmesh.data.readers.heading import HEAD_ROWS
-from byzmesh.data.readers.table import Chunk, Table, rows_at_once
+from byzmesh.data.readers.table import Chunk, Table
 
 
 def read_parquet(path: Path) -> Table:
@@ -41,7 +41,8 @@ def read_parquet(path: Path) -> Table:
 
 def arrow_table(where: str, rows: int, batches: Callable[[int], Iterator[Any]]) -> Table:
     """`batches(size)` goes through all of its rows, as Arrow tables of at most that size."""
-    if not rows or not (first := next(batches(HEAD_ROWS))).num_columns:
+    first = next(batches(HEAD_ROWS)) if rows else None
+    if first is None or not first.num_columns:
         raise BadInput(f"{where} holds no samples. Write one per row, with a label column.")
     names = list(map(normalized, first.schema.names))
     if twice := [name for name, count in Counter(map(str.lower, names)).items() if count > 1]:
@@ -50,21 +51,23 @@ def arrow_table(where: str, rows: int, batches: Callable[[int], Iterator[Any]]) 
     def chunks() -> Iterator[Chunk]:
         done = 0
         for batch in batches(rows_at_once(len(names))):
-            yield Chunk(np.arange(done, done := done + batch.num_rows) + 1, list(map(_cells, batch.columns)))
+            lines = np.arange(done, done + batch.num_rows) + 1
+            done += batch.num_rows
+            yield Chunk(lines, list(map(_entries, batch.columns)))
 
-    head = [list(map(str, _cells(column).tolist())) for column in first.columns]
+    head = [list(map(str, _entries(column).tolist())) for column in first.columns]
     nested = frozenset(i for i, kind in enumerate(first.schema.types) if _is_nested(kind))
     return Table(where, names, head, rows, chunks, unit="row", nested=nested)
 
 
-def _cells(column: Any) -> NDArray[Any]:
+def _entries(column: Any) -> NDArray[Any]:
     import pyarrow as pa
 
     if _is_nested(column.type):
         return np.full(len(column), "", object)
     if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
         return np.asarray(column.to_numpy(zero_copy_only=False))
-    return np.array(["" if cell is None else str(cell) for cell in column.to_pylist()], object)
+    return np.array(["" if entry is None else str(entry) for entry in column.to_pylist()], object)
 
 
 def _is_nested(kind: Any) -> bool:

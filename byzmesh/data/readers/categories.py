@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
-from byzmesh.data.cells import MISSING, category_of, is_number, plain
+from byzmesh.data.entries import MISSING, category_of, is_number, plain
 from byzmesh.data.readers.numerals import no_number
 from byzmesh.data.readers.table import Table
 from byzmesh.data.targets import FEW_CLASSES
@@ -43,15 +43,15 @@ class Categories:
     name_of: Callable[[str], str] = category_of
     values: dict[str, _Value] = field(default_factory=dict)
 
-    def read(self, table: Table, lines: NDArray[Any], column: int, cells: NDArray[Any]) -> NDArray[np.int64]:
-        """The number of each cell's value, in the order in which values first came."""
+    def read(self, table: Table, lines: NDArray[Any], column: int, entries: NDArray[Any]) -> NDArray[np.int64]:
+        """The number of each entry's value, in the order in which values first came."""
         import pandas as pd
 
-        places, found = pd.factorize(cells, use_na_sentinel=False)
+        places, found = pd.factorize(entries, use_na_sentinel=False)
         _, firsts, counts = np.unique(places, return_index=True, return_counts=True)
         codes = []
-        for cell, line, count in zip(found.tolist(), lines[firsts].tolist(), counts.tolist(), strict=True):
-            value = self.values.setdefault(self.name_of(str(cell)), _Value(len(self.values), table, line, column))
+        for entry, line, count in zip(found.tolist(), lines[firsts].tolist(), counts.tolist(), strict=True):
+            value = self.values.setdefault(self.name_of(str(entry)), _Value(len(self.values), table, line, column))
             value.count += count
             codes.append(value.code)
         if len(self.values) > self.most:
@@ -68,37 +68,42 @@ class Categories:
         by_count = sorted(given, key=lambda text: (given[text].count, -given[text].code))
         commonest = {gist(text): text for text in by_count}
         for text, value in given.items():
-            if "\n" in text and value.table.delimiter:
+            if "\n" in text and value.table.separator:
                 raise value.refuse(f"the {self.role} runs over several lines. Check its quotes.")
-            if text != (usual := commonest[gist(text)]):
+            usual = commonest[gist(text)]
+            if text != usual:
                 raise value.refuse(f"the {self.role} {text[:40]!r} is elsewhere {usual[:40]!r}. Spell it one way.")
-        names, places = sorted(given), np.full(len(self.values), np.nan, np.float32)
+        names = sorted(given)
+        places = np.full(len(self.values), np.nan, np.float32)
         places[[given[name].code for name in names]] = np.arange(len(names))
         return names, places
 
     def check_is_text(self) -> None:
         """Refuse a feature whose values are identifiers, dates or numbers in disguise, and not categories."""
-        if not (given := self._given()):
+        given = self._given()
+        if not given:
             return
-        cells, first = sum(value.count for value in given.values()), next(iter(given.values()))
+        entries = sum(value.count for value in given.values())
+        first = next(iter(given.values()))
         handle = first.table.handle(first.column)
         choice = f"leave the column out with ignore={handle}, or take it as it is with categories={handle}."
 
         def most_are(texts: list[str]) -> bool:
-            return 2 * sum(given[text].count for text in texts) >= cells
+            return 2 * sum(given[text].count for text in texts) >= entries
 
         amounts = [text for text in given if is_number(text) or _AMOUNT.fullmatch(plain(text))]
         measures = {*amounts, *(text for text in given if _WITH_UNIT.fullmatch(plain(text)))}
-        if most_are(dates := [text for text in given if _DATE.fullmatch(text)]):
+        dates = [text for text in given if _DATE.fullmatch(text)]
+        if most_are(dates):
             raise given[dates[0]].refuse(f"{dates[0][:30]!r} is a date or a time. Turn it into numbers, {choice}")
         if most_are(amounts) or (len(measures) > 10 and 2 * len(measures) > len(given)):
             odd = [text for text in given if not is_number(text)] or amounts
             value = given[odd[0]]
             raise no_number(value.table, value.line, value.column, odd[0], f"Write plain numbers, {choice}")
-        if (cells > 4 and len(given) > 0.9 * cells) or (len(given) > 50 and 2 * len(given) > cells):
+        if (entries > 4 and len(given) > 0.9 * entries) or (len(given) > 50 and 2 * len(given) > entries):
             raise BadInput(
                 f"The column {first.table.columns[first.column]!r} of {first.table.where} has {len(given):,} different "
-                f"values in {cells:,} rows, like an identifier or free text. Leave it out with ignore={handle}."
+                f"values in {entries:,} rows, like an identifier or free text. Leave it out with ignore={handle}."
             )
 
     def check_are_classes(self) -> None:

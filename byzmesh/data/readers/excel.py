@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from byzmesh.core import BadInput, quoted, unknown
-from byzmesh.data.cells import is_number
+from byzmesh.data.entries import is_number
+from byzmesh.data.layout.rows import HEAD_ROWS, Row, rows_at_once
 from byzmesh.data.readers.files import opened, require
-from byzmesh.data.readers.heading import HEAD_ROWS, Row, heading_of
-from byzmesh.data.readers.table import Chunk, Table, rows_at_once
+from byzmesh.data.readers.heading import heading_of
+from byzmesh.data.readers.table import Chunk, Table
 
 MOST_UNPACKED_BYTES = 2 * 2**30
 
@@ -26,17 +27,24 @@ def read_sheet(path: Path, sheet: str | None, header: bool | None) -> Table:
     where = f"{path} (sheet {name})"
 
     def rows() -> Iterator[Row]:
-        texts = (list(map(str, cells)) for cells in grid)
-        return ((line, cells) for line, cells in enumerate(texts, 1) if any(map(str.strip, cells)))
+        for line, values in enumerate(grid, 1):
+            entries = list(map(str, values))
+            if any(map(str.strip, entries)):
+                yield Row(line, entries)
 
     heading = heading_of(list(islice(rows(), HEAD_ROWS + 1)), rows(), where, "row", header)
 
+    def samples() -> Iterator[Row]:
+        for row in rows():
+            entries = [row.entries[i] for i in heading.kept]
+            if row.line >= heading.first_line and entries != heading.header:
+                yield Row(row.line, entries)
+
     def chunks() -> Iterator[Chunk]:
-        kept = ((line, [cells[i] for i in heading.kept]) for line, cells in rows() if line >= heading.first_line)
-        samples = ((line, cells) for line, cells in kept if cells != heading.header)
-        while some := list(islice(samples, rows_at_once(len(heading.kept)))):
-            lines, cells = zip(*some, strict=True)
-            yield Chunk(np.array(lines), list(np.array(cells, object).T))
+        remaining = samples()
+        while some := list(islice(remaining, rows_at_once(len(heading.kept)))):
+            entries = np.array([row.entries for row in some], object)
+            yield Chunk(np.array([row.line for row in some]), list(entries.T))
 
     headed = heading.header is not None
     table = Table(where, heading.names, heading.head, len(grid), chunks, headed, unit="row")
@@ -54,16 +62,18 @@ def _grid(path: Path, sheet: str | None) -> tuple[str, Any, list[str]]:
                     raise BadInput(f"{path} unpacks to more than 2 GB. Save the sheet as CSV or Parquet.")
             with pd.ExcelFile(file, "openpyxl") as book:
 
-                def cells(name: str, rows: int | None = None) -> Any:
+                def entries(name: str, rows: int | None = None) -> Any:
                     return pd.read_excel(book, name, header=None, dtype=object, na_filter=False, nrows=rows).to_numpy()
 
                 names = list(map(str, book.sheet_names))
                 if sheet is not None or len(names) == 1:
-                    return (name := _named(path, names, sheet or "1")), cells(name), []
-                if len(tables := [name for name in names if _holds_table(cells(name, HEAD_ROWS))]) != 1:
+                    name = _named(path, names, sheet or "1")
+                    return name, entries(name), []
+                tables = [name for name in names if _holds_table(entries(name, HEAD_ROWS))]
+                if len(tables) != 1:
                     example = quoted(f"{path.name}:sheet={(tables or names)[0]}")
                     raise BadInput(f"{path} has the sheets {', '.join(names)}. Name one, as in --dataset {example}.")
-                return tables[0], cells(tables[0]), [f"Of {path.name}, the sheet {tables[0]!r} is read."]
+                return tables[0], entries(tables[0]), [f"Of {path.name}, the sheet {tables[0]!r} is read."]
         except BadInput:
             raise
         except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
@@ -79,6 +89,7 @@ def _named(path: Path, names: list[str], sheet: str) -> str:
 
 
 def _holds_table(grid: Any) -> bool:
-    """Unlike a sheet of notes, it has several rows of several cells: many, or some with numbers."""
-    rows = [cells for row in grid if len(cells := [str(cell) for cell in row if str(cell).strip()]) > 1]
-    return len(rows) > 10 or sum(any(map(is_number, cells)) for cells in rows) > 2
+    """Unlike a sheet of notes, it has several rows of several entries: many, or some with numbers."""
+    filled = ([str(entry) for entry in row if str(entry).strip()] for row in grid)
+    rows = [entries for entries in filled if len(entries) > 1]
+    return len(rows) > 10 or sum(any(map(is_number, entries)) for entries in rows) > 2

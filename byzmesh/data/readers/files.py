@@ -1,27 +1,24 @@
 """Opening a user's data files, and the limits on their size."""
 
 import bz2
-import codecs
 import gzip
 import importlib.util
-import io
 import lzma
-import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 from byzmesh.core import BadInput, user_path
+from byzmesh.core.text import text_blocks
 from byzmesh.data.conversion import MOST_DENSE_BYTES
 
 MOST_TEXT_BYTES = 16 * 2**30
 EXTRAS = {"parquet": ["pyarrow>=16"], "excel": ["openpyxl>=3.1"], "huggingface": ["datasets>=3", "pillow>=10"]}
 """The requirements of each extra, as in pyproject.toml."""
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-_BLOCK, _LONGEST_LINE = 2**20, 64 * 2**20
+_LONGEST_LINE = 64 * 2**20
 
 
 def suffix_of(path: Path) -> str:
@@ -36,13 +33,15 @@ def beside(path: Path, test: str | None) -> list[Path]:
 
 def require(extra: str, what: object) -> None:
     """Refuse to read `what` if the library for it is not installed."""
-    if importlib.util.find_spec(library := EXTRAS[extra][0].partition(">")[0]) is None:
+    library = EXTRAS[extra][0].partition(">")[0]
+    if importlib.util.find_spec(library) is None:
         raise BadInput(f'Reading {what} needs {library}. In the byzmesh folder, run: pip install ".[{extra}]"')
 
 
 def check_size(rows: int, features: int, where: object) -> None:
     """Before the memory is taken."""
-    if (size := 4 * rows * features) > MOST_DENSE_BYTES:
+    size = 4 * rows * features
+    if size > MOST_DENSE_BYTES:
         found = f"{rows:,} rows of {features:,} features, which would take {size / 2**30:,.1f} GB"
         raise BadInput(f"{where} has {found}. The limit is {MOST_DENSE_BYTES // 2**30} GB. Keep a part of it.")
 
@@ -60,56 +59,47 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def text_lines(path: Path) -> Generator[str, None, None]:
-    """One at a time. Call `count_lines` first, which checks that they are text."""
-    with _text(path) as text:
-        for line in text:
-            yield line.replace("\ufeff", "").rstrip("\x1a")
+    """Its lines without their ends. Call `count_lines` first, which refuses one that is too long."""
+    rest = ""
+    for block in _blocks(path, MOST_TEXT_BYTES):
+        *lines, rest = (rest + block).split("\n")
+        yield from lines
+    if rest:
+        yield rest
 
 
 def opening(path: Path) -> str:
-    """The start of a file, by which its format may be told."""
-    with _text(path) as text:
-        return text.read(2**16).replace("\ufeff", "")
+    """The start of a text file, by which its format may be told."""
+    with opened(path) as file, closing(text_blocks(file, path, 2**16)) as blocks:
+        return next(blocks, "")
 
 
 def whole_text(path: Path, limit: int) -> str:
-    """A file of at most `limit` bytes."""
-    return "".join(_blocks(path, limit)).replace("\ufeff", "").rstrip("\x1a")
+    """The text of a file of at most `limit` bytes."""
+    return "".join(_blocks(path, limit))
 
 
 def count_lines(path: Path) -> int:
-    """In a quick pass that refuses what is not text, or is too much of it."""
-    lines, unbroken = 1, 0
+    """Count them in a quick pass that refuses what is not text, or is too much of it."""
+    lines = 1
+    unbroken = 0
     for block in _blocks(path, MOST_TEXT_BYTES):
-        lines += (ends := block.count("\n"))
-        if (unbroken := 0 if ends else unbroken + len(block)) > _LONGEST_LINE:
+        ends = block.count("\n")
+        lines += ends
+        unbroken = 0 if ends else unbroken + len(block)
+        if unbroken > _LONGEST_LINE:
             raise BadInput(f"{path}, line {lines}: it is longer than 64 MB. Write one sample per line.")
     return lines
 
 
 def _blocks(path: Path, limit: int) -> Iterator[str]:
-    with _text(path) as text:
-        line, size = 1, 0
-        while max(size, path.stat().st_size) <= limit:
-            if not (block := text.read(_BLOCK)):
-                return
-            if ("\0" in block or not block.isascii()) and (bad := _NOT_TEXT.search(block)):
-                line += block.count("\n", 0, bad.start())
-                found = "it holds a NUL character, so " if bad[0] == "\0" else ""
-                raise BadInput(f"{path}, line {line}: {found}this is not UTF-8 text. Save it as plain text in UTF-8.")
-            line, size = line + block.count("\n"), size + len(block)
-            yield block
-    raise BadInput(f"{path} holds more than {limit / 2**30:g} GB of text. Keep a part of it.")
-
-
-@contextmanager
-def _text(path: Path) -> Iterator[TextIO]:
-    """UTF-8, or UTF-16 with a byte-order mark. Bytes that are not UTF-8 are kept, so that their line can be told."""
+    too_much = BadInput(f"{path} holds more than {limit / 2**30:g} GB of text. Keep a part of it.")
+    size = 0
     with opened(path) as file:
-        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        file.seek(0)
-        try:
-            with io.TextIOWrapper(file, "utf-16" if wide else "utf-8", "surrogateescape") as text:
-                yield text
-        except UnicodeDecodeError as error:
-            raise BadInput(f"{path} is damaged UTF-16 text. Save it as plain text in UTF-8.") from error
+        if path.stat().st_size > limit:
+            raise too_much
+        for block in text_blocks(file, path):
+            size += len(block)
+            if size > limit:
+                raise too_much
+            yield block

@@ -11,10 +11,10 @@ from byzmesh.data.raw import Raw
 from byzmesh.data.readers.cifar import holds_cifar, read_cifar
 from byzmesh.data.readers.files import EXTRAS, opened, opening, suffix_of
 from byzmesh.data.readers.hugging_face import Splits, is_saved, load_saved
+from byzmesh.data.readers.language import load_text, text_files
 from byzmesh.data.readers.leaf import leaf_parts, load_leaf
 from byzmesh.data.readers.libsvm import is_libsvm, load_libsvm
 from byzmesh.data.readers.npz import load_npz
-from byzmesh.data.readers.prose import load_text, text_files
 from byzmesh.data.readers.table import Options, with_table_options
 from byzmesh.data.readers.table_files import EXCEL, PARQUET, load_csv, load_excel, load_parquet, load_txt
 
@@ -29,10 +29,10 @@ def reader_of(path: Path) -> Reader:
         if path.is_dir():
             return _reader_of_folder(path)
         if suffix in (".txt", ".data", ".dat") or suffix not in _READERS:
-            if is_libsvm(start := opening(path)):
-                return load_libsvm
-            if start.startswith("PK") and ".npy" in start[:200]:
+            if _is_npz(path):
                 return load_npz
+            if is_libsvm(opening(path)):
+                return load_libsvm
     except (BadInput, OSError):
         pass  # the reader will say why
     return _READERS.get(suffix, _refuse)
@@ -46,6 +46,12 @@ def requirements_of(choice: Choice) -> list[str]:
     suffixes = {suffix_of(path), suffix_of(Path(str(choice.options.get("test"))))}
     extras = [extra for extra, own in (("parquet", PARQUET), ("excel", EXCEL)) if suffixes & set(own)]
     return [requirement for extra in extras for requirement in EXTRAS[extra]]
+
+
+def _is_npz(path: Path) -> bool:
+    with opened(path) as file:
+        start = file.read(200)
+    return start.startswith(b"PK") and b".npy" in start
 
 
 def _reader_of_folder(folder: Path) -> Reader:

@@ -1,17 +1,16 @@
-"""Where a table starts in a file that people laid out: its title, its header, and its empty columns."""
+"""The columns of a table of samples, and where its samples start."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from byzmesh.core import BadInput
-from byzmesh.data.cells import is_number, is_word, normalized
+from byzmesh.data.entries import is_number, is_word, normalized
+from byzmesh.data.layout.header import above_numbers, are_column_numbers, is_header, omits_row_names
+from byzmesh.data.layout.rows import HEAD_ROWS, Row
+from byzmesh.data.layout.titles import count_titles
 from byzmesh.data.readers.table import LABELS
-
-Row = tuple[int, list[str]]
-"""A line's number and its cells."""
-HEAD_ROWS = 200
-_MOST_TITLES = 50
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Heading:
     kept: list[int]
     """The places of the columns that are not empty throughout."""
     header: list[str] | None
-    """Its cells in those places."""
+    """Its entries in those places."""
     head: list[list[str]]
     """The first samples, column by column."""
     notes: list[str]
@@ -32,151 +31,101 @@ class Heading:
 
     @property
     def names(self) -> list[str]:
-        """Without a header, the numbers from 1."""
-        return list(map(normalized, self.header)) if self.header else [str(n + 1) for n in range(len(self.kept))]
+        """The names of the columns. Without a header, they are the numbers from 1."""
+        if self.header:
+            return list(map(normalized, self.header))
+        return [str(n + 1) for n in range(len(self.kept))]
+
+    @property
+    def width(self) -> int:
+        """How many entries a row has, without empty ones at its end."""
+        return self.kept[-1] + 1
 
 
 def heading_of(rows: list[Row], every: Iterable[Row], where: str, unit: str, header: bool | None) -> Heading:
-    """From the first `rows` that are not blank. `every` row is gone through only if a column seems to be empty."""
-    titles = _count_titles([cells for _, cells in rows], header)
-    notes = [f"{where}: what is above {unit} {rows[titles][0]} is taken for a title, and skipped."] if titles else []
-    if len(rows := rows[titles:]) < 2:
-        raise BadInput(f"{where} holds no samples. Write one per row, with a label column.")
-    if _lacks_row_names(rows[0][1], [cells for _, cells in rows[1:]]):
-        rows[0] = rows[0][0], ["", *rows[0][1]]
-    start, kept = rows[0][0], _kept(rows, every)
-    for line, cells in rows:
-        check_width(line, cells, kept, f"{where}, {unit}")
-    first, *later = ([cells[i] for i in kept] for _, cells in rows)
-    if not (is_header(first, later[: HEAD_ROWS - 1]) if header is None else header):
+    """Find it from the first `rows` that are not blank. `every` row is gone through only if a column seems empty."""
+    titles = count_titles(rows, _starts_with_label, header)
+    rows = rows[titles:]
+    if len(rows) < 2:
+        raise _no_samples(where)
+    start = rows[0].line
+    notes = [f"{where}: what is above {unit} {start} is taken for a title, and skipped."] if titles else []
+    below = [row.entries for row in rows[1:]]
+    if omits_row_names(rows[0].entries, below) and not has_names(below[0], below[1:]):
+        rows[0] = Row(start, ["", *rows[0].entries])
+    kept = _used_columns(rows, every)
+    width = kept[-1] + 1
+    for row in rows:
+        if len(row.entries) < width or any(map(str.strip, row.entries[width:])):
+            raise wrong_width(row, width, f"{where}, {unit}")
+    first, *later = ([row.entries[i] for i in kept] for row in rows)
+    is_headed = has_names(first, later[: HEAD_ROWS - 1]) if header is None else header
+    if not is_headed:
         doubts = []
-        if header is None and _are_column_numbers(first):
+        if header is None and are_column_numbers(first):
             advice = "Give header=true if it is the header, or else header=false."
             doubts.append(f"{where}, {unit} {start} may be a sample, or the header that pandas writes. {advice}")
         return Heading(start, kept, None, _by_column([first, *later]), notes, doubts)
-    if twice := [name for name, count in Counter(normalized(name).lower() for name in first).items() if count > 1]:
-        found = f"are called {twice[0]!r}" if twice[0] else "have no name"
-        raise BadInput(f"{where}, {unit} {start}: two columns {found}. Give each a name of its own.")
-    if not (later := [cells for cells in later if cells != first]):
-        raise BadInput(f"{where} holds no samples. Write one per row, with a label column.")
-    if _is_second_header(later[0], later[1:]):
-        found = f"{' '.join(later[0])[:40].strip()!r} looks like units, or a second row of names"
-        raise BadInput(f"{where}, {unit} {rows[1][0]}: {found}. Keep one row of names above the samples.")
+    _check_names_differ(first, f"{where}, {unit} {start}")
+    later = [entries for entries in later if entries != first]
+    if not later:
+        raise _no_samples(where)
+    _check_no_units(later, f"{where}, {unit} {rows[1].line}")
     return Heading(start + 1, kept, first, _by_column(later), notes)
 
 
-def check_width(line: int, cells: list[str], kept: list[int], where: str) -> None:
-    """Empty cells at the end of a row do not count."""
-    if len(cells) <= kept[-1] or any(map(str.strip, cells[kept[-1] + 1 :])):
-        found = f"this row has {len(cells)} fields, and the first has {kept[-1] + 1}"
-        raise BadInput(f"{where} {line}: {found}. It starts with {cells[0][:30]!r}. Give every row the same columns.")
+def has_names(first: list[str], later: list[list[str]]) -> bool:
+    """Whether the first row is the header of a table of samples."""
+    return _names_label(first, later) or is_header(first, later)
 
 
-def is_header(first: list[str], later: list[list[str]]) -> bool:
-    """Words above numbers, or the 0, 1, 2 of pandas. A single word among numbers is a damaged sample."""
-    columns = list(zip(first, zip(*later, strict=False), strict=False))
-    if any(name.strip().lower() in LABELS and name not in cells for name, cells in columns):
-        return True
-    if len(first) > 3 and _are_column_numbers(first):
-        return True
-    numeric = [is_numeric(cells) for _, cells in columns]
-    above_numbers = [name for (name, _), numbers in zip(columns, numeric, strict=True) if numbers]
-    if above_numbers:
-        return 2 * sum(map(is_word, above_numbers)) >= max(1, len(above_numbers))
-    # Among words alone, a name is what does not come again in a column whose values do.
-    joined = 5 * later.count(first) < len(later)  # files that were joined repeat their header now and then
-    samples = zip(*(cells for cells in later if cells != first or not joined), strict=False)
-    again = [name in cells for name, cells in zip(first, samples, strict=False) if 2 * len(set(cells)) <= len(cells)]
-    return 2 * sum(again) < len(again)
+def wrong_width(row: Row, width: int, where: str) -> BadInput:
+    """The error for a row that has too few entries, or too many."""
+    found = f"this row has {len(row.entries)} fields, and the first has {width}"
+    advice = "Give every row the same columns."
+    return BadInput(f"{where} {row.line}: {found}. It starts with {row.entries[0][:30]!r}. {advice}")
 
 
-def is_textual(cells: Iterable[str]) -> bool:
-    """Whether most of a column's cells are words."""
-    words = list(map(is_word, cells))
-    return 2 * sum(words) > len(words)
+def _no_samples(where: str) -> BadInput:
+    return BadInput(f"{where} holds no samples. Write one per row, with a label column.")
 
 
-def is_numeric(cells: Iterable[str]) -> bool:
-    """Whether a column has numbers, and is not mostly words."""
-    cells = list(cells)
-    return any(map(is_number, cells)) and not is_textual(cells)
+def _starts_with_label(rows: list[Row]) -> bool:
+    return _names_label(rows[0].entries, [row.entries for row in rows[1:]])
 
 
-def counts_up(cells: list[str]) -> bool:
-    """Whether they are consecutive whole numbers, in any order."""
-    numbers = whole_numbers(cells)
-    return len(numbers) > 2 and sorted(numbers) == list(range(min(numbers), min(numbers) + len(numbers)))
+def _names_label(first: list[str], later: list[list[str]]) -> bool:
+    """Whether a row has a name such as `label`, which its column does not repeat."""
+    columns = zip(first, zip(*later, strict=False), strict=False)
+    return any(name.strip().lower() in LABELS and name not in column for name, column in columns)
 
 
-def whole_numbers(cells: list[str]) -> list[int]:
-    """Their values if all are whole numbers, and otherwise nothing."""
-    try:
-        numbers = [float(cell.replace(",", ".")) for cell in cells]
-    except ValueError:
-        return []
-    return list(map(int, numbers)) if all(number.is_integer() for number in numbers) else []
-
-
-def _are_column_numbers(cells: list[str]) -> bool:
-    numbering = [str(n) for n in range(sum(map(bool, cells)))]
-    return [cell.strip() for cell in cells if cell.strip()] == numbering
-
-
-def _count_titles(rows: list[list[str]], header: bool | None) -> int:
-    """Above a header, any rows that do not fit the table. Above samples, only lines of a single cell."""
-    if len(rows) < 3:
-        return 0
-    body = rows[min(len(rows) // 2, _MOST_TITLES) :]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    used = [i for i in range(width) if 2 * sum(_has(cells, i) for cells in body) > len(body)]
-    for place, cells in enumerate(rows[: min(_MOST_TITLES, len(rows) - 1)]):
-        filled = [cell for cell in cells if cell.strip()]
-        later = [each for each in rows[place + 1 : place + 21] if len(each) == width]
-        if _lacks_row_names(cells, rows[place + 1 :]):
-            return place
-        unnamed = [i for i in used if not _has(cells, i)]
-        fits = len(cells) > max(used, default=0) and not any(map(str.strip, cells[width:]))
-        if fits and len(filled) > 1 and len(unnamed) < 2:
-            if not place or (is_header(cells, later) if header is None else header):
-                return place
+def _used_columns(rows: list[Row], every: Iterable[Row]) -> list[int]:
+    """Spacers go, and so does what follows a separator that ends every line."""
+    first = rows[0]
+    empty = {i for i, entry in enumerate(first.entries) if not entry.strip()}
+    for row in chain(rows, every):
+        if row.line > first.line:
+            empty = {i for i in empty if i >= len(row.entries) or not row.entries[i].strip()}
+        if not empty:
             break
-        if len(filled) > 2 and 2 * sum(map(is_number, filled)) > len(filled):
-            break
-    lone = (width > 1 and len(cells) == 1 and is_word(cells[0]) for cells in rows[:_MOST_TITLES])
-    return next((place for place, title in enumerate(lone) if not title), 0)
+    return [i for i in range(len(first.entries)) if i not in empty]
 
 
-def _lacks_row_names(first: list[str], later: list[list[str]]) -> bool:
-    """R writes no header cell above the names of the rows."""
-    if len(first) < 2 or not all(map(is_word, first)) or any(len(cells) != len(first) + 1 for cells in later):
-        return False
-    names = [cells[0] for cells in later]
-    if len(set(names)) < len(names) or not (whole_numbers(names) or all(map(is_word, names))):
-        return False
-    return any(cells[-1].strip() for cells in later) and not is_header(later[0], later[1:])
+def _check_names_differ(names: list[str], where: str) -> None:
+    for name, count in Counter(normalized(name).lower() for name in names).items():
+        if count > 1:
+            found = f"are called {name!r}" if name else "have no name"
+            raise BadInput(f"{where}: two columns {found}. Give each a name of its own.")
 
 
-def _kept(rows: list[Row], every: Iterable[Row]) -> list[int]:
-    """Spacers go, and so does what follows a delimiter that ends every line."""
-    start, first = rows[0]
-    empty = {i for i, cell in enumerate(first) if not cell.strip()}
-    for source in (rows, every):
-        for line, cells in source if empty else ():
-            if line > start:
-                empty -= {i for i in empty if _has(cells, i)}
-    return [i for i in range(len(first)) if i not in empty]
-
-
-def _is_second_header(second: list[str], later: list[list[str]]) -> bool:
-    columns = zip(second, zip(*later[:20], strict=True), strict=False)
-    above_numbers = [cell for cell, cells in columns if is_numeric(cells)]
-    units = any(is_word(cell) or cell.strip() == "-" for cell in above_numbers)
-    return len(above_numbers) > 1 and units and not any(map(is_number, above_numbers))
-
-
-def _has(cells: list[str], place: int) -> bool:
-    return place < len(cells) and bool(cells[place].strip())
+def _check_no_units(samples: list[list[str]], where: str) -> None:
+    entries = above_numbers(samples[0], samples[1:21])
+    has_units = any(is_word(entry) or entry.strip() == "-" for entry in entries)
+    if len(entries) > 1 and has_units and not any(map(is_number, entries)):
+        found = f"{' '.join(samples[0])[:40].strip()!r} looks like units, or a second row of names"
+        raise BadInput(f"{where}: {found}. Keep one row of names above the samples.")
 
 
 def _by_column(rows: list[list[str]]) -> list[list[str]]:
-    return [list(cells) for cells in zip(*rows[:HEAD_ROWS], strict=True)]
+    return [list(column) for column in zip(*rows[:HEAD_ROWS], strict=True)]

@@ -86,8 +86,8 @@ def as_table(where: str, part: Any, labels: list[str], numbered_like: Any) -> Ta
     def batches(size: int) -> Iterator[Any]:
         for batch in part.with_format("arrow").iter(size):
             for name in classes:
-                cells = [shown(name, code) for code in batch[name].to_pylist()]
-                batch = batch.set_column(batch.column_names.index(name), name, pa.array(cells))
+                entries = [shown(name, code) for code in batch[name].to_pylist()]
+                batch = batch.set_column(batch.column_names.index(name), name, pa.array(entries))
             yield batch
 
     table = arrow_table(where, len(part), batches)
@@ -131,10 +131,10 @@ def is_unlabelled(part: Any) -> bool:
 
 
 def is_value(kind: Any) -> bool:
-    """Whether each cell of such a column is one number or one string."""
+    """Whether each entry of such a column is one number or one string."""
     return type(kind).__name__ in ("Value", "ClassLabel")
 
 
 def is_text(kind: Any) -> bool:
-    """Whether each cell of such a column is a string."""
+    """Whether each entry of such a column is a string."""
     return is_value(kind) and "string" in kind.dtype

@@ -27,7 +27,7 @@ from byzmesh.data.readers.hf_split import (
     visible,
 )
 from byzmesh.data.readers.labelled_table import labelled
-from byzmesh.data.readers.prose import CONTEXT, Texts, check_length, windows_of
+from byzmesh.data.readers.language import CONTEXT, Texts, check_length, windows_of
 from byzmesh.data.readers.table import Options, with_table_options
 from byzmesh.data.torch_datasets import read_datasets
 

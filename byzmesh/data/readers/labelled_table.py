@@ -13,8 +13,8 @@ from byzmesh.data.raw import Part, Raw
 from byzmesh.data.readers.categories import Categories
 from byzmesh.data.readers.counters import counts_rows
 from byzmesh.data.readers.files import check_size
-from byzmesh.data.readers.gaps import without_gaps
 from byzmesh.data.readers.labels import Labels, check_first_label, read_labels
+from byzmesh.data.readers.missing import without_missing
 from byzmesh.data.readers.numerals import Numbers, mostly_numbers
 from byzmesh.data.readers.roles import Roles, doubted, roles_of
 from byzmesh.data.readers.table import Options, Table
@@ -43,7 +43,8 @@ class _Rows:
 
 def labelled(tables: list[Table], source: Source, options: Options, guessed_header: bool = False) -> Raw:
     """From a table, and from that of its test set if it has one."""
-    table, roles = tables[0], roles_of(tables[0], options, source)
+    table = tables[0]
+    roles = roles_of(table, options, source)
     kinds: dict[int, Categories | None] = {
         place: Categories("category") for place, column in enumerate(roles.features) if column in roles.categorical
     }
@@ -64,9 +65,9 @@ def labelled(tables: list[Table], source: Source, options: Options, guessed_head
     parts = []
     for file in files:
         site = None if file.site is None else site_places[file.site]
-        part, dropped = without_gaps(Part(file.x, file.y, site), options.missing, file.table.where, file.refuse)
-        y, site = _named(part.y, classes), None if part.site is None else _named(part.site, site_names)
-        parts.append(Part(part.x, y, site))
+        part, dropped = without_missing(Part(file.x, file.y, site), options.missing, file.table.where, file.refuse)
+        site = None if part.site is None else _named(part.site, site_names)
+        parts.append(Part(part.x, _named(part.y, classes), site))
         notes += file.table.notes + dropped
     names = [table.columns[i] for i in files[0].roles.features]
     columns = Columns(names, categories, options.missing, table.headed)
@@ -85,7 +86,8 @@ def _aligned(roles: Roles, table: Table, other: Table) -> Roles:
     places = {name.lower(): place for place, name in enumerate(other.columns)}
 
     def moved(column: int) -> int:
-        if (name := table.columns[column]).lower() not in places:
+        name = table.columns[column]
+        if name.lower() not in places:
             raise BadInput(f"{other.where} has other columns than {table.where}: it lacks {name!r}. Add that one.")
         return places[name.lower()]
 
@@ -98,20 +100,24 @@ def _read(table: Table, roles: Roles, kinds: dict[int, Categories | None], sites
     several = len(roles.targets) > 1
     check_size(table.most_rows, len(roles.features), table.where)
     x = np.empty((table.most_rows, len(roles.features)))
-    y = np.empty((table.most_rows, len(roles.targets) * several))
-    lines, site = np.empty(table.most_rows, np.int64), np.empty(table.most_rows, np.int64)
-    labels, count = Labels(numbers := Numbers(table), roles.targets[0]), 0
+    y = np.empty((table.most_rows, len(roles.targets) if several else 0))
+    lines = np.empty(table.most_rows, np.int64)
+    site = np.empty(table.most_rows, np.int64)
+    numbers = Numbers(table)
+    labels = Labels(numbers, roles.targets[0])
+    count = 0
     for chunk in table.chunks():
-        rows = slice(count, count := count + len(chunk.lines))
+        rows = slice(count, count + len(chunk.lines))
+        count = rows.stop
         lines[rows] = chunk.lines
         for place, column in enumerate(roles.features):
-            cells = chunk.columns[column]
-            if place not in kinds and (numeric := mostly_numbers(cells)) is not None:
+            entries = chunk.columns[column]
+            if place not in kinds and (numeric := mostly_numbers(entries)) is not None:
                 kinds[place] = None if numeric else Categories("category")
             if kind := kinds.get(place):
-                x[rows, place] = kind.read(table, chunk.lines, column, cells)
+                x[rows, place] = kind.read(table, chunk.lines, column, entries)
             else:
-                x[rows, place] = numbers.read(chunk.lines, column, cells, _advice(table, column))
+                x[rows, place] = numbers.read(chunk.lines, column, entries, _advice(table, column))
         if several:
             for place, column in enumerate(roles.targets):
                 y[rows, place] = numbers.read(chunk.lines, column, chunk.columns[column], "Several labels must be.")
@@ -119,9 +125,8 @@ def _read(table: Table, roles: Roles, kinds: dict[int, Categories | None], sites
             labels.add(chunk.columns[labels.column])
         if roles.site is not None:
             site[rows] = sites.read(table, chunk.lines, roles.site, chunk.columns[roles.site])
-    return _Rows(
-        table, roles, lines[:count], x[:count], y[:count], None if roles.site is None else site[:count], labels
-    )
+    given_sites = None if roles.site is None else site[:count]
+    return _Rows(table, roles, lines[:count], x[:count], y[:count], given_sites, labels)
 
 
 def _advice(table: Table, column: int) -> str:
@@ -146,16 +151,20 @@ def _settle_labels(files: list[_Rows], source: Source, guessed_header: bool) -> 
 
 def _settle_categories(files: list[_Rows], kinds: dict[int, Categories | None]) -> dict[str, list[str]]:
     """Number each column's categories in sorted order, so that the order of the rows does not count."""
-    table, roles, categories = files[0].table, files[0].roles, {}
+    table = files[0].table
+    roles = files[0].roles
+    categories = {}
     for place, kind in sorted(kinds.items()):
         if kind:
             if roles.features[place] not in roles.categorical:
                 kind.check_is_text()
             categories[table.columns[roles.features[place]]], places = kind.ordered()
             for file in files:
-                given = ~np.isnan(codes := file.x[:, place])
+                codes = file.x[:, place]
+                given = ~np.isnan(codes)
                 codes[given] = places[codes[given].astype(int)]
-    rows, width = sum(len(file.x) for file in files), sum(map(len, categories.values()))
+    rows = sum(len(file.x) for file in files)
+    width = sum(map(len, categories.values()))
     if 4 * rows * width > MOST_ONE_HOT_BYTES:
         name = max(categories, key=lambda each: len(categories[each]))
         raise BadInput(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from byzmesh.data.cells import MISSING, NUMBER, normalized
+from byzmesh.data.entries import MISSING, NUMBER, normalized
 from byzmesh.data.readers.categories import Categories
 from byzmesh.data.readers.numerals import Numbers
 from byzmesh.data.readers.table import Table
@@ -25,37 +25,41 @@ class Labels:
     column: int
     chunks: list[NDArray[Any]] = field(default_factory=list)
 
-    def add(self, cells: NDArray[Any]) -> None:
+    def add(self, entries: NDArray[Any]) -> None:
         """Text is stored compactly."""
-        self.chunks.append(cells.astype(np.dtypes.StringDType()) if cells.dtype == object else cells.copy())
+        self.chunks.append(entries.astype(np.dtypes.StringDType()) if entries.dtype == object else entries.copy())
 
-    def cells(self, chunk: NDArray[Any]) -> NDArray[Any]:
+    def entries(self, chunk: NDArray[Any]) -> NDArray[Any]:
         """One of the chunks as it was added."""
         return chunk.astype(object) if chunk.dtype.kind == "T" else chunk
+
+    def with_lines(self, lines: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Each chunk after its own share of these lines."""
+        ends = np.cumsum([len(chunk) for chunk in self.chunks])
+        return list(zip(np.split(lines, ends[:-1]), self.chunks, strict=True))
 
 
 def read_labels(
     files: list[Labels], lines: list[NDArray[Any]]
 ) -> tuple[list[NDArray[Any]], list[str] | None, list[str]]:
     """Each file's labels with NaN for a missing one; the classes that they number, if they are text; and notes."""
-    pieces = [
-        list(zip(np.split(rows, np.cumsum([len(chunk) for chunk in file.chunks])[:-1]), file.chunks, strict=True))
-        for file, rows in zip(files, lines, strict=True)
-    ]
+    pieces = [file.with_lines(rows) for file, rows in zip(files, lines, strict=True)]
     if _are_numbers(files):
         found = [
-            np.concatenate([_numbers(file, rows, file.cells(chunk)) for rows, chunk in some])
+            np.concatenate([_numbers(file, rows, file.entries(chunk)) for rows, chunk in some])
             for file, some in zip(files, pieces, strict=True)
         ]
         return found, None, []
-    classes, numbered, notes = Categories("label", MOST_CLASSES, normalized), list[NDArray[Any]](), []
+    classes = Categories("label", MOST_CLASSES, normalized)
+    numbered: list[NDArray[Any]] = []
+    notes = []
     for file, some in zip(files, pieces, strict=True):
         table = file.numbers.table
         if numbered and _differs_by_a_period(file, classes):
-            classes.name_of = lambda cell: normalized(cell).removesuffix(".")
+            classes.name_of = lambda entry: normalized(entry).removesuffix(".")
             notes.append(f"The labels of {table.where} are read without their closing period.")
         numbered.append(
-            np.concatenate([classes.read(table, rows, file.column, file.cells(chunk)) for rows, chunk in some])
+            np.concatenate([classes.read(table, rows, file.column, file.entries(chunk)) for rows, chunk in some])
         )
     classes.check_are_classes()
     names, places = classes.ordered()
@@ -74,8 +78,10 @@ def _are_numbers(files: list[Labels]) -> bool:
     numbers = words = 0
     for chunk in (chunk for file in files for chunk in file.chunks):
         if chunk.dtype.kind != "T":
-            exact = chunk.dtype.kind == "f" or bool((abs(chunk) < 10**15).all())
-            numbers, words = numbers + len(chunk) * exact, words + len(chunk) * (not exact)
+            if chunk.dtype.kind == "f" or (abs(chunk) < 10**15).all():
+                numbers += len(chunk)
+            else:
+                words += len(chunk)
             continue
         others = [text for text in map(str.strip, chunk.tolist()) if not _NUMBER.fullmatch(text)]
         numbers += len(chunk) - len(others)
@@ -83,19 +89,19 @@ def _are_numbers(files: list[Labels]) -> bool:
     return numbers > words
 
 
-def _numbers(file: Labels, lines: NDArray[Any], cells: NDArray[Any]) -> NDArray[np.float64]:
+def _numbers(file: Labels, lines: NDArray[Any], entries: NDArray[Any]) -> NDArray[np.float64]:
     # Classes such as 1.0 say nothing about the decimal mark of the features.
-    unmarked = cells.dtype == object and all(map(_WHOLE.fullmatch, cells))
+    unmarked = entries.dtype == object and all(map(_WHOLE.fullmatch, entries))
     numbers = Numbers(file.numbers.table) if unmarked else file.numbers
     advice = "Most labels are. Correct it, or name another column with label=."
-    return numbers.read(
-        lines, file.column, cells, advice + " For a header, give header=true." * (not numbers.table.headed)
-    )
+    if not numbers.table.headed:
+        advice += " For a header, give header=true."
+    return numbers.read(lines, file.column, entries, advice)
 
 
 def _differs_by_a_period(test: Labels, classes: Categories) -> bool:
     """As in UCI's Adult, whose test file ends every line with one."""
-    texts = {normalized(str(cell)) for chunk in test.chunks for cell in chunk.tolist()}
+    texts = {normalized(str(entry)) for chunk in test.chunks for entry in chunk.tolist()}
     if any(name.endswith(".") for name in classes.values):
         return False
     return all(text.endswith(".") for text in texts) and any(text[:-1] in classes.values for text in texts)

@@ -14,8 +14,8 @@ from byzmesh.data.columns import Columns, Missing
 from byzmesh.data.dataset import Source
 from byzmesh.data.raw import Part, Raw
 from byzmesh.data.readers.files import beside, check_size, whole_text
-from byzmesh.data.readers.gaps import without_gaps
-from byzmesh.data.readers.prose import check_language, check_length, tokens_of, unseen_characters, vocabulary_of
+from byzmesh.data.readers.language import check_language, check_length, tokens_of, unseen_characters, vocabulary_of
+from byzmesh.data.readers.missing import without_missing
 
 MOST_FILE_BYTES = 4 * 2**30
 _FORM = 'It must be {"users": [...], "user_data": {USER: {"x": [...], "y": [...]}}}, as LEAF writes it.'
@@ -69,7 +69,7 @@ def load_leaf(path: Path, source: Source, *, test: str | None = None, missing: M
     for place, users in zip(places, parts, strict=True):
         sites = _sites(users)
         part = Part(_joined(users), np.concatenate([user.y for user in users]), sites)
-        part, dropped = without_gaps(part, missing, place, partial(_refuse, place, sites))
+        part, dropped = without_missing(part, missing, place, partial(_refuse, place, sites))
         found.append(part)
         notes += dropped
     names = [str(n + 1) for n in range(shape[0])] if len(shape) == 1 else []

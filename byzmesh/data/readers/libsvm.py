@@ -14,7 +14,7 @@ from byzmesh.data.columns import Columns, Missing
 from byzmesh.data.dataset import Source
 from byzmesh.data.raw import Part, Raw
 from byzmesh.data.readers.files import beside, check_size, count_lines, text_lines
-from byzmesh.data.readers.gaps import without_gaps
+from byzmesh.data.readers.missing import without_missing
 
 _ROW = re.compile(r"[-+0-9.,eE]*([ \t]+qid:[0-9]+)?([ \t]+[0-9]+:[-+0-9.eE]+)+\s*(#.*)?")
 _CHARACTERS_AT_ONCE = 2**20
@@ -58,7 +58,8 @@ def load_libsvm(
     if not blocks:
         raise BadInput(f"{path} has no features. Write each row as: label index:value index:value ...")
     first = min(1, *(int(block.indices.min()) for block in blocks))
-    if (width := max(block.shape[1] for block in blocks) - first) > (dimension or width):
+    width = max(block.shape[1] for block in blocks) - first
+    if dimension and width > dimension:
         raise BadInput(f"{path} has {width:,} features, which is more than dimension={dimension}. Raise that.")
     del blocks
     width = dimension or width
@@ -68,22 +69,26 @@ def load_libsvm(
     parts, notes = [], []
     for file in files:
         part = Part(_dense(file, first, width), _targets(file, classes), _sites(file) if site else None)
-        part, dropped = without_gaps(part, missing, file.path, file.refuse)
+        part, dropped = without_missing(part, missing, file.path, file.refuse)
         parts.append(part)
         notes += dropped
     if not site and any(map(len, files[0].queries)):
         notes.append(f"The qid of each row in {path.name} is left out. site=qid takes it for the row's site.")
     columns = Columns([str(n + 1) for n in range(width)], missing=missing, headed=False)
-    names, task = ([], None) if classes is None else ([f"{each:.15g}" for each in classes], "multilabel")
+    names = [] if classes is None else [f"{each:.15g}" for each in classes]
+    task = "multilabel" if several else None
     return Raw(str(path), parts[0], parts[1] if test else None, notes, task, names, columns)
 
 
 def _read(path: Path) -> _File:
     count_lines(path)
-    file, rows, size = _File(path), dict[int, str](), 0
+    file = _File(path)
+    rows: dict[int, str] = {}
+    size = 0
     for number, line in enumerate(text_lines(path), 1):
         if line.partition("#")[0].strip():
-            rows[number], size = line, size + len(line)
+            rows[number] = line
+            size += len(line)
         if size > _CHARACTERS_AT_ONCE:
             _add(file, rows)
             rows, size = {}, 0
@@ -96,7 +101,7 @@ def _read(path: Path) -> _File:
 
 def _add(file: _File, rows: dict[int, str]) -> None:
     try:
-        block, labels, queries = _parsed("".join(rows.values()))
+        block, labels, queries = _parsed("\n".join(rows.values()))
     except (ValueError, OverflowError):
         for number, line in rows.items():  # scikit-learn does not say which line it was
             try:
@@ -151,6 +156,7 @@ def _targets(file: _File, classes: NDArray[Any] | None) -> NDArray[np.float64]:
 
 
 def _sites(file: _File) -> NDArray[Any]:
-    if len(queries := np.concatenate(file.queries)) != sum(map(len, file.lines)):
+    queries = np.concatenate(file.queries)
+    if len(queries) != sum(map(len, file.lines)):
         raise BadInput(f"Not every row of {file.path} has a qid. Give each one, or leave site= out.")
     return queries

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
-from byzmesh.data.cells import NUMBER, is_number, lacks_number, plain
+from byzmesh.data.entries import NUMBER, is_number, lacks_number, plain
 from byzmesh.data.readers.table import Table
 
 _GROUPED = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,' ][0-9]{3})+([.,][0-9]*)?")
-_USUAL_GAPS = frozenset(("", "?", "NA", "NaN", "nan"))
+_USUAL_MISSING = frozenset(("", "?", "NA", "NaN", "nan"))
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -28,25 +28,26 @@ class Numbers:
     counts: Counter[str] = field(default_factory=Counter)
     """How often each mark was seen."""
     firsts: dict[str, tuple[int, int, str]] = field(default_factory=dict)
-    """The line, the column and the cell in which each was first seen."""
+    """The line, the column and the entry in which each was first seen."""
     sure: set[str] = field(default_factory=set)
     """The marks that were seen where none between thousands could stand."""
 
-    def read(self, lines: NDArray[Any], column: int, cells: NDArray[Any], advice: str) -> NDArray[np.float64]:
-        """With NaN for a missing one. Any other cell that is not a finite number is refused, with this advice."""
-        if cells.dtype != object:
-            values = cells.astype(np.float64)
+    def read(self, lines: NDArray[Any], column: int, entries: NDArray[Any], advice: str) -> NDArray[np.float64]:
+        """With NaN for a missing one. Any other entry that is not a finite number is refused, with this advice."""
+        if entries.dtype != object:
+            values = entries.astype(np.float64)
         else:
-            texts = cells.tolist()
+            texts = entries.tolist()
             try:
                 values = _usual(texts)
             except ValueError:
-                texts = ["" if lacks_number(cell) else plain(cell) for cell in texts]
+                texts = ["" if lacks_number(entry) else plain(entry) for entry in texts]
                 self._check(lines, column, texts, advice)
                 values = _usual(texts)
             self._count_marks(lines, column, texts)
-        if len(bad := np.flatnonzero(abs(values) > _LARGEST)):
-            why = f"{str(cells[bad[0]])[:30]!r} is too large for float32. Scale the column down, or correct the cell."
+        bad = np.flatnonzero(abs(values) > _LARGEST)
+        if len(bad):
+            why = f"{str(entries[bad[0]])[:30]!r} is too large for float32. Correct it, or scale the column down."
             raise self.table.refuse(lines[bad[0]], column, why)
         return values
 
@@ -55,11 +56,13 @@ class Numbers:
         if not self.counts:
             return
         mark = max(".,", key=self.counts.__getitem__)
-        if other := self.firsts.get(",."[mark == ","]):
-            line, column, text = other
+        other_mark = "." if mark == "," else ","
+        if other_mark in self.firsts:
+            line, column, text = self.firsts[other_mark]
             why = f"{text!r} does not use the decimal mark {mark!r}, as the rest do."
             raise self.table.refuse(line, column, f"{why} Use one mark, and none between thousands.")
-        if mark not in self.sure and (mark == ",") != (self.table.delimiter == ";"):
+        usual_mark = "," if self.table.separator == ";" else "."
+        if mark not in self.sure and mark != usual_mark:
             line, column, text = self.firsts[mark]
             why = f"{text!r} may have a mark between thousands. Save numbers without those."
             raise self.table.refuse(line, column, why)
@@ -82,35 +85,35 @@ class Numbers:
 
 
 def no_number(table: Table, line: int, column: int, text: str, advice: str) -> BadInput:
-    """The error for a cell that should be a plain number."""
+    """The error for an entry that should be a plain number."""
     if _THOUSANDS.fullmatch(plain(text)):
         return table.refuse(line, column, f"{text[:30]!r} has a mark between thousands. Save numbers without those.")
     return table.refuse(line, column, f"{text[:30]!r} is not a number. {advice}")
 
 
-def mostly_numbers(cells: NDArray[Any]) -> bool | None:
-    """Whether at least half of the first cells that have a value are numbers. None if no cell has one."""
-    if cells.dtype != object:
+def mostly_numbers(entries: NDArray[Any]) -> bool | None:
+    """Whether at least half of the first entries that have a value are numbers. None if no entry has one."""
+    if entries.dtype != object:
         return True
     with suppress(ValueError):
-        if not np.isnan(_usual(cells[:200].tolist())).all():
+        if not np.isnan(_usual(entries[:200].tolist())).all():
             return True
-    given = list(islice(filterfalse(lacks_number, cells), 200))
+    given = list(islice(filterfalse(lacks_number, entries), 200))
     return 2 * sum(map(is_number, given)) >= len(given) if given else None
 
 
 def _usual(texts: list[str]) -> NDArray[np.float64]:
     """The quick way. `float` also takes `1_000`, `inf` and the digits of other scripts, which raise ValueError here."""
-    gaps = not _USUAL_GAPS.isdisjoint(texts)
-    given = [text for text in texts if text not in _USUAL_GAPS] if gaps else texts
+    has_missing = not _USUAL_MISSING.isdisjoint(texts)
+    given = [text for text in texts if text not in _USUAL_MISSING] if has_missing else texts
     joined = "".join(given)
     if not joined.isascii() or "_" in joined or "n" in joined or "N" in joined:
         raise ValueError
     if "," in joined:
         given = [text.replace(",", ".") for text in given]
     found = np.fromiter(map(float, given), np.float64, len(given))
-    if not gaps:
+    if not has_missing:
         return found
     values = np.full(len(texts), np.nan)
-    values[[text not in _USUAL_GAPS for text in texts]] = found
+    values[[text not in _USUAL_MISSING for text in texts]] = found
     return values

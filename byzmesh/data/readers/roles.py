@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from byzmesh.core import BadInput, unknown
-from byzmesh.data.cells import is_number, normalized
 from byzmesh.data.dataset import Source
-from byzmesh.data.readers.heading import counts_up, is_textual, whole_numbers
+from byzmesh.data.entries import counts_up, is_number, is_textual, normalized, whole_numbers
 from byzmesh.data.readers.table import LABELS, Options, Table
 
 INDICES = ("", "unnamed: 0", "index", "id")
@@ -42,9 +41,10 @@ class Roles:
 def roles_of(table: Table, options: Options, source: Source) -> Roles:
     """From the options, and where they are silent from the names and the first rows."""
     site = _column(table, options.site) if options.site else None
-    ignored, wanted, categorical, numeric = (
-        _columns(table, names) for names in (options.ignore, options.features, options.categories, options.numbers)
-    )
+    ignored = _columns(table, options.ignore)
+    wanted = _columns(table, options.features)
+    categorical = _columns(table, options.categories)
+    numeric = _columns(table, options.numbers)
     numbering = [i for i in range(len(table.columns)) if _holds_row_numbers(table, i)]
     targets = _columns(table, options.label or "") or [_guess_label(table, numbering, site, source)]
     if site in targets or set(wanted) & set(targets):
@@ -53,8 +53,9 @@ def roles_of(table: Table, options: Options, source: Source) -> Roles:
     confirmed = {*wanted, *categorical, *numeric}
     left_out = [] if wanted else [i for i in numbering if i not in taken and i not in confirmed]
     features = wanted or [i for i in range(len(table.columns)) if i not in taken and i not in left_out]
-    if not (features := [i for i in features if i not in ignored]):
-        advice = " Is it separated by commas, semicolons or tabs?" * bool(table.delimiter)
+    features = [i for i in features if i not in ignored]
+    if not features:
+        advice = " Is it separated by commas, semicolons or tabs?" if table.separator else ""
         raise BadInput(f"{table.where} has no column of features beside its labels.{advice}")
     for option, named in (("categories", categorical), ("numbers", numeric)):
         if strays := [i for i in named if i not in features]:
@@ -81,8 +82,8 @@ def doubted(table: Table, column: int, doubt: str) -> BadInput:
 def _check_names(table: Table, left_out: list[int], features: list[int]) -> None:
     """Refuse a column whose name says one thing, and its values another."""
     for i in left_out:
-        cells = table.head[i]
-        if all(map(is_number, cells)) and not whole_numbers(cells):
+        entries = table.head[i]
+        if all(map(is_number, entries)) and not whole_numbers(entries):
             raise doubted(table, i, "is named like row numbers, but holds fractions")
     for i in features:
         if table.headed and _is_identifier(table.columns[i]) and whole_numbers(table.head[i]):
@@ -102,9 +103,11 @@ def _columns(table: Table, names: str) -> list[int]:
 def _column(table: Table, name: str) -> int:
     """By name, or by number from 1; −1 is the last."""
     folded = [column.lower() for column in table.columns]
-    if (wanted := normalized(name.lower())) in folded:
+    wanted = normalized(name.lower())
+    if wanted in folded:
         return folded.index(wanted)
-    if re.fullmatch(r"-?[0-9]{1,9}", wanted) and 0 < abs(place := int(wanted)) <= len(folded):
+    place = int(wanted) if re.fullmatch(r"-?[0-9]{1,9}", wanted) else 0
+    if 0 < abs(place) <= len(folded):
         return place - 1 if place > 0 else len(folded) + place
     raise unknown("column", name, table.columns[:30], f" in {table.where} (columns also go by number, from 1)")
 
@@ -112,11 +115,13 @@ def _column(table: Table, name: str) -> int:
 def _guess_label(table: Table, numbering: list[int], site: int | None, source: Source) -> int:
     """Only where it is plain: a wrong guess would train on another task without a word."""
     names = {i: column.lower() for i, column in enumerate(table.columns) if i != site}
-    if len(plain := [i for i, name in names.items() if name in LABELS[:3]]) == 1:
+    plain = [i for i, name in names.items() if name in LABELS[:3]]
+    if len(plain) == 1:
         return plain[0]
     # Amid the features, `class`, `y` or a column of text is as likely to be one of them.
     found = [i for i, name in names.items() if name in LABELS] or [i for i in names if is_textual(table.head[i])]
-    ends = (int(0 in numbering), len(table.columns) - 1)
+    first = 1 if 0 in numbering else 0
+    ends = (first, len(table.columns) - 1)
     is_candidate = len(found) == 1 and found[0] in ends
     if is_candidate and (source.has_fingerprint or _is_only_label(table, found[0], list(names))):
         return found[0]
@@ -138,7 +143,7 @@ def _is_only_label(table: Table, column: int, columns: list[int]) -> bool:
 
 def _holds_row_numbers(table: Table, column: int) -> bool:
     """Both its name and its values must say so, since a year counts up too."""
-    name, cells = table.columns[column], table.head[column]
+    name, entries = table.columns[column], table.head[column]
     if not table.headed:
         return False
     if column == 0 and name.lower() in INDICES:
@@ -146,8 +151,8 @@ def _holds_row_numbers(table: Table, column: int) -> bool:
     if name.startswith("__index_level_"):  # as pandas stores its index in Parquet
         return True
     if _is_identifier(name):
-        return len(set(whole_numbers(cells))) == len(cells) > 2
-    return bool(_COUNTER.fullmatch(_spaced(name))) and counts_up(cells)
+        return len(set(whole_numbers(entries))) == len(entries) > 2
+    return bool(_COUNTER.fullmatch(_spaced(name))) and counts_up(entries)
 
 
 def _is_identifier(name: str) -> bool:

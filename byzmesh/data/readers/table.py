@@ -65,7 +65,7 @@ class Table:
     most_rows: int
     chunks: Callable[[], Iterator[Chunk]]
     headed: bool = True
-    delimiter: str = ""
+    separator: str = ""
     unit: str = "line"
     """What its rows are called."""
     notes: list[str] = field(default_factory=list)
@@ -74,18 +74,13 @@ class Table:
     categorical: frozenset[int] = frozenset()
     """The columns that the format itself declares to hold categories."""
     nested: frozenset[int] = frozenset()
-    """The columns whose cells are lists or records, which cannot be used."""
+    """The columns whose entries are lists or records, which cannot be used."""
 
     def refuse(self, line: int, column: int, why: str) -> BadInput:
-        """The error to raise for one cell, naming its line and its column."""
+        """The error to raise for one entry, naming its line and its column."""
         return BadInput(f"{self.where}, {self.unit} {line}, column {self.columns[column][:40] or column + 1}: {why}")
 
     def handle(self, column: int) -> str:
         """How an option can name this column."""
         name = self.columns[column]
         return name if 0 < len(name) <= 40 and not set(name) & set(",+\n") else str(column + 1)
-
-
-def rows_at_once(width: int) -> int:
-    """Few enough to take little memory as text, and enough that the work per column does not count."""
-    return max(200, 2**18 // width)

@@ -10,7 +10,7 @@ from byzmesh.data.readers.delimited import read_delimited
 from byzmesh.data.readers.excel import read_sheet
 from byzmesh.data.readers.files import beside, opening, suffix_of
 from byzmesh.data.readers.labelled_table import labelled
-from byzmesh.data.readers.prose import CONTEXT, is_prose, load_text, may_be_prose
+from byzmesh.data.readers.language import CONTEXT, is_prose, load_text, may_be_prose
 from byzmesh.data.readers.table import Options, Table, with_table_options
 
 PARQUET, EXCEL = (".parquet", ".pq"), (".xlsx", ".xlsm")

@@ -55,8 +55,11 @@ def windows_of(where: str, source: Source, context: int, train: Texts, test: Tex
     pieces: tuple[dict[str | None, NDArray[Any]], ...] = ({}, {})
     for place, texts in enumerate(parts):
         for site, text in texts.items():
-            if (count := (len(text) - 1) // context) < (least := 1 if test else 2):
-                whose = f"The {'test ' * place}text of {f'{site} in ' if site else ''}{where}"
+            count = (len(text) - 1) // context
+            least = 1 if test else 2
+            if count < least:
+                kind = "test text" if place else "text"
+                whose = f"The {kind} of {site} in {where}" if site else f"The {kind} of {where}"
                 needed = f"it takes {least * context + 1:,} to train and to test with context={context}"
                 raise BadInput(f"{whose} has {len(text):,} characters, and {needed}. Give more, or a lower context=.")
             tokens = tokens_of(text[: count * context + 1], vocabulary)
@@ -74,7 +77,9 @@ def windows_of(where: str, source: Source, context: int, train: Texts, test: Tex
 def unseen_characters(where: object, vocabulary: list[str]) -> list[str]:
     """A note on those that an editor does not show, such as no-break spaces."""
     unseen = [each for each in vocabulary if not each.isprintable() and each not in "\n\t"]
-    return [f"{where} has invisible characters, which are tokens too: {''.join(unseen[:10])!r}."] * bool(unseen)
+    if not unseen:
+        return []
+    return [f"{where} has invisible characters, which are tokens too: {''.join(unseen[:10])!r}."]
 
 
 def check_language(where: object, source: Source) -> None:
@@ -119,7 +124,8 @@ def is_prose(start: str) -> bool:
 def _texts(path: Path) -> Texts:
     if not path.is_dir():
         return {None: whole_text(path, MOST_CHARACTERS)}
-    if not (files := text_files(path)):
+    files = text_files(path)
+    if not files:
         raise BadInput(f"{path} holds no .txt or .md file. Give it one for each site.")
     if twice := [site for site, count in Counter(map(_site_of, files)).items() if count > 1]:
         raise BadInput(f"{path} has two files for the site {twice[0]}. Keep one.")

@@ -1,10 +1,11 @@
-"""The header of an edge list: whether there is one, and which columns it gives to what."""
+"""Which columns of an edge list hold the two ends and the weight, as far as a header tells."""
 
 import re
 from collections import Counter
 from typing import NamedTuple
 
-from topologies.files.rows import Row, is_word, number_in
+from byzmesh.data.layout.header import above_numbers, are_column_numbers, omits_row_names
+from topologies.files.rows import Row, first_fields, is_name, number_in
 from topologies.numbering import name_of
 
 _ENDS = ["source target", "from to", "src dst", "src dest", "u v", "i j", "node1 node2", "nodea nodeb", "id1 id2"]
@@ -37,7 +38,8 @@ def header_of(rows: list[Row]) -> Header | None:
         rows = [rows[0]._replace(fields=["", *rows[0].fields]), *rows[1:]]
     if header := named_columns(rows):
         return header
-    if not (ends := (1, 2) if indexed else _likely_ends(rows)):
+    ends = (1, 2) if indexed else _likely_ends(rows)
+    if not ends:
         return None
     header = header_at(rows, ends)
     return header._replace(width=header.width + 1) if _ends_in_index(rows) else header
@@ -55,9 +57,16 @@ def named_columns(rows: list[Row]) -> Header | None:
     return None
 
 
+def names_ends(rows: list[Row]) -> bool:
+    """Whether the first row has any of the names that headers give to the two ends."""
+    is_separated_alike = rows[0].separator == rows[-1].separator
+    return bool(named_columns(rows) or (is_separated_alike and _ends_by_name(rows)))
+
+
 def header_at(rows: list[Row], ends: tuple[int, int]) -> Header:
     """The first row as a header whose ends are in these columns."""
-    words, names = _words(rows[0]), rows[0].fields
+    words = _words(rows[0])
+    names = rows[0].fields
     weight = words.index("weight") if "weight" in words else _unnamed_weight(rows, ends)
     return Header(ends, weight, len(words), (names[ends[0]], names[ends[1]]))
 
@@ -114,34 +123,32 @@ def _unnamed_weight(rows: list[Row], ends: tuple[int, int]) -> int | None:
 
 def _is_indexed(rows: list[Row]) -> bool:
     """Whether the first column numbers the rows, as pandas and R write it: below a blank, or below nothing."""
-    top, body = rows[0], rows[1:]
+    top, *body = rows
     index = {row.fields[0] for row in body}
     if len(index) < len(body) or not _are_ids(index) or len(body[0].fields) < 3:
         return False
-    names = top.fields[1:] if top.fields[0] in ("", "Unnamed: 0") else top.fields
+    has_corner = top.fields[0] in ("", "Unnamed: 0")
+    names = top.fields[1:] if has_corner else top.fields
     if len(names) < 2 or any(len(row.fields) > len(names) + 1 for row in body):
         return False
-    is_default = _is_from_pandas(names) or names in (_counting("V", len(names)), _counting("X", len(names)))
-    if len(names) < len(top.fields):
-        return is_default or (all(map(is_word, names)) and (len(names) == 2 or _named_ends(_words(top)) == (1, 2)))
-    if any(len(row.fields) <= len(names) for row in body):
-        return False
-    if top.separator == "\t" and not top.cells[0] and all(row.cells[0] for row in body):
-        return is_default or all(map(is_word, names))
-    return all(map(is_word, names)) and (is_default or all(row.starts_quoted for row in body))
+    is_default = are_column_numbers(names) or names in (_counting("V", len(names)), _counting("X", len(names)))
+    are_words = all(map(is_name, names))
+    if has_corner:
+        return is_default or (are_words and (len(names) == 2 or _named_ends(_words(top)) == (1, 2)))
+    if top.separator == "\t" and not top.entries[0]:  # the fields between tabs lack a blank corner
+        return (is_default or are_words) and all(row.entries[0] and len(row.fields) > len(names) for row in body)
+    # Unless R plainly wrote it, the name that is left out may as well be that of the weights.
+    is_from_r = is_default or all(row.starts_quoted for row in body)
+    return is_from_r and omits_row_names(names, [row.fields for row in body])
 
 
 def _ends_in_index(rows: list[Row]) -> bool:
-    last = [name_of(row.cells[-1]) for row in rows[1:]]
-    return not rows[0].cells[-1] and last == list(range(1, len(rows)))
+    last = [name_of(row.entries[-1]) for row in rows[1:]]
+    return not rows[0].entries[-1] and last == list(range(1, len(rows)))
 
 
 def _are_ids(fields: set[str]) -> bool:
     return all(isinstance(name_of(field), int) for field in fields)
-
-
-def _is_from_pandas(names: list[str]) -> bool:
-    return list(map(name_of, names)) == list(range(len(names)))
 
 
 def _counting(prefix: str, count: int) -> list[str]:
@@ -150,21 +157,35 @@ def _counting(prefix: str, count: int) -> list[str]:
 
 def _likely_ends(rows: list[Row]) -> tuple[int, int] | None:
     """The two ends below a header that is not one of the usual."""
-    top, body, words = rows[0].fields, rows[1:], _words(rows[0])
+    top = rows[0].fields
+    body = rows[1:]
+    words = _words(rows[0])
     if len(top) < 2:
         return None
-    if _is_from_pandas(top):
-        has_names = all(is_word(field) for row in body for field in row.fields[:2])
+    if all(top) and are_column_numbers(top):
+        has_names = all(is_name(field) for row in body for field in row.fields[:2])
         return (0, 1) if has_names else None
-    ends = _named_ends(words)
-    if ends and _never_again([top[i] for i in ends], rows) and not _continues(words[ends[0]], body, ends):
+    if ends := _ends_by_name(rows):
         return ends
-    if not all(map(is_word, top)):
+    if not all(map(is_name, top)):
         return None
     if len(top) == 2:  # above numbers, two words can only be a header
-        return (0, 1) if mostly_numbers(body, (0, 1)) else None
+        return (0, 1) if above_numbers(top, first_fields(body)) == top else None
     is_weighted = words[2] in _WEIGHTS or (has_weights(body) and _never_again(top, rows))
     return (0, 1) if len(top) == 3 and is_weighted else None
+
+
+def _ends_by_name(rows: list[Row]) -> tuple[int, int] | None:
+    """The columns with names such as `origin` and `destination`, unless those are the names of agents."""
+    words = _words(rows[0])
+    ends = _named_ends(words)
+    if (
+        ends
+        and _never_again([rows[0].fields[i] for i in ends], rows)
+        and not _continues(words[ends[0]], rows[1:], ends)
+    ):
+        return ends
+    return None
 
 
 def _named_ends(words: list[str]) -> tuple[int, int] | None:

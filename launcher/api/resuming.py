@@ -8,6 +8,7 @@ from agent.runtime import checkpoints
 from agent.runtime.journal import Journal
 from byzmesh.core import BadInput
 from byzmesh.core.files import write_record, write_text
+from byzmesh.core.text import decoded
 from byzmesh.runlog.records import Journals, Plan, RunFolder, Series
 from launcher.config.files import setting_line
 
@@ -138,5 +139,6 @@ def save_changes(folder: RunFolder, plan: Plan, before: Plan) -> None:
         lines["eval_interval"] = setting_line("eval_interval", new["eval_interval"], None)
     if new["rounds"] != old["rounds"] and not plan.timetable:
         lines["eval_every"] = setting_line("eval_every", new["eval_every"], None)
-    kept = [lines.pop(line.partition(":")[0], line) for line in folder.experiment.read_text("utf-8").splitlines()]
+    text = decoded(folder.experiment.read_bytes(), folder.experiment)
+    kept = [lines.pop(line.partition(":")[0], line) for line in text.splitlines()]
     write_text(folder.experiment, "\n".join([*kept, *lines.values(), ""]))

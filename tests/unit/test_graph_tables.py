@@ -150,6 +150,7 @@ def test_sides_that_differ_but_agree(read, text):
         ("0,1\n1,2\n2,3\n", "line 1: '0,1' may be an edge.*header=true"),
         ("Oslo roads\n\n" + ROADS.replace(",", " "), "line 1: 'Oslo roads' may be an edge.*header=true"),
         ("Roads of the north\n" + MATRIX, "line 1: these may be the agents' names.*put a #"),
+        ("Made on 3 May\n\n" + MATRIX.replace(",", " "), "line 1: these may be the agents' names.*blank line"),
         (ROADS + "#1,Oslo\n", "line 5: '#1' may start a comment.*quotes"),
     ],
 )

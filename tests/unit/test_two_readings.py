@@ -93,6 +93,14 @@ def test_the_header_of_pandas_above_a_narrow_table():
     assert [len(data.train) + len(data.test) for data in found] == [10, 11]
 
 
+def test_a_title_that_may_be_the_header():
+    rows = "0,1\n" + "2.5,0\n3.5,1\n" * 5
+    with pytest.raises(BadInput, match=r"line 1 may be the header, or a title.*header=true"):
+        load(write("d.csv", "Sizes, by kind\n\n" + rows) + ":label=-1")
+    data = load("d.csv:label=-1,header=true")
+    assert len(data.train) + len(data.test) == 11
+
+
 def test_a_row_that_may_be_a_comment():
     text = "rank,a,label\n" + "FIRST,1,x\n#2,2,y\nlast,3,x\n" * 5
     with pytest.raises(BadInput, match=r"line 2 starts with #.*quotes"):

@@ -32,9 +32,7 @@ def read(rows: list[Row], path: Path, directed: bool) -> nx.Graph | None:
         if directed and table[0].line < named.body[0].line:
             check_corner(table[0], len(named.rows), path)
         graph = _graph(placed(named.body, len(named.rows), path), named, path, directed)
-        if table[0].separator == " " and all(row.separator != " " for row in table[1:] if len(row.entries) > 1):
-            advice = "If it is a title, put a # before it. If not, separate the names as the entries are."
-            raise table[0].refuse(path, f"these may be the agents' names. {advice}")
+        _check_no_title(rows, path)
         return graph
     has_words = any(map(is_name, table[0].fields)) or sum(map(is_name, table[-1].fields)) > 1
     if has_words and not _is_square(table):
@@ -49,6 +47,21 @@ def read(rows: list[Row], path: Path, directed: bool) -> nx.Graph | None:
     by_line = {row.line: row for row in table}
     body = [by_line.get(row.line, row) for row in rows]
     return _graph(placed(body, size, path), NamedMatrix(list(range(size)), list(range(size)), body), path, directed)
+
+
+def _check_no_title(rows: list[Row], path: Path) -> None:
+    """A title with as many words as there are agents would pass for their names, and renumber them."""
+    top, *below = filled(rows)
+    lines = [row.line for row in rows if row.line > top.line]
+    is_set_off = lines[0] > top.line + 1 and lines[-1] - lines[0] == len(lines) - 1
+    is_only_text = any(map(is_name, top.fields)) and not any(is_name(row.fields[0]) for row in below)
+    if top.separator == " " and all(row.separator != " " for row in below if len(row.entries) > 1):
+        fix = "separate the names as the entries are"
+    elif is_set_off and is_only_text and top.entries[0]:
+        fix = "remove the blank line below it"
+    else:
+        return
+    raise top.refuse(path, f"these may be the agents' names. If it is a title, put a # before it. If not, {fix}.")
 
 
 def _is_mostly_blank(rows: list[Row]) -> bool:

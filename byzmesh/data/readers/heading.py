@@ -9,7 +9,7 @@ from byzmesh.core import BadInput
 from byzmesh.data.entries import is_number, is_word, normalized
 from byzmesh.data.layout.header import above_numbers, are_column_numbers, is_header, omits_row_names
 from byzmesh.data.layout.rows import HEAD_ROWS, Row
-from byzmesh.data.layout.titles import count_titles
+from byzmesh.data.layout.titles import count_titles, is_set_off
 from byzmesh.data.readers.table import LABELS
 
 
@@ -71,7 +71,11 @@ def heading_of(rows: list[Row], every: Iterable[Row], where: str, unit: str, hea
     if not later:
         raise _no_samples(where)
     _check_no_units(later, f"{where}, {unit} {rows[1].line}")
-    return Heading(start + 1, kept, first, _by_column(later), notes)
+    doubts = []
+    if header is None and are_column_numbers(later[0]) and is_set_off(rows[0], rows[1:]):
+        found = f"{where}, {unit} {start} may be the header, or a title above the header that pandas writes."
+        doubts.append(f"{found} Give header=true if it is the header, or else delete it.")
+    return Heading(start + 1, kept, first, _by_column(later), notes, doubts)
 
 
 def has_names(first: list[str], later: list[list[str]]) -> bool:

@@ -113,7 +113,7 @@ def rewired_to_the_end(plan: Plan) -> Plan:
 
 
 def _takes_p(topology: Choice) -> bool:
-    return topology.name in ("er", "directed-er") and topology.name in TOPOLOGIES.functions
+    return topology.name in ("er", "directed-er")
 
 
 def _drawer(experiment: Experiment, topology: Choice) -> Callable[[], nx.Graph]:

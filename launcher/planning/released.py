@@ -67,7 +67,7 @@ def released_remarks(given: Experiment) -> list[str]:
 
 def _with_released_options(registry: Registry, text: str) -> str:
     name = split_spec(registry.parts(text)[1])[0]
-    if name not in RELEASED_OPTIONS or name not in registry.functions:
+    if name not in RELEASED_OPTIONS:
         return text
     choice = choose(registry, text)
     return str(with_options(choice, **RELEASED_OPTIONS[name] | choice.options))

@@ -22,11 +22,10 @@ MOST_AGENTS = 10_000
 def graph_and_data(experiment: Experiment, progress: Progress | None) -> tuple[DrawnGraph, Found | None]:
     """The graph, and the data if it had to be read to know how many agents there are."""
     found = None
-    if not PARTITIONS.is_plugin("site"):
-        if experiment.partition == "site":
-            found = find_data(experiment, 1, progress)
-        elif experiment.partition is None:
-            found = _data_that_may_have_sites(experiment, progress)
+    if experiment.partition == "site":
+        found = find_data(experiment, 1, progress)
+    elif experiment.partition is None:
+        found = _data_that_may_have_sites(experiment, progress)
     if found is None or not deals_by_site(experiment, found.dataset):
         return draw_graph(experiment), None if experiment.samples else found  # then its size may hang on the agents
     if found.dataset.train.site is None:
@@ -48,7 +47,7 @@ def graph_and_data(experiment: Experiment, progress: Progress | None) -> tuple[D
 
 def deals_by_site(experiment: Experiment, dataset: Dataset) -> bool:
     """Whether each site goes to one agent."""
-    return partition_of(experiment, dataset) == "site" and not PARTITIONS.is_plugin("site")
+    return partition_of(experiment, dataset) == "site"
 
 
 def _data_that_may_have_sites(experiment: Experiment, progress: Progress | None) -> Found | None:

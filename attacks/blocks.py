@@ -158,15 +158,20 @@ class AttackBlock:
     def follow(self, sent: Mapping[Link, Array]) -> None:
         """Tell the attackers' copies of the rule what was really sent. The victim's value stands in for silence."""
         followed = [link for link in self.targets.links if state_of(link, self.field) is not None]
-        for batch in self.batches(len(followed)):
+        for batch in self.batches(followed):
             links = followed[batch]
             messages = [sent[link] if link in sent else self.model[self.targets.places[link]] for link in links]
             self.rules.follow(links, self.round, self.field, *self._own_and_inboxes(links, messages))
 
-    def batches(self, count: int) -> list[slice]:
-        """Cut so many calls of the victims' rule into stretches that go through it at once."""
-        size = 1 if self.rules.is_plugin else block_size(self.initial, len(self.links[0].victim.weights))
-        return [slice(start, start + size) for start in range(0, count, size)]
+    def batches(self, links: Sequence[Link]) -> Iterator[slice]:
+        """Cut calls of the rule for these links into stretches that go through it at once."""
+        size, start = block_size(self.initial, len(self.links[0].victim.weights)), 0
+        for stop, link in enumerate(links):
+            if stop - start == size or (self.rules.is_plugin and link in links[start:stop]):
+                yield slice(start, stop)
+                start = stop
+        if links:
+            yield slice(start, len(links))
 
     def picked(self, matrix: Array, links: Sequence[Link]) -> Array:
         """Of a matrix (G, P), the row of each of these links."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeAlias
 
 from attacks.blocks import AttackBlock, mean
@@ -62,7 +63,9 @@ def _searched(ctx: AttackBlock, line: Line, defaults: Sequence[float], harmless:
         proxy, last = ctx.proxies[link], ctx.state(link).get(_key(link))
         trials[link] = {level: (proxy, harmless + 2 ** (level / STEPS)) for level in _levels(last, ctx.round)}
         trials[link][None] = proxy, defaults[place]
-    harms = _harms(ctx, line, list(dict.fromkeys(trial for tried in trials.values() for trial in tried.values())))
+    turns = zip_longest(*(tried.values() for tried in trials.values()))  # every link's first trial, then its second…
+    distinct = dict.fromkeys(trial for turn in turns for trial in turn if trial)
+    harms = _harms(ctx, line, list(distinct))
     found = []
     for link, tried in trials.items():
         default = tried.pop(None)
@@ -92,7 +95,7 @@ def _harms(ctx: AttackBlock, line: Line, trials: Sequence[Trial]) -> dict[Trial,
     centre = mean(ctx.honest())
     centre += (ctx.model - centre) / (len(ctx.links[0].neighbours) + 1)
     squares = []
-    for batch in ctx.batches(len(trials)):
+    for batch in ctx.batches([link for link, _ in trials]):
         links = [link for link, _ in trials[batch]]
         results = ctx.rule(links, _messages(ctx, line, trials[batch]))
         squares.append(offset_squares(results[:, None], ctx.picked(centre, links), centre.shape[1])[:, 0])

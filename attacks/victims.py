@@ -16,7 +16,7 @@ class VictimRules:
         self._aggregator = aggregator
         self._members: dict[tuple[int, int], Member] = {}
         self.is_plugin = aggregator.is_plugin
-        """A user's rule has one copy of its globals for each link, so it cannot try several messages in one call."""
+        """A user's rule has one copy of its globals for each link, so a call can hold a link only once."""
         self.is_personal = aggregator.is_plugin or aggregator.judges_by_loss
         """Its result may hang on which attacker runs it: on that one's globals or batch."""
 

@@ -88,6 +88,18 @@ def test_a_message_has_the_same_bits_in_any_block(attack, rule, size, monkeypatc
     assert_same_bits(together, played(attack, rule, size))
 
 
+def test_a_search_against_a_users_rule_with_globals_and_a_state_has_the_same_bits_in_any_block():
+    source = """
+    calls = []
+    def mine(own, inbox, ctx):
+        calls.append(ctx.round)
+        ctx.state["last"] = inbox.mean(0) + ctx.state.get("last", 0)
+        return ctx.state["last"].clamp(-9, 9) * (len(calls) % 5)
+    """
+    job = "alie:scale=search", plugin(source), 7
+    assert_same_bits(played(*job), played(*job, singly=True))
+
+
 @pytest.mark.parametrize("attack", [*PLAIN, *SEARCHED])
 def test_a_gpu_forges_what_the_cpu_does_and_the_same_bits_in_any_block(gpus, attack, monkeypatch):
     """A rule that rejects or clips does equal harm at several scales, and rounding picks one. The mean does not."""

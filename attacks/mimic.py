@@ -1,8 +1,8 @@
 from collections.abc import Mapping
 
-from attacks.blocks import AttackBlock, Blockwise
+from attacks.blocks import AttackBlock, Blockwise, mean
 from attacks.context import Traits
-from byzmesh.core import Array, Count, stacked, weighted_sum
+from byzmesh.core import Array, Count, stacked
 
 
 @Blockwise()
@@ -27,7 +27,7 @@ def _most_extreme(seen: Mapping[int, Array]) -> int:
     import numpy as np
 
     rows = stacked(list(seen.values()))
-    rows -= weighted_sum(rows, [1 / len(rows)] * len(rows))
+    rows -= mean(rows)
     products = np.nan_to_num((rows @ rows.T).tolist(), posinf=0, neginf=0)
     projections = np.linalg.eigh(products).eigenvectors[:, -1]
     return list(seen)[abs(projections).argmax()]

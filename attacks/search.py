@@ -100,10 +100,5 @@ def _harms(ctx: AttackBlock, line: Line, trials: Sequence[Trial]) -> dict[Trial,
         results = ctx.rule(links, _messages(ctx, line, trials[batch]))
         squares.append(offset_squares(results[:, None], ctx.picked(centre, links), centre.shape[1])[:, 0])
         del results  # as large as a model, and the next batch needs the room
-    harms = map(_comparable, namespace(centre).concatenate(squares).tolist())
-    return dict(zip(trials, harms, strict=True))
-
-
-def _comparable(square: float) -> float:
-    """−1 for NaN. It keeps the digits of single precision, so equal results tie in whatever order a GPU sums them."""
-    return -1.0 if math.isnan(square) else float(f"{square:.9g}")
+    harms = namespace(centre).concatenate(squares).tolist()
+    return {trial: -1.0 if math.isnan(harm) else harm for trial, harm in zip(trials, harms, strict=True)}

@@ -15,7 +15,7 @@ from byzmesh.core import Array, Generator, computable, copied, namespace, stacke
 
 @dataclass(frozen=True)
 class Blockwise:
-    """A decorator for a built-in attack that takes an `AttackBlock`, and returns a message for each of its links: (G, P)."""
+    """A decorator for a built-in attack that takes an `AttackBlock`, and returns a message for each link: (G, P)."""
 
     per_victim: bool = False
     """It follows from the victim and the models that it `sees` alone, with no draws or memory of the attacker's.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
@@ -16,7 +16,7 @@ from byzmesh.core import (
     as_array,
     as_tensor,
     is_torch,
-    stacked,
+    namespace,
     weighted_sum,
 )
 from byzmesh.learning.triggers import Trigger
@@ -155,7 +155,7 @@ class AttackContext:
     @cached_property
     def honest(self) -> Array:
         """The models of the victim's honest neighbours, with one row for each of `heard`."""
-        return self._shown(stacked([self.seen.get(m, self.model) for m in self.heard]))
+        return self._stacked(self.heard)
 
     @cached_property
     def mean(self) -> Array:
@@ -170,9 +170,12 @@ class AttackContext:
 
     def offset(self, weights: Mapping[int, float]) -> Array:
         """Σ weights[m]·(x_m − x), where x is the victim's model. Agents that were not heard add nothing."""
-        offsets = stacked([self.seen.get(m, self.model) for m in weights] or [self.model])
+        offsets = as_array(self._stacked(weights or [self.victim.id]))
         offsets -= as_array(self.model)
         return self._shown(weighted_sum(offsets, list(weights.values()) or [0.0]))
+
+    def _stacked(self, agents: Iterable[int]) -> Array:
+        return namespace(self.model).stack([self.seen.get(m, self.model) for m in agents])
 
     def _shown(self, array: Array) -> Array:
         return aligned(array) if is_torch(self.model) else as_array(array)

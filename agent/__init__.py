@@ -1,1 +1,1 @@
-"""One running agent: `runtime` plays its rounds, and `transport` moves its messages."""
+"""Running agents: `runtime` plays their rounds, `delivery` brings each its messages, and `transport` moves bytes."""

@@ -16,9 +16,9 @@ from statistics import median
 
 import torch
 import zmq
-
-from agent.runtime.config import AgentConfig
 from agent.runtime.exchange import Exchange
+
+from agent.config import AgentConfig
 from agent.transport.config import Secrets
 from agent.transport.zeromq.transport import ZmqTransport
 from byzmesh import Experiment

@@ -19,7 +19,7 @@ from pathlib import Path
 import msgpack
 import numpy as np
 
-from agent.runtime.copies import Behind, Copy, CopyFormat, Publisher
+from agent.delivery.copies import Behind, Copy, CopyFormat, Publisher
 from agent.transport import wire
 from byzmesh.compressors.registry import COMPRESSORS
 from byzmesh.core.plugins import choose

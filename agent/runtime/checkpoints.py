@@ -2,14 +2,14 @@
 
 import os
 import threading
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from agent.runtime.config import AgentConfig
+from agent.config import AgentConfig
 from byzmesh.core import flattened, rebuilt
-from byzmesh.core.files import read_arrays, write_arrays
 from byzmesh.core.migrations import upgraded_checkpoint
-from byzmesh.runlog.records import Series
+from byzmesh.runlog.records import AgentSeries, Entry, RunFolder
 
 FORMAT = 2
 SYNC_SECONDS = 600
@@ -23,7 +23,7 @@ class Saver:
     Waiting for the disk would hold every neighbour up, so a thread does that. Nothing old goes until it is done.
     """
 
-    def __init__(self, series: Series, config: AgentConfig) -> None:
+    def __init__(self, series: AgentSeries, config: AgentConfig) -> None:
         self._series = series
         # Beyond the drift: the newest, one that others may just be writing, and one in case that is torn.
         self._keep = config.network.policy.drift(config.network.max_drift) // max(1, config.checkpoint_every) + 3
@@ -31,14 +31,12 @@ class Saver:
         self._synced.set()
         self._held: set[int] | None = None
 
-    def save(self, k: int, state: dict[str, Any]) -> None:
-        """Write the state after k rounds."""
-        notes, arrays = flattened(state)
+    def save(self, k: int, entries: Mapping[int, Entry]) -> None:
+        """Write these agents' states after k rounds."""
         self.settle()
-        self._series.path.mkdir(exist_ok=True)
         if self._held is None:
             self._held = set(self._series.rounds())
-        write_arrays(self._series.at(k), arrays, notes, FORMAT)
+        self._series.write(k, entries, FORMAT)
         self._held.add(k)
         self._synced.clear()
         _SYNCING.acquire(timeout=SYNC_SECONDS)
@@ -60,16 +58,20 @@ class Saver:
         _SYNCING.release()
 
 
-def load(series: Series, k: int, device: Any) -> dict[str, Any] | None:
-    """The state after k rounds, or None if its file is missing or torn."""
-    if (content := read_arrays(series.at(k), FORMAT)) is None:
-        return None
-    arrays, notes = content
+def entry_of(state: dict[str, Any]) -> Entry:
+    """An agent's state as a checkpoint holds it. Raises `PluginFailed` for what would not come back as it is."""
+    notes, arrays = flattened(state)
+    return Entry(arrays, notes)
+
+
+def state_of(entry: Entry, device: Any) -> dict[str, Any]:
+    """The other way round, with the tensors on this device."""
+    arrays, notes = entry
     if "dict" in notes:
         return dict(rebuilt(notes, arrays, device))
     return upgraded_checkpoint(notes | {key: rebuilt({"tensor": key}, arrays, device) for key in arrays})
 
 
-def is_sound(series: Series, k: int) -> bool:
-    """Whether the checkpoint of round k is there and whole."""
-    return read_arrays(series.at(k), FORMAT) is not None
+def stored(folder: RunFolder, k: int, agents: Collection[int]) -> dict[int, Entry]:
+    """These agents' sound checkpoints of round k, whichever process wrote them. Round 0 has none."""
+    return folder.read_entries(lambda record_dir: record_dir.checkpoints, k, agents, FORMAT) if k else {}

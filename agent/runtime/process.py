@@ -1,28 +1,39 @@
-"""An operating-system process that runs one agent, or as a worker many."""
+"""An operating-system process that runs one agent over ZeroMQ, or as a worker any number."""
 
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
-from agent.runtime.config import AgentConfig
-from agent.runtime.crew import crew_of
+from agent.config import AgentConfig
+from agent.delivery.between_workers import WorkerDelivery
+from agent.delivery.compressed_links import over_links
+from agent.runtime import checkpoints
+from agent.runtime.cast import Supplies
 from agent.runtime.journal import Journal
-from agent.runtime.runner import AgentRunner
+from agent.runtime.loop import RoundLoop
+from agent.runtime.records import RecordFiles
+from agent.runtime.restarting import earlier_starts
 from agent.transport.config import Secrets, WorkerConfig
 from agent.transport.kinds import TRANSPORTS
-from agent.transport.workers import WorkerHub
+from agent.transport.parcels import ParcelPost
+from agent.transport.zeromq.asynchronous import AsyncZmqTransport
+from agent.transport.zeromq.transport import ZmqTransport
 from attacks.context import Crash
+from byzmesh.core import LOG, logging_to
 from byzmesh.core.devices import pick_device
-from byzmesh.core.files import read_record
+from byzmesh.core.files import read_arrays, read_record, write_text
 from byzmesh.core.libc import schedule_as
+from byzmesh.core.plugins import store
+from byzmesh.data.datasets.loading import open_samples
 from byzmesh.learning.numerics import numerics
-from byzmesh.runlog.records import AgentDir, RunFolder
+from byzmesh.runlog.records import AgentDir, Entry, ProcessDir, RecordDir, RunFolder
 
 HEARTBEAT_SECONDS = 1.0
 Cue = Callable[[], object]
@@ -34,57 +45,105 @@ def run_agent(folder: Path, cue: Cue = tuple) -> None:
     _settle_in()
     agent_dir = AgentDir(folder)
     config = AgentConfig.read(agent_dir.config)
-    secrets = read_record(agent_dir.secrets, Secrets) if TRANSPORTS[config.network.transport].secure else None
-    take_part(config, agent_dir, secrets, cue, own_process=True)
-
-
-def take_part(
-    config: AgentConfig, agent_dir: AgentDir, provided: object, cue: Cue = tuple, own_process: bool = False
-) -> None:
-    """Run one agent in this thread. Its transport gets what is `provided`."""
-    pick_device(
-        config.training.hardware.device, config.slot
-    )  # refuse before the journal says that the agent has started
-    numerical_settings = numerics(
-        config.training.hardware.threads, config.training.hardware.deterministic, own_process=own_process
-    )
-    with closing(Journal(agent_dir.journal)) as journal, numerical_settings:
-        runner = AgentRunner.starting(config, agent_dir, journal)
+    hardware = config.training.hardware
+    kind = ZmqTransport if config.network.policy.lock_step else AsyncZmqTransport
+    connect = partial(over_links, partial(kind, secrets=read_record(agent_dir.secrets, Secrets)))
+    pick_device(hardware.device, config.slot)  # refuse before the journal says that the agent has started
+    with journal_of(agent_dir) as journal, numerics(hardware.threads, hardware.deterministic, own_process=True):
+        starts, first_round, restart = earlier_starts(config, agent_dir)
+        loop = RoundLoop([config], RecordFiles.of_agent(config, journal, agent_dir, starts, eager=True), first_round)
         try:
-            _start_heartbeat(runner)
-            transport = TRANSPORTS[config.network.transport].load(config.network.policy.lock_step)
-            runner.assemble(lambda *links: transport(*links, provided))
+            _start_heartbeat(agent_dir, config)
+            stored = agent_dir.checkpoints.read(first_round, [config.id], checkpoints.FORMAT) if first_round else {}
+            loop.assemble(_staged({config.id: agent_dir}, config, stored), connect)
             cue()
-            _play(runner)
+            loop.begin(restart)
+            play_alone(loop)
         except BaseException as error:
-            runner.abandon(error)
+            loop.abandon(error, blamed=config.id)
             if isinstance(error, Crash):
                 os.kill(os.getpid(), signal.SIGKILL)
             raise
 
 
-def run_worker(path: Path) -> None:
-    """Run the worker whose configuration is this file to its end. For the main thread of its own process."""
+def run_worker(folder: Path) -> None:
+    """Run the worker whose configuration is in `folder` to its end. For the main thread of its own process."""
     _settle_in()
-    config = read_record(path, WorkerConfig)
-    work(config, RunFolder(path.parents[2]), config.rank, own_process=True)
+    work(ProcessDir(folder), own_process=True)
 
 
-def work(config: WorkerConfig, folder: RunFolder, slot: int, store: object = None, own_process: bool = False) -> None:
-    """Run a worker in this thread. It comes `slot`-th on its machine, and all its agents share that slot's GPU."""
-    agent_dirs = map(folder.agent_dir, config.homes[config.rank])
-    agents = [(replace(AgentConfig.read(each.config), slot=slot), each) for each in agent_dirs]
-    common = agents[0][0]
-    device, direct = (
-        pick_device(common.training.hardware.device, slot),
-        TRANSPORTS[common.network.transport].gpu_per_rank,
-    )
+def work(process_dir: ProcessDir, slot: int | None = None, meeting: object = None, own_process: bool = False) -> None:
+    """Run a worker in this thread. Its agents share the GPU of its `slot` on this machine, by default its rank.
+
+    The ranks find each other in torchrun's store, if that is the `meeting`.
+    """
+    worker, folder = read_record(process_dir.config, WorkerConfig), RunFolder(process_dir.path.parents[1])
+    slot = worker.rank if slot is None else slot
+    agent_dirs = {n: folder.agent_dir(n) for n in worker.homes[worker.rank]}
+    configs = [replace(AgentConfig.read(each.config), slot=slot) for each in agent_dirs.values()]
+    common, hardware = configs[0], configs[0].training.hardware
+    device = pick_device(hardware.device, slot)
+    gpu = device if TRANSPORTS[common.network.transport].gpu_per_rank else None
+    connect = partial(WorkerDelivery, ParcelPost(worker, common.network, gpu, meeting))
     with (
-        numerics(common.training.hardware.threads, common.training.hardware.deterministic, own_process=own_process),
-        crew_of(agents) as crew,
+        journal_of(process_dir) as journal,
+        numerics(hardware.threads, hardware.deterministic, own_process=own_process),
     ):
-        _start_heartbeat(crew.runners[-1])
-        crew.play(WorkerHub(config, common.network, device if direct else None, store))
+        loop = RoundLoop(configs, RecordFiles.of_process(configs, journal, process_dir, eager=True), common.first_round)
+        with abandoning([loop], process_dir, lambda: loop.blamed):
+            _start_heartbeat(process_dir, common)
+            loop.assemble(
+                _staged(agent_dirs, common, checkpoints.stored(folder, common.first_round, agent_dirs)), connect
+            )
+            loop.begin()
+            play_alone(loop)
+
+
+def play_alone(loop: RoundLoop, between_rounds: Callable[[], object] = tuple) -> None:
+    """Play the only loop of a process, which waits for no other."""
+    for _ in loop.play(between_rounds):
+        pass
+
+
+@contextmanager
+def journal_of(record_dir: RecordDir) -> Iterator[Journal]:
+    """Hold the journal of this process, and leave its id beside that."""
+    with closing(Journal(record_dir)) as journal:
+        write_text(record_dir.pid, f"{os.getpid()}\n")
+        yield journal
+
+
+@contextmanager
+def abandoning(loops: Sequence[RoundLoop], record_dir: RecordDir, blamed: Callable[[], int | None]) -> Iterator[None]:
+    """After any error, end the journal for all agents of a process, and log the error of the one to blame."""
+    try:
+        yield
+    except BaseException as error:
+        agent = blamed()
+        try:
+            for loop in loops:
+                loop.abandon(error, agent)
+        finally:
+            for loop in loops:  # the launcher's signal may have cut that short; a second one is ignored
+                loop.abandon(error, agent)
+        if agent is not None and isinstance(error, Exception):
+            with suppress(OSError), logging_to(record_dir.log):
+                LOG.exception("Agent %d failed.", agent)
+        raise
+
+
+def _staged(agent_dirs: Mapping[int, AgentDir], config: AgentConfig, stored: dict[int, Entry]) -> Supplies:
+    """What the launcher has put into these agents' folders."""
+    shards = {}
+    for n, agent_dir in agent_dirs.items():
+        store.adopt(agent_dir.shard)
+        shards[n] = open_samples(agent_dir.shard)
+    if not config.training.given_start:
+        return Supplies(shards, {}, stored)
+    content = read_arrays(agent_dirs[config.id].start)
+    if content is None:
+        raise OSError(f"{agent_dirs[config.id].start} is missing or torn")
+    return Supplies(shards, content[0], stored)
 
 
 def _settle_in() -> None:
@@ -93,23 +152,14 @@ def _settle_in() -> None:
     schedule_as("SCHED_BATCH")  # a thread that wakes then waits its turn: a third fewer switches where cores are short
 
 
-def _start_heartbeat(runner: AgentRunner) -> None:
-    arguments = runner.agent_dir.journal, runner.config.network.slowdown
-    threading.Thread(target=_heartbeat, args=arguments, daemon=True).start()
-
-
-def _play(runner: AgentRunner) -> None:
-    runner.begin()
-    while (k := runner.next_round()) is not None:
-        runner.timed(runner.agent.publish, k)
-        runner.timed(runner.agent.absorb, k)
-    runner.finish()
-
-
 def _interrupt(number: int, frame: FrameType | None) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)  # a second signal must not cut the journal's last line
     raise KeyboardInterrupt
+
+
+def _start_heartbeat(record_dir: RecordDir, config: AgentConfig) -> None:
+    threading.Thread(target=_heartbeat, args=(record_dir.journal, config.network.slowdown), daemon=True).start()
 
 
 def _heartbeat(journal: Path, slowdown: float) -> None:

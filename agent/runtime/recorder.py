@@ -1,108 +1,135 @@
-"""What an agent leaves on disk as it goes: journal lines, its trace, snapshots and checkpoints."""
+"""What agents record as they go, and when."""
 
 import os
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 from torch import Tensor
 
+from agent.config import AgentConfig
 from agent.runtime import checkpoints
-from agent.runtime.config import AgentConfig
-from agent.runtime.journal import Journal
-from agent.transport.kinds import TRANSPORTS
-from byzmesh.core import Array, Logbook, fingerprint, flattened
-from byzmesh.core.files import adapter, write_arrays, write_text
-from byzmesh.core.timing import RunClock
-from byzmesh.runlog.records import AgentDir, Counters
+from agent.runtime.due import Calendar
+from agent.runtime.journal import Facts
+from agent.runtime.records import Records
+from byzmesh.core import Logbook
+from byzmesh.core.files import Arrays, adapter, checksum
+from byzmesh.core.timing import ENDLESS, RunClock
+from byzmesh.runlog.records import Counters, Entry
 from byzmesh.runlog.records.counters import OPTIONAL
-from byzmesh.runlog.records.traces import Lags, TraceWriter
 
 PROGRESS_SECONDS = 1.0
 WARM_UP_ROUNDS = 20
-Models = Callable[[], dict[str, Tensor]] | None
-"""Gives what a snapshot holds, which is nothing for an attacker. None for an agent that is away."""
-State = Callable[[], dict[str, Any]]
+Models = dict[int, dict[str, Tensor] | None]
+"""By honest agent: what its snapshot holds, or None if it is away."""
+Watcher = Callable[[int, dict[int, Arrays]], object]
+"""Is shown a point's snapshots, whose memory is the agents' own."""
+
+
+class Agents(Protocol):
+    """What a recorder asks of those that it records."""
+
+    def models(self, rounds: int) -> Models:
+        """As they are now, standing for the time after so many rounds."""
+
+    def states(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each agent's id, with what its checkpoint holds."""
+
+    def settle(self) -> None:
+        """Bring the counters up to date."""
 
 
 class Recorder:
-    """Decides by the rounds when a line, a snapshot or a checkpoint is due, and writes it."""
+    """Records agents that go through their rounds together.
 
-    def __init__(self, config: AgentConfig, agent_dir: AgentDir, journal: Journal, start: int = 0) -> None:
-        """`start` counts how often the agent has been started before."""
-        self._config, self._agent_dir, self._journal, self._start = config, agent_dir, journal, start
-        self.counters, self._saver = Counters(seconds=0.0), checkpoints.Saver(agent_dir.checkpoints, config)
-        self.log, self.round = Logbook(), config.first_round
-        self.point = -1
-        """That of the latest snapshot."""
+    With a timetable, snapshots are taken by the clock. It then keeps a copy of the models, since a point falls inside
+    a later round.
+    """
+
+    def __init__(self, configs: Sequence[AgentConfig], records: Records, calendar: Calendar, first_round: int) -> None:
+        self._config = config = configs[0]
+        self.records, self._calendar, self._timetable = records, calendar, config.timetable
+        self.round = first_round
+        self.counters = {each.id: Counters(seconds=0.0) for each in configs}
+        self.logs = {each.id: Logbook() for each in configs}
+        self.current: int | None = None
+        """The agent whose turn it is, and so the one to blame for an error."""
+        self.watcher: Watcher | None = None
+        self._honest = [each.id for each in configs if each.attacker is None]
+        self._agents: Agents | None = None
         self._clock: RunClock | None = None
-        self._trace: TraceWriter | None = None
+        self._point = -1
+        """That of the latest snapshot."""
+        self._held: Models = {}
+        self._has_passed_a_point = False
         self._next_line = 0.0
         self._next_round = self._done = 0
         self._warm_up = min(WARM_UP_ROUNDS, (config.rounds - config.first_round) // 2)
         self._steady_from = self._latest = time.perf_counter()
-        write_text(agent_dir.pid, f"{os.getpid()}\n")
-        journal.write("start", run=config.run, pid=os.getpid(), round=self.round)
+        records.line("start", self._nothing(), run=config.run, pid=os.getpid(), round=config.first_round)
 
-    def restore(self, k: int, model: Tensor) -> dict[str, Any]:
-        """The state saved after k rounds. Empty at round 0, and for an attacker that keeps none."""
-        state = checkpoints.load(self._agent_dir.checkpoints, k, model.device) if k else None
-        if state is None and k and self._config.attacker is None:
-            raise OSError(f"{self._agent_dir.checkpoints.at(k)} is missing or torn")
-        self.round = k
-        if state:
-            self.counters = adapter(Counters).validate_python(state.pop("tally"))
-            vars(self.log).update(state.pop("log", {}))
-        return state or {}
+    def restore(self, n: int, state: dict[str, Any]) -> None:
+        """Take an agent's counters and its log out of its checkpoint."""
+        self.counters[n] = adapter(Counters).validate_python(state.pop("tally"))
+        vars(self.logs[n]).update(state.pop("log", {}))
 
-    def begin(self, clock: RunClock, seconds: float | None = None) -> None:
+    def watch(self, agents: Agents) -> None:
+        """The agents are ready, and may have a snapshot due already."""
+        self._agents = agents
+        self._snapshot(self._calendar.points(self.round))
+        if self._timetable and self.round == 0:
+            self._save(0, self._held)
+
+    def begin(self, clock: RunClock, sides: Sequence[list[int]], seconds: float | None = None) -> None:
         """The handshake is over. The clock goes on from these seconds, or else from the checkpoint's."""
-        config, self._clock = self._config, clock
-        clock.set(seconds or self.counters.seconds or 0.0)
-        # Where all agents die together, the rounds since their last line are of no use anyway.
-        network, path = config.network, self._agent_dir.traces.at(self._start)
-        together = TRANSPORTS[network.transport].in_process and network.policy.lock_step
-        self._trace = TraceWriter(path, config.rounds, self.round, not together, together or network.on_workers)
+        self._clock = clock
+        clock.set(seconds or max(counters.seconds or 0.0 for counters in self.counters.values()))
+        self.records.begin(self.round, sides)
         self._steady_from = self._latest = time.perf_counter()
-        self._journal.write("ready", round=self.round, seconds=round(clock.now(), 6))
-
-    def trace(self, k: int, lags: Lags | None, model: Array | None) -> None:
-        """Note which messages round k used, before anything that was made of them is sent."""
-        assert self._trace
-        self._trace.step(k, 0 if model is None else fingerprint(model), lags)
-
-    def snapshot(self, models: Models) -> None:
-        """If this round is one to evaluate: save the model, and what was logged since the last such round."""
-        if self._is_due(self._config.eval_every):
-            self._save(self.round, models)
+        self.records.line("ready", self._nothing(), round=self.round, seconds=round(clock.now(), 6))
+        if self._timetable:  # the points before now are taken, or these agents missed them
+            self._point = self._timetable.passed(clock.now()) if self.round or seconds else 0
 
     def note_time(self) -> None:
-        """Time has passed in the middle of a round. What the agent counts from here on belongs after it."""
+        """Save the points of the timetable that have passed. What the agents count from here on belongs after those."""
+        if self._timetable:
+            assert self._clock
+            self._save_held(self._timetable.passed(self._clock.now()))
 
-    def record(self, k: int, models: Models, state: State) -> None:
-        """Round k is complete."""
+    def record(self, k: int, away: Iterable[int]) -> None:
+        """Round k is complete. One that ends after the run's time does not count."""
+        if not self._is_in_time():
+            return
         self.round, self._latest = k + 1, time.perf_counter()
         self._done += 1
-        self.counters.away += models is None
+        for n in away:
+            self.counters[n].away += 1
         if self._done == self._warm_up:
             self._steady_from = self._latest
         if self.round >= self._next_round or self._latest >= self._next_line:
-            self._attend(models, state)
+            self._attend()
+        self._after_round()
 
-    def jump(self, k: int, shown: Callable[[int], Models], state: State) -> None:
+    def jump(self, k: int) -> None:
         """Round k comes next. Outside lock-step that is no fault, and the model stands for all the rounds between."""
-        if self._trace:
-            self._trace.go_to(k)
+        if not self._is_in_time():
+            return
+        self.records.go_to(k)
+        if k == ENDLESS:  # there are no checkpoints to make up for at the end of such a run
+            self.round = k
         while not self._config.network.policy.lock_step and self.round < k:
-            self.skip_to(min(k, self._following()))
+            self.skip_to(min(k, self._calendar.following(self.round)))
             self._latest = time.perf_counter()
-            self._attend(shown(self.round), state)
+            self._attend()
         self.skip_to(k)
+        self._snapshot(self._calendar.points_in_jump(k))
+        self._after_round()
 
     def skip_to(self, k: int) -> None:
         """Round k comes next, and nothing is written for those between."""
-        if self._config.attacker is None or self._config.network.policy.lock_step:  # others have no rounds of their own
-            self.counters.skipped += k - self.round
+        if self._honest or self._config.network.policy.lock_step:  # other attackers have no rounds of their own
+            for counters in self.counters.values():
+                counters.skipped += k - self.round
         self.round = k
 
     def discount(self, seconds: float) -> None:
@@ -112,69 +139,118 @@ class Recorder:
         if self._clock:
             self._clock.discount(seconds)
 
-    def end(self, status: str, **facts: Any) -> None:
-        """Write the journal's last line."""
-        if status == "finished":
-            self._saver.settle()
+    def finish(self, **facts: Any) -> None:
+        """Write the journal's last line. The last model stands for all points of a timetable that are left."""
+        if self._timetable:
+            self._save_held(self._timetable.last)
+        self.records.close(is_finished=True)
+        self._write("end", self._nothing(), status="finished", **facts)
+
+    def abandon(self, endings: Mapping[int, Facts]) -> None:
+        """Write the last line for agents that end early, with each one's status."""
         try:
-            self._write("end", status=status, **facts)
+            self.records.close(is_finished=False)
         finally:
-            if self._trace:
-                self._trace.close()
-            self._trace = None
+            self._write("end", endings)
 
-    def _following(self) -> int:
-        """The next round after which a snapshot or a checkpoint is due."""
-        config = self._config
-        periods = filter(None, (config.eval_every, config.checkpoint_every))
-        return min([config.rounds, *(self.round + every - self.round % every for every in periods)])
+    def _is_in_time(self) -> bool:
+        self.note_time()
+        return self._timetable is None or self._point < self._timetable.last
 
-    def _attend(self, models: Models, state: State) -> None:
-        self._next_round = self._following()
-        self.snapshot(models)
-        if self._is_due(self._config.checkpoint_every):
-            self._checkpoint(state())
+    def _attend(self) -> None:
+        self._next_round = self._calendar.following(self.round)
+        if not self._timetable:
+            self._snapshot(self._calendar.points(self.round))
+        if self._calendar.has_checkpoint(self.round):
+            self._checkpoint()
         elif self._done == 1 and self._config.checkpoint_every:
-            flattened(state())  # say now what no checkpoint could hold, and not after hours
+            self._entries()  # say now what no checkpoint could hold, and not after hours
         if self._latest >= self._next_line:
-            self._write("progress")
+            self._write("progress", self._nothing())
 
-    def _save(self, point: int, models: Models, /, **facts: Any) -> None:
-        self.point, news = point, dict[str, Any]({"logged": means} if (means := self.log.take_means()) else {})
-        if models is None:
-            news["away"] = True
-        elif tensors := models():
-            news["snapshot"] = save_snapshot(self._agent_dir, point, tensors)
-        if news:
-            self._write("progress", **news, **facts)
+    def _after_round(self) -> None:
+        """Where agents differ in their rounds, they go on from equal times after a stop."""
+        if not self._timetable:
+            return
+        self._snapshot([])
+        if self._has_passed_a_point and self._config.checkpoint_every and not self._config.network.policy.lock_step:
+            self._checkpoint()
+        self._has_passed_a_point = False
 
-    def _checkpoint(self, state: dict[str, Any], even_if_empty: bool = False) -> None:
-        if (values := state | ({} if self.log == Logbook() else {"log": vars(self.log)})) or even_if_empty:
-            if self._trace:
-                self._trace.flush()
-            self._saver.save(self.round, {**values, "tally": self._counts()})
+    def _snapshot(self, points: Sequence[int]) -> None:
+        """Save the models for these points, or under a timetable hold them for those that pass in the next round."""
+        assert self._agents
+        if self._timetable:
+            models = self._agents.models(self.round)
+            self._held = {n: own and {name: each.clone() for name, each in own.items()} for n, own in models.items()}
+        for point in points:
+            self._save(point, self._agents.models(self.round))
 
-    def _is_due(self, every: int) -> bool:
-        return every > 0 and (self.round % every == 0 or self.round == self._config.rounds)
+    def _save_held(self, last: int) -> None:
+        for point in range(self._point + 1, last + 1):
+            self._save(point, self._held)
+            self._has_passed_a_point = True
 
-    def _counts(self) -> Any:
-        if self._clock and self.counters.seconds is not None:
-            self.counters.seconds = round(self._clock.now(), 6)
-        counts = adapter(Counters).dump_python(self.counters, mode="json")
+    def _save(self, point: int, models: Models) -> None:
+        """Save the models, and what was logged since the point before."""
+        self._point = point
+        snapshots = {n: {name: each.cpu().numpy() for name, each in own.items()} for n, own in models.items() if own}
+        if snapshots:
+            self.records.snapshot(point, snapshots)
+        news: dict[int, dict[str, Any]] = {n: {} for n in self.logs}
+        for n, own in news.items():
+            if means := self.logs[n].take_means():
+                own["logged"] = means
+            if n in snapshots:
+                own["snapshot"] = checksum(snapshots[n])
+            elif n in models:
+                own["away"] = True
+        if any(news.values()):
+            self._write("progress", news, **({"point": point} if self._timetable else {}))
+        if self.watcher and snapshots:
+            self.watcher(point, snapshots)
+
+    def _checkpoint(self) -> None:
+        if entries := self._entries():
+            self.records.checkpoint(self.round, entries)
+
+    def _entries(self) -> dict[int, Entry]:
+        """An attacker without a state needs none, unless it must know the time."""
+        assert self._agents
+        self._settle()
+        entries = {}
+        for n, state in self._agents.states():
+            if self.logs[n] != Logbook():
+                state["log"] = vars(self.logs[n])
+            if state or self._timetable:
+                entries[n] = checkpoints.entry_of(state | {"tally": self._counts(n)})
+        return entries
+
+    def _settle(self) -> None:
+        if self._agents:
+            self._agents.settle()
+        if self._clock:
+            seconds = round(self._clock.now(), 6)
+            for counters in self.counters.values():
+                if counters.seconds is not None:
+                    counters.seconds = seconds
+
+    def _counts(self, n: int) -> dict[str, Any]:
+        counts = adapter(Counters).dump_python(self.counters[n], mode="json")
         return {key: value for key, value in counts.items() if value or key not in OPTIONAL}
 
-    def _write(self, event: str, **facts: Any) -> None:
-        if self._done or self._config.attacker:  # the first round always gets a line
+    def _nothing(self) -> dict[int, Facts]:
+        return {n: {} for n in self.counters}
+
+    def _write(self, event: str, agents: Mapping[int, Facts], **common: Any) -> None:
+        """A line with these agents' counters."""
+        if self._done or not self._honest:  # the first round always gets a line
             self._next_line = self._latest + PROGRESS_SECONDS * self._config.network.slowdown
         steady = self._done - self._warm_up
         milliseconds = 1000 * (self._latest - self._steady_from) / steady if steady > 0 else None
-        facts |= {"non_finite": self.log.non_finite} if self.log.non_finite else {}
-        if self._trace:
-            self._trace.flush()
-        self._journal.write(event, round=self.round, ms_per_round=milliseconds, tally=self._counts(), **facts)
-
-
-def save_snapshot(agent_dir: AgentDir, point: int, models: dict[str, Tensor]) -> int:
-    """Returns its checksum."""
-    agent_dir.snapshots.path.mkdir(exist_ok=True)
-    return write_arrays(agent_dir.snapshots.at(point), {name: model.cpu().numpy() for name, model in models.items()})
+        self._settle()
+        told = {n: {"tally": self._counts(n), **facts} for n, facts in agents.items()}
+        for n, facts in told.items():
+            if self.logs[n].non_finite:
+                facts["non_finite"] = self.logs[n].non_finite
+        self.records.line(event, told, round=self.round, ms_per_round=milliseconds, **common)

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from agent.transport.config import Phase, TransportConfig
 from agent.transport.shaping import Shape, ShapedLink, ThinningLink
@@ -12,24 +12,18 @@ from byzmesh.core import Array
 from byzmesh.core.timing import RunClock
 from byzmesh.runlog.records import Counters, count
 
-Payload: TypeAlias = Any
-"""A message's bytes: a memoryview, or a tensor of bytes where they do not go `through_host`."""
+Payload: TypeAlias = memoryview
+"""A message's bytes."""
 
 
 class Transport(ABC):
     """Moves one agent's bytes, round by round. What they mean, and what stands in for missing ones, is not its affair.
 
-    A subclass's third argument is what its engine provides: secrets, a store to meet in, or a hub.
+    A subclass's third argument is what its engine provides: secrets, or the network of a simulation or a replay.
     """
 
-    through_host = True
-    """Whether payloads lie in the host's memory, even if the agent computes on a GPU."""
-    doubted: set[int] | None = None
-    """Where senders can be believed: the rounds in which one of them found that its message needs a check."""
     sends_whole = False
     """Under compression, no message may build on an earlier one."""
-    in_step = False
-    """All agents pass from round to round together, linked or not."""
     clock_kind = RunClock
 
     def __init__(self, config: TransportConfig, counters: Counters) -> None:
@@ -75,29 +69,28 @@ class Transport(ABC):
     def request(self, k: int, to: int, content: bytes) -> None:  # noqa: B027
         """Tell a source, by the way back, that its message of round k was of no use. Only a fault makes that needed."""
 
-    def on_host(self, payload: Payload) -> memoryview:
-        """A payload's bytes."""
-        data: memoryview = payload if self.through_host else payload.cpu().numpy().data
-        return data
+    def skip(self, k: int, to: int) -> None:  # noqa: B027
+        """Send an agent nothing in round k."""
 
-    def payload_of(self, data: memoryview) -> Payload:
-        """The other way round."""
-        return data
-
-    def skip(self, k: int, to: int, size: int) -> None:  # noqa: B027
-        """Send nothing in round k to an agent that expects `size` bytes."""
+    def pauses(self, k: int) -> Iterator[object]:
+        """Where the peers share this process: yields, so that they get their turn, until round k can be received."""
+        return iter(())
 
     def receive(self, k: int) -> dict[int, Payload]:
         """Wait for round k, and return what came, by sender. It stays valid until the next call."""
         counters, start = self.counters, self.clock.now()
-        payloads: dict[int, Payload] = self._collect(k)
+        came = self._collect(k)
         counters.wait_seconds += self.clock.now() - start
-        self.missed = set() if len(payloads) == len(self.sources) else set(self.sources).difference(payloads)
-        for sender in () if self.missed and self.clock.is_up() else self.missed:  # a round that is cut off is void
-            count(counters.missed, sender)
-        for sender in [m for m in payloads if payloads[m] is None]:
-            count(counters.lost, sender)
-            del payloads[sender]
+        self.missed = set() if len(came) == len(self.sources) else set(self.sources).difference(came)
+        if self.missed and not self.clock.is_up():  # a round that is cut off is void
+            for sender in self.missed:
+                count(counters.missed, sender)
+        payloads = {}
+        for sender, payload in came.items():
+            if payload is None:
+                count(counters.lost, sender)
+            else:
+                payloads[sender] = payload
         counters.bytes_received += sum(map(len, payloads.values()))
         return payloads
 

@@ -22,8 +22,6 @@ class Peer:
     address: str = ""
     public_key: str = ""
     shape: Shape | None = None
-    inbound: Shape | None = None
-    """The shape of the way back."""
     hears_before: bool = False
     """Its messages also carry the model from the start of the round."""
     compressed: bool = False
@@ -45,10 +43,6 @@ class NetworkConfig:
     """Above 1 where hundreds of agents share a core. Beats, retries and timeouts all stretch by it."""
     bind: str = ""
     encrypt: bool = False
-    ranks: list[int] = field(default_factory=list)
-    """Where each agent is a rank of torch.distributed: the agent of each rank."""
-    on_workers: bool = False
-    """Each rank runs many agents."""
     rendezvous: str = ""
     sampling: PeerSampling | None = None
     policy: Policy = field(default_factory=Policy)
@@ -57,8 +51,6 @@ class NetworkConfig:
     duration: float | None = None
     slowest_step: float = 0.0
     """The most seconds for which `--compute` holds any agent in a round."""
-    churn: bool = False
-    """Some links are idle, as under churn and where agents train alone."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +112,17 @@ class Phase:
         return replace(self, weights=weights, tolerance=tolerance, listeners=listeners, taps=taps, tapped=tapped)
 
 
+def phase_at(phases: Sequence[AnyPhase], k: int) -> AnyPhase:
+    """The one that round k lies in."""
+    return phases[max(0, bisect_right(phases, k, key=lambda phase: phase.first) - 1)]
+
+
+def links_at(phases: Sequence[AnyPhase], k: int, n: int, sampling: PeerSampling | None) -> AnyPhase:
+    """Agent n's phase, with just the links of round k."""
+    phase = phase_at(phases, k)
+    return phase.in_round(k, n, sampling) if sampling else phase
+
+
 @dataclass(frozen=True)
 class Secrets:
     """An agent's keys, kept in a file of their own."""
@@ -143,7 +146,6 @@ class TransportConfig:
     phases: Sequence[Phase]
     size: int
     """The bytes in each message that this agent receives, or with `compressed` the most."""
-    device: str
     trusting: bool
     """Its sources are known to be honest: it waits long for them, and believes which round they are in."""
     beats: bool
@@ -168,11 +170,11 @@ class TransportConfig:
 
     def phase(self, k: int) -> Phase:
         """The phase that round k lies in, with all the links that peer sampling chooses from."""
-        return self.phases[max(0, bisect_right(self.phases, k, key=lambda phase: phase.first) - 1)]
+        return phase_at(self.phases, k)
 
     def links(self, k: int) -> Phase:
         """With just the links of round k."""
-        return self.phase(k).in_round(k, self.id, self.network.sampling) if self.network.sampling else self.phase(k)
+        return links_at(self.phases, k, self.id, self.network.sampling)
 
     def hears(self, k: int, sender: int) -> bool:
         """Whether that agent has a link to this one in round k."""

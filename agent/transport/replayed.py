@@ -1,7 +1,7 @@
 """Between agents of one process, by their traces: each gets just the messages that it used in the real run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from agent.transport.config import TransportConfig
 from attacks.context import Wire
 from byzmesh.core import Array
 from byzmesh.runlog.records import Counters
-from byzmesh.runlog.records.traces import Step
+from byzmesh.runlog.records.traces import Step, Trace
 
 Key = tuple[int, int]
 """A message's sender and round."""
@@ -56,25 +56,43 @@ def used_in(step: Step, sources: Sequence[int]) -> dict[int, int | None]:
     return {m: None if lag is False else step.round - lag for m, lag in lags if lag is not None}
 
 
+class TraceEnded(Exception):
+    """The agent has sent all that it can have sent in the real run."""
+
+
 class ReplayTransport(Transport):
-    """The engine says which step comes next, and calls `receive` once nothing is `lacking`."""
+    """Plays the rounds of a trace, and then the first half of one more: an agent may have been stopped in it."""
 
     sends_whole = True  # repairs depend on timing, but the copies that they lead to do not
 
-    def __init__(self, config: TransportConfig, counters: Counters, board: Switchboard) -> None:
+    def __init__(self, config: TransportConfig, counters: Counters, board: Switchboard, trace: Trace) -> None:
         super().__init__(config, counters)
         self._board, self._demand = board, board.demands[config.id]
-        self._demand.links, self._used = config, dict[int, int | None]()
+        self._demand.links = config
+        self._steps, self._upcoming = iter(trace.steps), trace.upcoming
+        self.step: Step | None = None
+        """The one that is being played. None after the last."""
 
-    def expect(self, step: Step) -> None:
-        """The agent is about to play this step."""
-        self._used = used_in(step, self.turn(step.round).sources)
+    def is_over(self) -> bool:
+        """The trace tells, and not the time."""
+        return False
 
-    def lacking(self) -> Key | None:
-        """A message of the step that has not been sent yet."""
-        return next(((m, k) for m, k in self._used.items() if k is not None and k not in self._demand.held[m]), None)
+    def catch_up(self, k: int) -> int:
+        """The round of the next step."""
+        self.step = next(self._steps, None)
+        return self.step.round if self.step else self._upcoming
 
-    def skip(self, k: int, to: int, size: int) -> None:
+    def pauses(self, k: int) -> Iterator[tuple[int, Key | None]]:
+        """Yields the round once, and again with each message of the step that has not been sent yet."""
+        if self.step is None:
+            raise TraceEnded
+        self._used = used_in(self.step, self.sources)
+        yield k, None
+        for m, origin in self._used.items():
+            while origin is not None and origin not in self._demand.held[m]:
+                yield k, (m, origin)
+
+    def skip(self, k: int, to: int) -> None:
         """Some transports send a message that is refused in place of none."""
         self._board.file(to, self.config.id, k, None)
 

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agent.transport.base import Payload, Transport
@@ -59,7 +59,7 @@ class Network:
 
 
 class SimulatedTransport(Transport):
-    """The engine calls `receive` only once the agent `is_ready`. No agent fails here, so none is ever given up."""
+    """No agent fails here, so none is ever given up."""
 
     clock_kind = VirtualClock
 
@@ -77,19 +77,26 @@ class SimulatedTransport(Transport):
         if duration := self.config.network.duration:
             self._network.post(duration + 2 * INSTANT, Parcel(self.config.id))
 
-    def await_round(self, k: int) -> None:
+    def pauses(self, k: int) -> Iterator[int]:
+        """The engine lets the agent go on whenever anything reaches it."""
+        self._await_round(k)
+        yield k
+        while not self._is_ready(k):
+            yield k
+
+    def _await_round(self, k: int) -> None:
         """The agent has sent round k, and looks at its mailbox as soon as its own step is over."""
         passed = (phase for phase in self.config.phases if self._round < phase.first < k) if k > self._round + 1 else ()
         behind = {m for phase in (self.config.phase(self._round), *passed) for m in phase.idle}
         for m in sorted(behind.difference(self.phase.idle, self.receivers)):  # it may have jumped past their rounds
-            self.skip(k - 1, m, 0)
+            self.skip(k - 1, m)
         for m in set(self.phase.idle).difference(self.receivers):
-            self.skip(k, m, 0)
+            self.skip(k, m)
         self._round = k
         self._short = 0
         self._network.post(max(self.clock.now(), self._network.now), Parcel(self.config.id))
 
-    def is_ready(self, k: int) -> bool:
+    def _is_ready(self, k: int) -> bool:
         """Whether the agent goes on with round k at the network's present time."""
         if self._network.now < self.clock.now():
             return False
@@ -110,7 +117,7 @@ class SimulatedTransport(Transport):
         else:
             self._mailbox.put(parcel.sender, parcel.round, parcel.payload, self._network.now)
 
-    def skip(self, k: int, to: int, size: int) -> None:
+    def skip(self, k: int, to: int) -> None:
         """A word takes no time of its own."""
         self._post(self.clock.now(), Parcel(to, self.config.id, k, is_word=True))
 
@@ -124,8 +131,9 @@ class SimulatedTransport(Transport):
 
     def close(self) -> None:
         """Nobody is to wait for this agent any more, unless the end of the time comes first anyway."""
-        for peer in () if self.clock.is_up() else self.config.peers:
-            self.skip(self.config.rounds - 1, peer.id, 0)
+        if not self.clock.is_up():
+            for peer in self.config.peers:
+                self.skip(self.config.rounds - 1, peer.id)
 
     def _deliver(self, k: int, payload: Payload | None, receivers: Sequence[int]) -> None:
         now, copy = self.clock.now(), None if payload is None else memoryview(bytearray(payload))

@@ -1,7 +1,7 @@
-"""An agent as its algorithm sees it, and the two halves of its round."""
+"""An agent as its algorithm sees it, and the driver of its round."""
 
 from collections.abc import Callable, Generator
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
@@ -9,6 +9,17 @@ from byzmesh.core import Array, Logbook, Tensor, as_array, as_kind_of, detach
 from byzmesh.core import Generator as Stream
 
 Round = Generator[Message, Inbox, None]
+Algorithm = TypeVar("Algorithm", bound=Callable[..., Round])
+
+
+def over_blocks(algorithm: Algorithm) -> Algorithm:
+    """Declare that a built-in algorithm is an array program, which plays a whole block of agents at once.
+
+    `agent.model`, every field and every value in `agent.state` then have a leading axis, unless the block is one
+    agent. Of its inbox it may use only `aggregate`, and of its agent nothing that differs between agents.
+    """
+    algorithm.__dict__["over_blocks"] = True
+    return algorithm
 
 
 class Trainable(Protocol):
@@ -94,7 +105,7 @@ class Agent:
 
 
 class RoundDriver:
-    """Plays an algorithm up to its `yield`, and later from there to the end."""
+    """Plays an algorithm from one `yield` to the next."""
 
     def __init__(self, algorithm: Callable[[Agent], Round], agent: Agent) -> None:
         self._algorithm, self.agent = algorithm, agent
@@ -102,20 +113,22 @@ class RoundDriver:
     def restore(self, state: dict[Any, Any], is_plugin: bool) -> None:
         """A built-in algorithm's vectors are of the model's kind, which changes between a CPU and a GPU."""
         self.agent.state = state
-        for key, value in () if is_plugin else state.items():
-            state[key] = as_kind_of(self.agent._array, value) if getattr(value, "ndim", 0) else value
+        if not is_plugin:
+            for key, value in state.items():
+                if getattr(value, "ndim", 0):
+                    state[key] = as_kind_of(self.agent._array, value)
 
     def begin(self, k: int, out_degree: int) -> Message:
-        """The message of round k."""
+        """The first message of round k."""
         agent = self.agent
-        agent.round, agent.out_degree, agent._batches, agent._rng = k, out_degree, 0, None
+        agent.round, agent.out_degree = k, out_degree
+        agent._batches, agent._rng = 0, None
         self._round = self._algorithm(agent)
         return next(self._round)
 
-    def finish(self, inbox: Inbox) -> None:
-        """Complete the round that was begun."""
+    def advance(self, inbox: Inbox) -> Message | None:
+        """The message of the round's next exchange, or None if the round is complete."""
         try:
-            self._round.send(inbox)
+            return self._round.send(inbox)
         except StopIteration:
-            return
-        raise RuntimeError("An algorithm yields once in a round.")
+            return None

@@ -1,7 +1,8 @@
-from byzmesh.algorithms.agent import Agent, Round
+from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.messages import Profile
 
 
+@over_blocks
 @Profile(steps=False, sends_stepped_model=False)
 def dgd(agent: Agent) -> Round:
     """Decentralized gradient descent: combine, then adapt. x ← rule(x) − α·g. With the rule tm this is BRIDGE.

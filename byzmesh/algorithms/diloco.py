@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from byzmesh.algorithms.agent import Agent, Round
+from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, Recursion, caveats, fits, momentum_lag, tolerates_lag
 from byzmesh.core import Decay, Positive, copied
 
@@ -20,6 +20,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
         yield "With these weights, diloco's outer step drives the agents apart, and can diverge. Lower its options."
 
 
+@over_blocks
 @fits(_options)
 @caveats(_caveats)
 @tolerates_lag(lambda outer_lr, outer_momentum: momentum_lag(outer_momentum) / max(1, outer_lr))
@@ -31,7 +32,7 @@ def diloco(agent: Agent, *, outer_lr: Positive = 0.7, outer_momentum: Decay = 0.
 
     Paper: “DiLoCo: Distributed Low-Communication Training of Language Models”, arXiv:2311.08105.
     """
-    trained = slice(agent.parameters)
+    trained = (..., slice(agent.parameters))
     start = copied(agent.model[trained])
     agent.step()
     inbox = yield {"model": agent.model}

@@ -1,6 +1,7 @@
-from byzmesh.algorithms.agent import Agent, Round
+from byzmesh.algorithms.agent import Agent, Round, over_blocks
 
 
+@over_blocks
 def dsgd(agent: Agent) -> Round:
     """Decentralized SGD: adapt, then combine. x ← rule(x − α·∇f(x), the neighbours' such values).
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from byzmesh.algorithms.agent import Agent, Round
+from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, caveats, fits, needs_lock_step, tolerates_lag
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core import BadInput
@@ -30,6 +30,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
         yield f"lazy=false may diverge: it needs all eigenvalues of the weights above −1/3, and one is {least:.3f}."
 
 
+@over_blocks
 @needs_lock_step
 @fits(_options)
 @caveats(_caveats)
@@ -50,4 +51,4 @@ def exact_diffusion(agent: Agent, *, lazy: bool = True) -> Round:
     combined = inbox.aggregate("model")
     agent.model = combined = (corrected + combined) / 2 if lazy else combined
     agent.state["correction"] = correction = combined - adapted
-    correction[agent.parameters :] = 0
+    correction[..., agent.parameters :] = 0

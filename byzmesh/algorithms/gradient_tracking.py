@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from byzmesh.algorithms.agent import Agent, Round
+from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, caveats, fits, needs_lock_step
 from byzmesh.algorithms.messages import Field, Profile
 from byzmesh.core import BadInput, Share
@@ -38,6 +38,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
         yield "gradient-tracking needs weights that are doubly stochastic in every round. With these it may not learn."
 
 
+@over_blocks
 @needs_lock_step
 @fits(_options)
 @caveats(_caveats)

@@ -54,6 +54,8 @@ class Profile:
     """No field is the model, but some hold parts of it, or hold it in another type."""
     silent: bool = False
     """Nobody would use its messages in this run, so none are sent."""
+    exchanges: int = 1
+    """How often it yields in a round."""
 
     def __call__(self, algorithm: Algorithm) -> Algorithm:
         algorithm.__dict__["profile"] = self

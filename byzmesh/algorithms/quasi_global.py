@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from byzmesh.algorithms.agent import Agent, Round
+from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, Recursion, caveats, fits, momentum_lag, tolerates_lag
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core import Decay, copied
@@ -20,6 +20,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
         yield "With these weights, quasi-global's momentum drives the agents apart, and can diverge. Lower beta."
 
 
+@over_blocks
 @fits(_options)
 @caveats(_caveats)
 @tolerates_lag(lambda beta, mu: momentum_lag(beta))
@@ -38,4 +39,4 @@ def quasi_global(agent: Agent, *, beta: Decay = 0.9, mu: Decay = 0.9) -> Round:
     agent.model = combined = inbox.aggregate("model")
     if agent.lr:  # a schedule may pause
         agent.state["momentum"] = momentum = (start - combined) * ((1 - mu) / agent.lr) + momentum * mu
-        momentum[agent.parameters :] = 0
+        momentum[..., agent.parameters :] = 0

@@ -16,7 +16,7 @@ _FORM = 'Give it exactly one exchange in every round, such as `inbox = yield {"m
 
 class _TensorInbox(Inbox):
     def __init__(self, inbox: Inbox, watched: Function) -> None:
-        vars(self).update(vars(inbox), _valid=inbox.valid, _ages=inbox.ages)
+        vars(self).update(vars(inbox))
         self._watched = watched
 
     def __getitem__(self, field: str) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from byzmesh.algorithms.agent import Agent, RoundDriver
-from byzmesh.algorithms.inbox import Inbox
+from byzmesh.algorithms.inbox import Inbox, Neighbours
 from byzmesh.algorithms.messages import Field, Message, Profile
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core import Array, BadInput, Logbook, PluginFailed, Tensor, computable, copied
@@ -36,7 +36,7 @@ class _Dummy:
     def gradient(self, k: int, repeat: int) -> Tensor:
         return (self.model - self._shift).cos() + 2
 
-    def combine(self, field: str, own: Tensor, rows: Tensor, valid: Sequence[bool], weights: object) -> Array:
+    def combine(self, field: str, own: Tensor, weights: Sequence[float] | None) -> Array:
         self.used |= {"rule", "weights" if weights is None else "own weights"}
         self.combined.add(field)
         return copied(computable(own)).reshape(own.shape)
@@ -58,7 +58,11 @@ class _Player:
     def finish(self) -> None:
         count = len(self._weights)
         rows = {name: value.expand(count, *value.shape) for name, value in self._sent.items()}
-        self._driver.finish(Inbox(self._sent, rows.__getitem__, self._weights, [True] * count, self._dummy.combine))
+        neighbours = Neighbours(self._weights, [True] * count, [0] * count, b=0, rows=rows.__getitem__)
+        self._driver.advance(Inbox(self._sent, self._combine, neighbours))
+
+    def _combine(self, field: str, weights: Sequence[float] | None) -> Array:
+        return self._dummy.combine(field, self._sent[field], weights)
 
 
 def try_out(

@@ -90,11 +90,10 @@ def magnitude(*arrays: Array) -> float:
     return largest
 
 
-def fingerprint(vector: Array) -> int:
-    """Sixteen bits that nearly any change to a vector of float32 changes. A checksum would cost ten times as much."""
-    xp = namespace(vector := as_array(vector))
-    total = int(vector.view(xp.int32).sum(dtype=xp.int32))
-    return (total ^ total >> 16) & 0xFFFF
+def fingerprints(rows: Array) -> list[int]:
+    """For each row of float32, sixteen bits that nearly any change to it changes. A checksum costs far more."""
+    xp = namespace(rows)
+    return [(total ^ total >> 16) & 0xFFFF for total in rows.view(xp.int32).sum(-1, dtype=xp.int32).tolist()]
 
 
 def chunks(like: Array, size: int) -> list[slice]:

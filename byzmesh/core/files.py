@@ -80,7 +80,7 @@ def read_record(path: Path, kind: type[Record], upgrade: Callable[[Any], Any] = 
     return record
 
 
-def checksum(arrays: Mapping[str, NDArray[Any]], notes: str = "") -> int:
+def checksum(arrays: Mapping[str, NDArray[Any]], notes: str = "null") -> int:
     """CRC-32 of the notes, and of the arrays in the order of their names."""
     total = zlib.crc32(notes.encode())
     for name in sorted(arrays):
@@ -88,13 +88,21 @@ def checksum(arrays: Mapping[str, NDArray[Any]], notes: str = "") -> int:
     return total
 
 
-def write_arrays(path: Path, arrays: Arrays, notes: object = None, version: int = FORMAT) -> int:
-    """Save arrays and JSON notes as safetensors. Returns their checksum, which the file also holds."""
+def write_arrays(path: Path, arrays: Arrays, notes: object = None, version: int = FORMAT) -> None:
+    """Save arrays and JSON notes as safetensors, with their checksum."""
     text = json.dumps(notes)
     crc = checksum(arrays, text)
     with replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, {"format": str(version), "crc": str(crc), "notes": text}))
-    return crc
+
+
+def read_notes(path: Path) -> Any:
+    """The notes alone, unchecked. None if the file is missing or torn."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            return json.loads(file.metadata()["notes"])
+    except (OSError, safetensors.SafetensorError, ValueError, LookupError, TypeError):
+        return None
 
 
 def read_arrays(path: Path, newest: int = FORMAT) -> tuple[Arrays, Any] | None:

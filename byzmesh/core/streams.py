@@ -44,6 +44,10 @@ class Draws:
         """The draw of round k. Each `repeat` of a round gets another."""
         block, offset = divmod(k, BLOCK)
         if (held := self._blocks.get(repeat)) is None or held[0] != block:
-            rng = self._stream(block, repeat) if repeat else self._stream(block)
-            held = self._blocks[repeat] = block, self._draw(rng, BLOCK)
+            held = self._blocks[repeat] = block, self.block(block, repeat)
         return held[1][offset]
+
+    def block(self, number: int, repeat: int = 0) -> Any:
+        """The draws of `BLOCK` rounds, from round number·BLOCK on."""
+        rng = self._stream(number, repeat) if repeat else self._stream(number)
+        return self._draw(rng, BLOCK)

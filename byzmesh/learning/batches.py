@@ -1,5 +1,6 @@
 """An agent's batches."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from byzmesh.core import shared
-from byzmesh.core.streams import Draws
+from byzmesh.core.streams import BLOCK, Draws
 from byzmesh.data.dataset import Samples, Task
 from byzmesh.learning.config import Training
 
@@ -17,15 +18,16 @@ class _Buffers:
     """A batch's features as they are stored and as the model sees them, and whose batch that is."""
 
     def __init__(self, stored: NDArray[Any], task: Task) -> None:
+        self.stored = stored
         # torch aligns its buffers the same everywhere
-        self.stored, self.x = stored, torch.empty(len(stored), *task.shape, dtype=getattr(torch, task.dtype)).numpy()
+        self.x = torch.empty(stored.shape, dtype=getattr(torch, task.dtype)).numpy()
         self.holds: object = None
 
 
-def batches_of(shard: Samples, training: Training, seed: int, agent: int, sharing: bool) -> "Batches":
-    """With `sharing`, the other agents of this process use the same buffers."""
+def batches_of(shard: Samples, training: Training, seed: int, agent: int) -> "Batches":
+    """One agent's, in buffers of its own."""
     if training.task.is_one_array:
-        return ArrayBatches(shard, training, seed, agent, sharing)
+        return ArrayBatches(shard, training, seed, agent, sharing=False)
     return Batches(shard, training, seed, agent)
 
 
@@ -53,6 +55,7 @@ class ArrayBatches(Batches):
     """Where the features are one array, `x` holds them as the model sees them, in a buffer that is used again."""
 
     def __init__(self, shard: Samples, training: Training, seed: int, agent: int, sharing: bool) -> None:
+        """With `sharing`, the other agents of this process use the same buffers."""
         super().__init__(shard, training, seed, agent)
         drawn = self._size
         size, keys = drawn or len(shard), (seed, agent)
@@ -89,6 +92,48 @@ class ArrayBatches(Batches):
                 masks = self.y.reshape(len(self.y), -1, *self.y.shape[-2:])
                 self.y = crop_and_flip(masks, moves, self._margin).reshape(self.y.shape)
         self._task.features(stored, self.x)
+
+
+class StackedBatches:
+    """The batches that several agents would each draw alone, along a leading axis."""
+
+    def __init__(self, shards: Mapping[int, Samples], training: Training, seed: int) -> None:
+        size = int(training.step.batch_size)
+        self._task, self._shards = training.task, list(shards.values())
+        self._draws = [_draws("batch", len(shard), (size,), seed, agent) for agent, shard in shards.items()]
+        self._labels = np.concatenate([shard.y for shard in self._shards])
+        self._firsts = np.cumsum([0, *map(len, self._shards[:-1])])[:, None]
+        self._held: dict[int, tuple[int, NDArray[np.int64]]] = {}
+        sample = self._shards[0].x[0]
+        stored = np.empty((len(shards), size, *sample.shape), sample.dtype)
+        self._buffers = shared((stored.shape, stored.dtype), partial(_Buffers, stored, self._task))
+        self._buffers.holds = None
+        self.x = self._buffers.x
+
+    @staticmethod
+    def suit(shard: Samples, training: Training) -> bool:
+        """Whether this agent's batches are plain rows of its shard, and as many as any other's."""
+        is_drawn = len(shard) > 0 and training.step.batch_size != "full"
+        return is_drawn and not (shard.drawer or training.step.augment)
+
+    def load(self, step: int, repeat: int = 0) -> None:
+        """Fill `x` and `y`, unless they hold this batch."""
+        buffers, batch = self._buffers, (id(self), step, repeat)
+        if buffers.holds == batch:
+            return
+        buffers.holds = batch
+        rows = self._rows(step, repeat)
+        for shard, own, stored in zip(self._shards, rows, buffers.stored, strict=True):
+            shard.x.take(own, axis=0, out=stored, mode="clip")
+        self.y = self._labels.take(rows + self._firsts)
+        self._task.features(buffers.stored, self.x)
+
+    def _rows(self, step: int, repeat: int) -> NDArray[np.int64]:
+        block, offset = divmod(step, BLOCK)
+        if repeat not in self._held or self._held[repeat][0] != block:
+            self._held[repeat] = block, np.stack([draws.block(block, repeat) for draws in self._draws], axis=1)
+        rows: NDArray[np.int64] = self._held[repeat][1][offset]
+        return rows
 
 
 def crop_and_flip(images: NDArray[Any], moves: NDArray[np.int64], margin: int) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from byzmesh.runlog.results.summary import planned
 from launcher.api import moving, resuming, staging
 from launcher.api.storage import disk_space, refuse_read_only, writing_to
 from launcher.engines import torchrun
-from launcher.engines.base import Engine, FirstRounds
+from launcher.engines.base import Ending, Engine, FirstRounds
 from launcher.engines.processes import ProcessEngine
 from launcher.planning.churn import with_absences
 from launcher.planning.draft import Draft
@@ -112,13 +112,10 @@ def gather_and_conclude(folder: RunFolder, display: Display, data_dir: Path | No
 def _execute(
     folder: RunFolder, plan: Plan, first_rounds: FirstRounds, data: list[Dataset], display: Display
 ) -> Results:
-    """The data set is taken out of its list, so that its memory is free once the shards are on disk."""
     with ending_in_order(), writing_to(folder.path, f"use `launch resume {quoted(folder.path)}`"):
         try:
             with display.training(plan):
-                staging.stage(folder, plan, data.pop())
-                release_freed_memory()
-                ending = _engine(plan).run(folder, plan, first_rounds, display)
+                ending = _train(folder, plan, first_rounds, data, display)
         except KeyboardInterrupt:
             conclude(folder, display)
             raise
@@ -131,6 +128,14 @@ def _execute(
             message = ending.problem or f"The run failed. {cause.rstrip('.')}. Logs are in {folder.agents}."
             raise RunFailed(message, results) from ending.cause
     return results
+
+
+def _train(folder: RunFolder, plan: Plan, first_rounds: FirstRounds, data: list[Dataset], display: Display) -> Ending:
+    """The data set is taken out of its list, so that its memory is free once the agents have their shards."""
+    engine = _engine(plan)
+    engine.stage(folder, plan, data.pop())
+    release_freed_memory()
+    return engine.run(folder, plan, first_rounds, display)
 
 
 def _engine(plan: Plan) -> Engine:

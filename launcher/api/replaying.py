@@ -4,16 +4,20 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from byzmesh.core import BadInput, user_path
 from byzmesh.core.devices import gpus
 from byzmesh.core.plugins import store
 from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.runlog.records import Journals, Plan, RunFolder, cached
-from byzmesh.runlog.records.lives import launches_of
 from byzmesh.runlog.records.samples import reload_dataset
+from byzmesh.runlog.records.starts import launches_of
+from byzmesh.runlog.results.describe import listing
 from launcher.api import execution, resuming, staging
 from launcher.api.given_again import take_data
 from launcher.api.storage import writing_to
+from launcher.config.inputs import provenance_of
 from launcher.results import ReplayDiffers, Results
 from launcher.terminal.display import Display
 
@@ -57,16 +61,17 @@ def replay(
     with staging.exclusively(target), writing_to(target.path, "replay it again"):
         try:
             _copy_records(source, target, plan)
-            staging.stage(target, plan, dataset)
+            again = Replay(target, dataset, display)
             del dataset
-            Replay(target, display).run(launches)
+            again.run(launches)
+            if again.differences:
+                raise _difference(again.differences, source, target, plan)
             _compare(source, target)
         except BaseException:
-            for n in plan.present:  # they would tell of rounds that this folder has not got
-                target.agent_dir(n).journal.unlink(missing_ok=True)
+            for record_dir, _ in target.record_dirs(plan.present):
+                record_dir.journal.unlink(missing_ok=True)  # it would tell of rounds that this folder has not got
             raise
         finally:
-            staging.unstage(target, plan)
             for n in plan.present:
                 shutil.rmtree(target.agent_dir(n).checkpoints.path, ignore_errors=True)
         results = execution.conclude(target, display)
@@ -89,9 +94,50 @@ def _copy_records(source: RunFolder, target: RunFolder, plan: Plan) -> None:
     paths = [source.experiment, source.shards, source.start, *source.plugins.rglob("*"), source.plan]
     for agent_dir in map(source.agent_dir, plan.present):
         paths += [agent_dir.journal, *map(agent_dir.traces.at, agent_dir.traces.rounds())]
+    for process_dir in source.process_dirs():
+        paths += [process_dir.journal, process_dir.trace]
     for path in filter(Path.is_file, paths):
-        (copy := target.path / path.relative_to(source.path)).parent.mkdir(parents=True, exist_ok=True)
+        copy = target.path / path.relative_to(source.path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
+
+
+def _difference(differences: dict[int, int], source: RunFolder, target: RunFolder, plan: Plan) -> ReplayDiffers:
+    """Says where the replay first differs, how far apart the models end, and what made the run."""
+    from launcher.engines.replay import CAUSES
+
+    k = min(differences.values())
+    n, *others = sorted(m for m, first in differences.items() if first == k)
+    also = f", and in that round also at {listing(others)}" if others else ""
+    now = provenance_of(plan.settings)
+    makers = [each.software if each else "an earlier byzmesh" for each in plan.made_with or [None]]
+    cause = CAUSES
+    if makers != [now.software]:
+        cause = f"The run was made by {'; then by '.join(makers)}. This is {now.software}, which may round otherwise."
+    sentences = [
+        f"The replay first differs from the run in round {k} at agent {n}{also}.",
+        _distance(source, target, plan),
+        cause,
+    ]
+    return ReplayDiffers(" ".join(filter(None, sentences)), k, n)
+
+
+def _distance(source: RunFolder, target: RunFolder, plan: Plan) -> str:
+    """Between the newest models that both folders hold. Empty if there are none."""
+    journals = Journals(source, plan)
+    for point in reversed(journals.evaluable()):
+        stored = source.read_snapshots(point, plan.honest)
+        replayed = target.read_snapshots(point, stored)
+        if stored and stored.keys() == replayed.keys():
+            theirs, ours = (np.array([each["model"] for each in side.values()]) for side in (stored, replayed))
+            with np.errstate(all="ignore"):
+                gaps = abs(ours - theirs)
+                share = np.linalg.norm(gaps) / np.linalg.norm(theirs)
+            return (
+                f"After round {journals.round(point):,} the models are {share:.1e} of their length apart, and "
+                f"{gaps.max():.1e} in the entry that differs most."
+            )
+    return ""
 
 
 def _compare(source: RunFolder, target: RunFolder) -> None:

@@ -1,17 +1,17 @@
 """Take a run folder back to the newest checkpoints from which its agents can go on together."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from agent.runtime import checkpoints
-from agent.runtime.journal import Journal
+from agent.runtime.journal import write_for
 from byzmesh.core import BadInput
 from byzmesh.core.files import write_record, write_text
 from byzmesh.core.text import decoded
-from byzmesh.runlog.records import Journals, Plan, RunFolder, Series
+from byzmesh.runlog.records import Journals, Plan, RunFolder
 from launcher.config.files import setting_line
 
+KEPT_CHECKPOINTS = 3
 JOURNAL_SECONDS = 2.0
 """By how much the journals of agents that were stopped together may differ."""
 
@@ -30,7 +30,7 @@ def first_rounds(folder: RunFolder, plan: Plan, may_discard: bool) -> dict[int, 
     is_far = front - k > plan.policy.drift(plan.max_drift) + 3 * plan.settings.checkpoint_every
     if not plan.policy.waits or (is_far and not plan.policy.bounds_drift):
         if (behind := _left_behind(journals)) is None:
-            rounds = {n: _own_round(folder.agent_dir(n).checkpoints, plan) for n in plan.present}
+            rounds = {n: _own_round(folder, n, plan) for n in plan.present}
             if not may_discard:
                 _refuse_far_back(journals, rounds)
             return rounds
@@ -51,10 +51,11 @@ def first_rounds(folder: RunFolder, plan: Plan, may_discard: bool) -> dict[int, 
 
 def newest_checkpoints(folder: RunFolder, plan: Plan) -> Iterator[dict[str, Any]]:
     """One of each honest agent that has any."""
-    for series in (folder.agent_dir(n).checkpoints for n in plan.honest):
-        states = (checkpoints.load(series, k, "cpu") for k in reversed(series.rounds()))
-        if state := next(filter(None, states), None):
-            yield state
+    lacking = set(plan.honest)
+    for k in reversed(_checkpoint_rounds(folder, plan.honest)):
+        for n, entry in checkpoints.stored(folder, k, lacking).items():
+            lacking.remove(n)
+            yield checkpoints.state_of(entry, "cpu")
 
 
 def _refuse_far_back(journals: Journals, rounds: Mapping[int, int]) -> None:
@@ -86,42 +87,74 @@ def _left_behind(journals: Journals) -> int | None:
     return None
 
 
+def _checkpoint_rounds(folder: RunFolder, agents: Collection[int]) -> list[int]:
+    """Those of which any of these agents may have one."""
+    return sorted({k for record_dir, _ in folder.record_dirs(agents) for k in record_dir.checkpoints.rounds()})
+
+
 def _common_round(folder: RunFolder, plan: Plan) -> int:
     """The newest of which all hold a sound checkpoint. Round 0 needs none, nor does a stateless attacker."""
-    stored = {n: folder.agent_dir(n).checkpoints for n in plan.present}
-    keeping = [n for n in plan.present if n in plan.honest or (plan.policy.lock_step and stored[n].rounds())]
-    for k in sorted(set.intersection(*(set(stored[n].rounds()) for n in plan.honest)), reverse=True):
-        staying = (n for n in keeping if (left := plan.agents[n].leaves_at) is None or left > k)
-        if all(checkpoints.is_sound(stored[n], k) for n in staying):
+    keeping = set(plan.honest)
+    if plan.policy.lock_step:
+        for record_dir, agents in folder.record_dirs(set(plan.present) - keeping):
+            for k in record_dir.checkpoints.rounds():
+                keeping.update(record_dir.checkpoints.holders(k, agents))
+    for k in reversed(_checkpoint_rounds(folder, plan.honest)):
+        staying = [n for n in keeping if (left := plan.agents[n].leaves_at) is None or left > k]
+        if _are_sound(folder, k, staying):
             return k
     return 0
 
 
-def _own_round(series: Series, plan: Plan) -> int:
+def _are_sound(folder: RunFolder, k: int, agents: list[int]) -> bool:
+    """Whether each agent has a sound checkpoint of round k. Only one file is in memory at a time."""
+    found: set[int] = set()
+    for record_dir, possible in folder.record_dirs(agents):
+        found.update(record_dir.checkpoints.read(k, possible, checkpoints.FORMAT))
+    return found.issuperset(agents)
+
+
+def _own_round(folder: RunFolder, n: int, plan: Plan) -> int:
     """Never the last, since slower neighbours need its last message once more."""
-    return next((k for k in reversed(series.rounds()) if k < plan.rounds and checkpoints.is_sound(series, k)), 0)
+    earlier = (k for k in reversed(_checkpoint_rounds(folder, [n])) if k < plan.rounds)
+    return next((k for k in earlier if checkpoints.stored(folder, k, [n])), 0)
 
 
 def rewind(folder: RunFolder, plan: Plan, rounds: Mapping[int, int]) -> None:
     """Drop all that came after each agent's round; the run is about to make it again. Safe to repeat."""
-    points = {n: _point(folder.agent_dir(n).checkpoints, plan, k) for n, k in rounds.items()}
+    points = _points(folder, plan, rounds)
     for path in (*folder.outputs, *folder.agents.rglob(".*.partial"), *folder.gathered.path.glob(".*.partial")):
         path.unlink(missing_ok=True)
     folder.gathered.drop_after(min(points[n] for n in plan.honest))
     for n, k in rounds.items():
-        (agent_dir := folder.agent_dir(n)).path.mkdir(parents=True, exist_ok=True)
-        agent_dir.checkpoints.drop_after(k)
-        agent_dir.snapshots.drop_after(points[n])
-        with closing(Journal(agent_dir.journal)) as journal:
-            journal.write("rewind", round=k, point=points[n])
+        folder.agent_dir(n).checkpoints.drop_after(k)
+        folder.agent_dir(n).snapshots.drop_after(points[n])
+    for process_dir in folder.process_dirs():  # agents that share these files go back to one round
+        process_dir.checkpoints.drop_after(rounds[plan.honest[0]])
+        process_dir.snapshots.drop_after(min(points[n] for n in plan.honest))
+    _drop_old_checkpoints(folder, plan)
+    journals = Journals(folder, plan)
+    told = [n for n in rounds if journals.statuses[n].journal.path.exists()]
+    write_for(journals, "rewind", {n: {"round": rounds[n], "point": points[n]} for n in told})
 
 
-def _point(series: Series, plan: Plan, k: int) -> int:
-    """The last before the checkpoint of round k."""
+def _drop_old_checkpoints(folder: RunFolder, plan: Plan) -> None:
+    """A process thins out only its own, and the next launch's have other folders."""
+    old = _checkpoint_rounds(folder, plan.present)[:-KEPT_CHECKPOINTS]
+    for process_dir in folder.process_dirs():
+        for k in old:
+            process_dir.checkpoints.at(k).unlink(missing_ok=True)
+
+
+def _points(folder: RunFolder, plan: Plan, rounds: Mapping[int, int]) -> dict[int, int]:
+    """By agent: the last before its checkpoint."""
     if not plan.timetable:
-        return k
-    state = checkpoints.load(series, k, "cpu") if k else None
-    return plan.timetable.passed(state["tally"]["seconds"]) if state else 0
+        return dict(rounds)
+    points = dict.fromkeys(rounds, 0)
+    for k in set(rounds.values()):
+        for n, entry in checkpoints.stored(folder, k, [n for n in rounds if rounds[n] == k]).items():
+            points[n] = plan.timetable.passed(checkpoints.state_of(entry, "cpu")["tally"]["seconds"])
+    return points
 
 
 def save_changes(folder: RunFolder, plan: Plan, before: Plan) -> None:

@@ -1,4 +1,4 @@
-"""Create a run folder, and put there what agents need only while they run."""
+"""Create a run folder, and clear it of what agents need only while they run."""
 
 import itertools
 import os
@@ -13,8 +13,6 @@ from byzmesh.core import BadInput
 from byzmesh.core.files import is_disk_full, replacing, write_arrays, write_record, write_text
 from byzmesh.core.locks import holding
 from byzmesh.core.plugins import store
-from byzmesh.data.dataset import Dataset
-from byzmesh.data.datasets.loading import save_samples
 from byzmesh.runlog.records import AgentDir, Plan, RunFolder
 from launcher.config.files import config_text
 from launcher.planning.draft import Draft
@@ -68,20 +66,6 @@ def exclusively(folder: RunFolder) -> AbstractContextManager[None]:
     """Be the only launcher of this run."""
     folder.agents.mkdir(exist_ok=True)
     return holding(folder.agents, f"The run in {folder.path} is still going. Wait for it, or stop it first.")
-
-
-def stage(folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
-    """Give each agent its shard and its plug-ins, and save the test and validation sets for evaluation."""
-    shards = folder.read_shards()
-    drawing = [plan.data.choice.code] if plan.data.lazy else []
-    codes = plan.shareable([*(each.code for each in plan.run_by_agents), *drawing])
-    save_samples(dataset.test, folder.test_set)
-    save_samples(dataset.train[folder.read_held_out()], folder.validation_set)
-    for n in plan.present:
-        save_samples(dataset.train[shards[n]], folder.agent_dir(n).shard)
-        store.publish(codes, folder.agent_dir(n).shard)
-        if plan.settings.init is not None:
-            shutil.copyfile(folder.start, folder.agent_dir(n).start)
 
 
 def unstage(folder: RunFolder, plan: Plan) -> None:

@@ -4,12 +4,12 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from agent.runtime.journal import Journal
-from byzmesh.runlog.records import RunFolder
+from agent.runtime.journal import write_for
+from byzmesh.runlog.records import Journals, RunFolder
 from byzmesh.runlog.records.stalls import StallDetector
 from byzmesh.runlog.reports.writing import write_outputs
 from launcher.api import staging
@@ -82,20 +82,18 @@ def _follow(folder: RunFolder, display: Display) -> None:
     journals, stalls = gatherer.journals, StallDetector(gatherer.journals)
     while open_agents := [n for n, status in journals.honest.items() if status.state() in ("running", "pending")]:
         if stalls.overdue(open_agents):
-            _close_journals(folder, open_agents, status="killed", error="its journal went stale")
+            _close_journals(journals, open_agents, status="killed", error="its journal went stale")
             break
         died = [n for n, status in journals.honest.items() if status.state() == "died" and not status.end]
-        _close_journals(folder, died, status="died")
+        _close_journals(journals, died, status="died")
         if not gatherer.step():
             time.sleep(POLL_SECONDS)
         display.advance(folder, journals)
     gatherer.gather_all()
 
 
-def _close_journals(folder: RunFolder, agents: list[int], **facts: str) -> None:
-    for n in agents:
-        with closing(Journal(folder.agent_dir(n).journal, wait=None)) as journal:
-            journal.write("end", **facts)
+def _close_journals(journals: Journals, agents: list[int], **facts: str) -> None:
+    write_for(journals, "end", dict.fromkeys(agents, facts), wait=None)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from launcher.api import staging
 from launcher.api.storage import disk_space
 from launcher.config.experiment import Experiment
 from launcher.engines.configs import ConfigBuilder
+from launcher.engines.shards import write_shards
 from launcher.planning.addresses import Endpoint, is_loopback
 from launcher.planning.carriers import refuse_carriers
 from launcher.planning.draft import Draft, draw_plan
@@ -71,7 +72,7 @@ def draw_for_hosts(
 
 def hand_out(folder: RunFolder, draft: Draft, endpoints: dict[int, Endpoint]) -> None:
     """Fill each agent's folder with all that it needs to run alone."""
-    staging.stage(folder, draft.plan, draft.dataset)
+    write_shards(folder, draft.plan, draft.dataset)
     ConfigBuilder(draft.plan, 0, endpoints).write(folder)
 
 

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from agent.runtime.config import AgentConfig
+from agent.config import AgentConfig
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import LOG, BadInput, described, logging_to
 from byzmesh.core.plugins import store

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from byzmesh.data.dataset import Dataset
 from byzmesh.runlog.records import Plan, RunFolder
+from launcher.engines.shards import write_shards
 from launcher.planning.addresses import allow_open_files
 from launcher.planning.resources import check_gpus, open_files, refuse_what_cannot_fit
 from launcher.terminal.display import Display
@@ -32,6 +34,10 @@ class Engine(ABC):
         refuse_what_cannot_fit(plan, folder)
         allow_open_files(open_files(plan))
 
+    def stage(self, folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
+        """Put the data where the agents will find it. The data set itself is not needed afterwards."""
+        write_shards(folder, plan, dataset)
+
     @abstractmethod
     def run(self, folder: RunFolder, plan: Plan, first_rounds: FirstRounds, display: Display) -> Ending:
-        """Train from a staged folder, and evaluate. Ctrl-C leaves the folder readable, and is raised again."""
+        """Train on what was staged, and evaluate. Ctrl-C leaves the folder readable, and is raised again."""

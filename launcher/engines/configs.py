@@ -8,12 +8,12 @@ from itertools import count
 
 import zmq
 
-from agent.runtime.config import AgentConfig, AttackerConfig
+from agent.config import AgentConfig, AttackerConfig
 from agent.transport.config import NetworkConfig, Peer, Secrets, WorkerConfig
 from agent.transport.kinds import TRANSPORTS
 from agent.transport.shaping import Shape
 from byzmesh.core.files import write_record
-from byzmesh.runlog.records import Plan, RunFolder
+from byzmesh.runlog.records import Plan, ProcessDir, RunFolder
 from launcher.config.linkspec import values_by_edge
 from launcher.engines.base import FirstRounds
 from launcher.engines.phases import phases_of
@@ -34,7 +34,7 @@ class ConfigBuilder:
         self._settings = settings = plan.settings
         self._transport = TRANSPORTS[settings.transport]
         self.run = secrets.token_hex(8)
-        self._rendezvous, self._on_workers = "", False
+        self._rendezvous = ""
         self._keys = {n: [key.decode() for key in zmq.curve_keypair()] for n in self._endpoints}
         self._link_secrets: dict[frozenset[int], str] = {}
         self._shapes = {edge: Shape(**link) for edge, link in values_by_edge(settings.link, plan.every_edge).items()}
@@ -50,17 +50,19 @@ class ConfigBuilder:
         self._ranks = {agent.id: next(counters[agent.attack.name]) for agent in plan.agents if agent.attack}
         self._training, self._slowest_step = plan.training, plan.slowest_step
 
-    def write(self, folder: RunFolder, homes: Sequence[list[int]] = ()) -> None:
-        """Write each agent's configuration into its folder, its secrets if it has any, and each worker's."""
-        self._rendezvous, self._on_workers = str(folder.agents / f"rendezvous-{self.run}"), bool(homes)
-        for rank in range(len(homes)):
-            (path := folder.worker_config(rank)).parent.mkdir(exist_ok=True)
-            write_record(path, WorkerConfig(self.run, rank, list(homes), len(self._plan.honest) < len(self._slots)))
+    def write(self, folder: RunFolder, homes: Sequence[list[int]] = ()) -> list[ProcessDir]:
+        """Write each agent's configuration into its folder, and any secrets. Returns the workers' new folders."""
+        self._rendezvous = str(folder.agents / f"rendezvous-{self.run}")
+        process_dirs = folder.new_process_dirs(len(homes))
+        attacked = len(self._plan.honest) < len(self._slots)
+        for rank, process_dir in enumerate(process_dirs):
+            write_record(process_dir.config, WorkerConfig(self.run, rank, list(homes), attacked))
         for n in self._plan.present:
             config, agent_dir = self.config(n), folder.agent_dir(n)
             if self._transport.secure:
                 write_record(agent_dir.secrets, self.secrets(config), mode=0o600)
             write_record(agent_dir.config, config)
+        return process_dirs
 
     def config(self, n: int) -> AgentConfig:
         """All that agent n is told, apart from its secrets."""
@@ -128,19 +130,15 @@ class ConfigBuilder:
             window=plan.window,
             duration=settings.duration,
             slowest_step=self._slowest_step,
-            churn=bool(plan.absences) or plan.profile.silent,
         )
-        if not self._transport.ranked:
-            return network
-        ranks = [] if self._on_workers else plan.present
-        return replace(
-            network, bind=settings.listen, ranks=ranks, on_workers=self._on_workers, rendezvous=self._rendezvous
-        )
+        if self._transport.ranked:
+            return replace(network, bind=settings.listen, rendezvous=self._rendezvous)
+        return network
 
     def _peer(self, n: int, m: int) -> Peer:
         address, key = (self._endpoints[m].address, self._keys[m][0]) if self._endpoints else ("", "")
         compressed = self._plan.compression is not None and m not in self._hear_whole
-        return Peer(m, address, key, self._shape(n, m), self._shape(m, n), m in self._hear_before, compressed)
+        return Peer(m, address, key, self._shape(n, m), m in self._hear_before, compressed)
 
     def _shape(self, sender: int, receiver: int) -> Shape | None:
         """An edge that leads to an omniscient attacker doubles as its tap, and taps are never shaped."""

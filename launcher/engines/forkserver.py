@@ -58,10 +58,9 @@ def preload() -> dict[str, Callable[[Path], None]]:
     """Load and build what every child would, and return the jobs by name."""
     import torch
 
-    from agent.runtime.config import AgentConfig
+    from agent.config import AgentConfig
     from agent.runtime.process import run_agent, run_worker
     from agent.transport.config import Secrets
-    from agent.transport.kinds import TRANSPORTS
     from attacks.registry import ATTACKS
     from byzmesh.algorithms.registry import ALGORITHMS
     from byzmesh.compressors.registry import COMPRESSORS
@@ -77,9 +76,6 @@ def preload() -> dict[str, Callable[[Path], None]]:
     torch.set_num_threads(1)  # a child forked after a parallel operation would hang
     for kind in (AgentConfig, Secrets, Counters, Plan, Evaluation):
         adapter(kind)
-    for transport in TRANSPORTS.values():
-        transport.load()
-        transport.load(lock_step=not transport.loose)
     for registry in (ALGORITHMS, ATTACKS, COMPRESSORS, METRICS, MODELS, OPTIMIZERS, RULES, SCHEDULES):
         assert registry.functions
     return {"agent": run_agent, "worker": run_worker, "follow": follow, "gather": gather, "assist": assist}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from agent.runtime.config import AgentPhase
+from agent.config import AgentPhase
 from attacks.context import Victim
 from byzmesh.runlog.records import Edges, Plan
 from launcher.planning.neighbourhoods import Neighbourhoods, neighbourhoods_by_round, traits

@@ -5,14 +5,14 @@ import re
 import signal
 import time
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from agent.runtime.journal import Journal
+from agent.runtime.journal import write_for
 from byzmesh.core import BadInput, quoted
 from byzmesh.core.files import DISK_FULL
 from byzmesh.core.logs import last_error
-from byzmesh.runlog.records import Journals, Plan, RunFolder
+from byzmesh.runlog.records import Journals, Plan, ProcessDir, RunFolder
 from byzmesh.runlog.records.stalls import StallDetector
 from launcher.engines.base import Ending, Engine, FirstRounds
 from launcher.engines.children import Children, ServerLost, warm_children
@@ -60,6 +60,7 @@ class Supervisor:
         workers = {f"worker {rank}": home for rank, home in enumerate(self._workers)}
         self._agents = workers or {str(n): [n] for n in plan.present}
         """By the name of a process, those that it runs."""
+        self._process_dirs: list[ProcessDir] = []
         self._names = list(self._agents)
         self._name = {n: name for name, agents in self._agents.items() for n in agents}
         self._grace = STOP_SECONDS + SECONDS_PER_AGENT * max(map(len, self._agents.values()))
@@ -79,6 +80,7 @@ class Supervisor:
                     self._gather(hurried=True)
             raise
         except ServerLost:
+            self._journals.refresh()
             for n in self._plan.present:
                 self._mark(n, "killed", "the fork server died, and its children with it")
             from byzmesh.runlog.evaluation.gather import gather
@@ -89,7 +91,7 @@ class Supervisor:
     def _train(self, first_rounds: FirstRounds) -> None:
         folder, plan = self._folder, self._plan
         with reserved(plan.settings.listen, () if self._workers else plan.present) as endpoints:
-            ConfigBuilder(plan, first_rounds, endpoints).write(folder, self._workers)
+            self._process_dirs = ConfigBuilder(plan, first_rounds, endpoints).write(folder, self._workers)
             # Making any optimizer of torch.optim imports this, which takes seconds and 120 MB.
             imports = ["torch._dynamo"] * (plan.uses_torch_optim and plan.settings.device == "cpu")
             for name in self._names:
@@ -105,8 +107,8 @@ class Supervisor:
     def _job(self, name: str) -> tuple[str, Path, Path]:
         """What this process does, on which path, and where it logs."""
         if self._workers:
-            config = self._folder.worker_config(self._names.index(name))
-            return "worker", config, config.with_suffix(".log")
+            process_dir = self._process_dirs[self._names.index(name)]
+            return "worker", process_dir.path, process_dir.log
         agent_dir = self._folder.agent_dir(int(name))
         return "agent", agent_dir.path, agent_dir.log
 
@@ -168,7 +170,7 @@ class Supervisor:
             self._mark(n, "killed", f"by {signal.Signals(-code).name}")
         else:
             self._mark(n, "failed", f"exit code {code}; see {self._job(self._name[n])[2]}")
-        self._journals.statuses[n].refresh()
+        self._journals.statuses[n].journal.refresh()
 
     def _blame_workers(self) -> None:
         """One that fails between its agents' turns stops them, and none of these has an error to tell."""
@@ -187,11 +189,8 @@ class Supervisor:
 
     def _mark(self, n: int, state: str, error: str) -> None:
         """Close the journal of an agent that could not."""
-        status = self._journals.statuses[n]
-        with suppress(BadInput, OSError), closing(Journal(status.path, wait=0.2)) as journal:
-            status.refresh()
-            if not status.end:
-                journal.write("end", status=state, error=error)
+        with suppress(BadInput, OSError):
+            write_for(self._journals, "end", {n: {"status": state, "error": error}}, wait=0.2, unless_ended=True)
 
     def _gather(self, hurried: bool) -> None:
         deadline = time.monotonic() + HURRIED_GATHER_SECONDS

@@ -1,23 +1,22 @@
-"""Under torchrun every rank is one agent or worker. Rank 0 draws the plan first, and hands out the agents' folders."""
+"""Under torchrun every rank is a worker. Rank 0 draws the plan first, and hands out the agents' folders."""
 
 import json
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from agent.runtime.config import AgentConfig
+from agent.config import AgentConfig
 from agent.transport.config import WorkerConfig
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import BadInput, quoted
 from byzmesh.core.devices import gpus
 from byzmesh.core.files import read_record, replacing
 from byzmesh.core.plugins import choose, is_path
-from byzmesh.runlog.records import AgentDir, Journals, Plan, RunFolder
+from byzmesh.runlog.records import AgentDir, Journals, Plan, ProcessDir, RunFolder
 from byzmesh.runlog.results.describe import listing
 from launcher.config.experiment import Experiment
 from launcher.engines.base import Ending, FirstRounds
@@ -59,10 +58,8 @@ def fitted(experiment: Experiment) -> Experiment:
 
 
 def _placed(plan: Plan) -> Plan:
-    """With as many workers as there are ranks, unless each agent can have a rank of gloo."""
-    settings = plan.settings
-    alone = len(plan.agents) == _world() and not (settings.workers or TRANSPORTS[settings.transport].gpu_per_rank)
-    return plan.with_settings(workers=None if alone else _world())
+    """With as many workers as there are ranks."""
+    return plan.with_settings(workers=_world())
 
 
 class TorchrunEngine(ProcessEngine):
@@ -85,8 +82,8 @@ class TorchrunEngine(ProcessEngine):
 
         if remote := _lead(folder, _placed(plan), first_rounds, display):
             display.warn(
-                f"Agents {listing(remote)} wrote to other machines' disks, so these metrics lack them. Copy their "
-                f"folders into {folder.agents}, and run `launch report {quoted(folder.path)}`."
+                f"Agents {listing(remote)} wrote to other machines' disks, so these metrics lack them. Copy the "
+                f"process-* folders from there into {folder.agents}, and run `launch report {quoted(folder.path)}`."
             )
         gather(folder.path)
         return Ending()
@@ -94,24 +91,22 @@ class TorchrunEngine(ProcessEngine):
 
 def _lead(folder: RunFolder, plan: Plan, first_rounds: FirstRounds, display: Display) -> list[int]:
     """Rank 0's part. Returns the agents whose folders lie on other machines' disks."""
-    store, builder, workers, present = _store(), ConfigBuilder(plan, first_rounds), homes_of(plan), set(plan.present)
-    builder.write(folder, workers)
-    homes = workers or [[n] * (n in present) for n in range(_world())]
-    notice = {"folder": str(folder.path), "run": builder.run, "homes": homes, "workers": bool(workers)}
-    store.set("run", json.dumps(notice | {"resumed": folder.agent_dir(plan.honest[0]).journal.exists()}))
-    others = [rank for rank, home in enumerate(homes) if rank and home]
+    store, builder, homes = _store(), ConfigBuilder(plan, first_rounds), homes_of(plan)
+    process_dirs = builder.write(folder, homes)
+    notice = {"folder": str(folder.path), "run": builder.run, "homes": homes}
+    store.set("run", json.dumps(notice | {"process_dirs": [each.path.name for each in process_dirs]}))
+    others = range(1, len(homes))
     remote = [rank for rank in others if store.get(f"lacks/{rank}") == b"1"]
     for rank in remote:
-        agent_dirs = list(map(folder.agent_dir, homes[rank]))
-        paths = [path for each in agent_dirs for path in (*each.shard.iterdir(), each.config)]
-        paths += [folder.worker_config(rank)] if workers else []
+        paths = [process_dirs[rank].config]
+        for agent_dir in map(folder.agent_dir, homes[rank]):
+            paths += [*agent_dir.shard.iterdir(), agent_dir.config]
         names = [str(path.relative_to(folder.path)) for path in paths]
         _put(store, f"files/{rank}", json.dumps(names).encode())
         for name, path in zip(names, paths, strict=True):
             _put(store, name, path.read_bytes())
     with _watching(folder, plan, display):
-        if homes[0]:
-            _take_part(folder, 0, bool(workers), store)
+        _take_part(folder, process_dirs[0], store)
         store.wait([f"done/{rank}" for rank in others], timedelta(days=365))  # torchrun ends us if one dies
     return sorted(n for rank in remote for n in homes[rank])
 
@@ -121,34 +116,36 @@ def follow(rank: int) -> Results:
     store = _store()
     notice = json.loads(store.get("run"))
     folder = RunFolder(notice["folder"])
-    if agent_dirs := [folder.agent_dir(n) for home in notice["homes"][rank : rank + 1] for n in home]:
-        lacks = not _holds(agent_dirs[0], notice["run"])
-        if lacks and not notice["resumed"] and (used := [each.path for each in agent_dirs if each.journal.exists()]):
-            raise BadInput(f"On rank {rank}'s node, {used[0]} holds an earlier run. Choose another --out.")
+    if rank < len(notice["homes"]):
+        process_dir = ProcessDir(folder.agents / notice["process_dirs"][rank])
+        lacks = not _holds(folder.agent_dir(notice["homes"][rank][0]), notice["run"])
+        if lacks and process_dir.journal.exists():
+            raise BadInput(f"On rank {rank}'s node, {process_dir.path} holds an earlier run. Choose another --out.")
         store.set(f"lacks/{rank}", str(int(lacks)))
-        for name in json.loads(b"".join(_take(store, f"files/{rank}"))) if lacks else ():
-            (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
-            with replacing(folder.path / name, mode=0o600) as file:
-                file.writelines(_take(store, name))
-        _take_part(folder, rank, notice["workers"], store)
+        if lacks:
+            _take_files(store, folder, rank)
+        _take_part(folder, process_dir, store)
         store.set(f"done/{rank}", "")
     return Results(Path(notice["folder"]), {"status": "finished", "rank": rank}, [], [], {})
 
 
-def _take_part(folder: RunFolder, rank: int, is_worker: bool, store: Any) -> None:
-    from agent.runtime.process import take_part, work
+def _take_files(store: Any, folder: RunFolder, rank: int) -> None:
+    for name in json.loads(b"".join(_take(store, f"files/{rank}"))):
+        (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(folder.path / name, mode=0o600) as file:
+            file.writelines(_take(store, name))
 
-    slot = int(os.environ["LOCAL_RANK"])
-    if not is_worker:
-        agent_dir = folder.agent_dir(rank)
-        take_part(replace(AgentConfig.read(agent_dir.config), slot=slot), agent_dir, store)
-        return
-    worker = read_record(folder.worker_config(rank), WorkerConfig)
-    first = AgentConfig.read(folder.agent_dir(worker.homes[rank][0]).config)
+
+def _take_part(folder: RunFolder, process_dir: ProcessDir, store: Any) -> None:
+    from agent.runtime.process import work
+
+    worker = read_record(process_dir.config, WorkerConfig)
+    agents = worker.homes[worker.rank]
+    first = AgentConfig.read(folder.agent_dir(agents[0]).config)
     refuse_shared_gpus(first.network.transport, first.training.hardware.device, min(_local_world(), len(worker.homes)))
     with suppress(BadInput):  # only large shards keep a file open
-        allow_open_files(256 + len(worker.homes[rank]))
-    work(worker, folder, slot, store)
+        allow_open_files(256 + len(agents))
+    work(process_dir, int(os.environ["LOCAL_RANK"]), store)
 
 
 @contextmanager

@@ -107,7 +107,7 @@ def _refuse_outside_lock_step(plan: Plan) -> None:
         return
     settings = plan.settings
     needs = {
-        f"The transport {settings.transport}": (not TRANSPORTS[settings.transport].loose, "--transport zmq or inproc"),
+        f"The transport {settings.transport}": (TRANSPORTS[settings.transport].ranked, "--transport zmq or inproc"),
         f"The algorithm {plan.algorithm.name}": (
             hasattr(ALGORITHMS.of(plan.algorithm), "lock_step"),
             "--algorithm dsgd",

@@ -19,9 +19,13 @@ def homes_of(plan: Plan) -> list[list[int]]:
     """By worker, its agents. Empty for a run without workers."""
     refuse_workers(plan)
     settings = plan.settings
-    default = len(set(gpus(settings.device))) if TRANSPORTS[settings.transport].gpu_per_rank else 0
-    if (count := min(settings.workers or default, len(plan.present))) in (0, len(plan.present)):
-        return [[n] for n in plan.present[:count]]
+    transport = TRANSPORTS[settings.transport]
+    if not transport.ranked:
+        return []
+    default = len(set(gpus(settings.device))) if transport.gpu_per_rank else len(plan.present)
+    count = min(settings.workers or default, len(plan.present))
+    if count == len(plan.present):
+        return [[n] for n in plan.present]
     if plan.compute:
         raise BadInput(
             "A worker's agents take turns, so their --compute times would add up. Use a process per agent, or "

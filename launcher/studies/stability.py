@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from byzmesh.core import BadInput
-from byzmesh.core.files import read_arrays
 from byzmesh.core.plugins.store import undated
 from byzmesh.core.plugins.trust import takes_trust
 from byzmesh.core.streams import stream
@@ -133,11 +132,13 @@ def _average(folder: Path, plan: Plan, k: int) -> Floats:
     """The parameters alone: BatchNorm's statistics are not learned."""
     total = np.zeros(1)
     size = size_of(plan)
-    for n in plan.honest:
-        path = RunFolder(folder).agent_dir(n).snapshots.at(k)
-        if (content := read_arrays(path)) is None:
-            raise RunFailed(f"{path} is missing or torn. Run the study again with another --out.")
-        total = total + content[0]["model"][: size.entries - size.statistics]
+    snapshots = RunFolder(folder).read_snapshots(k, plan.honest)
+    if len(snapshots) < len(plan.honest):
+        raise RunFailed(
+            f"A snapshot of round {k} in {folder} is missing or torn. Run the study again with another --out."
+        )
+    for snapshot in snapshots.values():
+        total = total + snapshot["model"][: size.entries - size.statistics]
     return total / len(plan.honest)
 
 

@@ -10,7 +10,7 @@ from harness import csv_rows, cut_back_and_resumed, planned, plugin, replayed, r
 from byzmesh import BadInput, RunFailed, compare, report, sweep
 from byzmesh.core import Logbook
 from byzmesh.data.dataset import Samples
-from byzmesh.learning.learner import Learner
+from byzmesh.learning.module_learner import ModuleLearner
 from byzmesh.learning.tampering import Tampering
 from byzmesh.runlog.records import RunFolder
 
@@ -83,7 +83,7 @@ def test_boost_stretches_the_step_and_split_deals_out_the_strips(images):
 def test_quiet_leaves_the_coordinates_of_the_largest_clean_gradient(settings):
     plan, rng = planned(**settings, l2=0), np.random.default_rng(0)
     shard = Samples(rng.normal(size=(50, *plan.data.task.shape)).astype(np.float32), rng.integers(3, size=50))
-    learner = Learner(plan.training, shard, 0, 0, 9, Logbook())
+    learner = ModuleLearner(plan.training, shard, 0, 0, 9, Logbook())
     learner.step(0)
     clean, before = learner.gradient(1).abs(), learner.model.clone()
     largest = clean.argsort(descending=True)[: round(0.25 * len(clean))]

@@ -9,7 +9,7 @@ from harness import SMALL, STORED, journal, plugin, run_inproc, sha
 from mesh import mesh
 
 import byzmesh
-from agent.runtime.config import AgentConfig
+from agent.config import AgentConfig
 from byzmesh.algorithms.messages import Profile
 from byzmesh.core.files import write_record
 from byzmesh.core.peer_sampling import PeerSampling

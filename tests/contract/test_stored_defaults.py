@@ -10,7 +10,7 @@ from harness import BLOBS, STORED, csv_rows
 from torch import nn
 
 import byzmesh
-from agent.runtime.config import AgentConfig
+from agent.config import AgentConfig
 from byzmesh.core.plugins import Choice
 from launcher.config.experiment import ReleasedExperiment
 from launcher.deploy.compose import write_project

@@ -11,16 +11,16 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from agent.runtime.compression import exchange_for
+from agent.transport.distributed import GlooTransport
+from agent.transport.inproc import InprocHub, InprocTransport
+from agent.transport.workers import Parcel, WorkerHub
 from mesh import mesh
 
-from agent.runtime.compression import exchange_for
 from agent.transport import kinds
 from agent.transport.base import Transport
 from agent.transport.config import WorkerConfig
-from agent.transport.distributed import GlooTransport
-from agent.transport.inproc import InprocHub, InprocTransport
 from agent.transport.wire import LARGE
-from agent.transport.workers import Parcel, WorkerHub
 from agent.transport.zeromq.transport import ZmqTransport
 from byzmesh import Experiment
 from byzmesh.algorithms.messages import Field, Profile

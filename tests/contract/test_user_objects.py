@@ -18,14 +18,14 @@ from byzmesh import BadInput
 from byzmesh.core import Logbook
 from byzmesh.core.files import checksum
 from byzmesh.data.dataset import Samples
-from byzmesh.learning.learner import Learner
+from byzmesh.learning.module_learner import ModuleLearner
 from launcher.planning.draft import draw_plan
 
 X, Y, X_TEST, Y_TEST = BLOBS = zoo.blobs()
 
 
 def learner_of(**settings):
-    return Learner(planned(dataset=BLOBS, **settings).training, Samples(X, Y), 0, 0, 9, Logbook())
+    return ModuleLearner(planned(dataset=BLOBS, **settings).training, Samples(X, Y), 0, 0, 9, Logbook())
 
 
 def test_a_diverged_model_leaves_no_trace_in_what_is_evaluated_after_it():

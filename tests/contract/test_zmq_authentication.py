@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import torch
 import zmq
+from agent.runtime.exchange import Exchange
 from harness import until
 from mesh import mesh
 
-from agent.runtime.exchange import Exchange
 from agent.transport import wire
 from agent.transport.zeromq import auth
 from agent.transport.zeromq.transport import ZmqTransport

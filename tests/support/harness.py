@@ -17,9 +17,8 @@ import psutil
 import warm
 
 from byzmesh import Experiment, replay, resume, run
-from byzmesh.core.files import read_arrays
 from byzmesh.runlog.records.folder import RunFolder
-from byzmesh.runlog.records.journals import parse
+from byzmesh.runlog.records.journals import records_of
 from launcher.planning.draft import draw_plan
 
 ROOT = Path(__file__).parents[2]
@@ -80,8 +79,8 @@ def first_rounds(folder):
 
 
 def final_models(results, key="model"):
-    folder, last = RunFolder(results.folder), results.summary["round"]
-    return {n: read_arrays(folder.agent_dir(n).snapshots.at(last))[0][key] for n in results.summary["covers"]}
+    snapshots = RunFolder(results.folder).read_snapshots(results.summary["round"], results.summary["covers"])
+    return {n: snapshots[n][key] for n in results.summary["covers"]}
 
 
 def csv_rows(path):
@@ -149,8 +148,7 @@ def alive(process):
 
 
 def journal(folder, agent):
-    path = Path(folder) / "agents" / str(agent) / "journal.jsonl"
-    return parse(path.read_bytes()) if path.exists() else []
+    return [record for _, record, _ in records_of(RunFolder(folder), [agent])]
 
 
 def honest(summary):
@@ -194,7 +192,7 @@ class Launched:
         return self.latest(agent)
 
     def agent(self, n):
-        return psutil.Process(int((self.folder / "agents" / str(n) / "pid").read_text()))
+        return psutil.Process([record["pid"] for record in journal(self.folder, n) if record["event"] == "start"][-1])
 
     def family(self):
         return self.process.children(recursive=True)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from agent.runtime.copies import HEAD, MOST_STEPS, WHOLE, Behind, CopyFormat, Publisher
+from agent.delivery.copies import HEAD, MOST_STEPS, WHOLE, Behind, CopyFormat, Publisher
 from agent.transport.wire import Refused
 from byzmesh.compressors.codec import packed, packed_places
 from byzmesh.compressors.packing import pack, unpack

@@ -4,8 +4,8 @@ import torch
 from harness import blobs, run_blobs
 
 from byzmesh.core.logbook import Logbook
-from byzmesh.learning.learner import Learner
 from byzmesh.learning.models.registry import MODELS
+from byzmesh.learning.module_learner import ModuleLearner
 from byzmesh.learning.modules.linear import SoftmaxGradient
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
@@ -36,7 +36,7 @@ def test_the_closed_form_gradient_equals_autograd(scale):
 def test_a_step_equals_torch_sgd_with_weight_decay():
     draft = draw_plan(blobs(batch_size="full", l2=0.1, schedule="constant"), None)
     shard = draft.dataset.train[draft.shards[0]]
-    learner = Learner(ConfigBuilder(draft.plan, 0).config(0).training, shard, 0, 0, 40, Logbook())
+    learner = ModuleLearner(ConfigBuilder(draft.plan, 0).config(0).training, shard, 0, 0, 40, Logbook())
     linear = torch.nn.Linear(8, 6)
     linear.load_state_dict(learner.flat.module.state_dict())
     optimizer = torch.optim.SGD(linear.parameters(), lr=0.2, weight_decay=0.1)
@@ -62,7 +62,7 @@ def test_momentum_and_local_steps_equal_torch_sgd():
     draft = draw_plan(blobs(l2=0.1, **settings), None)
     shard = draft.dataset.train[draft.shards[0]]
     learner, module = (
-        Learner(ConfigBuilder(draft.plan, 0).config(0).training, shard, 0, 0, 40, Logbook()),
+        ModuleLearner(ConfigBuilder(draft.plan, 0).config(0).training, shard, 0, 0, 40, Logbook()),
         MODELS.function("mlp")([8], 6),
     )
     module.load_state_dict(learner.flat.module.state_dict())

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from byzmesh.runlog.records.agent_dir import AgentDir
 from mesh import mesh
 
 from agent.runtime import recorder
 from agent.runtime.checkpoints import Saver
 from agent.runtime.journal import Journal
-from byzmesh.runlog.records.agent_dir import AgentDir
 from byzmesh.runlog.records.journals import parse
 
 

@@ -69,7 +69,7 @@ class ZmqTransport(Transport):
         """In lock-step it has not if all agents were started again, from the same checkpoint."""
         return super().went_on(k) or self._detector.highest > k
 
-    def skip(self, k: int, to: int, size: int) -> None:
+    def skip(self, k: int, to: int) -> None:
         """A beat says that the round will not come."""
         self._sender.skip(k, to)
 

@@ -15,7 +15,7 @@ from byzmesh.data.dataset import Samples
 from byzmesh.learning.config import Training, Wiring
 from byzmesh.learning.criteria import main_output
 from byzmesh.learning.flat import FlatModel
-from byzmesh.learning.learner import Learner
+from byzmesh.learning.module_learner import ModuleLearner
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
 from byzmesh.learning.passing import batch_of, on_device
 from byzmesh.learning.tensors import are_equal
@@ -72,13 +72,13 @@ class Rehearsal:
         """Whether the data gives the same batches when it is asked again."""
         return not self.samples.drawer or bool(self.samples.drawer.recipe.digest)
 
-    def _trained(self, closure: bool, steps: int) -> Learner:
+    def _trained(self, closure: bool, steps: int) -> ModuleLearner:
         training = replace(self.training, wiring=replace(self.training.wiring, closure=closure))
-        learner = Learner(training, self.samples, 0, 0, self.rounds, Logbook())
+        learner = ModuleLearner(training, self.samples, 0, 0, self.rounds, Logbook())
         take_steps(learner, range(steps), self.rounds)
         return learner
 
-    def _check_moved(self, learner: Learner) -> None:
+    def _check_moved(self, learner: ModuleLearner) -> None:
         """An optimizer may step on copies of the parameters, as long as it writes them back."""
         own = [each for each in learner.flat.module.parameters() if each.requires_grad]
         if not (own and isinstance(learner.stepper, TorchStep) and set(own) <= set(learner.stepper.left_out)):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from byzmesh.core import PluginFailed, flattened, rebuilt
 from byzmesh.learning.inventory import Inventory, differing
-from byzmesh.learning.learner import CHANGED, Learner
+from byzmesh.learning.module_learner import CHANGED, ModuleLearner
 from byzmesh.learning.tensors import are_equal
 
 BEFORE, BEFORE_IF_LARGE, AFTER = 13, 7, 3
@@ -16,14 +16,16 @@ BEFORE, BEFORE_IF_LARGE, AFTER = 13, 7, 3
 LARGE = 10**6
 
 
-def take_steps(learner: Learner, steps: range, rounds: int) -> None:
+def take_steps(learner: ModuleLearner, steps: range, rounds: int) -> None:
     """One in a round, but never beyond the run's last, where a scheduler may end."""
     for step in steps:
         k = min(step, rounds - 1)
         learner.step(k, step - k)
 
 
-def lost_state(make: Callable[[], Learner], rounds: int, repeats: bool, checkpoints: Iterable[dict[str, Any]]) -> str:
+def lost_state(
+    make: Callable[[], ModuleLearner], rounds: int, repeats: bool, checkpoints: Iterable[dict[str, Any]]
+) -> str:
     """What a resumed agent would lack, as the end of a sentence. Empty if it goes on as an unbroken one does.
 
     `repeats` says that the data gives the same batches when it is asked again. A run's own `checkpoints` also show
@@ -55,7 +57,9 @@ def lost_state(make: Callable[[], Learner], rounds: int, repeats: bool, checkpoi
     )
 
 
-def _lost_later(make: Callable[[], Learner], checkpoints: Iterable[dict[str, Any]], passing: list[str]) -> list[str]:
+def _lost_later(
+    make: Callable[[], ModuleLearner], checkpoints: Iterable[dict[str, Any]], passing: list[str]
+) -> list[str]:
     """A model is built only for a checkpoint that tells of something that no earlier one did."""
     cleared = set(passing)
     for checkpoint in checkpoints:
@@ -68,7 +72,7 @@ def _lost_later(make: Callable[[], Learner], checkpoints: Iterable[dict[str, Any
     return []
 
 
-def _unrestored(learner: Learner, state: dict[str, Any]) -> list[str]:
+def _unrestored(learner: ModuleLearner, state: dict[str, Any]) -> list[str]:
     """Restore it, and name what is not as it was. The next step may set that anew anyway, as with a last output."""
     learner.restore(state)
     learner.flat.publish()
@@ -90,6 +94,6 @@ def _cause(error: PluginFailed) -> str:
     return (lines[-1] if lines[1:] else lines[0].partition(". ")[0]).rstrip(".")
 
 
-def _models(learner: Learner) -> list[Tensor]:
+def _models(learner: ModuleLearner) -> list[Tensor]:
     evaluated = learner.stepper.evaluated_vector()
     return [*learner.flat.live.values(), *([] if evaluated is None else [evaluated])]

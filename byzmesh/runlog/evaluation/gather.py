@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 
 from byzmesh.core.devices import reader_device
-from byzmesh.core.files import write_record, write_text
+from byzmesh.core.files import Arrays, write_record, write_text
 from byzmesh.core.libc import schedule_as
 from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.evaluation import receipts
 from byzmesh.runlog.evaluation.evaluator import Evaluator
-from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of, snapshots_of
+from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of
 from byzmesh.runlog.evaluation.predictor import save_model
 from byzmesh.runlog.records import Journals, RunFolder, cached
-from byzmesh.runlog.records.samples import run_samples
+from byzmesh.runlog.records.samples import RunSamples, evaluated_part, stored_samples
 from byzmesh.runlog.results.own_models import figures
 from byzmesh.runlog.results.tensorboard_log import append
 from byzmesh.runlog.theory.measure import Instruments
@@ -29,19 +29,34 @@ IDLE_FACTOR = 50
 class Gatherer:
     """Evaluates the rounds of one run folder that have snapshots, and caches the metrics there."""
 
-    def __init__(self, folder: RunFolder, data_dir: Path | None = None) -> None:
-        self.folder, self.plan, self._data_dir = folder, folder.read_plan(), data_dir
+    def __init__(self, folder: RunFolder, data_dir: Path | None = None, samples: RunSamples | None = None) -> None:
+        """In the agents' own process it is given their `samples`."""
+        self.folder, self.plan = folder, folder.read_plan()
+        self._data_dir, self._samples = data_dir, samples
         self.journals = Journals(folder, self.plan)
-        self._tried: dict[int, dict[int, int]] = {}
+        self._untried: set[int] = set()
+        """The points whose snapshots have changed since this reader last looked at them."""
+        self._held: dict[int, dict[int, Arrays]] = {}
         self._shown = -1
         folder.gathered.path.mkdir(exist_ok=True)
+        self._find_unpruned()
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether any snapshots wait in memory."""
+        return bool(self._held)
+
+    def hold(self, point: int, snapshots: dict[int, Arrays]) -> None:
+        """Copy all snapshots of a point, so that they need not be read."""
+        self._held[point] = {n: {name: each.copy() for name, each in own.items()} for n, own in snapshots.items()}
 
     def gather_newest(self) -> bool:
         """Deal with the newest round that is new to this reader. False if there is none."""
         self.journals.refresh()
-        for k, covers in reversed(self.journals.evaluable().items()):
-            if self._tried.get(k) != covers:
-                self._tried[k] = covers
+        self._untried |= self.journals.take_changed_points()
+        for k in sorted(self._untried, reverse=True):
+            if covers := self.journals.covers(k):
+                self._untried.remove(k)
                 self._gather(k, covers)
                 return True
         return False
@@ -61,6 +76,7 @@ class Gatherer:
             pass
         if saved != self.folder.gathered.rounds()[-1:]:
             self._save_model()
+        self._find_unpruned()
         self.prune()
 
     def gather_shuffled(self) -> None:
@@ -73,25 +89,37 @@ class Gatherer:
 
     def gather_point(self, k: int) -> None:
         """For a caller that knows all snapshots of this point to be there."""
-        self._gather(k, self.journals.evaluable()[k])
+        self._gather(k, self.journals.covers(k))
         self.prune()
 
     def prune(self) -> None:
         """Delete the snapshots of cached rounds, except for the newest few."""
         if (keep := self.plan.settings.keep_snapshots) == "all":
             return
-        older = {k for k in self.folder.gathered.rounds()[:-keep] if self.journals.is_final(k)}
-        stored = older & {k for n in self.plan.honest for k in self.folder.agent_dir(n).snapshots.rounds()}
-        wanted = self.journals.evaluable()
-        # A round that lacks a snapshot, perhaps in the middle of a copy, may still be evaluated again.
-        done = {k for k in stored if (metrics := cached(self.folder, k)) and metrics.covers == wanted.get(k)}
-        for snapshots in (self.folder.agent_dir(n).snapshots for n in self.plan.honest):
-            for k in done.intersection(snapshots.rounds()):
-                snapshots.at(k).unlink(missing_ok=True)
+        for k in sorted(self._unpruned)[:-keep]:
+            # A round that lacks a snapshot, perhaps in the middle of a copy, may still be evaluated again.
+            if self.journals.is_final(k) and self._unpruned[k] == self.journals.covers(k):
+                del self._unpruned[k]
+                for record_dir, _ in self.folder.record_dirs(self.plan.honest):
+                    if record_dir.snapshots.at(k).exists():
+                        record_dir.snapshots.at(k).unlink(missing_ok=True)
+
+    def _find_unpruned(self) -> None:
+        """The cached rounds that still have snapshots, and the newest ones, each with the snapshots that it covers."""
+        self._unpruned: dict[int, dict[int, int]] = {}
+        keep = self.plan.settings.keep_snapshots
+        if keep == "all":
+            return
+        record_dirs = self.folder.record_dirs(self.plan.honest)
+        stored = {k for record_dir, _ in record_dirs for k in record_dir.snapshots.rounds()}
+        rounds = self.folder.gathered.rounds()
+        for k in stored.intersection(rounds).union(rounds[-keep:]):
+            if evaluation := cached(self.folder, k):
+                self._unpruned[k] = evaluation.covers
 
     def _show_on_tensorboard(self) -> None:
         """Only ever later rounds, since TensorBoard joins points as they come. The rest follow at the end."""
-        newest = max(self.folder.gathered.rounds(), default=-1) if self.plan.settings.tensorboard else -1
+        newest = max(self._unpruned, default=-1) if self.plan.settings.tensorboard else -1
         if newest > self._shown and (evaluation := cached(self.folder, newest)):
             self._shown = newest
             row = {"round": self.journals.round(newest), "seconds": self.journals.seconds(newest)}
@@ -100,22 +128,30 @@ class Gatherer:
     @cached_property
     def _evaluator(self) -> Evaluator:
         device = reader_device(self.plan.settings.eval_device)
-        samples = run_samples(self.folder, self.plan, self._data_dir)
+        samples = evaluated_part(self._samples or stored_samples(self.folder, self.plan, self._data_dir), self.plan)
         flat = flat_model_of(self.folder, self.plan, device)
         instruments = Instruments(self.folder, self.plan, samples, flat) if self.plan.settings.diagnostics else None
         return Evaluator(self.plan, samples, flat, instruments)
 
     def _gather(self, k: int, covers: dict[int, int]) -> None:
-        if (before := cached(self.folder, k)) and before.covers == covers:
-            return
-        models = snapshots_of(self.folder, k, list(covers))
-        # Read again: another reader may have cached this round, and pruned it, in the meantime.
-        if not models or ((before := cached(self.folder, k)) and not before.covers.keys() <= models.keys()):
-            return
+        if covered := self._cache(k, covers):
+            self._unpruned[k] = covered
+
+    def _cache(self, k: int, covers: dict[int, int]) -> dict[int, int]:
+        """Evaluate a point, unless that has been done as well as it can be now. Returns what its metrics cover."""
+        held = self._held.pop(k, {})
+        before = cached(self.folder, k)
+        if before and before.covers == covers:
+            return covers
+        models = {n: held[n] for n in covers} if held.keys() == covers.keys() else self.folder.read_snapshots(k, covers)
+        before = cached(self.folder, k)  # another reader may have cached this round, and pruned it, in the meantime
+        if before and not before.covers.keys() <= models.keys():
+            return before.covers
         covers = {n: covers[n] for n in models}
-        if not (before and before.covers == covers):
+        if models and not (before and before.covers == covers):
             with numerics(1, self.plan.settings.deterministic):
                 write_record(self.folder.gathered.at(k), self._evaluator.evaluate(k, covers, models))
+        return covers
 
     def _save_model(self) -> list[int]:
         newest = self.folder.gathered.rounds()[-1:]
@@ -123,7 +159,7 @@ class Gatherer:
             return []
         if receipts.is_saved(self.folder, self.plan, last):
             return newest
-        models = snapshots_of(self.folder, last.round, list(last.covers))
+        models = self.folder.read_snapshots(last.round, last.covers)
         if len(models) == len(last.covers):
             content = save_model(self.folder, self.plan, average(list(map(as_model, models.values()))))
             receipts.write(self.folder, last, content)

@@ -6,15 +6,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from byzmesh.core.files import Arrays, read_arrays
+from byzmesh.core.files import Arrays
 from byzmesh.learning.flat import FlatModel
 from byzmesh.runlog.records import Plan, RunFolder
-
-
-def snapshots_of(folder: RunFolder, k: int, agents: Iterable[int]) -> dict[int, Arrays]:
-    """Those of round k that are there and sound."""
-    files = {n: read_arrays(folder.agent_dir(n).snapshots.at(k)) for n in agents}
-    return {n: content[0] for n, content in files.items() if content}
 
 
 def as_model(snapshot: Arrays) -> dict[str, Tensor]:

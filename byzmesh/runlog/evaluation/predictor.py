@@ -25,7 +25,7 @@ from byzmesh.data.units import Units
 from byzmesh.learning.criteria import main_output
 from byzmesh.learning.passing import forward, inputs_of, on_device
 from byzmesh.learning.units import state_in_units
-from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of, snapshots_of
+from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of
 from byzmesh.runlog.records import Plan, RunFolder, cached
 from byzmesh.runlog.records.samples import SamplesLost, reload_dataset
 from byzmesh.runlog.results.paths import without_folders
@@ -134,7 +134,7 @@ def load_model(folder: RunFolder, agent: int | None = None) -> Predictor:
     agents = list(last.covers) if agent is None else [agent]
     with own_random_state():
         flat = flat_model_of(folder, plan)
-    if len(snapshots := snapshots_of(folder, last.round, agents)) == len(agents):
+    if len(snapshots := folder.read_snapshots(last.round, agents)) == len(agents):
         flat.restore(average(list(map(as_model, snapshots.values()))))
         flat.publish()
         if units := plan.data.task.units:

@@ -1,9 +1,7 @@
 """What an agent counts."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any
 
 OPTIONAL = ("away", "used", "ages", "oldest", "offered")
@@ -67,20 +65,6 @@ class Counters:
             if sound:
                 count(self.used, sender)
                 self.ages[sender], self.oldest = self.ages.get(sender, 0) + age, max(self.oldest, age)
-
-    def keep(
-        self, senders: Sequence[int], given: Sequence[float], kept: Sequence[float], valid: Sequence[bool]
-    ) -> None:
-        """Half counts both in weight and as a share of the `given` weight, since rules start from either."""
-        rows = list(compress(zip(senders, kept, given, strict=True), valid))
-        if not rows or not math.isfinite(sum(kept)):
-            return
-        half, half_share = max([row[1] for row in rows]) / 2, max([row[1] / (row[2] or 1) for row in rows]) / 2
-        for sender, weight, offered in rows:
-            self.kept[sender] = self.kept.get(sender, 0.0) + weight
-            self.weighed[sender] = self.weighed.get(sender, 0) + 1
-            if weight <= 0 or (weight < half and weight < half_share * offered):
-                count(self.distrusted, sender)
 
 
 def count(counter: dict[Any, int], key: int | str) -> None:

@@ -1,16 +1,21 @@
 """Where things are in a run folder."""
 
+import re
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from byzmesh.core import BadInput, user_path
-from byzmesh.core.files import Arrays, read_arrays, read_record, write_arrays
+from byzmesh.core.files import FORMAT, Arrays, read_arrays, read_record, write_arrays
 from byzmesh.core.migrations import upgraded_plan
 from byzmesh.core.plugins import store
 from byzmesh.data.dataset import Indices
-from byzmesh.runlog.records.agent_dir import AgentDir, Series
 from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records.record_dirs import AgentDir, AgentSeries, Entry, ProcessDir, RecordDir, Series
+
+_PROCESS = re.compile(r"process-(\d+)-(\d+)")
+"""The number of the launch, and the rank."""
 
 
 class RunFolder:
@@ -60,9 +65,39 @@ class RunFolder:
             self._agent_dirs[agent] = AgentDir(self.agents / str(agent))
         return self._agent_dirs[agent]
 
-    def worker_config(self, rank: int) -> Path:
-        """The file that tells a worker its agents. Its log lies beside it."""
-        return self.agents / "workers" / f"{rank}.json"
+    def process_dirs(self) -> list[ProcessDir]:
+        """The folders of the processes that carried several agents, launch by launch."""
+        return [self._process_dir(*numbers) for numbers in self._processes()]
+
+    def new_process_dirs(self, count: int) -> list[ProcessDir]:
+        """Make the folders of one more launch, by rank."""
+        launch = max((launch + 1 for launch, _ in self._processes()), default=0)
+        made = [self._process_dir(launch, rank) for rank in range(count)]
+        for each in made:
+            each.path.mkdir()
+        return made
+
+    def record_dirs(self, agents: Collection[int]) -> Iterator[tuple[RecordDir, Collection[int]]]:
+        """Every folder that may hold records of these agents, with those that it may tell of. The oldest come first."""
+        for n in agents:
+            yield self.agent_dir(n), [n]
+        for each in self.process_dirs():
+            yield each, agents
+
+    def read_entries(
+        self, series_of: Callable[[RecordDir], AgentSeries], k: int, agents: Collection[int], newest: int = FORMAT
+    ) -> dict[int, Entry]:
+        """The snapshots or the checkpoints of round k that are there and sound, in the order of `agents`."""
+        found: dict[int, Entry] = {}
+        for record_dir, possible in reversed(list(self.record_dirs(agents))):
+            if lacking := [n for n in possible if n not in found]:
+                found |= series_of(record_dir).read(k, lacking, newest)
+        return {n: found[n] for n in agents if n in found}
+
+    def read_snapshots(self, k: int, agents: Collection[int]) -> dict[int, Arrays]:
+        """Those of point k that are there and sound."""
+        entries = self.read_entries(lambda record_dir: record_dir.snapshots, k, agents)
+        return {n: entry.arrays for n, entry in entries.items()}
 
     def read_plan(self) -> Plan:
         """Read plan.json, upgrading an older one, and make the run's stored plug-ins loadable."""
@@ -88,6 +123,13 @@ class RunFolder:
     def read_start(self) -> Arrays:
         """What `--init` gave of the starting model: its flat vector, and any frozen weights. Empty without that."""
         return _arrays(self.start) if self.start.exists() else {}
+
+    def _processes(self) -> list[tuple[int, int]]:
+        matches = (_PROCESS.fullmatch(path.name) for path in self.agents.glob("process-*"))
+        return sorted((int(match[1]), int(match[2])) for match in matches if match)
+
+    def _process_dir(self, launch: int, rank: int) -> ProcessDir:
+        return ProcessDir(self.agents / f"process-{launch}-{rank}")
 
 
 def _arrays(path: Path) -> Arrays:

@@ -1,25 +1,50 @@
-"""Every agent's status, from its journal. Each refresh reads only what is new."""
+"""Every agent's status, from the journals. Each refresh reads only what is new."""
 
 import json
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from byzmesh.core.files import check_format
 from byzmesh.core.locks import is_locked
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
+from byzmesh.runlog.records.record_dirs import RecordDir
+
+Record = dict[str, Any]
+
+
+class JournalFile:
+    """Follows one journal, and hands each line to the statuses of the agents that it tells of."""
+
+    def __init__(self, record_dir: RecordDir, statuses: Mapping[int, "AgentStatus"]) -> None:
+        self.record_dir, self.path, self._statuses = record_dir, record_dir.journal, statuses
+        self.offset = 0
+
+    def refresh(self) -> None:
+        """Apply the whole lines that the journal has gained since the last call."""
+        try:
+            if self.path.stat().st_size == self.offset:
+                return
+            with self.path.open("rb") as file:
+                file.seek(self.offset)
+                news = file.read()
+        except FileNotFoundError:
+            return
+        news = news[: news.rfind(b"\n") + 1]
+        self.offset += len(news)
+        for n, record in _by_agent(news, self.record_dir, self._statuses):
+            self._statuses[n].journal = self
+            self._statuses[n].apply(record)
 
 
 @dataclass
 class AgentStatus:
-    """One agent's journal so far."""
+    """What the journals have told of one agent so far."""
 
-    path: Path
-    offset: int = 0
+    journal: JournalFile = field(init=False)
+    """The latest that told of it, or else its own."""
     pid: int | None = None
-    holder: int | None = None
-    """The agent whose journal's lock stands for this one's, because they share a process."""
     run: str = ""
     """The id of the launch that it last took part in. Each resume has a new one."""
     ready: bool = False
@@ -40,8 +65,8 @@ class AgentStatus:
     """It was started again within its latest launch."""
     launches: dict[str, float] = field(default_factory=dict)
     """By launch that led here, the first one and each resume: the time of day at which the agent was first ready."""
-    changes: int = 0
-    """How often `snapshots` has changed."""
+    changed: set[int] = field(default_factory=set)
+    """The points at which `snapshots` or `away` has changed, until `Journals` takes note."""
     counters: dict[str, Any] = field(default_factory=dict)
     logged: dict[int, dict[str, float]] = field(default_factory=dict)
     """By evaluated round: the means of what its components logged since the one before."""
@@ -50,38 +75,22 @@ class AgentStatus:
     ms_per_round: float | None = None
     end: dict[str, Any] = field(default_factory=dict)
 
-    def refresh(self) -> None:
-        """Apply the whole lines that the journal has gained since the last call."""
-        try:
-            if self.path.stat().st_size == self.offset:
-                return
-            with self.path.open("rb") as file:
-                file.seek(self.offset)
-                news = file.read()
-        except FileNotFoundError:
-            return
-        news = news[: news.rfind(b"\n") + 1]
-        self.offset += len(news)
-        for record in parse(news):
-            check_format(record.get("format"), self.path)
-            self._apply(record)
-
     def state(self) -> str:
         """The status that the agent ended with, or else `running`, `pending` (not started) or `died`."""
         if self.is_alive():
             return "running"
-        self.refresh()  # it may have ended between the last read and the look at its lock
+        self.journal.refresh()  # it may have ended between the last read and the look at its lock
         return str(self.end.get("status", "pending" if self.pid is None else "died"))
 
     def is_alive(self) -> bool:
         """Whether its journal is open, in a process that still exists."""
-        held = self.path if self.holder is None else self.path.parents[1] / str(self.holder) / self.path.name
-        return not self.end and is_locked(held)
+        return not self.end and is_locked(self.journal.path)
 
-    def _apply(self, record: dict[str, Any]) -> None:
+    def apply(self, record: Record) -> None:
+        """Take in one line."""
         event = record["event"]
         self.round = record.get("round", self.round)
-        self.point = record.get("point", self.point if self.timed else self.round)
+        self.point = int(record.get("point", self.point if self.timed else self.round))
         if "tally" in record:
             self.counters, self.non_finite = record["tally"], record.get("non_finite", {})
         if "logged" in record:
@@ -89,16 +98,15 @@ class AgentStatus:
         self.ms_per_round = record.get("ms_per_round") or self.ms_per_round
         if event in ("start", "rewind"):
             self.pid, self.ready, self.end = record.get("pid"), False, {}
-            self.holder = record.get("holder")
             self.rejoined = self.run == record.get("run")
             self.run, self.starts = record.get("run", ""), self.starts + (event == "start")
         if event == "rewind":
+            self.changed.update(k for k in self.marks if k > self.point)
             self.snapshots = {k: crc for k, crc in self.snapshots.items() if k <= self.point}
             self.logged = {k: means for k, means in self.logged.items() if k <= self.point}
             self.marks = {k: mark for k, mark in self.marks.items() if k <= self.point}
             self.away &= self.marks.keys()
             self.launches = self.marks[max(self.marks)].launches if self.marks else {}
-            self.changes += 1
         elif event == "ready":
             self.ready, self.launches = True, {self.run: record["time"]} | self.launches
         elif event == "end":
@@ -111,7 +119,7 @@ class AgentStatus:
             if self.ready or self.point not in self.marks:  # a resumed agent writes its first snapshot once more
                 sent, seconds = self.counters.get("bytes_sent", 0), self.counters.get("seconds")
                 self.marks[self.point] = Mark(self.round, sent, seconds, self.starts - 1, self.launches)
-            self.changes += 1
+            self.changed.add(self.point)
 
 
 class Mark(NamedTuple):
@@ -129,16 +137,21 @@ class Journals:
     """The status of each agent that takes part in a run. `honest` has the honest ones alone."""
 
     def __init__(self, folder: RunFolder, plan: Plan) -> None:
-        self.plan = plan
-        self.statuses = {n: AgentStatus(folder.agent_dir(n).journal, timed=bool(plan.timetable)) for n in plan.present}
+        self.plan, self._folder = plan, folder
+        self.statuses = {n: AgentStatus(timed=bool(plan.timetable)) for n in plan.present}
+        for n, status in self.statuses.items():
+            status.journal = JournalFile(folder.agent_dir(n), {n: status})
+        self._files = {status.journal.path: status.journal for status in self.statuses.values()}
         self.honest = {n: self.statuses[n] for n in plan.honest}
-        self._changes, self._rounds = 0, dict[int, dict[int, int]]()
         self.refresh()
 
     def refresh(self) -> None:
         """Read what is new in every journal."""
-        for status in self.statuses.values():
-            status.refresh()
+        for process_dir in self._folder.process_dirs():
+            if process_dir.journal not in self._files:
+                self._files[process_dir.journal] = JournalFile(process_dir, self.statuses)
+        for file in self._files.values():
+            file.refresh()
 
     def finished(self) -> list[AgentStatus]:
         """The honest agents that ran to the last round."""
@@ -195,22 +208,27 @@ class Journals:
         """The latest round that any honest agent has reached."""
         return max(status.round for status in self.honest.values())
 
-    def evaluable(self) -> dict[int, dict[int, int]]:
-        """By round, the honest agents with a snapshot of it, and each one's checksum.
+    def take_changed_points(self) -> set[int]:
+        """Those at which any honest agent's snapshot has changed since the last call."""
+        points: set[int] = set()
+        for status in self.honest.values():
+            points |= status.changed
+            status.changed.clear()
+        return points
 
-        A round that some lack counts only once the others have clearly gone on without them.
+    def covers(self, k: int) -> dict[int, int]:
+        """The honest agents with a snapshot of point k, and each one's checksum. Empty if it cannot be evaluated yet.
+
+        A point that some lack counts only once the others have clearly gone on without them.
         """
-        if (changes := sum(status.changes for status in self.honest.values())) != self._changes:
-            self._changes, self._rounds = changes, {}
-            for n, status in self.honest.items():
-                for k, crc in status.snapshots.items():
-                    self._rounds.setdefault(k, {})[n] = crc
-        settled, statuses = self._settled(), self.honest.values()
-        return {
-            k: crcs
-            for k, crcs in sorted(self._rounds.items())
-            if k <= settled or len(crcs) + sum(k in status.away for status in statuses) == len(statuses)
-        }
+        checksums = {n: status.snapshots[k] for n, status in self.honest.items() if k in status.snapshots}
+        is_whole = all(n in checksums or k in status.away for n, status in self.honest.items())
+        return checksums if is_whole or k <= self._settled() else {}
+
+    def evaluable(self) -> dict[int, dict[int, int]]:
+        """By point that can be evaluated, in order, what it `covers`."""
+        points = sorted({k for status in self.honest.values() for k in status.snapshots})
+        return {k: checksums for k in points if (checksums := self.covers(k))}
 
     def _settled(self) -> int:
         plan, statuses = self.plan, self.honest.values()
@@ -222,7 +240,26 @@ class Journals:
         return min([settled, *(each.point for each in statuses if each.is_alive())])
 
 
-def parse(lines: bytes) -> list[dict[str, Any]]:
+def records_of(folder: RunFolder, agents: Collection[int]) -> Iterator[tuple[int, Record, RecordDir]]:
+    """All that the journals tell of these agents, with the folder of each line. Each agent's lines come in order."""
+    for record_dir, possible in folder.record_dirs(set(agents)):
+        if record_dir.journal.exists():
+            for n, record in _by_agent(record_dir.journal.read_bytes(), record_dir, possible):
+                yield n, record, record_dir
+
+
+def _by_agent(lines: bytes, record_dir: RecordDir, agents: Collection[int]) -> Iterator[tuple[int, Record]]:
+    """A line of a shared journal has each agent's own facts under `agents`, and the common ones beside that."""
+    for record in parse(lines):
+        check_format(record.get("format"), record_dir.journal)
+        if record_dir.is_shared:
+            told = record.pop("agents", {})
+            yield from ((int(n), record | own) for n, own in told.items() if int(n) in agents)
+        else:
+            yield from ((n, record) for n in agents)
+
+
+def parse(lines: bytes) -> list[Record]:
     """The records in a stretch of journal, passing over torn lines."""
     records = []
     for line in lines.splitlines():

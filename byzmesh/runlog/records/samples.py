@@ -1,5 +1,6 @@
 """The data that a run was dealt, for a reader or for a resumed run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -30,29 +31,34 @@ class RunSamples:
     """Under `--partition site`: the test rows of each honest agent's site."""
 
 
-def run_samples(folder: RunFolder, plan: Plan, data_dir: Path | None = None) -> RunSamples:
+def evaluated_part(samples: RunSamples, plan: Plan) -> RunSamples:
     """What to evaluate on: everything, or one seeded choice of `--eval-samples` from each set."""
-    samples, most = _all_samples(folder, plan, data_dir), plan.settings.eval_samples
+    most = plan.settings.eval_samples
 
     def some(part: Samples, *keys: int) -> Samples:
         if not most or len(part) <= most:
             return part
         return part[np.sort(stream(plan.seed, "evaluation", *keys).choice(len(part), most, replace=False))]
 
-    shards, test = {n: some(shard, n) for n, shard in samples.shards.items()}, samples.test
+    shards, test = {n: some(samples.shards[n], n) for n in plan.honest}, samples.test
     sites = {n: some(test[np.flatnonzero(test.site == plan.agents[n].site)], n, 1) for n in plan.honest if plan.by_site}
     return RunSamples(some(test), shards, some(samples.validation), sites)
 
 
-def _all_samples(folder: RunFolder, plan: Plan, data_dir: Path | None) -> RunSamples:
+def stored_samples(folder: RunFolder, plan: Plan, data_dir: Path | None) -> RunSamples:
     """From the run's own copies while it has them, and otherwise from the data set."""
     try:
         shards = {n: open_samples(folder.agent_dir(n).shard) for n in plan.honest}
         return RunSamples(open_samples(folder.test_set), shards, open_samples(folder.validation_set))
     except (OSError, ValueError, EOFError):
-        dataset, indices = reload_dataset(plan, data_dir), folder.read_shards()
-        shards = {n: dataset.train[indices[n]] for n in plan.honest}
-        return RunSamples(dataset.test, shards, dataset.train[folder.read_held_out()])
+        return dealt_samples(folder, reload_dataset(plan, data_dir), plan.honest)
+
+
+def dealt_samples(folder: RunFolder, dataset: Dataset, agents: Iterable[int]) -> RunSamples:
+    """The parts of a run's data set, with the shards of these agents."""
+    indices = folder.read_shards()
+    shards = {n: dataset.train[indices[n]] for n in agents}
+    return RunSamples(dataset.test, shards, dataset.train[folder.read_held_out()])
 
 
 def reload_dataset(plan: Plan, data_dir: Path | None = None) -> Dataset:

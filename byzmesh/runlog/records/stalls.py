@@ -19,9 +19,9 @@ class StallDetector:
     def overdue(self, open_agents: list[int]) -> bool:
         """Whether all of these agents have stopped for good. Call it every second or so."""
         now, settings = self._stopwatch.tick(), self._journals.plan.settings
-        statuses = [self._journals.statuses[n] for n in open_agents]
-        untouched = self._touched.since([_modified(status.path) for status in statuses], now)
-        unwritten = self._grown.since([status.offset for status in statuses], now)
+        files = list(dict.fromkeys(self._journals.statuses[n].journal for n in open_agents))
+        untouched = self._touched.since([_modified(file.path) for file in files], now)
+        unwritten = self._grown.since([file.offset for file in files], now)
         if not (finished := self._journals.finished()):
             return untouched > max(STALE_SECONDS, settings.start_timeout)
         # Others have finished, so these are stragglers: stopped, or alive and stuck.

@@ -1,9 +1,9 @@
-"""An agent's trace: which message of each source it used in each round. See docs/reference/time.md."""
+"""Traces: which message of each source an agent used in each round. See docs/reference/time.md."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 
@@ -37,31 +37,42 @@ class Trace:
 
 
 class TraceWriter:
-    """An `eager` one writes at once, so that no message leaves a process before the record of what it was made of.
+    """Writes the trace of one agent, or with `sides` of a process: the ids of its attackers, and of its honest agents.
 
-    One of a `crowd` holds no open file, since thousands may share a process.
+    An `eager` one writes at once, so that no message leaves a process before the record of what it was made of. Any
+    other holds no open file, since thousands may share a process.
     """
 
-    def __init__(self, path: Path, rounds: int, k: int, eager: bool, crowd: bool = False) -> None:
+    def __init__(self, path: Path, rounds: int, k: int, eager: bool, sides: Sequence[list[int]] = ()) -> None:
+        header = {"format": FORMAT, "rounds": rounds, "round": k}
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(msgpack.packb({"format": FORMAT, "rounds": rounds, "round": k}))
-        self._path, self._upcoming, self._pending, self._eager = path, k, bytearray(), eager
-        self._file = None if crowd else path.open("ab")
+        path.write_bytes(msgpack.packb(header | {"sides": sides} if sides else header))
+        self._path, self._upcoming, self._sides = path, k, sides
+        self._file = path.open("ab") if eager else None
+        self._pending = bytearray()
         self._pack = msgpack.Packer(buf_size=256).pack
 
     def go_to(self, k: int) -> None:
-        """Round k comes next."""
-        if k != self._upcoming:
+        """Round k comes next. The agents of a process play every round."""
+        if k != self._upcoming and not self._sides:
             self._upcoming = k
             self._pending += self._pack({"round": k})
             self.flush()
 
-    def step(self, k: int, fingerprint: int, lags: Lags | None) -> None:
-        """Round k is done."""
+    def step(self, k: int, agents: list[int], fingerprints: list[int], lags: Mapping[int, Lags]) -> None:
+        """These agents, who are one side, have done round k. `lags` has those for which anything was amiss."""
         self.go_to(k)
         self._upcoming = k + 1
-        self._pending += self._pack(fingerprint if lags is None else [fingerprint, *lags])
-        if self._eager:
+        record: Any
+        if self._sides:
+            amiss = [(n, lags[n]) for n in agents if n in lags] if lags else []
+            record = [self._sides.index(agents), fingerprints, amiss]
+        elif agents[0] in lags:
+            record = [fingerprints[0], *lags[agents[0]]]
+        else:
+            record = fingerprints[0]
+        self._pending += self._pack(record)
+        if self._file:
             self.flush()
 
     def flush(self) -> None:
@@ -81,26 +92,46 @@ class TraceWriter:
             self._file.close()
 
 
-def read_trace(path: Path) -> Trace | None:
-    """Up to a torn end. None if there is not even a header."""
+def read_traces(path: Path, agent: int) -> dict[int, Trace]:
+    """By agent, up to a torn end. A file that names nobody is that of `agent`. Empty if there is not even a header."""
     if not path.is_file():
-        return None
+        return {}
     with path.open("rb") as file:
         records = msgpack.Unpacker(file, use_list=False)
         try:
-            if (header := next(records, None)) is None:
-                return None
+            header = next(records, None)
+            if header is None:
+                return {}
             check_format(header["format"], path, FORMAT)
-            trace = Trace(int(header["rounds"]), int(header["round"]))
-            for record in records:
-                if isinstance(record, dict):
-                    trace.upcoming = int(record["round"])
-                else:
-                    fingerprint, lags = (record, None) if isinstance(record, int) else (record[0], record[1:])
-                    trace.steps.append(Step(trace.upcoming, fingerprint, lags))
-                    trace.upcoming += 1
+            return _of_a_process(header, records) if "sides" in header else {agent: _of_an_agent(header, records)}
         except BadInput:
             raise
         except (ValueError, TypeError, LookupError, msgpack.UnpackException):
             raise BadInput(f"{path} is damaged. Restore it from a copy.") from None
+
+
+def _of_an_agent(header: dict[str, Any], records: Iterator[Any]) -> Trace:
+    trace = Trace(int(header["rounds"]), int(header["round"]))
+    for record in records:
+        if isinstance(record, dict):
+            trace.upcoming = int(record["round"])
+        elif isinstance(record, int):
+            _add_step(trace, record, None)
+        else:
+            _add_step(trace, record[0], record[1:])
     return trace
+
+
+def _of_a_process(header: dict[str, Any], records: Iterator[Any]) -> dict[int, Trace]:
+    sides = header["sides"]
+    traces = {n: Trace(int(header["rounds"]), int(header["round"])) for side in sides for n in side}
+    for side, fingerprints, amiss in records:
+        lags = dict(amiss)
+        for n, fingerprint in zip(sides[side], fingerprints, strict=True):
+            _add_step(traces[n], fingerprint, lags.get(n))
+    return traces
+
+
+def _add_step(trace: Trace, fingerprint: int, lags: Lags | None) -> None:
+    trace.steps.append(Step(trace.upcoming, fingerprint, lags))
+    trace.upcoming += 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from byzmesh.runlog.records import Plan, RunFolder, parse
+from byzmesh.runlog.records import Plan, RunFolder, records_of
 from byzmesh.runlog.results.stats import Row
 
 COLUMNS = ("round", "agent", "neighbour", "role", "rounds", "kept", "distrusted")
@@ -11,7 +11,8 @@ _COUNTERS = ("weighed", "kept", "distrusted")
 
 def trust_rows(folder: RunFolder, plan: Plan) -> list[Row]:
     """A row per honest agent, neighbour and stretch of rounds up to an evaluated one."""
-    rows = [row for n in plan.honest for row in _stretches(n, _counts_by_round(folder, n), plan)]
+    counts = _counts_by_round(folder, plan)
+    rows = [row for n in plan.honest for row in _stretches(n, counts[n], plan)]
     return sorted(rows, key=lambda row: (row["round"], row["agent"], row["neighbour"]))
 
 
@@ -34,15 +35,16 @@ def verdicts(rows: list[Row]) -> dict[str, float | None] | None:
     }
 
 
-def _counts_by_round(folder: RunFolder, n: int) -> dict[int, Row]:
-    counts_by_round: dict[int, Row] = {}
-    path = folder.agent_dir(n).journal
-    for record in parse(path.read_bytes()) if path.exists() else ():
+def _counts_by_round(folder: RunFolder, plan: Plan) -> dict[int, dict[int, Row]]:
+    """By agent and evaluated round, its counters."""
+    counts: dict[int, dict[int, Row]] = {n: {} for n in plan.honest}
+    for n, record, _ in records_of(folder, plan.honest):
         if "snapshot" in record:
-            while counts_by_round and next(reversed(counts_by_round)) >= record["round"]:  # rounds that were run again
-                counts_by_round.popitem()
-            counts_by_round[record["round"]] = record["tally"]
-    return counts_by_round
+            own = counts[n]
+            while own and next(reversed(own)) >= record["round"]:  # rounds that were run again
+                own.popitem()
+            own[record["round"]] = record["tally"]
+    return counts
 
 
 def _stretches(n: int, counts_by_round: dict[int, Row], plan: Plan) -> Iterator[Row]:

@@ -14,7 +14,7 @@ from byzmesh.core import LOG
 from byzmesh.runlog.records import Counters
 
 
-class LooseZmqTransport(ZmqTransport):
+class AsyncZmqTransport(ZmqTransport):
     """A thread reads all the time. Otherwise a slow agent would find only old messages in its sockets."""
 
     def __init__(self, config: TransportConfig, counters: Counters, secrets: Secrets) -> None:

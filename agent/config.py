@@ -1,10 +1,11 @@
 """All that one agent is told: bundle.json. It never reads the plan, so it runs the same anywhere."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from agent.transport.config import NetworkConfig, Peer, Phase
+from agent.transport.config import NetworkConfig, Peer, Phase, links_at, phase_at
 from attacks.context import Victim
 from byzmesh.algorithms.messages import Profile
 from byzmesh.compressors.codec import Compression
@@ -84,6 +85,24 @@ class AgentConfig:
     compute: Compute | None = None
     timetable: Timetable | None = None
     """With one, snapshots are taken by the clock, and not every `eval_every` rounds."""
+
+    @cached_property
+    def compressing(self) -> set[int]:
+        """The peers to which its messages are compressed."""
+        return {peer.id for peer in self.peers if peer.compressed}
+
+    @cached_property
+    def hearing_before(self) -> set[int]:
+        """The peers whose messages also carry the model from the start of the round."""
+        return {peer.id for peer in self.peers if peer.hears_before}
+
+    def phase(self, k: int) -> AgentPhase:
+        """The phase that round k lies in."""
+        return phase_at(self.phases, k)
+
+    def links(self, k: int) -> AgentPhase:
+        """With just the links of round k."""
+        return links_at(self.phases, k, self.id, self.network.sampling)
 
     @classmethod
     def read(cls, path: Path) -> "AgentConfig":

@@ -43,7 +43,7 @@ class CopyFormat:
     def __init__(self, codec: Codec, spans: Mapping[str, slice], start: memoryview, seed: int) -> None:
         """`spans` are the compressed fields' places in a payload, by their streams. `start` is the first copy."""
         self._codec, self._spans, self._seed = codec, spans, seed
-        self.first = Copy((-1, zlib.crc32(start)), np.array(start, np.uint8))
+        self.first = Copy((-1, zlib.crc32(start)), np.asarray(start, np.uint8))
         ends = [0, *(end for span in spans.values() for end in (span.start, span.stop)), len(start)]
         self._rest = np.concatenate([np.arange(*pair) for pair in list(pairwise(ends))[::2]])
         self.room = len(start) - len(self._rest)
@@ -129,6 +129,7 @@ class Publisher:
         self._steps: dict[Version, bytes] = {}
         """By the version that each builds on, oldest first."""
         self._held: dict[int, Version] = {}
+        self._held_by_workers: dict[int, Version] = {}
         self._repaired_in: dict[int, int] = {}
         self._messages: dict[Version | None, memoryview] = {}
         self._refusal: memoryview | None = None
@@ -137,7 +138,6 @@ class Publisher:
     def advance(self, k: int, payload: memoryview) -> memoryview:
         """Move the copy toward this payload. Returns the message for a receiver that has missed nothing."""
         before, step = self.copy.version, self._format.step(self.copy, payload, self._sender, k)
-        self._payload = payload
         try:  # as the receivers will, so that all have the same bits
             self.copy = self._format.apply(self.copy, self._format.message(before, payload, step), self._sender, k)
         except Refused:
@@ -148,6 +148,11 @@ class Publisher:
         while size > self._format.room or len(self._steps) > MOST_STEPS:
             size -= len(self._steps.pop(next(iter(self._steps))))
         return self._from(before)
+
+    @property
+    def has_moved(self) -> bool:
+        """False if the latest payload was not finite, so that every receiver refuses the message."""
+        return self._refusal is None
 
     def restart(self, k: int, payload: memoryview) -> None:
         """After round k the copy is this, and builds on nothing."""
@@ -160,6 +165,12 @@ class Publisher:
         message = self._from((WHOLE, 0) if whole else self._held.get(to, self._format.first.version))
         if arrives:
             self._held[to] = self.copy.version
+        return message
+
+    def message_to_worker(self, rank: int) -> memoryview:
+        """The steps that another worker lacks. It keeps one copy for all its agents, and nothing to it is lost."""
+        message = self._from(self._held_by_workers.get(rank, self._format.first.version))
+        self._held_by_workers[rank] = self.copy.version
         return message
 
     def grant(self, to: int, refused_in: int, content: bytes, k: int) -> None:
@@ -185,6 +196,6 @@ class Publisher:
             message = self._format.whole(self.copy)
         else:
             steps = b"".join(self._steps[version] for version in dropwhile(base.__ne__, self._steps))
-            message = self._format.message(base, self._payload, steps)
+            message = self._format.message(base, self.copy.data.data, steps)
         self._messages[key] = message
         return message

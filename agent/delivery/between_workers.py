@@ -1,0 +1,96 @@
+"""The row delivery of a worker, whose agents also have neighbours on other workers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agent.config import AgentConfig
+from agent.delivery.copies import Copy
+from agent.delivery.rows import Letter, RowDelivery
+from agent.transport.parcels import Parcel, ParcelPost
+from byzmesh.runlog.records import Counters
+
+
+class WorkerDelivery(RowDelivery):
+    """Each worker gets one parcel, in which a message that several of its agents need lies once.
+
+    A parcel's manifest has the `letters`, with the sender's row numbers; the `rows` that follow whole, with their
+    `fields`; and the public `copies` of which a compressed message follows.
+    """
+
+    def __init__(
+        self, post: ParcelPost, configs: Sequence[AgentConfig], model: Tensor, counters: Mapping[int, Counters]
+    ) -> None:
+        super().__init__(configs, model, counters)
+        self._post_office = post
+        self._has_duration = configs[0].network.duration is not None
+        self._their_copies: dict[tuple[int, int], Copy] = {}
+        """By sender and audience. They start afresh in each launch, so no checkpoint holds them."""
+
+    def open(self, k: int, rejoins: bool = False) -> None:
+        self._post_office.open()
+
+    def is_over(self) -> bool:
+        """All workers end in the same round."""
+        return self._has_duration and self._post_office.anywhere(super().is_over())
+
+    def longest_wait(self) -> float:
+        return self._post_office.patience
+
+    def close(self) -> None:
+        self._post_office.close()
+
+    def _trade(self, k: int, forged: bool) -> None:
+        post = self._post_office
+        if not post.homes or (forged and not post.attacked):
+            return
+        letters: dict[int, list[tuple[int, int, int, int]]] = {}
+        for receiver in sorted(self._letters.keys() & post.homes.keys()):
+            for sender, letter in self._letters.pop(receiver).items():
+                letters.setdefault(post.homes[receiver], []).append((receiver, sender, *letter))
+        arrived, waited = post.trade({rank: self._parcel(rank, own) for rank, own in letters.items()})
+        for counters in self._counters.values():
+            counters.wait_seconds += waited
+        free = self._deal(sum(len(each.manifest["rows"]) + len(each.manifest["copies"]) for each in arrived))
+        for parcel in arrived:
+            free = self._unpack(k, parcel, free)
+
+    def _parcel(self, rank: int, letters: list[tuple[int, int, int, int]]) -> Parcel:
+        sizes = {size for _, _, row, size in letters if row >= 0 and not self._is_copy(row)}
+        fields = list((self._tap_layout if self._tap_layout.size in sizes else self.layout).slots)
+        needed = sorted({row for _, _, row, _ in letters if row >= 0})
+        rows = [row for row in needed if not self._is_copy(row)]
+        parts = self._matrices.as_bytes(rows, fields) if rows else []
+        copies = []
+        for row in filter(self._is_copy, needed):
+            assert self._own
+            sender, audience = self._copy_in[row]
+            message = self._own.publisher(sender, audience).message_to_worker(rank)
+            copies.append((row, sender, audience, len(message)))
+            parts.append(torch.frombuffer(message, dtype=torch.uint8))
+        return Parcel({"letters": letters, "rows": rows, "fields": fields, "copies": copies}, parts)
+
+    def _is_copy(self, row: int) -> bool:
+        return self._own is not None and row >= self._first_public
+
+    def _unpack(self, k: int, parcel: Parcel, free: int) -> int:
+        """Into the rows from `free` on. Returns the next free one."""
+        manifest: dict[str, Any] = parcel.manifest
+        moved = {row: free + place for place, row in enumerate(manifest["rows"])}
+        taken = 0
+        if moved:
+            taken = self._matrices.load(slice(free, free + len(moved)), manifest["fields"], parcel.parts[0])
+        for row, sender, audience, size in manifest["copies"]:
+            assert self._own
+            message = parcel.parts[0][taken : taken + size].cpu().numpy().data
+            taken += size
+            copy_format = self._own.format_of(sender)
+            copy = copy_format.apply(self._their_copies.get((sender, audience), copy_format.first), message, sender, k)
+            self._their_copies[sender, audience] = copy
+            moved[row] = free + len(moved)
+            self._show_copy(moved[row], copy)
+        for receiver, sender, row, size in manifest["letters"]:
+            self._letters[receiver][sender] = Letter(moved.get(row, row), size)
+        return free + len(moved)

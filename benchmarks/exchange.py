@@ -1,4 +1,4 @@
-"""Four processes trade 45 MB vectors, all with all: through an agent's exchange and transport, or over bare ZeroMQ.
+"""Four processes trade 45 MB vectors, all with all: through an agent's delivery and transport, or over bare ZeroMQ.
 
 python benchmarks/exchange.py byzmesh|bare
 """
@@ -16,9 +16,9 @@ from statistics import median
 
 import torch
 import zmq
-from agent.runtime.exchange import Exchange
 
 from agent.config import AgentConfig
+from agent.delivery.links import LinkDelivery
 from agent.transport.config import Secrets
 from agent.transport.zeromq.transport import ZmqTransport
 from byzmesh import Experiment
@@ -32,14 +32,14 @@ SIZE, ROUNDS, WARM_UP, SECONDS = 11_250_000, 14, 2, 120
 
 
 def ours(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:
-    exchange = Exchange(config, model, Counters(), partial(ZmqTransport, secrets=secrets))
-    exchange.transport.open(0)
+    delivery = LinkDelivery(config, model, Counters(), partial(ZmqTransport, secrets=secrets))
+    delivery.open(0)
     for k in range(ROUNDS):
-        exchange.broadcast(k, {"model": model})
-        if not all(exchange.receive(k, exchange.sent).valid):
+        delivery.publish(k, slice(0, 1), {"model": model})
+        if delivery.receive(k, [config.id]).valid is not None:
             sys.exit("A message was missed.")
         yield
-    exchange.transport.close()
+    delivery.close()
 
 
 def bare(config: AgentConfig, secrets: Secrets, model: torch.Tensor) -> Iterator[None]:

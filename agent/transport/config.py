@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from agent.transport.shaping import Shape
@@ -78,7 +79,7 @@ class Phase:
     idle: list[int] = field(default_factory=list)
     """Neighbours whose link is out of use, as when one end is away. The two only tell each other their rounds."""
 
-    @property
+    @cached_property
     def sources(self) -> list[int]:
         """The agents that this one hears, in the order of its inbox."""
         return sorted({*self.weights, *self.tapped})

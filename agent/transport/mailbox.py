@@ -20,6 +20,10 @@ class Letter(NamedTuple):
     came: float
 
 
+class OutOfTurn(Refused):
+    """In lock-step: a message of a round that is over, or that its sender cannot have reached."""
+
+
 class Wait(NamedTuple):
     """An agent may go on once `sources` is empty. That takes news from `at_least` so many of them."""
 
@@ -42,22 +46,48 @@ class Mailbox:
         self.next_round = defaultdict[int, int](int)
         """By peer: the first round that it has yet to send or pass over, by its latest word."""
         self._has_news = True
+        self._lasting, self._sources = config.lasting, set(config.sources)
+        self._lock_step = policy.lock_step
+
+    def check(self, k: int, sender: int, claimed: int) -> None:
+        """Raise `Refused` unless this sender may send a message of the `claimed` round to an agent in round k."""
+        config = self._config
+        if claimed >= config.rounds:
+            raise Refused("future")
+        if not self._lock_step:
+            is_linked = sender in self._sources
+        else:
+            # A lasting neighbour is at most one round ahead; any other agent as many as it is far.
+            is_lasting = sender in self._lasting
+            if not k <= claimed <= k + (1 if is_lasting else config.network.max_drift):
+                raise OutOfTurn("stale" if claimed < k else "future")
+            is_linked = is_lasting or config.hears(claimed, sender)
+        if not is_linked:
+            raise Refused("unlinked")
 
     def put(self, sender: int, k: int, payload: Payload | None, now: float) -> None:
         """File round k's message, or for None the news of its loss. A sender's rounds must rise."""
-        if k <= (newest := self._newest.get(sender, -1)):
+        newest = self._newest.get(sender, -1)
+        if k <= newest:
             raise Refused("repeated" if k == newest else "stale")
-        self._newest[sender], self.next_round[sender], self._has_news = k, k + 1, True
+        self._newest[sender] = k
+        self.next_round[sender] = k + 1
+        self._has_news = True
         if payload is None:
             self._lost[sender].append(k)
         else:
             self._letters[sender].append(Letter(k, payload, now))
 
+    def unheard(self, k: int, sources: list[int]) -> set[int]:
+        """Those that have sent nothing for round k or a later one."""
+        return {m for m in sources if self._newest.get(m, -1) < k}
+
     def wait(self, k: int, phase: Phase) -> Wait:
         """Whom round k waits for. Links keep their order, so a peer that is past round k will not send it."""
         if self._follows:
             return Wait(set() if self._has_news or self._led_to(phase) > k else self._unfinished(phase))
-        lacking = [m for m in phase.sources if self._pick(m, self._usable(k, phase)) is None]
+        usable = self._usable(k, phase)
+        lacking = [m for m in phase.sources if self._pick(m, usable) is None]
         spare = self._policy.spare(phase.tolerance, len(phase.weights))
         if self._policy.lock_step or phase.away:
             lacking += [m for m in phase.pacers if self.next_round[m] <= k]
@@ -72,7 +102,9 @@ class Mailbox:
 
     def take(self, k: int, phase: Phase, since: float = -math.inf) -> dict[int, Letter]:
         """What round k uses, by source. Where rounds set no limit, only what came `since`, or is a sender's last."""
-        taken, usable, self._has_news = {}, self._usable(k, phase), False
+        taken = {}
+        usable, kept_from = self._usable(k, phase), self._usable(k + 1, phase).start
+        self._has_news = False
         expires = not (self._policy.waits or self._follows)
         for m in phase.sources:
             letter = self._pick(m, usable)
@@ -82,7 +114,7 @@ class Mailbox:
                 taken[m] = letter
             elif k in self._lost[m] and not self._follows:
                 taken[m] = Letter(k, None, since)
-            self._drop(m, self._usable(k + 1, phase).start)
+            self._drop(m, kept_from)
         for m in phase.pacers:  # when it is back, its model from before has no say
             self._drop(m, k + 1)
         return taken
@@ -111,7 +143,10 @@ class Mailbox:
         return range(k, sys.maxsize) if joins else self._policy.usable(k)
 
     def _pick(self, sender: int, usable: range) -> Letter | None:
-        return next((letter for letter in reversed(self._letters[sender]) if letter.round in usable), None)
+        for letter in reversed(self._letters[sender]):
+            if letter.round in usable:
+                return letter
+        return None
 
     def _drop(self, sender: int, before: int) -> None:
         letters, lost = self._letters[sender], self._lost[sender]

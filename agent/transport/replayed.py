@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from agent.transport import wire
 from agent.transport.base import Payload, Transport
 from agent.transport.config import TransportConfig
+from agent.transport.mailbox import Mailbox
 from attacks.context import Wire
 from byzmesh.core import Array
 from byzmesh.runlog.records import Counters
@@ -134,8 +135,8 @@ class _ReplayWire:
             with suppress(wire.Refused):
                 data = memoryview(bytearray(frames[0]))
                 k, kind, payload = wire.decode(data, config.run, config.id, theirs.size, 0, theirs.compressed)
-                ahead = 1 if config.id in theirs.lasting else config.network.max_drift
-                if kind <= wire.LOST and (k <= self.round + ahead or not config.network.policy.lock_step):
+                if kind <= wire.LOST:
+                    Mailbox(theirs).check(self.round, config.id, k)
                     self.board.file(self.victim, config.id, k, payload if kind == wire.MESSAGE else None)
         return True
 

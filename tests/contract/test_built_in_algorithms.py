@@ -23,7 +23,10 @@ def models(**settings):
 
 def states(results, key):
     folder, last = RunFolder(results.folder), results.summary["round"]
-    loaded = (checkpoints.load(folder.agent_dir(n).checkpoints, last, "cpu") for n in results.summary["covers"])
+    loaded = (
+        checkpoints.state_of(each, "cpu")
+        for each in checkpoints.stored(folder, last, results.summary["covers"]).values()
+    )
     return np.array([state["algorithm"][key] for state in loaded])
 
 

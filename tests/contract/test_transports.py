@@ -1,4 +1,4 @@
-"""What every transport promises, to the exchange that an agent puts on top of it."""
+"""What every delivery promises to the loop, whatever carries the messages."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,143 +11,138 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from agent.runtime.compression import exchange_for
-from agent.transport.distributed import GlooTransport
-from agent.transport.inproc import InprocHub, InprocTransport
-from agent.transport.workers import Parcel, WorkerHub
 from mesh import mesh
 
+from agent.delivery.between_workers import WorkerDelivery
+from agent.delivery.compressed_links import over_links
+from agent.delivery.rows import RowDelivery
 from agent.transport import kinds
-from agent.transport.base import Transport
 from agent.transport.config import WorkerConfig
+from agent.transport.parcels import ParcelPost
 from agent.transport.wire import LARGE
 from agent.transport.zeromq.transport import ZmqTransport
 from byzmesh import Experiment
 from byzmesh.algorithms.messages import Field, Profile
-from byzmesh.core.arrays import as_array, as_tensor
+from byzmesh.core.arrays import as_tensor
 from byzmesh.runlog.records.counters import Counters
 
 STAND_IN = -7.0
 
 
-def lockstep(configs, script):
-    connect = partial(InprocTransport, hub=InprocHub())
-    for _ in zip(*(script(config, connect) for config, _ in configs), strict=True):
-        pass
+class PostInAThread(ParcelPost):
+    carried = []  # noqa: RUF012
 
-
-def threaded(kind):
-    def drive(configs, script):
-        def agent(config, secrets):
-            with np.errstate(all="ignore"):  # as in an agent
-                list(script(config, lambda *given: kind(*given, secrets)))
-
-        with ThreadPoolExecutor(len(configs)) as pool:
-            list(pool.map(agent, *zip(*configs, strict=True), timeout=120))
-
-    return drive
-
-
-def over_gloo(kind):
-    class OneOfSeveralInThisProcess(kind):
-        def _join(self, store):
-            ranks, store = self.config.network.ranks, dist.FileStore("rendezvous", -1)
-            return dist.ProcessGroupGloo(store, ranks.index(self.config.id), len(ranks), timedelta(seconds=60))
-
-    return threaded(OneOfSeveralInThisProcess)
-
-
-class HubInAThread(WorkerHub):
     def _join(self):
-        group = dist.ProcessGroupGloo(dist.FileStore("rendezvous", -1), self._config.rank, 2, timedelta(seconds=60))
+        ranks = self._config.rank, len(self._config.homes)
+        group = dist.ProcessGroupGloo(dist.FileStore("rendezvous", -1), *ranks, timedelta(seconds=60))
         return group, group
 
-    def _all_to_all(self, going, rows_to, rows_from):
-        coming = going.new_empty(sum(rows_from), going.shape[1])
-        self._host.alltoall_base(coming, going, rows_from, rows_to).wait()
+    def _all_to_all(self, going, lengths_to, lengths_from):
+        coming = going.new_empty(sum(lengths_from))
+        self._host.alltoall_base(coming, going, lengths_from, lengths_to).wait()
         return coming
 
     def _transfer(self, going, coming):
+        self.carried += [(self._config.rank, len(data)) for data in going.values()]
         works = [self._group.recv([data], rank, 0) for rank, data in coming.items()]
         for work in works + [self._group.send([data], rank, 0) for rank, data in going.items()]:
             work.wait()
 
 
-def on_two_workers(configs, script):
-    homes = [[config.id for config, _ in configs[rank::2]] for rank in range(2)]
-
-    def worker(rank):
-        hub = HubInAThread(WorkerConfig("run", rank, homes, attacked=True), configs[0][0].network, None)
-        scripts = [script(config, partial(InprocTransport, hub=hub)) for config, _ in configs[rank::2]]
-        hub.open()
-        with np.errstate(all="ignore"):
-            for step, _ in enumerate(zip(*scripts, strict=True)):
-                k, third = divmod(step, 3)
-                if third < 2:
-                    hub.exchange(k, forged=third == 1)
-        hub.close()
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(worker, range(2), timeout=120))
+def in_one_process(configs):
+    return [([config for config, _ in configs], RowDelivery)]
 
 
-TRANSPORTS = {
-    "gloo": (over_gloo(GlooTransport), {"transport": "gloo"}),
-    "two-workers": (on_two_workers, {"transport": "gloo"}),
-    "inproc": (lockstep, {"transport": "inproc"}),
-    "zmq": (threaded(ZmqTransport), {}),
-    "zmq-encrypted": (threaded(ZmqTransport), {"encrypt": True}),
+def over_zmq(configs):
+    return [([config], partial(over_links, partial(ZmqTransport, secrets=secrets))) for config, secrets in configs]
+
+
+def on_workers(count, configs):
+    shares = [[config for config, _ in configs[rank::count]] for rank in range(min(count, len(configs)))]
+    homes = [[config.id for config in share] for share in shares]
+    workers = [WorkerConfig("run", rank, homes, attacked=True) for rank in range(len(homes))]
+    posts = [PostInAThread(worker, configs[0][0].network, None) for worker in workers]
+    return [(share, partial(WorkerDelivery, post)) for share, post in zip(shares, posts, strict=True)]
+
+
+ENGINES = {
+    "a-worker-each": (partial(on_workers, 99), {"transport": "gloo"}),
+    "two-workers": (partial(on_workers, 2), {"transport": "gloo"}),
+    "inproc": (in_one_process, {"transport": "inproc"}),
+    "zmq": (over_zmq, {}),
+    "zmq-encrypted": (over_zmq, {"encrypt": True}),
 }
 
 
-@pytest.fixture(params=TRANSPORTS)
-def trade(request, monkeypatch):
+def with_stand_ins(rows, valid):
+    rows = {name: as_tensor(matrix).clone() for name, matrix in rows.items()}
+    for matrix in rows.values():
+        matrix[[not sound for sound in valid]] = STAND_IN
+    return rows, valid
+
+
+def play(delivery, configs, rounds, message):
+    """Yields each agent's id with its rows by field and their validity, round by round."""
+    honest = [config.id for config in configs if not config.attacker]
+    attackers = [config.id for config in configs if config.attacker]
+    for k in range(rounds):
+        delivery.turn(k)
+        for place, n in enumerate(honest):
+            delivery.publish(k, slice(place, place + 1), sent := message(n, k, None))
+            for value in sent.values():
+                value.fill_(99)  # the sender may reuse its buffer at once
+        assert not list(delivery.deliver(k, forged=False))
+        for n in attackers:
+            rows, places, _ = delivery.hear(k, n)
+            sources = delivery.phases[n].sources
+            picked = {name: matrix[[places.get(m, 0) for m in sources]] for name, matrix in rows.items()}
+            yield n, with_stand_ins(picked, [m in places for m in sources])
+            for victim in delivery.phases[n].receivers:
+                delivery.send(
+                    k, [(n, victim)], sent := {name: v[None] for name, v in message(n, k, victim).items()}, ()
+                )
+                for value in sent.values():
+                    value.fill_(99)
+        assert not list(delivery.deliver(k, forged=True))
+        for n in honest:
+            arrived = delivery.receive(k, [n])
+            rows = {name: arrived.rows(name)[0] for name in delivery.sent}
+            valid = [True] * len(delivery.phases[n].sources) if arrived.valid is None else arrived.valid[0].tolist()
+            yield n, with_stand_ins(rows, valid)
+
+
+def traded(engine, message, look, fields, rounds=3, size=5, **more):
     """Runs rounds in which agent n sends `message(n, k, to)`.
 
     Gives, by agent, what `look(rows by field, valid)` made of each round, and the counters.
     """
+
+    def process(configs, connect):
+        configs = [replace(config, profile=Profile(fields)) for config in configs]
+        delivery = connect(configs, torch.zeros(size), {config.id: counters[config.id] for config in configs})
+        delivery.open(0)
+        try:
+            with np.errstate(all="ignore"):  # as in an agent
+                for n, got in play(delivery, configs, rounds, message):
+                    heard[n].append(look(*got))
+        finally:
+            delivery.close()
+
+    processes, settings = ENGINES[engine]
+    with mesh(**settings, **more) as configs, ThreadPoolExecutor(len(configs)) as pool:
+        heard, counters = [[] for _ in configs], [Counters() for _ in configs]
+        list(pool.map(process, *zip(*processes(configs), strict=True), timeout=120))
+    return heard, counters
+
+
+@pytest.fixture(autouse=True)
+def on_loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    drive, settings = TRANSPORTS[request.param]
 
-    def trade(message, look, fields, rounds=3, size=5, **more):
-        def script(config, connect):
-            n = config.id
-            ours = exchange_for(replace(config, profile=Profile(fields)), torch.zeros(size), counters[n], connect)
-            stand_in = {name: as_array(torch.full_like(as_tensor(like), STAND_IN)) for name, like in ours.sent.items()}
 
-            def send(k, to):
-                sent = message(n, k, to)
-                ours.broadcast(k, sent) if to is None else ours.send(k, sent, to)
-                for value in (sent or {}).values():
-                    value.fill_(99)  # the sender may reuse its buffer at once
-
-            def receive(k):
-                delivery = ours.receive(k, stand_in)
-                heard[n].append(look({name: delivery.rows(name) for name in stand_in}, list(delivery.valid)))
-
-            try:
-                ours.transport.open(0)
-                for k in range(rounds):
-                    if not config.attacker:
-                        send(k, None)
-                    yield
-                    if config.attacker:
-                        receive(k)
-                        for victim in ours.transport.receivers:
-                            send(k, victim)
-                    yield
-                    if not config.attacker:
-                        receive(k)
-                    yield
-            finally:
-                ours.transport.close()
-
-        with mesh(**settings, **more) as configs, np.errstate(all="ignore"):
-            heard, counters = [[] for _ in configs], [Counters() for _ in configs]
-            drive(configs, script)
-        return heard, counters
-
-    return trade
+@pytest.fixture(params=ENGINES)
+def trade(request):
+    return partial(traded, request.param)
 
 
 @pytest.fixture
@@ -273,16 +268,15 @@ def test_compressed_messages_of_any_size_arrive_and_repair_a_loss(exchange):
     assert counts[0].bytes_received < 2 * 12 * (16 + 4 + 38)
 
 
-def test_every_transport_can_be_chosen_and_has_the_one_interface():
+def test_every_transport_can_be_chosen():
     assert set(kinds.TRANSPORTS) == set(get_args(Experiment.model_fields["transport"].annotation))
-    assert all(issubclass(kind.load(), Transport) for kind in kinds.TRANSPORTS.values())
 
 
-def test_a_message_that_several_agents_of_a_worker_need_goes_there_once():
-    tapped, other = memoryview(bytearray(b"modelbefore")), memoryview(bytearray(b"xyz"))
-    plain = tapped[:5]
-    parcel = Parcel({4: {0: plain, 1: None}, 5: {0: plain, 2: other}, 6: {0: tapped}})
-    sent = torch.cat(parcel.parts).numpy().tobytes()
-    assert len(sent) == parcel.size == 14
-    arrived = {(to, sender): size >= 0 and sent[start : start + size] for to, sender, start, size in parcel.manifest}
-    assert arrived == {(4, 0): b"model", (4, 1): False, (5, 0): b"model", (5, 2): b"xyz", (6, 0): b"modelbefore"}
+@pytest.mark.parametrize(("compress", "size"), [("none", 4 * 300), ("sign", 16 + 4 + 38)])
+def test_a_message_that_several_agents_of_a_worker_need_goes_there_once(monkeypatch, compress, size):
+    def message(n, k, to):
+        return {"model": torch.full((300,), 1.0 + n + k)}
+
+    monkeypatch.setattr(PostInAThread, "carried", carried := [])
+    traded("two-workers", message, as_lists, [Field("model")], size=300, agents=6, compress=compress)
+    assert sorted(carried) == [(0, 3 * size)] * 3 + [(1, 3 * size)] * 3

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import torch
 import zmq
-from agent.runtime.exchange import Exchange
 from harness import until
 from mesh import mesh
 
+from agent.delivery.links import LinkDelivery
 from agent.transport import wire
 from agent.transport.zeromq import auth
 from agent.transport.zeromq.transport import ZmqTransport
@@ -27,8 +27,8 @@ class Neighbourhood:
     def __init__(self, stack, encrypt):
         (config, secrets), (other, self.keys) = stack.enter_context(mesh(agents=2, encrypt=encrypt, round_timeout=30))
         self.run, self.target, self.encrypt = config.run, other.peers[0], encrypt
-        self.exchange = Exchange(config, torch.zeros(4), Counters(), partial(ZmqTransport, secrets=secrets))
-        self.transport = self.exchange.transport
+        self.delivery = LinkDelivery(config, torch.zeros(4), Counters(), partial(ZmqTransport, secrets=secrets))
+        self.transport = self.delivery.transport
         self.transport._detector.give_up(1, "silent")
         self.context, self.sockets = zmq.Context(), []
         stack.callback(self.close)
@@ -46,7 +46,9 @@ class Neighbourhood:
         return wire.encode(run or self.run, sender, k, wire.MESSAGE, np.full(4, value, np.float32).tobytes())
 
     def receive(self, k):
-        return self.exchange.receive(k, {"model": OWN}).rows("model").tolist()
+        with np.errstate(all="ignore"):  # as in an agent
+            arrived = self.delivery.receive(k, [0])
+        return arrived.rows("model")[0].tolist() if arrived.valid is None else [OWN.tolist()]
 
     def close(self):
         self.context.destroy(linger=0)

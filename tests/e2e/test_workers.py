@@ -20,7 +20,7 @@ import glob, os, time
 def mine(own, inbox, ctx):
     if (ctx.id, ctx.round) == (3, 9) and not os.path.exists("died"):
         deadline = time.monotonic() + 30
-        while not glob.glob("runs/*/agents/1/snapshots/0000010*") and time.monotonic() < deadline:
+        while not glob.glob("runs/*/agents/process-0-0/snapshots/0000010*") and time.monotonic() < deadline:
             time.sleep(0.01)
         os.kill(os.getpid(), 9)
     return (own + inbox.sum(dim=0)) / 4
@@ -81,18 +81,16 @@ def test_the_clock_ends_all_workers_in_one_round():
     assert (results.status, [row["seconds"] for row in results.metrics]) == ("finished", [0, 0.3])
 
 
-@pytest.mark.parametrize("cut", [0, 3, 7])
-def test_a_signal_while_the_journals_are_closed_leaves_none_open(monkeypatch, cut):
+def test_a_signal_while_the_journal_is_closed_does_not_leave_it_open(monkeypatch):
     """The launcher stops a worker just as that finds out by itself that the run is lost."""
-    end, cuts = Recorder.end, {cut}
+    abandon, cuts = Recorder.abandon, [KeyboardInterrupt]
 
-    def interrupted(recorder, status, **facts):
-        if recorder._config.id in cuts:
-            cuts.clear()
-            raise KeyboardInterrupt
-        end(recorder, status, **facts)
+    def interrupted(recorder, endings):
+        if cuts:
+            raise cuts.pop()
+        abandon(recorder, endings)
 
-    monkeypatch.setattr(Recorder, "end", interrupted)
+    monkeypatch.setattr(Recorder, "abandon", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run_blobs(rule=plugin(FAILING), transport="inproc", out="run")
     ends = [[line["status"] for line in journal("run", n) if line["event"] == "end"] for n in range(10)]

@@ -17,7 +17,7 @@ def mailbox(sync, *sent):
     """Agent 0's, in a run of 1,000 rounds. `sent` has the rounds of agent 1, 2 and so on."""
     policy = parse_sync(sync)[1]
     network = NetworkConfig("zmq", 4, 1.0, policy=policy, window=policy.window())
-    box = Mailbox(TransportConfig("run", 0, 0, 1000, network, [], [PHASE], 4, "cpu", False, True))
+    box = Mailbox(TransportConfig("run", 0, 0, 1000, network, [], [PHASE], 4, False, True))
     for sender, rounds in enumerate(sent, start=1):
         for k in rounds:
             box.put(sender, k, b"data", now=float(k))
@@ -40,6 +40,24 @@ def test_round_ten(sync, sent, awaited, used):
     box = mailbox(sync, *sent)
     assert box.wait(10, PHASE).sources == awaited
     assert {m: letter.round for m, letter in box.take(10, PHASE).items()} == used
+
+
+@pytest.mark.parametrize(
+    ("sync", "sender", "claimed", "reason"),
+    [
+        ("full", 1, 9, "stale"),
+        ("full", 1, 12, "future"),
+        ("full", 6, 10, "unlinked"),
+        ("async", 1, 1000, "future"),
+        ("async", 6, 10, "unlinked"),
+    ],
+)
+def test_what_no_sender_can_have_sent_in_round_ten_is_refused(sync, sender, claimed, reason):
+    box = mailbox(sync)
+    for allowed in (10, 11):
+        box.check(10, 1, allowed)
+    with pytest.raises(Refused, match=reason):
+        box.check(10, sender, claimed)
 
 
 def test_a_lost_message_does_not_count_toward_a_quorum_and_is_not_waited_for():

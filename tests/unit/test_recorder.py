@@ -7,12 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from byzmesh.runlog.records.agent_dir import AgentDir
 from mesh import mesh
 
 from agent.runtime import recorder
-from agent.runtime.checkpoints import Saver
+from agent.runtime.checkpoints import Saver, entry_of
+from agent.runtime.due import Periodic
 from agent.runtime.journal import Journal
+from agent.runtime.records import RecordFiles
+from byzmesh.runlog.records import AgentDir
 from byzmesh.runlog.records.journals import parse
 
 
@@ -24,11 +26,13 @@ def test_progress_is_written_for_the_first_round_and_then_less_often_in_a_crowd(
     monkeypatch.setattr(recorder, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     with mesh() as configs:
         config = replace(configs[0][0], network=replace(configs[0][0].network, slowdown=slowdown))
-    with closing(Journal(AgentDir(tmp_path).journal)) as journal:
-        writer = recorder.Recorder(config, AgentDir(tmp_path), journal)
+    with closing(Journal(AgentDir(tmp_path))) as journal:
+        records = RecordFiles.of_agent(config, journal, AgentDir(tmp_path), starts=0, eager=False)
+        writer = recorder.Recorder([config], records, Periodic(config), 0)
+        writer.watch(SimpleNamespace(models=lambda rounds: {}, states=tuple, settle=tuple))
         for k in range(10):
             clock.now += 0.5
-            writer.record(k, dict, dict)
+            writer.record(k, away=())
     lines = parse(AgentDir(tmp_path).journal.read_bytes())
     assert [line["round"] for line in lines if line["event"] == "progress"] == rounds
 
@@ -38,7 +42,7 @@ def test_old_checkpoints_go_and_their_folder_may_be_deleted_meanwhile(tmp_path):
     with mesh(checkpoint_every=100) as configs:
         saver = Saver(series, configs[0][0])
         for k in range(1, 8):
-            saver.save(k, {"model": torch.zeros(2)})
+            saver.save(k, {0: entry_of({"model": torch.zeros(2)})})
             saver.settle()
             if k == 2:
                 shutil.rmtree(series.path)

@@ -4,10 +4,8 @@ import threading
 import time
 from typing import Any
 
-from agent.transport import wire
 from agent.transport.base import Payload
 from agent.transport.config import Secrets, TransportConfig
-from agent.transport.mailbox import Mailbox
 from agent.transport.zeromq.receiver import Receiver
 from agent.transport.zeromq.transport import ZmqTransport
 from byzmesh.core import LOG
@@ -18,7 +16,7 @@ class AsyncZmqTransport(ZmqTransport):
     """A thread reads all the time. Otherwise a slow agent would find only old messages in its sockets."""
 
     def __init__(self, config: TransportConfig, counters: Counters, secrets: Secrets) -> None:
-        self._mailbox, self._news = Mailbox(config), threading.Condition()
+        self._news = threading.Condition()
         super().__init__(config, counters, secrets)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._round, self._closing, self._forsaken = 0, False, False
@@ -50,8 +48,8 @@ class AsyncZmqTransport(ZmqTransport):
         super().close()
 
     def _make_receiver(self) -> Receiver:
-        parts = self.config, self._socket, self._detector, self._watch, self.counters
-        return _Sorter(self._mailbox, self._news, *parts)
+        parts = self.config, self._socket, self._mailbox, self._detector, self._watch, self.counters
+        return _WakingReceiver(self._news, *parts)
 
     def _patience(self, receiver: int) -> float:
         """Readers never pause here, so a receiver that takes nothing has finished before this agent."""
@@ -86,27 +84,14 @@ class AsyncZmqTransport(ZmqTransport):
         return live
 
 
-class _Sorter(Receiver):
-    """Files into a mailbox, and wakes the agent."""
+class _WakingReceiver(Receiver):
+    """Files under the agent's lock, and wakes it."""
 
-    def __init__(self, mailbox: Mailbox, news: threading.Condition, *parts: Any) -> None:
+    def __init__(self, news: threading.Condition, *parts: Any) -> None:
         super().__init__(*parts)
-        self._mailbox, self._news, self._sources = mailbox, news, set(self._config.sources)
+        self._news = news
 
     def _file(self, k: int, sender: int, their: int, kind: int, payload: memoryview) -> None:
-        config, is_beat = self._config, kind >= wire.BUSY
-        if their >= config.rounds + is_beat:
-            raise wire.Refused("future")
-        if not is_beat and sender not in self._sources:
-            raise wire.Refused("unlinked")
         with self._news:
-            if is_beat:
-                self._mailbox.next_round[sender] = their
-                self._detector.beat(sender, their, kind == wire.WAITING, self._watch.now)
-            else:
-                self._mailbox.put(sender, their, payload if kind == wire.MESSAGE else None, time.monotonic())
-                if config.trusting or their >= config.network.policy.usable(k).start:
-                    self._detector.on_time(sender, their, self._watch.now)
-                else:
-                    self._detector.out_of_time(sender, their, self._watch.now, behind=True)
+            super()._file(k, sender, their, kind, payload)
             self._news.notify()

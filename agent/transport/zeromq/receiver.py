@@ -1,12 +1,14 @@
 """What comes in: each frame is checked, and then kept for its round, or refused."""
 
-from collections.abc import Collection, Iterable
+import time
+from collections.abc import Collection
 
 import zmq
 
 from agent.transport import wire
 from agent.transport.config import TransportConfig
 from agent.transport.failures import FailureDetector
+from agent.transport.mailbox import Mailbox, OutOfTurn
 from agent.transport.zeromq.auth import QUEUE, Socket
 from agent.transport.zeromq.sender import NOBLOCK
 from byzmesh.core.stopwatch import Stopwatch
@@ -17,41 +19,38 @@ class Receiver:
     """Reads the agent's one listening socket."""
 
     def __init__(
-        self, config: TransportConfig, socket: Socket, detector: FailureDetector, watch: Stopwatch, counters: Counters
+        self,
+        config: TransportConfig,
+        socket: Socket,
+        mailbox: Mailbox,
+        detector: FailureDetector,
+        watch: Stopwatch,
+        counters: Counters,
     ) -> None:
         self.requests: dict[int, tuple[int, bytes]] = {}
         self.waves: dict[int, int] = {}
         """By caller: the latest wave of the common start that it has told of."""
         self._config, self._socket, self._counters = config, socket, counters
-        self._detector, self._watch = detector, watch
-        # A lasting neighbour is at most one round ahead; any other agent as many as it is far.
-        self._lasting = lasting = config.lasting
-        self._ahead = {m: 1 if m in lasting else config.network.max_drift for m in detector.peers}
-        self._rounds: dict[int, dict[int, memoryview | None]] = {}
-        """By round and sender: the payload, or None for one that was lost."""
+        self._mailbox, self._detector, self._watch = mailbox, detector, watch
+        self._is_never_late = config.trusting or config.network.policy.lock_step
         self.pending = set[int]()
-        """The sources from which nothing has come for this round."""
+        """In lock-step, the sources from which nothing has come for this round."""
         self._pacers: Collection[int] = ()
         self.awaited = set[int]()
         """Those of them, and of the pacers, that are worth waiting for."""
 
-    def begin(self, k: int, sources: Iterable[int], pacers: Collection[int] = ()) -> None:
+    def begin(self, k: int, sources: list[int], pacers: Collection[int] = ()) -> None:
         """Start waiting for round k. The `pacers` send no message, and only tell that they have got that far."""
-        self.pending, self._pacers = set(sources).difference(self._rounds.setdefault(k, {})), pacers
+        self.pending, self._pacers = self._mailbox.unheard(k, sources), pacers
         self.awaited = self._detector.awaited(self.pending.union(pacers) if pacers else self.pending, k)
 
-    def end(self, k: int) -> dict[int, memoryview | None]:
-        """Stop waiting, and hand over what came for round k."""
+    def end(self) -> None:
+        """Stop waiting."""
         self.pending, self._pacers = set(), ()
-        return self._rounds.pop(k)
-
-    def forget_before(self, k: int) -> None:
-        """The agent jumps to round k."""
-        self._rounds = {later: arrived for later, arrived in self._rounds.items() if later >= k}
 
     def skim(self, k: int) -> None:
         """Read what has already come, so that those whom nobody waits for are still heard."""
-        for _ in range(2 * QUEUE * len(self._ahead)):
+        for _ in range(2 * QUEUE * len(self._detector.peers)):
             if not self.read(k, NOBLOCK):
                 return
 
@@ -87,20 +86,21 @@ class Receiver:
         return True
 
     def _file(self, k: int, sender: int, their: int, kind: int, payload: memoryview) -> None:
-        config, now, is_beat = self._config, self._watch.now, kind >= wire.BUSY
-        if their == k and sender in self.pending and not is_beat:
-            self.pending.remove(sender)
-        elif their >= config.rounds + is_beat:
-            raise wire.Refused("future")
-        elif is_beat:
+        now = self._watch.now
+        if kind >= wire.BUSY:
+            if their > self._config.rounds:
+                raise wire.Refused("future")
+            self._mailbox.next_round[sender] = their
             self._detector.beat(sender, their, kind == wire.WAITING, now)
             return
-        elif not k <= their <= k + self._ahead[sender]:
+        try:
+            self._mailbox.check(k, sender, their)
+        except OutOfTurn:
             self._detector.out_of_time(sender, their, now, behind=their < k)
-            raise wire.Refused("stale" if their < k else "future")
-        elif sender not in self._lasting and not config.hears(their, sender):
-            raise wire.Refused("unlinked")
-        elif their == k or sender in self._rounds.setdefault(their, {}):
-            raise wire.Refused("repeated")
-        self._detector.on_time(sender, their, now)
-        self._rounds[their][sender] = payload if kind == wire.MESSAGE else None
+            raise
+        self._mailbox.put(sender, their, payload if kind == wire.MESSAGE else None, time.monotonic())
+        self.pending.discard(sender)
+        if self._is_never_late or their >= self._config.network.policy.usable(k).start:
+            self._detector.on_time(sender, their, now)
+        else:
+            self._detector.out_of_time(sender, their, now, behind=True)

@@ -10,6 +10,7 @@ from agent.transport import wire
 from agent.transport.base import Payload, Transport
 from agent.transport.config import PACE, Phase, Secrets, TransportConfig
 from agent.transport.failures import FailureDetector, TimeoutPolicy, quorum
+from agent.transport.mailbox import Mailbox
 from agent.transport.shaping import IN_FLIGHT
 from agent.transport.zeromq import auth, names
 from agent.transport.zeromq.raw import RawWire, VictimWire
@@ -39,6 +40,7 @@ class ZmqTransport(Transport):
         self._context.linger = 0
         self._socket = auth.listen(self._context, config, secrets, 1 + wire.MAX_HEADER + size + wire.EXCESS, counters)
         self._socket.rcvtimeo = max(1, int(1000 * self._tick))
+        self._mailbox = Mailbox(config)
         self._receiver = self._make_receiver()
         self.requests = self._receiver.requests
         self._sender = Sender(self._connections(secrets), self._beat, beat if config.beats else None, network.slowdown)
@@ -90,7 +92,6 @@ class ZmqTransport(Transport):
         reported = max(k, self._detector.reported_round(phase.weights, phase.tolerance, excused))
         if reported > k:
             LOG.info("Catching up from round %d to round %d.", k, reported)
-        self._receiver.forget_before(reported)
         return reported
 
     def wire(self, to: int, pack: Callable[[Array], bytes]) -> Wire:
@@ -109,7 +110,7 @@ class ZmqTransport(Transport):
         self._context.term()
 
     def _make_receiver(self) -> Receiver:
-        return Receiver(self.config, self._socket, self._detector, self._watch, self.counters)
+        return Receiver(self.config, self._socket, self._mailbox, self._detector, self._watch, self.counters)
 
     def _patience(self, receiver: int) -> float:
         peer = self._detector.peers.get(receiver)
@@ -150,7 +151,8 @@ class ZmqTransport(Transport):
             if len(receiver.awaited) >= awaited and self._watch.ticked(self._tick / 2):
                 receiver.awaited -= self._expired(k, receiver.awaited, began)
         self._end_waiting()
-        return receiver.end(k)
+        receiver.end()
+        return {m: letter.payload for m, letter in self._mailbox.take(k, self.phase).items()}
 
     def _begin_waiting(self, k: int) -> None:
         worked = time.monotonic() - self._computing_since - self._raw.end_round()

@@ -46,6 +46,8 @@ class Delivery(ABC):
     An honest agent has a place, which is its index among the honest `configs`. A block's places are a slice.
     """
 
+    shares_rows = False
+    """Other agents read the very memory that an attacker hears."""
     clock: RunClock
     phases: dict[int, AgentPhase]
     """By agent, its links in the present round."""

@@ -9,7 +9,7 @@ from byzmesh.algorithms.agent import Agent, Round
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
 from byzmesh.core import PluginFailed, Tensor, as_tensor, detach, magnitude
-from byzmesh.core.plugins import Call, Contract, Function, Registry, blamed, own_random_state, seed_from, seed_globals
+from byzmesh.core.plugins import Call, Contract, Function, Registry, blamed, seed_from, seed_globals, seeds_undone
 
 _FORM = 'Give it exactly one exchange in every round, such as `inbox = yield {"model": agent.model}`.'
 
@@ -40,7 +40,7 @@ def _checked(call: Call, agent: Agent) -> Round:
     def watched(function: Function, *arguments: Any) -> Any:
         """What the plug-in asks for is an input of its own, and must not reseed its generators."""
         check()
-        with own_random_state():
+        with seeds_undone():
             result = function(*arguments)
         inputs.append(magnitude(agent.model if result is None else result))
         return None if result is None else as_tensor(result)

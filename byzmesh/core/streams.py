@@ -1,6 +1,5 @@
 """Random streams, keyed so that no draw depends on timing, on the transport or on an earlier draw."""
 
-import hashlib
 import zlib
 from collections.abc import Callable
 from functools import partial
@@ -20,12 +19,6 @@ def spawned_seed(seed: int, purpose: str, *keys: int) -> int:
     """The seed that `seed_from` gives for a new `stream`, at a third of the cost, since that stream is never made."""
     child = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys, 0))
     return int(np.random.PCG64(child).random_raw()) >> 1
-
-
-def keyed_seed(seed: int, purpose: str, *keys: int) -> int:
-    """A seed for the global generators that follows from these alone. Making a `stream` costs twenty times as much."""
-    text = " ".join(map(str, (seed, purpose, *keys)))
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little") >> 1
 
 
 def field_stream(seed: int, purpose: str, field: str, *keys: int) -> np.random.Generator:

@@ -24,7 +24,7 @@ class Adapter:
     def __call__(self, own: Array, inbox: Array, block: BlockContext) -> Aggregate:
         import numpy as np
 
-        from byzmesh.core.streams import keyed_seed
+        from byzmesh.core.streams import spawned_seed
 
         largest = _largest_entries(own, inbox)  # now, since the rule may overwrite its inbox
         models = namespace(own).empty(own.shape, dtype=own.dtype, device=own.device)
@@ -35,7 +35,7 @@ class Adapter:
             if member not in self._copies:
                 self._copies[member] = self._bind()
             ctx = _context(block, place, own.shape[1])
-            seed_globals(keyed_seed(block.seed, block.purpose, member.id, block.round))
+            seed_globals(spawned_seed(block.seed, block.purpose, member.id, block.round))
             results[place], weights = self._copies[member](aligned(own[place]), aligned(inbox[place]), ctx)
             member.states[block.field] = ctx.state
             if weights is not None:

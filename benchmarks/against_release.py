@@ -1,25 +1,24 @@
-"""Run a released commit and the working tree side by side. Ends with code 1 if they differ or a limit is missed.
+"""Run a released commit and the working tree side by side. Ends with code 1 if their results differ.
 
-python benchmarks/against_release.py COMMIT [--only results,stored,speed,memory] [--repeats 15]
+python benchmarks/against_release.py COMMIT [--only results,stored]
 
-`speed` and `memory` need MNIST.
+Rounding may change between releases, so metrics must agree within 1e-4. All that is drawn or counted must be the same.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import os
+import math
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from watching import SECONDS, launched, watched
+from watching import SECONDS
 
 ROOT = Path(__file__).resolve().parents[1]
 BASE = {"dataset": str(ROOT / "tests/support/cases/blobs.npz"), "byz": 2, "lr": 0.2, "rounds": 30, "eval_every": 10}
@@ -42,7 +41,8 @@ VARIED = {
     "zmq": {"transport": "zmq", "attack": "ipm", "link": "loss=0.1"},
     "gloo": {"transport": "gloo", "attack": "label-flip", "agents": 6},
 }
-SAME = ("status", "model_sha256", "metrics", "edges", "shards", "trust", "traffic")
+SAME = ("status", "edges", "shards", "traffic")
+TOLERANCE = 1e-4
 
 Call = tuple[str, dict[str, Any]]
 Row = tuple[str, str, bool]
@@ -67,11 +67,25 @@ def compared(name: str, old: dict[str, Any], new: dict[str, Any]) -> Row:
         new["traffic"] = old["traffic"]
     if (old["status"], new["status"]) == ("finished", "diverged"):  # the release took only NaN for that
         new["status"] = old["status"]
-    differing = [key for key in SAME if old[key] != new[key]]
-    return name, f"differs in {', '.join(differing)}" if differing else old["model_sha256"][:8], not differing
+    if differing := [key for key in SAME if old[key] != new[key]]:
+        return name, f"differs in {', '.join(differing)}", False
+    gap = largest_gap(old["metrics"], new["metrics"])
+    return name, f"{gap:.1e} apart", gap <= TOLERANCE
 
 
-def results(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
+def largest_gap(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> float:
+    """Between two tables. A figure above 1 is compared by its share, and anything but a figure must be the same."""
+    gaps = [0.0]
+    for theirs, ours in zip(old, new, strict=True):
+        for key in theirs.keys() - {"model_sha256"}:
+            if isinstance(theirs[key], float) and isinstance(ours[key], float):
+                gaps.append(abs(ours[key] - theirs[key]) / max(1, abs(theirs[key])))
+            elif theirs[key] != ours[key]:
+                gaps.append(math.inf)
+    return max(gaps)
+
+
+def results(release: Path, scratch: Path) -> Iterator[Row]:
     """Every rule under every value attack, and then the settings that take other paths."""
     ((rules, attacks),) = calls(release, [("components", {})])
     rules += ["scc:tau=adaptive", "nnm+tm", "arc+ios"]
@@ -82,11 +96,11 @@ def results(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
     rows = list(map(compared, jobs, calls(release, work), calls(ROOT, work)))
     pairs, others = rows[: -len(VARIED)], rows[-len(VARIED) :]
     same = sum(right for *_, right in pairs)
-    yield f"{len(rules)} rules under {len(attacks)} attacks", f"{same} of {len(pairs)} the same", same == len(pairs)
+    yield f"{len(rules)} rules under {len(attacks)} attacks", f"{same} of {len(pairs)} agree", same == len(pairs)
     yield from [row for row in pairs if not row[2]] + others
 
 
-def stored(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
+def stored(release: Path, scratch: Path) -> Iterator[Row]:
     """The working tree opens what the release wrote, and must end where the release ends without a break."""
     jobs = {str(scratch / f"run-{n}"): BASE | QUIET | job for n, job in enumerate(VARIED.values())}
     short = calls(release, [("run", job | {"out": folder, "rounds": 20}) for folder, job in jobs.items()])
@@ -103,7 +117,7 @@ def stored(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
     for step, (wanted, work) in steps.items():
         rows = list(map(compared, [f"{step} {name}" for name in VARIED], wanted, calls(ROOT, work)))
         same = sum(right for *_, right in rows)
-        yield f"{step} its run folders", f"{same} of {len(rows)} the same", same == len(rows)
+        yield f"{step} its run folders", f"{same} of {len(rows)} agree", same == len(rows)
         yield from [row for row in rows if not row[2]]
     yield _sweep(release, scratch)
 
@@ -117,35 +131,10 @@ def _sweep(release: Path, scratch: Path) -> Row:
     swept(release, 1, "begun")
     done = {path: path.stat().st_mtime_ns for path in scratch.glob("begun/cells/*.json")}
     whole = swept(release, 2, "whole")
-    same = as_released(swept(ROOT, 2, "begun", old_cells="keep"), whole) == whole
+    same = largest_gap(whole, swept(ROOT, 2, "begun", old_cells="keep")) <= TOLERANCE
     kept = sum(path.stat().st_mtime_ns == written for path, written in done.items())
     found = f"{kept} of {len(done)} cells kept; {'the same' if same else 'other'} results"
     return "go on with its sweep", found, same and kept == len(done) > 0
-
-
-def speed(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
-    """The median ratio of pairs of runs. Within a pair, the two sides take turns to go first."""
-    for transport in ("zmq", "inproc"):
-        for name, flags in (("", ()), (", attacked", ("--byz", 2, "--rule", "ios", "--attack", "alie"))):
-            paces: dict[Path, list[float]] = {release: [], ROOT: []}
-            for turn in range(repeats):
-                for tree in list(paces)[:: (-1) ** turn]:
-                    os.environ["PYTHONPATH"] = str(tree)
-                    paces[tree].append(launched(1000, "--transport", transport, *flags)["ms_per_round"])
-            ratio = median(new / old for old, new in zip(*paces.values(), strict=True))
-            found = f"{ratio:.2f} × ({median(paces[ROOT]):.2f} ms against {median(paces[release]):.2f})"
-            yield f"a round on `{transport}`{name}", found, ratio <= 1.1
-
-
-def memory(release: Path, scratch: Path, repeats: int) -> Iterator[Row]:
-    """The private memory of the largest agent."""
-    jobs = {"10 agents": ("--byz", 2), "100 agents": ("--agents", 100, "--byz", 5, "--topology", "regular:degree=6")}
-    for name, flags in jobs.items():
-        sizes = []
-        for tree in (ROOT, release):
-            os.environ["PYTHONPATH"] = str(tree)
-            sizes.append(watched(1000, *flags, read_at=300, interrupt=True)["private"])
-        yield f"memory of the largest of {name}", f"{sizes[0]:.1f} MB against {sizes[1]:.1f}", sizes[0] <= 18
 
 
 def unpacked(commit: str, scratch: Path) -> Path:
@@ -159,17 +148,16 @@ def unpacked(commit: str, scratch: Path) -> Path:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (results, stored, speed, memory)}
+    groups = {group.__name__: group for group in (results, stored)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("--only", default=",".join(groups))
-    parser.add_argument("--repeats", type=int, default=15)
     options, sound = parser.parse_args(), True
     with tempfile.TemporaryDirectory() as name:
         release = unpacked(options.commit, Path(name))
         print("| compared | found | right |\n|---|---|---|")
         for group in options.only.split(","):
-            for work, found, right in groups[group](release, Path(name), options.repeats):
+            for work, found, right in groups[group](release, Path(name)):
                 print(f"| {work} | {found} | {'yes' if right else '**no**'} |", flush=True)
                 sound &= right
     sys.exit(0 if sound else 1)

@@ -46,6 +46,8 @@ class Delivery(ABC):
     An honest agent has a place, which is its index among the honest `configs`. A block's places are a slice.
     """
 
+    is_asynchronous = False
+    """Agents go at their own pace, so that to jump over rounds is no fault."""
     shares_rows = False
     """Other agents read the very memory that an attacker hears."""
     clock: RunClock
@@ -66,6 +68,8 @@ class Delivery(ABC):
         """In a compressed field, the share of the rule's pull that an agent follows."""
         self.lags: dict[int, Lags] = {}
         """By agent that lacked any message of the present round: what it used, as a trace has it."""
+        self.origins: dict[int, int] = {}
+        """If it is asynchronous, by source: the round of the message that was last received."""
 
     def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
         """Meet the other processes, within the start timeout. Round k comes first."""

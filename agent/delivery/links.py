@@ -38,6 +38,7 @@ class LinkDelivery(Delivery):
         self._hears_compressed = config.compression is not None and not (attacker and attacker.hears_whole)
         self.transport = make_transport(self._transport_config(), counters)
         self.clock = self.transport.clock
+        self.is_asynchronous = not config.network.policy.lock_step
         self._outgoing = Outgoing(self._tap_layout if config.hearing_before else self.layout, model)
         self.sent = self.public = {name: self._outgoing.values[name][None] for name in self.layout.slots}
         # An attacker holds on to what it heard while other agents of its process take their turn.
@@ -68,6 +69,9 @@ class LinkDelivery(Delivery):
     def turn(self, k: int) -> None:
         if self.transport.turn(k) is not self._phase:
             self._enter()
+        if self._is_forgotten():
+            assert self._config.timetable
+            self.clock.wait_until(self.clock.now() + self._config.timetable.interval)
 
     def remember(self, places: slice, models: Array) -> None:
         if self._config.hearing_before:
@@ -101,7 +105,7 @@ class LinkDelivery(Delivery):
             matrix = unused.pop(name) if name in unused else self._incoming.filled(name, payloads)
             return matrix[None]
 
-        is_dated = not (self._config.network.policy.lock_step or self._phase.away)
+        is_dated = self.is_asynchronous and not self._phase.away
         ages = self._ages(k, valid) if is_dated else None
         return Arrived(rows, None if valid is None else np.array([valid]), ages)
 
@@ -114,9 +118,17 @@ class LinkDelivery(Delivery):
     def close(self) -> None:
         self.transport.close()
 
+    def _is_forgotten(self) -> bool:
+        """Gone for good, and with nobody to follow, an honest agent would count rounds without end."""
+        config, phase = self._config, self._phase
+        if not (phase.away and self.is_asynchronous and config.timetable and config.attacker is None):
+            return False
+        return config.rounds == ENDLESS and phase is config.phases[-1] and not phase.idle
+
     def _collect(self, k: int) -> tuple[dict[int, Payload], dict[str, Array], list[bool] | None]:
         """Wait for round k. Gives what came, that as matrices, and which rows are sound unless all are."""
         payloads, sources = self._payloads(k), self.transport.sources
+        self.origins = self.transport.origins
         rows = {name: self._incoming.filled(name, payloads) for name in self._heard_layout.slots}
         faults = self.layout.faults(rows)
         is_complete = len(payloads) == len(sources)

@@ -1,9 +1,10 @@
 """An attacker outside lock-step. If it waited for its victims, it would always come last and be left out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from agent.config import AgentConfig
-from agent.delivery.links import LinkDelivery
+from agent.delivery.base import Delivery
 from agent.runtime.attackers import Attackers
 from agent.runtime.byzantine import ByzantineAgent
 from agent.runtime.recorder import Recorder
@@ -16,9 +17,8 @@ from byzmesh.rules.aggregator import Aggregator
 class AsyncByzantineAgent(ByzantineAgent):
     """What a source sent before its newest message serves as its model from before the step."""
 
-    def __init__(self, config: AgentConfig, learner: Learner, delivery: LinkDelivery, log: Logbook) -> None:
+    def __init__(self, config: AgentConfig, learner: Learner, delivery: Delivery, log: Logbook) -> None:
         super().__init__(config, learner, delivery, log)
-        self._transport = delivery.transport
         self._latest: dict[int, tuple[int, Array]] = {}
 
     def hear(self, k: int) -> None:
@@ -27,7 +27,7 @@ class AsyncByzantineAgent(ByzantineAgent):
         if not self._remembers:
             return
         for m, model in self._seen(self._model).items():
-            origin = self._transport.origins[m]
+            origin = self._delivery.origins[m]
             earlier, held = self._latest.get(m, (-1, self.initial[self._model]))
             if origin != earlier:
                 before[m] = held
@@ -49,9 +49,12 @@ class AsyncAttacker(Attackers):
     Its own round is the highest that it has heard of, so it may play a round several times, or not at all.
     """
 
-    def __init__(self, agent: ByzantineAgent, rule: Aggregator, delivery: LinkDelivery, recorder: Recorder) -> None:
-        super().__init__([agent], rule, delivery, recorder)
-        self._agent, self._config, self._transport = agent, agent.config, delivery.transport
+    def __init__(
+        self, agents: Sequence[ByzantineAgent], rule: Aggregator, delivery: Delivery, recorder: Recorder
+    ) -> None:
+        super().__init__(agents, rule, delivery, recorder)
+        (self._agent,) = agents
+        self._config = self._agent.config
         phases = self._config.phases
         ends = [*(phase.first for phase in phases[1:]), self._config.rounds]
         self._last = {each.id: end - 1 for phase, end in zip(phases, ends, strict=True) for each in phase.victims}
@@ -66,7 +69,7 @@ class AsyncAttacker(Attackers):
 
     def answer(self, k: int) -> None:
         """Serve the victims that have moved on."""
-        origins = self._transport.origins
+        origins = self._delivery.origins
         if k > self._next:  # by the word of neighbours that send nothing
             self._led = k - 1
         self._front = max(self._led, max(origins.values(), default=k - 1))
@@ -83,8 +86,9 @@ class AsyncAttacker(Attackers):
         return self._next
 
     def _serve_all(self, origins: dict[int, int]) -> None:
+        sources = self._delivery.phases[self._agent.id].sources
         for m in self._last:
-            reached = origins.get(m, -1) if m in self._transport.sources else self._front
+            reached = origins.get(m, -1) if m in sources else self._front
             if reached > self._reached.get(m, -2):
                 self._serve(m, self._rounds_for(m, reached))
         # One that is away says nothing, so the others tell.

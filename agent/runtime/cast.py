@@ -6,7 +6,6 @@ from typing import Any
 
 from agent.config import AgentConfig
 from agent.delivery.base import Connect
-from agent.delivery.links import LinkDelivery
 from agent.runtime import checkpoints
 from agent.runtime.async_attacker import AsyncAttacker, AsyncByzantineAgent
 from agent.runtime.attackers import Attackers
@@ -126,12 +125,9 @@ class Cast:
     def _byzantine(self, config: AgentConfig, learner: Learner, state: dict[str, Any]) -> ByzantineAgent:
         self._recorder.current = config.id
         log = self._recorder.logs[config.id]
+        kind = AsyncByzantineAgent if self.delivery.is_asynchronous else ByzantineAgent
         with as_current(_device_of(config)):
-            if config.network.policy.lock_step:
-                agent = ByzantineAgent(config, learner, self.delivery, log)
-            else:
-                assert isinstance(self.delivery, LinkDelivery)
-                agent = AsyncByzantineAgent(config, learner, self.delivery, log)
+            agent = kind(config, learner, self.delivery, log)
             agent.restore(state, self._recorder.round)
         return agent
 
@@ -140,14 +136,11 @@ class Cast:
         for agent in self.byzantine:
             attack = agent.attack
             alike.setdefault((repr(attack.attack), attack.start, attack.stop, agent.device), []).append(agent)
+        kind = AsyncAttacker if self.delivery.is_asynchronous else Attackers
         for agents in alike.values():
             first = agents[0]
             self._recorder.current = first.id
-            if isinstance(first, AsyncByzantineAgent):
-                assert isinstance(self.delivery, LinkDelivery)
-                yield AsyncAttacker(first, self._rule(first.config), self.delivery, self._recorder)
-            else:
-                yield Attackers(agents, self._rule(first.config), self.delivery, self._recorder)
+            yield kind(agents, self._rule(first.config), self.delivery, self._recorder)
 
 
 def _device_of(config: AgentConfig) -> str:

@@ -18,7 +18,6 @@ from byzmesh.algorithms.messages import Message
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core import Array, Logbook, Tensor, as_array, as_tensor, copied, fingerprints, is_torch, namespace
 from byzmesh.core.streams import Draws, stream
-from byzmesh.core.timing import ENDLESS
 from byzmesh.learning.learner import Learner
 from byzmesh.rules.aggregator import Aggregator, Block, Member
 from byzmesh.rules.registry import WITHOUT_TOLERANCE
@@ -90,7 +89,6 @@ class HonestBlock:
         """Play round k up to its next exchange, and send."""
         self._take_up_links()
         if self.is_away:
-            self._wait_if_forgotten()
             return
         message = self._begin(k) if self._upcoming is None else self._upcoming
         if len(self.ids) == 1:  # a user's algorithm plays no larger block
@@ -249,13 +247,6 @@ class HonestBlock:
         if "after" in tensors and tensors["after"].equal(as_tensor(self._models[place])):
             return {"before": tensors["before"]}
         return tensors
-
-    def _wait_if_forgotten(self) -> None:
-        """Gone for good, and with nobody to follow, it would count rounds without end."""
-        config, phase, clock = self._config, self._phases[0], self._delivery.clock
-        is_endless = config.rounds == ENDLESS and not config.network.policy.lock_step
-        if config.timetable and is_endless and phase is config.phases[-1] and not phase.idle:
-            clock.wait_until(clock.now() + config.timetable.interval)
 
     def _join(self, k: int) -> None:
         """In its last round away an agent has neighbours again, and takes its model from them."""

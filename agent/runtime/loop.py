@@ -48,7 +48,7 @@ class RoundLoop:
         """Make the agents and their `delivery`, and go on from the checkpoints among the supplies."""
         self._cast = Cast(self._configs, supplies, connect, self.recorder)
         self.delivery = self._cast.delivery
-        self.recorder.watch(self._cast)
+        self.recorder.watch(self._cast, self.delivery.is_asynchronous)
         self.recorder.current = None
 
     def begin(self, restart: Restart | None = None) -> None:

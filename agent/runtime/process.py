@@ -23,8 +23,7 @@ from agent.runtime.restarting import earlier_starts
 from agent.transport.config import Secrets, WorkerConfig
 from agent.transport.kinds import TRANSPORTS
 from agent.transport.parcels import ParcelPost
-from agent.transport.zeromq.asynchronous import AsyncZmqTransport
-from agent.transport.zeromq.transport import ZmqTransport
+from agent.transport.zeromq.asynchronous import zmq_transport
 from attacks.context import Crash
 from byzmesh.core import LOG, logging_to
 from byzmesh.core.devices import pick_device
@@ -46,8 +45,7 @@ def run_agent(folder: Path, cue: Cue = tuple) -> None:
     agent_dir = AgentDir(folder)
     config = AgentConfig.read(agent_dir.config)
     hardware = config.training.hardware
-    kind = ZmqTransport if config.network.policy.lock_step else AsyncZmqTransport
-    connect = partial(over_links, partial(kind, secrets=read_record(agent_dir.secrets, Secrets)))
+    connect = partial(over_links, partial(zmq_transport, secrets=read_record(agent_dir.secrets, Secrets)))
     pick_device(hardware.device, config.slot)  # refuse before the journal says that the agent has started
     with journal_of(agent_dir) as journal, numerics(hardware.threads, hardware.deterministic, own_process=True):
         starts, first_round, restart = earlier_starts(config, agent_dir)

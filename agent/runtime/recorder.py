@@ -73,9 +73,9 @@ class Recorder:
         self.counters[n] = adapter(Counters).validate_python(state.pop("tally"))
         vars(self.logs[n]).update(state.pop("log", {}))
 
-    def watch(self, agents: Agents) -> None:
+    def watch(self, agents: Agents, is_asynchronous: bool = False) -> None:
         """The agents are ready, and may have a snapshot due already."""
-        self._agents = agents
+        self._agents, self._is_asynchronous = agents, is_asynchronous
         self._snapshot(self._calendar.points(self.round))
         if self._timetable and self.round == 0:
             self._save(0, self._held)
@@ -117,7 +117,7 @@ class Recorder:
         self.records.go_to(k)
         if k == ENDLESS:  # there are no checkpoints to make up for at the end of such a run
             self.round = k
-        while not self._config.network.policy.lock_step and self.round < k:
+        while self._is_asynchronous and self.round < k:
             self.skip_to(min(k, self._calendar.following(self.round)))
             self._latest = time.perf_counter()
             self._attend()
@@ -127,7 +127,7 @@ class Recorder:
 
     def skip_to(self, k: int) -> None:
         """Round k comes next, and nothing is written for those between."""
-        if self._honest or self._config.network.policy.lock_step:  # other attackers have no rounds of their own
+        if self._honest or not self._is_asynchronous:  # other attackers have no rounds of their own
             for counters in self.counters.values():
                 counters.skipped += k - self.round
         self.round = k
@@ -173,7 +173,7 @@ class Recorder:
         if not self._timetable:
             return
         self._snapshot([])
-        if self._has_passed_a_point and self._config.checkpoint_every and not self._config.network.policy.lock_step:
+        if self._has_passed_a_point and self._config.checkpoint_every and self._is_asynchronous:
             self._checkpoint()
         self._has_passed_a_point = False
 

@@ -84,6 +84,12 @@ class AsyncZmqTransport(ZmqTransport):
         return live
 
 
+def zmq_transport(config: TransportConfig, counters: Counters, secrets: Secrets) -> ZmqTransport:
+    """The kind that the run's policy calls for."""
+    kind = ZmqTransport if config.network.policy.lock_step else AsyncZmqTransport
+    return kind(config, counters, secrets)
+
+
 class _WakingReceiver(Receiver):
     """Files under the agent's lock, and wakes it."""
 

@@ -72,7 +72,6 @@ class Aggregator:
                 models, kept = split(self._rule(vectors, inbox, ctx))
             else:
                 models, kept = self._without_zeros(vectors, inbox, ctx, weights)
-        self.current = None
         return models.reshape(own.shape), kept
 
     def _without_zeros(

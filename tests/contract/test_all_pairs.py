@@ -4,10 +4,13 @@ import itertools
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 from components import EVERY_ALGORITHM, EVERY_ATTACK, EVERY_COMPRESSOR, EVERY_RULE
 from harness import cut_back_and_resumed, first_rounds, run_inproc
+from memory import drafted, played
 
+from agent.runtime import blocks
 from byzmesh import BadInput
 
 KINDS = {"algorithm": EVERY_ALGORITHM, "rule": EVERY_RULE, "compress": EVERY_COMPRESSOR, "attack": EVERY_ATTACK}
@@ -56,29 +59,66 @@ def test_they_cover_all_pairs():
     assert set().union(*map(pairs_of, PLAIN + RUN + REFUSED)) == wanted
 
 
-def status_of(case):
+def one_each():
+    """Cases in which every component comes at least once. One without a meaning is split in two."""
+    for place in range(max(map(len, KINDS.values()))):
+        case = {kind: names[place % len(names)] for kind, names in KINDS.items()}
+        if has_meaning(case):
+            yield case
+        else:
+            yield case | {"algorithm": "dsgd"}
+            yield case | {"rule": None if case["algorithm"] == "rsa" else "tm", "attack": "alie"}
+
+
+ONE_EACH = list(one_each())
+COUNTED = ("bytes_sent", "tap_bytes_sent", "bytes_received", "rejected", "kept", "weighed", "distrusted")
+
+
+def is_unbounded(case):
     """A plain mean follows a value of any size."""
-    is_unbounded = case["attack"] == "huge" or "scale=search" in case["attack"]
-    return "diverged" if case["rule"] == "mean" and is_unbounded else "finished"
+    return case["rule"] == "mean" and (case["attack"] == "huge" or "scale=search" in case["attack"])
 
 
-@pytest.mark.parametrize("case", PLAIN, ids=lambda case: f"{case['rule']} {case['attack']}")
-def test_a_rule_and_an_attack_finish_and_resume_to_the_same_bits(case):
+def on_four_agents(case):
     Path("g.edges").write_text(EDGES)
-    case = case | {"attack": case["attack"].replace("start=5", "start=3").replace("target=7", "target=2")}
-    whole = run_inproc(topology="g.edges", byz_ids=[3], rounds=4, checkpoint_every=2, **case)
+    attack = case["attack"].replace("start=5", "start=3").replace("target=7", "target=2")
+    return case | {"attack": attack, "topology": "g.edges", "byz_ids": [3], "rounds": 4, "checkpoint_every": 2}
+
+
+def name_of(case):
+    return " ".join(Path(name or "-").name for name in case.values())
+
+
+@pytest.mark.parametrize("case", PLAIN + RUN, ids=name_of)
+def test_a_combination_plays_and_goes_on_to_the_same_bits_in_blocks_of_one(case, monkeypatch):
+    draft = drafted(**on_four_agents(case))
+    whole = played(draft)
+    monkeypatch.setattr(blocks, "CACHED_ENTRIES", 0)
+    again = played(draft, 2, whole.checkpoints[2])
+    assert (again.bits(), again.counted(*COUNTED)) == (whole.bits(), whole.counted(*COUNTED))
+    for line in whole.lines.values():
+        assert (line["status"], line["round"], line["tally"]["missed"], "non_finite" in line) == (
+            "finished",
+            4,
+            {},
+            False,
+        )
+    largest = np.abs(list(whole.models.values())).max()
+    assert (largest < 100) != is_unbounded(case)
+
+
+def test_every_component_is_resumed_from_a_folder():
+    assert all({case[kind] for case in ONE_EACH} >= set(names) for kind, names in KINDS.items())
+
+
+@pytest.mark.parametrize("case", ONE_EACH + list(filter(is_unbounded, PLAIN)), ids=name_of)
+def test_a_run_finishes_and_resumes_from_its_folder_to_the_same_bits(case):
+    whole = run_inproc(**on_four_agents(case))
     again = cut_back_and_resumed(whole)
-    assert (whole.status, again.status, first_rounds(whole.folder)) == (status_of(case), status_of(case), [0, 2])
+    status = "diverged" if is_unbounded(case) else "finished"
+    assert (whole.status, again.status, first_rounds(whole.folder)) == (status, status, [0, 2])
     assert all(again.summary[key] == whole.summary[key] for key in ("model_sha256", "trust"))
-
-
-@pytest.mark.parametrize("case", RUN, ids=lambda case: " ".join(Path(name or "-").name for name in case.values()))
-def test_a_combination_runs(case):
-    Path("g.edges").write_text(EDGES)
-    case = case | {"attack": case["attack"].replace("start=5", "start=1").replace("target=7", "target=2")}
-    summary = run_inproc(topology="g.edges", byz_ids=[3], rounds=3, checkpoint_every=0, **case).summary
-    notes = [note for note in summary["notes"] if "blown up" not in note]
-    assert (summary["status"], summary["round"], notes) == (status_of(case), 3, [])
+    assert not [note for note in whole.summary["notes"] if "blown up" not in note]
 
 
 @pytest.mark.parametrize("case", REFUSED, ids=str)

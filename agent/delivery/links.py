@@ -95,7 +95,7 @@ class LinkDelivery(Delivery):
             if place in silent:
                 self.transport.skip(k, victim)
             else:
-                self._outgoing.pack({name: rows[place] for name, rows in message.items()})
+                self._outgoing.pack({name: rows[place, ...] for name, rows in message.items()})
                 self._send_packed(k, victim)
 
     def receive(self, k: int, agents: Sequence[int]) -> Arrived:

@@ -118,7 +118,7 @@ class RowDelivery(Delivery):
             if place in silent:
                 continue
             if self._own:
-                fields = {name: rows[place] for name, rows in message.items()}
+                fields = {name: rows[place, ...] for name, rows in message.items()}
                 self._post_compressed(k, attacker, victim, fields, first + place, [victim])
             else:
                 self._counters[attacker].bytes_sent += self.layout.size

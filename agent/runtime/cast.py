@@ -73,7 +73,7 @@ class Cast:
         """What the honest agents' snapshots hold after so many rounds."""
         models: Models = {}
         for block in self.honest:
-            self._recorder.current = block.ids[0]
+            self._recorder.current = block.blamed
             with as_current(block.device):
                 models |= {n: block.snapshot(place, rounds) for place, n in enumerate(block.ids)}
         return dict(sorted(models.items()))

@@ -60,6 +60,8 @@ class HonestBlock:
     ) -> None:
         """Its agents have the places from `first_place` on in the delivery."""
         self.ids = [config.id for config in configs]
+        self.blamed = min(self.ids)
+        """The agent that stands for all, after an error of theirs."""
         self._config = config = configs[0]
         self._places = slice(first_place, first_place + len(configs))
         self._learner, self._rule, self._delivery, self._recorder = learner, rule, delivery, recorder

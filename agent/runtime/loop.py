@@ -111,7 +111,7 @@ class RoundLoop:
 
     def _publish(self, cast: Cast, k: int) -> None:
         for block in cast.honest:
-            self.recorder.current = block.ids[0]
+            self.recorder.current = block.blamed
             with as_current(block.device):
                 block.publish(k)
         self.recorder.current = None
@@ -131,7 +131,7 @@ class RoundLoop:
     def _combine(self, cast: Cast, k: int) -> None:
         self._fingerprints = []
         for block in cast.honest:
-            self.recorder.current = block.ids[0]
+            self.recorder.current = block.blamed
             with as_current(block.device):
                 block.combine(k)
             self._fingerprints += block.fingerprints()

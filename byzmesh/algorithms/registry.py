@@ -8,7 +8,7 @@ from typing import Any
 from byzmesh.algorithms.agent import Agent, Round
 from byzmesh.algorithms.inbox import Inbox
 from byzmesh.algorithms.messages import Message
-from byzmesh.core import PluginFailed, Tensor, as_tensor, detach, magnitude
+from byzmesh.core import PluginFailed, Tensor, aligned, as_tensor, detach, magnitude
 from byzmesh.core.plugins import Call, Contract, Function, Registry, blamed, seed_from, seed_globals, seeds_undone
 
 _FORM = 'Give it exactly one exchange in every round, such as `inbox = yield {"model": agent.model}`.'
@@ -43,7 +43,7 @@ def _checked(call: Call, agent: Agent) -> Round:
         with seeds_undone():
             result = function(*arguments)
         inputs.append(magnitude(agent.model if result is None else result))
-        return None if result is None else as_tensor(result)
+        return None if result is None else aligned(result)
 
     def advance(inbox: Inbox | None) -> tuple[bool, Any]:
         seed_globals(seed_from(agent.rng))  # in one process, other agents ran in between

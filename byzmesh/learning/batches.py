@@ -17,10 +17,10 @@ from byzmesh.learning.config import Training
 class _Buffers:
     """A batch's features as they are stored and as the model sees them, and whose batch that is."""
 
-    def __init__(self, stored: NDArray[Any], task: Task) -> None:
+    def __init__(self, stored: NDArray[Any], leading: tuple[int, ...], task: Task) -> None:
         self.stored = stored
         # torch aligns its buffers the same everywhere
-        self.x = torch.empty(stored.shape, dtype=getattr(torch, task.dtype)).numpy()
+        self.x = torch.empty(*leading, *task.shape, dtype=getattr(torch, task.dtype)).numpy()
         self.holds: object = None
 
 
@@ -64,7 +64,7 @@ class ArrayBatches(Batches):
             _draws("augment", 2 * (2 * self._margin + 1) ** 2, (size,), *keys) if training.step.augment else None
         )
         first = shard[np.zeros(size, np.int64)] if drawn else shard
-        make = partial(_Buffers, first.x, self._task)
+        make = partial(_Buffers, first.x, (size,), self._task)
         self._buffers = shared((first.x.shape, first.x.dtype, *self._task.shape), make) if sharing and drawn else make()
         self.x, self.y = self._buffers.x, first.y
         self._targets = first.y
@@ -106,7 +106,8 @@ class StackedBatches:
         self._held: dict[int, tuple[int, NDArray[np.int64]]] = {}
         sample = self._shards[0].x[0]
         stored = np.empty((len(shards), size, *sample.shape), sample.dtype)
-        self._buffers = shared((stored.shape, stored.dtype), partial(_Buffers, stored, self._task))
+        make = partial(_Buffers, stored, (len(shards), size), self._task)
+        self._buffers = shared(("stacked", stored.shape, stored.dtype), make)
         self._buffers.holds = None
         self.x = self._buffers.x
 

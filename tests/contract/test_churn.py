@@ -5,7 +5,7 @@ import pytest
 from components import FIRST_STEP_ONLY
 from harness import EIGHT, extended, plugin, replayed, run_inproc
 
-from byzmesh.core.files import read_arrays
+from agent.runtime import checkpoints
 from byzmesh.runlog.records import RunFolder
 
 EVERY_ROUND = {"eval_every": 1, "rounds": 6}
@@ -13,9 +13,8 @@ EVERY_ROUND = {"eval_every": 1, "rounds": 6}
 
 def models(results, k):
     """Read from the checkpoints, which those who are away write too."""
-    dirs = {agent["id"]: RunFolder(results.folder).agent_dir(agent["id"]) for agent in results.summary["agents"]}
-    found = {n: read_arrays(each.checkpoints.at(k), 2) for n, each in dirs.items()}
-    return {n: content[0]["model"] for n, content in found.items() if content and "model" in content[0]}
+    found = checkpoints.stored(RunFolder(results.folder), k, range(len(results.summary["agents"])))
+    return {n: arrays["model"] for n, (arrays, _) in found.items() if "model" in arrays}
 
 
 def gossip(**settings):

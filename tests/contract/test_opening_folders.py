@@ -245,7 +245,7 @@ def test_a_read_only_folder_is_refused(command, monkeypatch):
 @pytest.mark.parametrize("victim", ["run", "run/agents"])
 def test_a_folder_that_is_deleted_in_mid_run(victim):
     def deleting(own):
-        if Path("run/agents/2/snapshots").exists():
+        if Path("run/agents/process-0-0/snapshots").exists():
             shutil.rmtree(victim)
         return own
 
@@ -255,7 +255,7 @@ def test_a_folder_that_is_deleted_in_mid_run(victim):
 
 def test_the_hint_to_resume_can_be_pasted(capsys):
     def interrupting(own):
-        if Path("it's a run/agents/2/snapshots").exists():
+        if Path("it's a run/agents/process-0-0/snapshots").exists():
             raise KeyboardInterrupt
         return own
 

@@ -158,7 +158,9 @@ def test_a_sweep_holds_no_samples(cells_here):
 
 def test_a_study_removes_the_samples_that_killed_cells_have_left(cells_here, monkeypatch):
     def sweep():
-        return byzmesh.sweep({"base": JOB | {"dataset": archive()}, "seeds": 1}, "study", quiet=True)
+        return byzmesh.sweep(
+            {"base": JOB | {"dataset": archive(), "transport": "gloo", "workers": 1}, "seeds": 1}, "study", quiet=True
+        )
 
     def killed(folder, display):
         for copy in ("other", "replaced/earlier/other", "running"):

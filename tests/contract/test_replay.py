@@ -1,5 +1,6 @@
 """What a replay says when it cannot give a run's bits."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from harness import CASES, EIGHT, STORED, plugin, replayed, run_inproc
 
 from byzmesh import BadInput, ReplayDiffers, replay, resume
 from byzmesh.runlog.records import RunFolder
-from byzmesh.runlog.records.traces import TraceWriter, read_trace
+from byzmesh.runlog.records.traces import TraceWriter, read_traces
 
 MOODY = """
 import os
@@ -29,7 +30,9 @@ def test_the_first_round_and_agent_that_differ_are_named(monkeypatch, settings):
     before = contents(folder)
     replayed(folder)
     monkeypatch.setenv("MOOD", "1")
-    with pytest.raises(ReplayDiffers, match="first differs from the run in round 7 at agent 3\\.") as caught:
+    with pytest.raises(
+        ReplayDiffers, match="first differs from the run in round 7 at agent 3\\. After round .* apart"
+    ) as caught:
         replay(folder, "again", quiet=True)
     assert (caught.value.round, caught.value.agent) == (7, 3)
     assert not list(Path("again").rglob("*.jsonl"))
@@ -38,10 +41,11 @@ def test_the_first_round_and_agent_that_differ_are_named(monkeypatch, settings):
 
 def test_another_message_than_the_one_used_gives_other_bits():
     folder = RunFolder(run_inproc(rule="mean", **ASYNC).folder)
-    trace = read_trace(path := folder.agent_dir(4).traces.at(0))
+    trace = read_traces(path := folder.agent_dir(4).traces.at(0), 4)[4]
     writer = TraceWriter(path, trace.rounds, 0, eager=True)
     for k, fingerprint, lags in trace.steps:
-        writer.step(k, fingerprint, [None] * len(folder.read_plan().agents[4].weights) if k == 9 else lags)
+        lags = [None] * len(folder.read_plan().agents[4].weights) if k == 9 else lags
+        writer.step(k, [4], [fingerprint], {} if lags is None else {4: lags})
     writer.close()
     with pytest.raises(ReplayDiffers, match="round 9 at agent 4"):
         replay(folder.path, quiet=True)
@@ -80,5 +84,30 @@ def test_a_run_of_an_earlier_version_holds_no_record_and_no_time(extend):
 
 
 def test_in_lock_step_a_round_without_a_miss_takes_three_bytes_at_most():
-    folder = run_inproc(rounds=200, eval_every=200, link="loss=0.1", **EIGHT).folder
-    assert max(path.stat().st_size for path in folder.glob("agents/*/traces/*")) <= 30 + 3 * 200
+    job = EIGHT | {"rounds": 200, "eval_every": 200, "link": "loss=0.1"}
+    apart, together = run_inproc(compute="time=1ms", **job).folder, run_inproc(**job).folder
+    assert max(path.stat().st_size for path in apart.glob("agents/*/traces/*")) <= 30 + 3 * 200
+    assert (together / "agents/process-0-0/trace.msgpack").stat().st_size <= 50 + (3 * 8 + 8) * 200
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.unlink(), "trace.msgpack is missing"),
+        (lambda path: path.write_bytes(path.read_bytes()[:200]), "ends before round 20"),
+    ],
+)
+def test_a_damaged_trace_of_a_process_is_named(damage, message):
+    damage((folder := run_inproc(**EIGHT).folder) / "agents/process-0-0/trace.msgpack")
+    with pytest.raises(BadInput, match=message):
+        replay(folder, quiet=True)
+
+
+def test_a_run_that_another_version_rounded_names_it_and_says_how_far_apart_the_models_are():
+    with pytest.raises(ReplayDiffers, match=r"made by byzmesh 0\.2\.0 .* This is byzmesh") as caught:
+        replay(STORED / "format-3-defaults", "again", data_dir=CASES, quiet=True)
+    share, largest = re.search(
+        r"After round 10 the models are (\S+) of their length apart, and (\S+) in", str(caught.value)
+    ).groups()
+    assert 0 < float(share) < 1e-5
+    assert 0 < float(largest) < 1e-5

@@ -18,7 +18,7 @@ from byzmesh.data.datasets.loading import load_dataset
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.records.samples import reload_dataset
-from byzmesh.runlog.records.traces import read_trace
+from byzmesh.runlog.records.traces import read_traces
 from launcher.planning.released import released_dataset
 
 RUNS = sorted(STORED.glob("format-*"))
@@ -136,5 +136,5 @@ def test_a_run_of_version_0_2_0_keeps_its_reading_of_the_data(stored):
 
 
 def test_a_stored_trace_opens():
-    trace = read_trace(STORED / "format-3-churn/agents/0/traces/0000000.msgpack")
+    trace = read_traces(STORED / "format-3-churn/agents/0/traces/0000000.msgpack", 0)[0]
     assert (trace.rounds, trace.upcoming, [step.round for step in trace.steps]) == (10, 10, list(range(10)))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BLOBS, STORED, csv_rows, journal, plugin, wide_data
+from harness import BLOBS, STORED, csv_rows, plugin, wide_data
 
 import byzmesh
 from byzmesh import BadInput, RunFailed
@@ -290,9 +290,11 @@ def end_agent(monkeypatch, **facts):
     conclude = execution.conclude
 
     def with_the_fault(folder, display):
-        *lines, last = journal(folder.path, 1)
-        last |= facts | {"tally": last["tally"] | facts.get("tally", {})}
-        folder.agent_dir(1).journal.write_text("".join(json.dumps(line) + "\n" for line in (*lines, last)))
+        path = folder.process_dirs()[-1].journal
+        *lines, last = map(json.loads, path.read_text().splitlines())
+        own = last["agents"]["1"]
+        own |= facts | {"tally": own["tally"] | facts.get("tally", {})}
+        path.write_text("".join(json.dumps(line) + "\n" for line in (*lines, last)))
         return conclude(folder, display)
 
     monkeypatch.setattr(execution, "conclude", with_the_fault)

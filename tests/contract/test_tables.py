@@ -70,7 +70,7 @@ def test_results_are_in_the_units_of_the_targets(model, init):
     predicted = moved.load_model().predict(X)
     assert np.square(predicted - y).mean() == pytest.approx(moved.summary["test_loss"], rel=1e-4)
     assert moved.load_model(1).predict(X) - 1e9 == pytest.approx(plain.load_model(1).predict(X) * 1e2, abs=0.01)
-    shutil.rmtree(moved.folder / "agents/0/snapshots")
+    shutil.rmtree(moved.folder / "agents/process-0-0/snapshots")
     assert moved.load_model().predict(X) == pytest.approx(predicted, abs=1e-6, rel=0)
 
 

@@ -82,7 +82,7 @@ def test_a_report_can_be_made_anew_from_snapshots_and_checks_the_data(tmp_path):
 
 
 def test_torn_files_are_survived():
-    first = run_blobs(transport="inproc")
+    first = run_blobs(transport="zmq")
     (first.folder / "gathered" / "0000020.json").write_text('{"format": 1, "rou')
     (first.folder / "gathered" / "0000040.json").write_text("")
     snapshot = first.folder / "agents/3/snapshots/0000020.safetensors"
@@ -95,15 +95,25 @@ def test_torn_files_are_survived():
     assert "Left out: 3" in again.summary["notes"][0]
 
 
+def test_a_torn_snapshot_of_a_worker_costs_that_round_its_agents():
+    first = run_blobs(transport="gloo", workers=2)
+    (first.folder / "gathered/0000020.json").unlink()
+    snapshot = first.folder / "agents/process-0-1/snapshots/0000020.safetensors"
+    snapshot.write_bytes(snapshot.read_bytes()[:-4] + b"\1\2\3\4")
+    again = byzmesh.report(first.folder, quiet=True)
+    assert [row["honest_agents"] for row in again.metrics] == [10, 5, 10]
+    assert "Left out: 5, 6, 7, 8, 9" in again.summary["notes"][0]
+
+
 def test_pruning_keeps_the_metrics_and_the_last_round():
     pruned, whole = (run_blobs(transport="inproc", eval_every=5, keep_snapshots=keep) for keep in (1, "all"))
-    assert [path.stem for path in (pruned.folder / "agents/0/snapshots").iterdir()] == ["0000040"]
-    assert len(list((whole.folder / "agents/0/snapshots").iterdir())) == 9
+    assert [path.stem for path in (pruned.folder / "agents/process-0-0/snapshots").iterdir()] == ["0000040"]
+    assert len(list((whole.folder / "agents/process-0-0/snapshots").iterdir())) == 9
     assert untimed(byzmesh.report(pruned.folder, quiet=True).metrics) == untimed(whole.metrics)
 
 
 def test_an_early_copy_of_one_hosts_folder_loses_nothing():
-    whole = run_blobs(transport="inproc", agents=3, p=1, eval_every=5)
+    whole = run_blobs(transport="zmq", agents=3, p=1, eval_every=5)
     plan, journal = whole.folder / "plan.json", whole.folder / "agents/2/journal.jsonl"
     plan.write_text(plan.read_text().replace('"keep_snapshots": "all"', '"keep_snapshots": 1'))
     shutil.rmtree(whole.folder / "gathered")

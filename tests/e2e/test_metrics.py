@@ -37,9 +37,8 @@ def test_every_metric_against_its_definition():
     with data:
         x, y, x_test, y_test = (data[key] for key in ("x_train", "y_train", "x_test", "y_test"))
     ids = [agent["id"] for agent in honest(results.summary)]
-    models = np.array(
-        [read_arrays(results.folder / f"agents/{n}/snapshots/0000015.safetensors")[0]["model"] for n in ids]
-    )
+    snapshot, _ = read_arrays(results.folder / "agents/process-0-0/snapshots/0000015.safetensors")
+    models = np.array([snapshot[f"{n}/model"] for n in ids])
     held = [shards[str(n)] for n in ids]
 
     def judge(model, x, y):

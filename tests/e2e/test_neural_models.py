@@ -7,8 +7,8 @@ import torch
 from harness import ENDLESS, flags, run_blobs, sha
 
 import byzmesh
-from byzmesh.core.files import read_arrays
 from byzmesh.rules.registry import RULES
+from byzmesh.runlog.records import RunFolder
 
 
 @pytest.mark.parametrize("model", ["cnn:norm=batch", "mlp:dropout=0.5"])
@@ -33,7 +33,7 @@ def test_batchnorm_under_sign_flip(pictures, rule):
 
 def test_statistics_are_aggregated(pictures):
     folder = run_blobs(transport="inproc", **pictures | {"partition": "label"}).folder
-    first, last = (read_arrays(folder / f"agents/{n}/snapshots/0000040.safetensors")[0]["model"] for n in (0, 5))
+    first, last = (each["model"] for each in RunFolder(folder).read_snapshots(40, [0, 5]).values())
     np.testing.assert_allclose(first[-96:], last[-96:], atol=1e-6)  # on a complete graph, all agree
 
 

@@ -59,9 +59,10 @@ def test_a_full_disk_stops_the_run_and_it_resumes(start):
     assert first_rounds(running.folder)[1] > 0
 
 
-def test_rounds_extends_a_finished_run_past_torn_files():
-    folder = run_blobs(transport="inproc", checkpoint_every=10).folder
-    for name in ("agents/2/checkpoints/0000040.safetensors", "agents/5/journal.jsonl"):
+@pytest.mark.parametrize(("transport", "one", "other"), [("zmq", 2, 5), ("inproc", "process-0-0", "process-0-0")])
+def test_rounds_extends_a_finished_run_past_torn_files(transport, one, other):
+    folder = run_blobs(transport=transport, checkpoint_every=10).folder
+    for name in (f"agents/{one}/checkpoints/0000040.safetensors", f"agents/{other}/journal.jsonl"):
         os.truncate(folder / name, (folder / name).stat().st_size - 9)
     extended = byzmesh.resume(folder, rounds=80, quiet=True, no_report=True)
     assert first_rounds(folder) == [0, 30]
@@ -70,12 +71,23 @@ def test_rounds_extends_a_finished_run_past_torn_files():
     assert "rounds: 80\n" in (folder / "experiment.yaml").read_text()
 
 
-def test_a_torn_final_snapshot_is_made_again():
-    whole = run_blobs(transport="inproc")
+@pytest.mark.parametrize(
+    ("transport", "writer", "status"), [("zmq", 2, "degraded"), ("inproc", "process-0-0", "interrupted")]
+)
+def test_a_torn_final_snapshot_is_made_again(transport, writer, status):
+    whole = run_blobs(transport=transport)
     (whole.folder / "gathered/0000040.json").unlink()
-    (whole.folder / "agents/2/snapshots/0000040.safetensors").write_bytes(b"torn")
-    assert byzmesh.report(whole.folder, quiet=True).status == "degraded"
+    (whole.folder / f"agents/{writer}/snapshots/0000040.safetensors").write_bytes(b"torn")
+    assert byzmesh.report(whole.folder, quiet=True).status == status
     assert byzmesh.resume(whole.folder, quiet=True).metrics == whole.metrics
+
+
+def test_old_checkpoints_do_not_pile_up_over_many_resumes():
+    folder = run_blobs(transport="inproc", agents=3, p=1, rounds=10, checkpoint_every=1).folder
+    for rounds in (20, 30, 40):
+        last = byzmesh.resume(folder, rounds=rounds, quiet=True, no_report=True)
+    assert last.summary["model_sha256"] == sha(agents=3, p=1)
+    assert len(list(folder.glob("agents/*/checkpoints/*"))) <= 3 + 4
 
 
 def test_the_state_of_rules_and_attacks_is_checkpointed():

@@ -81,7 +81,7 @@ byzmesh.run(job)
 
 def test_exit_does_not_wait_for_a_disk_that_hangs():
     program = f"""
-import os, threading, launcher
+import os, threading, byzmesh
 from agent.runtime import checkpoints
 checkpoints.SYNC_SECONDS, os.fsync = 0, lambda descriptor: threading.Event().wait()
 print(byzmesh.run(byzmesh.Experiment(**{BLOBS!r}, transport="inproc", no_report=True)).status)

@@ -3,14 +3,14 @@ import pytest
 from harness import run_blobs
 
 from byzmesh import BadInput
-from byzmesh.core.files import read_arrays
+from byzmesh.runlog.records import RunFolder
 
 MEASURED = {"transport": "inproc", "diagnostics": True}
 
 
 def test_init_takes_a_scale_or_a_model_file(tmp_path):
     scaled = run_blobs(init=3, **MEASURED)
-    starts = [read_arrays(scaled.folder / f"agents/{n}/snapshots/0000000.safetensors")[0]["model"] for n in (0, 9)]
+    starts = [each["model"] for each in RunFolder(scaled.folder).read_snapshots(0, [0, 9]).values()]
     assert np.array_equal(*starts)
     assert starts[0].std() == pytest.approx(3, rel=0.3)
     warm = run_blobs(init=scaled.folder / "model.pt", rounds=2)

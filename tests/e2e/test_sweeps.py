@@ -37,7 +37,7 @@ def test_killed_and_rerun_equals_unbroken_equals_dask_with_a_worker_killed(start
     running = start("sweep", file, "--jobs", 2)
     running.when(
         lambda: (
-            list(running.folder.glob("cells/*.json")) and list(running.folder.glob("cells/*/agents/0/checkpoints/0*"))
+            list(running.folder.glob("cells/*.json")) and list(running.folder.glob("cells/*/agents/*/checkpoints/0*"))
         )
     )
     family = running.family()

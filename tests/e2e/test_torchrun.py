@@ -40,10 +40,15 @@ def test_each_rank_is_an_agent_under_each_attack(tmp_path):
 
 def test_a_node_does_not_overwrite_its_part_of_an_earlier_run(tmp_path, monkeypatch):
     store = torch.distributed.HashStore()
-    store.set("run", json.dumps({"folder": "run", "run": "new", "homes": [[0], [1]], "resumed": False}))
+    store.set(
+        "run",
+        json.dumps(
+            {"folder": "run", "run": "new", "homes": [[0], [1]], "process_dirs": ["process-0-0", "process-0-1"]}
+        ),
+    )
     monkeypatch.setattr(torchrun, "_store", lambda: store)
-    (tmp_path / "run/agents/1").mkdir(parents=True)
-    (tmp_path / "run/agents/1/journal.jsonl").write_text("{}\n")
+    (tmp_path / "run/agents/process-0-1").mkdir(parents=True)
+    (tmp_path / "run/agents/process-0-1/journal.jsonl").write_text("{}\n")
     with pytest.raises(byzmesh.BadInput, match="holds an earlier run"):
         torchrun.follow(1)
 
@@ -68,7 +73,7 @@ def test_ten_agents_on_two_nodes_without_a_shared_disk(tmp_path):
                 node.terminate()
     assert [node.returncode for node in nodes] == [0, 0], errors
     assert "wrote to other machines' disks" in errors[0]
-    assert len(list((tmp_path / "other-disk/run/agents").glob("*/journal.jsonl"))) == 5
+    assert [path.parent.name for path in tmp_path.glob("other-disk/run/agents/*/journal.jsonl")] == ["process-0-1"]
     subprocess.run(["cp", "-r", "other-disk/run/agents", "disk/run"], check=True, timeout=30)
     summary = byzmesh.report("disk/run", quiet=True).summary
     assert (summary["status"], summary["model_sha256"]) == ("finished", sha(byz=2))

@@ -194,7 +194,7 @@ class AttackBlock:
 
     def _value(self, place: int, agent: int) -> Array:
         heard = self.links[place].heard
-        return computable(self.rows[heard[agent], ...]) if agent in heard else self.model[place]
+        return computable(self.rows[heard[agent]]) if agent in heard else self.model[place]
 
     def _victims_value(self, link: Link) -> Array:
         seen = self.seen(link)

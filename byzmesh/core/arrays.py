@@ -73,6 +73,7 @@ def computable(array: Array, leading: int = 0) -> Array:
     """As rules and attacks take it: of single or double precision, and flat after its `leading` axes."""
     if array.ndim == leading + 1 and _is_computable(array.dtype):
         return array
+    array = array[...]  # NumPy gives a scalar for a row of a vector
     flat = as_tensor(array).reshape(*array.shape[:leading], math.prod(array.shape[leading:]))
     return as_array(flat if _is_computable(flat.dtype) else flat.float() if flat.itemsize < 4 else flat.double())
 

@@ -48,7 +48,7 @@ class Replay:
         self._owed: dict[int, bool] = {}
         """By agent: whether anything that still counts lies ahead of it in this launch."""
         self.differences: dict[int, int] = {}
-        """By agent: the first round after which its model is not the recorded one."""
+        """By agent, in the order in which they were met: the first round after which its model differs."""
 
     def run(self, launches: list[list[Start]]) -> None:
         """After a difference it plays on as far as it can, so that the last models can be compared."""

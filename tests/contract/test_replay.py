@@ -31,7 +31,7 @@ def test_the_first_round_and_agent_that_differ_are_named(monkeypatch, settings):
     replayed(folder)
     monkeypatch.setenv("MOOD", "1")
     with pytest.raises(
-        ReplayDiffers, match="first differs from the run in round 7 at agent 3\\. After round .* apart"
+        ReplayDiffers, match=r"first differs from the run in round 7 at agent 3\. After round .* apart"
     ) as caught:
         replay(folder, "again", quiet=True)
     assert (caught.value.round, caught.value.agent) == (7, 3)

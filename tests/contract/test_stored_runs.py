@@ -1,14 +1,10 @@
 """What a release stored must open in every later one. Never regenerate these folders."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-import torch
 from harness import BLOBS, CASES, STORED, first_rounds, untimed
 
 import byzmesh
@@ -23,7 +19,8 @@ from launcher.planning.released import released_dataset
 
 RUNS = sorted(STORED.glob("format-*"))
 AT_TIES = {"format-1-plugin-rewired"}
-"""Its attacker searches for the edge of a rule's threshold, where one bit decides the whole trajectory."""
+"""Its attacker searches for the edge of a rule's threshold, where one bit decides the whole trajectory.
+So only the version that made it can repeat its first rounds."""
 TRAJECTORIES = json.loads((STORED / "trajectories.json").read_text())
 
 
@@ -34,30 +31,25 @@ def test_a_stored_run_reports_resumes_and_repeats(stored):
     reported = byzmesh.report(folder, quiet=True).summary
     for key in ("status", "model_sha256", "test_loss", "generalization_error", "covers"):
         assert reported[key] == before[key]
-    resumed, repeated = (on_the_same_kernels if stored.name in AT_TIES else resumed_and_repeated)(stored, folder)
+    resumed = byzmesh.resume(folder, rounds=20, data_dir=CASES, quiet=True, trust=True).metrics
     assert first_rounds(folder) == [0, 10]
-    # The stored rounds ran on another CPU, so the bits may differ.
+    repeated = (resumed_in_two_steps if stored.name in AT_TIES else run_anew)(stored)
+    # The stored rounds were rounded otherwise, so the bits may differ.
     assert untimed(resumed) == [pytest.approx(row, abs=1e-4) for row in untimed(repeated)]
 
 
-def resumed_and_repeated(stored, folder):
-    resumed = byzmesh.resume(folder, rounds=20, data_dir=CASES, quiet=True, trust=True)
-    experiment = byzmesh.Experiment.from_file(
-        stored / "experiment.yaml", dataset=CASES / "blobs.npz", rounds=20, trust=True
-    )
-    return resumed.metrics, byzmesh.run(experiment.replace(quiet=True, no_report=True)).metrics
+def run_anew(stored):
+    file = stored / "experiment.yaml"
+    experiment = byzmesh.Experiment.from_file(file, dataset=CASES / "blobs.npz", rounds=20, trust=True)
+    return byzmesh.run(experiment.replace(quiet=True, no_report=True)).metrics
 
 
-def on_the_same_kernels(stored, folder):
-    """OpenBLAS chooses its kernels when it is loaded, so that takes another process."""
-    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-        pytest.skip("this run repeats only with the AVX2 kernels that made it")
-    code = (
-        f"import {__name__} as t; print(t.json.dumps(t.resumed_and_repeated(t.Path({str(stored)!r}), {str(folder)!r})))"
-    )
-    environment = os.environ | {"OPENBLAS_CORETYPE": "Haswell", "PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True, timeout=120)
-    return json.loads(done.stdout.splitlines()[-1])
+def resumed_in_two_steps(stored):
+    folder = shutil.copytree(stored, Path("twice"))
+    for rounds in (13, 20):
+        results = byzmesh.resume(folder, rounds=rounds, data_dir=CASES, quiet=True, no_report=True, trust=True)
+    assert results.status == "finished"
+    return [row for row in results.metrics if row["round"] != 13]
 
 
 @pytest.mark.parametrize("name", TRAJECTORIES)

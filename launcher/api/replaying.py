@@ -106,9 +106,10 @@ def _difference(differences: dict[int, int], source: RunFolder, target: RunFolde
     """Says where the replay first differs, how far apart the models end, and what made the run."""
     from launcher.engines.replay import CAUSES
 
-    n, k = next(iter(differences.items()))  # under `async` it may spread to agents in earlier rounds
+    n, k = next(iter(differences.items()))
+    # Outside lock-step it may have spread to agents in that round, or in an earlier one.
     others = sorted(m for m, first in differences.items() if first == k and m != n)
-    also = f", and in that round also at {listing(others)}" if others else ""
+    also = f", and in that round also at {listing(others)}" if others and plan.policy.lock_step else ""
     now = provenance_of(plan.settings)
     makers = [each.software if each else "an earlier byzmesh" for each in plan.made_with or [None]]
     cause = CAUSES

@@ -90,7 +90,10 @@ class AgentStatus:
         """Take in one line."""
         event = record["event"]
         self.round = record.get("round", self.round)
-        self.point = int(record.get("point", self.point if self.timed else self.round))
+        if "point" in record:
+            self.point = record["point"]
+        elif not self.timed:
+            self.point = self.round
         if "tally" in record:
             self.counters, self.non_finite = record["tally"], record.get("non_finite", {})
         if "logged" in record:

@@ -148,7 +148,7 @@ class AttackBlock:
     def rule(self, links: Sequence[Link], messages: Array) -> Array:
         """What the rule would give, if all Byzantine neighbours of each link's victim sent that link's message."""
         proxies = self.proxies
-        results, keeping = self.rules.trial(links, self.round, self.field, *self._own_and_inboxes(links, messages))
+        results, keeping = self.rules.try_out(links, self.round, self.field, *self._own_and_inboxes(links, messages))
         if keeping:
             for link, proxy in proxies.items():
                 if proxy in keeping:

@@ -26,7 +26,7 @@ class Line(NamedTuple):
     direction: Array
 
 
-Trial: TypeAlias = tuple[Link, float]
+Candidate: TypeAlias = tuple[Link, float]
 """A link, and a scale."""
 
 
@@ -44,30 +44,32 @@ def scaled(ctx: AttackBlock, line: Line, scale: Scale | None, defaults: Sequence
     return messages
 
 
-def _messages(ctx: AttackBlock, line: Line, trials: Sequence[Trial]) -> Array:
-    links, scales = zip(*trials, strict=True)
+def _messages(ctx: AttackBlock, line: Line, candidates: Sequence[Candidate]) -> Array:
+    links, scales = zip(*candidates, strict=True)
     messages = ctx.picked(line.direction, links) * ctx.column(scales)
     if line.start is not None:
         messages += ctx.picked(line.start, links)
     return messages
 
 
-def _searched(ctx: AttackBlock, line: Line, defaults: Sequence[float], harmless: float) -> list[Trial]:
+def _searched(ctx: AttackBlock, line: Line, defaults: Sequence[float], harmless: float) -> list[Candidate]:
     """Each link, with the scale that moves its victim farthest from the honest average.
 
     A strength is a scale's excess over the `harmless` one. Each round tries the default scale, the last best
     strength, and one move below and above that. Now and then the whole ladder takes the place of the moves.
     """
-    trials: dict[Link, dict[int | None, Trial]] = {}  # by level, which is None for the default
+    candidates: dict[Link, dict[int | None, Candidate]] = {}  # by level, which is None for the default
     for link, place in ctx.targets.places.items():
         proxy, last = ctx.proxies[link], ctx.state(link).get(_key(link))
-        trials[link] = {level: (proxy, harmless + 2 ** (level / STEPS)) for level in _levels(last, ctx.round)}
-        trials[link][None] = proxy, defaults[place]
-    turns = zip_longest(*(tried.values() for tried in trials.values()))  # every link's first trial, then its second…
-    distinct = dict.fromkeys(trial for turn in turns for trial in turn if trial)
+        candidates[link] = {level: (proxy, harmless + 2 ** (level / STEPS)) for level in _levels(last, ctx.round)}
+        candidates[link][None] = proxy, defaults[place]
+    turns = zip_longest(
+        *(tried.values() for tried in candidates.values())
+    )  # every link's first candidate, then its second…
+    distinct = dict.fromkeys(candidate for turn in turns for candidate in turn if candidate)
     harms = _harms(ctx, line, list(distinct))
     found = []
-    for link, tried in trials.items():
+    for link, tried in candidates.items():
         default = tried.pop(None)
         best = max(tried, key=lambda level: harms[tried[level]])
         ctx.state(link)[_key(link)] = best
@@ -90,15 +92,15 @@ def _levels(last: int | None, k: int) -> list[int]:
     return [level for level in (last, last - move, last + move) if LADDER[0] <= level <= LADDER[-1]]
 
 
-def _harms(ctx: AttackBlock, line: Line, trials: Sequence[Trial]) -> dict[Trial, float]:
-    """For each trial, how far the rule's result lies from the victim's honest average, squared."""
+def _harms(ctx: AttackBlock, line: Line, candidates: Sequence[Candidate]) -> dict[Candidate, float]:
+    """For each candidate, how far the rule's result lies from the victim's honest average, squared."""
     centre = mean(ctx.honest())
     centre += (ctx.model - centre) / (len(ctx.links[0].neighbours) + 1)
     squares = []
-    for batch in ctx.batches([link for link, _ in trials]):
-        links = [link for link, _ in trials[batch]]
-        results = ctx.rule(links, _messages(ctx, line, trials[batch]))
+    for batch in ctx.batches([link for link, _ in candidates]):
+        links = [link for link, _ in candidates[batch]]
+        results = ctx.rule(links, _messages(ctx, line, candidates[batch]))
         squares.append(offset_squares(results[:, None], ctx.picked(centre, links), centre.shape[1])[:, 0])
         del results  # as large as a model, and the next batch needs the room
     harms = namespace(centre).concatenate(squares).tolist()
-    return {trial: -1.0 if math.isnan(harm) else harm for trial, harm in zip(trials, harms, strict=True)}
+    return {candidate: -1.0 if math.isnan(harm) else harm for candidate, harm in zip(candidates, harms, strict=True)}

@@ -20,7 +20,7 @@ class VictimRules:
         self.is_personal = aggregator.is_plugin or aggregator.judges_by_loss
         """Its result may hang on which attacker runs it: on that one's globals or batch."""
 
-    def trial(self, links: Sequence[Link], k: int, field: str, own: Array, inboxes: Array) -> tuple[Array, set[Link]]:
+    def try_out(self, links: Sequence[Link], k: int, field: str, own: Array, inboxes: Array) -> tuple[Array, set[Link]]:
         """What the victims would make of these inboxes, and for which links the rule would keep a state."""
         states = []
         for link in links:

@@ -21,4 +21,4 @@ def _file_options(*, header: bool | None = None) -> None:
 
 
 _CONTRACT = Contract(("agents", "rng"), _checked, is_ready=lambda thing: not callable(thing))
-TOPOLOGIES = Registry("topology", "topologies.families", _CONTRACT, reader_of=lambda path: _file_options)
+TOPOLOGIES = Registry("topology", "topologies.families", _CONTRACT, parser_of=lambda path: _file_options)

@@ -1,1 +1,1 @@
-"""Data sets, the readers of users' files, and partitions."""
+"""Data sets, the parsers of users' files, and partitions."""

@@ -29,7 +29,7 @@ class Encoding:
     """Of each column, as are the deviations. Both are empty if the columns are not normalized."""
     deviations: list[float] = field(default_factory=list)
     categories: dict[str, dict[str, int]] = field(default_factory=dict)
-    """For each column of text, its categories in the order of their features, with the reader's number for each."""
+    """For each column of text, its categories in the order of their features, with the parser's number for each."""
     fills: list[float] = field(default_factory=list)
     """What stands in for a missing value in each column. Empty if none may be missing."""
     headed: bool = True
@@ -52,7 +52,7 @@ class Encoding:
         return Units(means.tolist(), deviations.tolist())
 
     def encode(self, x: NDArray[Any]) -> NDArray[np.float32]:
-        """The features of rows as the reader gave them."""
+        """The features of rows as the parser gave them."""
         if not (self.means or self.categories or self.fills):
             return np.asarray(x, np.float32)
         starts = np.cumsum([0, *self._widths])

@@ -1,4 +1,4 @@
-"""What a reader finds: a user's data as it is, before a task is known."""
+"""What a parser finds: a user's data as it is, before a task is known."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +23,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Raw:
-    """Every reader gives this, so the same rows give the same run in every format."""
+    """Every parser gives this, so the same rows give the same run in every format."""
 
     where: str
     """The name that errors use."""

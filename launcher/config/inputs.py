@@ -9,7 +9,7 @@ from byzmesh.core.plugins import Choice, choose, file_of, is_path, moved, split_
 from byzmesh.core.provenance import Provenance, provenance
 from byzmesh.core.settings import RunSettings
 from byzmesh.data.datasets.registry import DATASETS
-from byzmesh.data.readers.hugging_face import is_saved
+from byzmesh.data.parsers.hugging_face import is_saved
 from launcher.config.experiment import Experiment
 from launcher.config.spelling import COMPONENTS, FILES
 

@@ -17,7 +17,7 @@ from byzmesh.core.packages import PACKAGES, ROOT
 from byzmesh.core.plugins import choose, store, with_options
 from byzmesh.data.dataset import Unavailable
 from byzmesh.data.datasets.registry import DATASETS
-from byzmesh.data.readers.formats import requirements_of
+from byzmesh.data.parsers.formats import requirements_of
 from launcher.api.staging import is_occupied, writing_out
 from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
 from launcher.config.inputs import choices_of, packages_of, plugins_of, test_file, with_absolute_paths, with_moved_files

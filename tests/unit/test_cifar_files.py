@@ -10,7 +10,7 @@ from byzmesh import BadInput
 from byzmesh.core.plugins.registry import Choice
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
-from byzmesh.data.readers import cifar
+from byzmesh.data.parsers import cifar
 
 RECORDS = np.random.default_rng(0).integers(256, size=(6, cifar.RECORD), dtype=np.uint8)
 RECORDS[:, 0] = [9, 0, 3, 4, 5, 6]
@@ -70,7 +70,7 @@ def test_a_part_is_not_taken_for_the_whole(tmp_path):
 def test_a_download_is_checked_before_it_is_kept(tmp_path, monkeypatch):
     archive = tmp_path / shutil.make_archive("c", "gztar", write(tmp_path / "served", "bin"))
     monkeypatch.delenv("BYZMESH_OFFLINE")
-    monkeypatch.setattr("byzmesh.data.readers.download._fetch", lambda url, limit, source: archive.read_bytes())
+    monkeypatch.setattr("byzmesh.data.parsers.download._fetch", lambda url, limit, source: archive.read_bytes())
     with pytest.raises(BadInput, match="checksum"):
         cifar.find_cifar(Source(tmp_path / "data"))
     assert not (tmp_path / "data").exists()

@@ -169,7 +169,7 @@ def test_a_hash_inside_a_cell_is_text():
 
 @pytest.mark.parametrize("width", [1, 2, 3, 37])
 def test_numbers_and_their_statistics_are_exact_across_chunks(width, monkeypatch):
-    monkeypatch.setattr("byzmesh.data.readers.delimited.rows_at_once", lambda width: 97)
+    monkeypatch.setattr("byzmesh.data.parsers.delimited.rows_at_once", lambda width: 97)
     cells = [[f"{value:.17g}" for value in row] for row in np.random.default_rng(0).lognormal(0, 3, (1000, width))]
     cells[5][0] = "-0"
     text = "\n".join(",".join([*row, "ab"[n // 5 % 2]]) for n, row in enumerate(cells))

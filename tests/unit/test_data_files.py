@@ -13,8 +13,8 @@ from byzmesh.core.plugins.registry import Choice
 from byzmesh.data.dataset import Samples, Source
 from byzmesh.data.datasets.loading import load_dataset
 from byzmesh.data.datasets.registry import DATASETS
-from byzmesh.data.readers.idx import FILES, MNIST
-from byzmesh.data.readers.npz import KEYS
+from byzmesh.data.parsers.idx import FILES, MNIST
+from byzmesh.data.parsers.npz import KEYS
 
 ARRAYS = [np.arange(np.prod(shape), dtype=np.uint8).reshape(shape) for shape in [(6, 4, 4), (6,), (3, 4, 4), (3,)]]
 RAW = {

@@ -13,8 +13,8 @@ import pytest
 
 from byzmesh import BadInput, Experiment, run
 from byzmesh.data.dataset import Source
-from byzmesh.data.readers import download
-from byzmesh.data.readers.idx import FILES, MNIST
+from byzmesh.data.parsers import download
+from byzmesh.data.parsers.idx import FILES, MNIST
 
 ARRAYS = [np.arange(np.prod(shape), dtype=np.uint8).reshape(shape) for shape in [(6, 4, 4), (6,), (3, 4, 4), (3,)]]
 RAW = {

@@ -13,8 +13,8 @@ from reading import load, load_as_given, write
 
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import Choice
-from byzmesh.data.readers.files import EXTRAS
-from byzmesh.data.readers.formats import requirements_of
+from byzmesh.data.parsers.files import EXTRAS
+from byzmesh.data.parsers.formats import requirements_of
 
 X = np.random.default_rng(0).normal(size=(30, 3)).round(6).astype(np.float32).astype(float)
 Y, SITES = np.arange(30) % 2, np.repeat([1, 2], 15)

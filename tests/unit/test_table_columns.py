@@ -107,7 +107,7 @@ def test_numbers_as_categories():
 
 
 def test_too_many_categories_are_refused_before_they_are_encoded(monkeypatch):
-    monkeypatch.setattr("byzmesh.data.readers.labelled_table.MOST_ONE_HOT_BYTES", 100)
+    monkeypatch.setattr("byzmesh.data.parsers.labelled_table.MOST_ONE_HOT_BYTES", 100)
     with pytest.raises(BadInput, match=r"would become 2 features.*ignore=c"):
         column(["x", "y"] * 10)
 

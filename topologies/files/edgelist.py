@@ -1,4 +1,4 @@
-"""Edge lists. networkx's own reader silently misreads commas and headers."""
+"""Edge lists. networkx's own parser silently misreads commas and headers."""
 
 import re
 from pathlib import Path

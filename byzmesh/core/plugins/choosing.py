@@ -81,7 +81,7 @@ def as_text(spec: object) -> object:
 
 def is_path(registry: Registry, name: str) -> bool:
     """Whether it names a file of edges or of data."""
-    if not registry.reader_of or canonical(name) in registry.functions or registry.is_plugin(name):
+    if not registry.parser_of or canonical(name) in registry.functions or registry.is_plugin(name):
         return False
     return "/" in name or "." in name or os.path.exists(name)  # noqa: PTH110 (Path.exists raises for a long name)
 
@@ -110,8 +110,8 @@ def with_options(choice: Choice, /, **changes: Any) -> Choice:
 
 def options(registry: Registry, choice: Choice) -> dict[str, inspect.Parameter]:
     """Every option that a component takes."""
-    if registry.reader_of and is_path(registry, choice.name):
-        own = keywords(registry.reader_of(Path(choice.name)))
+    if registry.parser_of and is_path(registry, choice.name):
+        own = keywords(registry.parser_of(Path(choice.name)))
     else:
         function = registry.function(registry.parts(choice.name)[1], choice.code)
         own = keywords(function)
@@ -185,6 +185,6 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def _is_file(registry: Registry, text: str) -> bool:
     try:
-        return registry.reader_of is not None and Path(text).is_file()
+        return registry.parser_of is not None and Path(text).is_file()
     except (OSError, ValueError):
         return False

@@ -54,7 +54,7 @@ class Registry:
     """What may come before a component, as in `nnm+tm`. Its package's `before` joins the two."""
     common: Function = lambda: None
     """Its keywords are options that every component of this kind takes, and that the component never sees."""
-    reader_of: Callable[[Path], Function] | None = None
+    parser_of: Callable[[Path], Function] | None = None
     """For kinds that may come from a file: the function that reads it, whose keywords are that file's options."""
 
     @property

@@ -1,5 +1,5 @@
 from byzmesh.data.dataset import Dataset, Source
-from byzmesh.data.readers.cifar import find_cifar
+from byzmesh.data.parsers.cifar import find_cifar
 
 
 def cifar10(source: Source) -> Dataset:

@@ -1,5 +1,5 @@
 from byzmesh.data.dataset import Dataset, Source
-from byzmesh.data.readers.idx import FASHION
+from byzmesh.data.parsers.idx import FASHION
 
 CLASSES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot"]
 

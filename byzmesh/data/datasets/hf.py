@@ -6,10 +6,10 @@ from pathlib import Path
 from byzmesh.core import BadInput, Count, user_path
 from byzmesh.core.plugins.private import private_folder
 from byzmesh.data.dataset import Source, Unavailable
-from byzmesh.data.readers.files import require
-from byzmesh.data.readers.hugging_face import Splits, is_saved, saved_splits
-from byzmesh.data.readers.language import CONTEXT
-from byzmesh.data.readers.table import Options, with_table_options
+from byzmesh.data.parsers.files import require
+from byzmesh.data.parsers.hugging_face import Splits, is_saved, saved_splits
+from byzmesh.data.parsers.language import CONTEXT
+from byzmesh.data.parsers.table import Options, with_table_options
 
 
 @with_table_options

@@ -16,11 +16,11 @@ from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.datasets.rows import strips_of
 from byzmesh.data.inputs import fields_of
 from byzmesh.data.lazy import Drawer, Recipe
+from byzmesh.data.parsers.counters import check_frame
+from byzmesh.data.parsers.formats import parser_of
+from byzmesh.data.parsers.hugging_face import splits_of
 from byzmesh.data.preparation import prepared
 from byzmesh.data.raw import Raw
-from byzmesh.data.readers.counters import check_frame
-from byzmesh.data.readers.formats import reader_of
-from byzmesh.data.readers.hugging_face import splits_of
 from byzmesh.data.splits import validation_rows
 from byzmesh.data.standardizing import (
     columns_of,
@@ -141,7 +141,7 @@ def _plain(choice: Choice) -> Choice:
 def _called(choice: Choice, source: Source) -> Any:
     if choice.name not in DATASETS.functions and not DATASETS.is_plugin(choice.name):
         path = Path(choice.name)
-        return reader_of(path)(path, source, **choice.options)
+        return parser_of(path)(path, source, **choice.options)
     return DATASETS.bind(choice)(source)
 
 

@@ -1,5 +1,5 @@
 from byzmesh.data.dataset import Dataset, Source
-from byzmesh.data.readers.idx import MNIST
+from byzmesh.data.parsers.idx import MNIST
 
 
 def mnist(source: Source) -> Dataset:

@@ -11,11 +11,11 @@ def _checked(call: Call, source: Any) -> Any:
     return call.seeded(source.seed, source)
 
 
-def _reader_of(path: Path) -> Function:
-    from byzmesh.data.readers.formats import reader_of
+def _parser_of(path: Path) -> Function:
+    from byzmesh.data.parsers.formats import parser_of
 
-    return reader_of(path)
+    return parser_of(path)
 
 
 _CONTRACT = Contract(("source",), _checked, is_ready=lambda thing: not callable(thing))
-DATASETS = Registry("dataset", "byzmesh.data.datasets", _CONTRACT, common=standardization, reader_of=_reader_of)
+DATASETS = Registry("dataset", "byzmesh.data.datasets", _CONTRACT, common=standardization, parser_of=_parser_of)

@@ -107,7 +107,7 @@ class Comparison:
             yield f"An earlier byzmesh kept no time for {listing(timeless)}, which the curves against time leave out."
 
     def _time(self, name: str) -> Row:
-        """The clock is in the heading, or else in every cell."""
+        """The clock is in the heading, or else in every entry."""
         seconds, clocks = self.runs[name].summary["seconds"], set(self._clocks.values())
         text = "n/a" if seconds is None else f"{seconds:,.0f}" if seconds >= 1000 else f"{seconds:.3g}"
         if len(clocks) > 1:

@@ -97,12 +97,12 @@ def trust_map(plan: Plan, rows: Sequence[Row], x: str = "round") -> str:
     figure = Figure(figsize=(5.2, 4.2))
     axes = figure.add_axes((0.14, 0.14, 0.76, 0.83), ylabel="sender")
     sides = np.arange(len(table) + 1) - 0.5
-    cells = axes.pcolormesh([0, *ends], sides, table, cmap=DISTRUST, vmin=0, vmax=1, rasterized=table.size > 500)
+    mesh = axes.pcolormesh([0, *ends], sides, table, cmap=DISTRUST, vmin=0, vmax=1, rasterized=table.size > 500)
     axes.invert_yaxis()
     x_axis(axes, x, 5)
     if len(table) <= 25:
         axes.set_yticks(range(len(table)), [f"{'■ ' * (agent.role == 'byzantine')}{agent.id}" for agent in plan.agents])
-    figure.colorbar(cells, format=FuncFormatter(percent), fraction=0.06)
+    figure.colorbar(mesh, format=FuncFormatter(percent), fraction=0.06)
     return as_url(figure)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from byzmesh.core import BadInput
 from byzmesh.core.files import read_record, write_record
 from byzmesh.core.provenance import provenance
-from byzmesh.data.readers.download import cache_folder
+from byzmesh.data.parsers.download import cache_folder
 from byzmesh.runlog.records import Plan
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import choices_of

@@ -1,4 +1,4 @@
-"""Which reader a data file needs."""
+"""Which parser a data file needs."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,35 +7,35 @@ from typing import NoReturn
 from byzmesh.core import BadInput, quoted
 from byzmesh.core.plugins import Choice
 from byzmesh.data.dataset import Dataset, Source
+from byzmesh.data.parsers.cifar import holds_cifar, read_cifar
+from byzmesh.data.parsers.files import EXTRAS, opened, opening, suffix_of
+from byzmesh.data.parsers.hugging_face import Splits, is_saved, load_saved
+from byzmesh.data.parsers.language import load_text, text_files
+from byzmesh.data.parsers.leaf import leaf_parts, load_leaf
+from byzmesh.data.parsers.libsvm import is_libsvm, load_libsvm
+from byzmesh.data.parsers.npz import load_npz
+from byzmesh.data.parsers.table import Options, with_table_options
+from byzmesh.data.parsers.table_files import EXCEL, PARQUET, load_csv, load_excel, load_parquet, load_txt
 from byzmesh.data.raw import Raw
-from byzmesh.data.readers.cifar import holds_cifar, read_cifar
-from byzmesh.data.readers.files import EXTRAS, opened, opening, suffix_of
-from byzmesh.data.readers.hugging_face import Splits, is_saved, load_saved
-from byzmesh.data.readers.language import load_text, text_files
-from byzmesh.data.readers.leaf import leaf_parts, load_leaf
-from byzmesh.data.readers.libsvm import is_libsvm, load_libsvm
-from byzmesh.data.readers.npz import load_npz
-from byzmesh.data.readers.table import Options, with_table_options
-from byzmesh.data.readers.table_files import EXCEL, PARQUET, load_csv, load_excel, load_parquet, load_txt
 
-Reader = Callable[..., Dataset | Raw | Splits]
+Parser = Callable[..., Dataset | Raw | Splits]
 _KNOWN = ".npz, .csv, .tsv, .data, .txt, .md, .parquet, .xlsx, .libsvm, .svm, LEAF's .json or CIFAR-10's .tar.gz"
 
 
-def reader_of(path: Path) -> Reader:
+def parser_of(path: Path) -> Parser:
     """By the file's name, and where that does not tell by its first bytes. For a folder, by what it holds."""
     suffix = suffix_of(path)
     try:
         if path.is_dir():
-            return _reader_of_folder(path)
-        if suffix in (".txt", ".data", ".dat") or suffix not in _READERS:
+            return _parser_of_folder(path)
+        if suffix in (".txt", ".data", ".dat") or suffix not in _PARSERS:
             if _is_npz(path):
                 return load_npz
             if is_libsvm(opening(path)):
                 return load_libsvm
     except (BadInput, OSError):
-        pass  # the reader will say why
-    return _READERS.get(suffix, _refuse)
+        pass  # the parser will say why
+    return _PARSERS.get(suffix, _refuse)
 
 
 def requirements_of(choice: Choice) -> list[str]:
@@ -54,7 +54,7 @@ def _is_npz(path: Path) -> bool:
     return start.startswith(b"PK") and b".npy" in start
 
 
-def _reader_of_folder(folder: Path) -> Reader:
+def _parser_of_folder(folder: Path) -> Parser:
     if holds_cifar(folder):
         return _load_cifar
     if is_saved(folder):
@@ -88,7 +88,7 @@ def _refuse(
         raise BadInput(f"{path} {found}. Name or save it as {_KNOWN}, or read it in a plug-in.")
 
 
-_READERS: dict[str, Reader] = {
+_PARSERS: dict[str, Parser] = {
     ".npz": load_npz,
     **dict.fromkeys((".csv", ".tsv", ".data", ".dat", ".tab"), load_csv),
     ".txt": load_txt,

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.data.columns import Columns, Missing
 from byzmesh.data.dataset import Source
+from byzmesh.data.parsers.files import beside, check_size, whole_text
+from byzmesh.data.parsers.language import check_language, check_length, tokens_of, unseen_characters, vocabulary_of
+from byzmesh.data.parsers.missing import without_missing
 from byzmesh.data.raw import Part, Raw
-from byzmesh.data.readers.files import beside, check_size, whole_text
-from byzmesh.data.readers.language import check_language, check_length, tokens_of, unseen_characters, vocabulary_of
-from byzmesh.data.readers.missing import without_missing
 
 MOST_FILE_BYTES = 4 * 2**30
 _FORM = 'It must be {"users": [...], "user_data": {USER: {"x": [...], "y": [...]}}}, as LEAF writes it.'

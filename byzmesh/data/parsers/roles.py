@@ -7,7 +7,7 @@ from pathlib import Path
 from byzmesh.core import BadInput, unknown
 from byzmesh.data.dataset import Source
 from byzmesh.data.entries import counts_up, is_number, is_textual, normalized, whole_numbers
-from byzmesh.data.readers.table import LABELS, Options, Table
+from byzmesh.data.parsers.table import LABELS, Options, Table
 
 INDICES = ("", "unnamed: 0", "index", "id")
 """A first column of such a name is left out whatever it holds."""

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.core.text import gist
 from byzmesh.data.entries import MISSING, category_of, is_number, plain
-from byzmesh.data.readers.numerals import no_number
-from byzmesh.data.readers.table import Table
+from byzmesh.data.parsers.numerals import no_number
+from byzmesh.data.parsers.table import Table
 from byzmesh.data.targets import FEW_CLASSES
 
 MOST_CATEGORIES = 10_000

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.data.conversion import KEYS
 from byzmesh.data.dataset import Samples, Source
-from byzmesh.data.readers.download import download, search_folders
-from byzmesh.data.readers.npz import read_npz
+from byzmesh.data.parsers.download import download, search_folders
+from byzmesh.data.parsers.npz import read_npz
 
 FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 MAX_BYTES = 64 * 2**20

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from byzmesh.core import BadInput, Count, quoted
 from byzmesh.data.dataset import Source
+from byzmesh.data.parsers.files import beside, opening, suffix_of, whole_text
 from byzmesh.data.raw import Part, Raw
-from byzmesh.data.readers.files import beside, opening, suffix_of, whole_text
 
 CONTEXT = 64
 MOST_CHARACTERS = 2**29

@@ -25,9 +25,9 @@ from byzmesh.data.layout.rows import (
     separator_of,
     width_of,
 )
-from byzmesh.data.readers.files import count_lines, text_lines
-from byzmesh.data.readers.heading import Heading, has_names, heading_of, wrong_width
-from byzmesh.data.readers.table import LABELS, Chunk, Table
+from byzmesh.data.parsers.files import count_lines, text_lines
+from byzmesh.data.parsers.heading import Heading, has_names, heading_of, wrong_width
+from byzmesh.data.parsers.table import LABELS, Chunk, Table
 
 SEPARATORS = "\t;,|"
 """Commas come after tabs and semicolons, since they may be decimal marks."""

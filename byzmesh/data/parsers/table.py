@@ -29,15 +29,15 @@ class Options:
     test: str | None = None
 
 
-def with_table_options(reader: Callable[..., T]) -> Callable[..., T]:
-    """Show each field of `Options` as a keyword of a reader, which is given them together as its `options`."""
-    own = [each for each in inspect.signature(reader).parameters.values() if each.name != "options"]
+def with_table_options(parser: Callable[..., T]) -> Callable[..., T]:
+    """Show each field of `Options` as a keyword of a parser, which is given them together as its `options`."""
+    own = [each for each in inspect.signature(parser).parameters.values() if each.name != "options"]
     shared = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(Options).parameters.values()]
 
-    @wraps(reader)
+    @wraps(parser)
     def read(*arguments: Any, **given: Any) -> T:
         options = Options(**{each.name: given.pop(each.name) for each in fields(Options) if each.name in given})
-        return reader(*arguments, options, **given)
+        return parser(*arguments, options, **given)
 
     read.__dict__["__signature__"] = inspect.Signature([*own, *shared])
     return read

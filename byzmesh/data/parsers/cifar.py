@@ -13,7 +13,7 @@ import numpy as np
 
 from byzmesh.core import BadInput, quoted
 from byzmesh.data.dataset import Dataset, Samples, Source
-from byzmesh.data.readers.download import download, search_folders
+from byzmesh.data.parsers.download import download, search_folders
 
 CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 ARCHIVE = "cifar-10-binary.tar.gz"

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.data.entries import MISSING, NUMBER, normalized
-from byzmesh.data.readers.categories import Categories
-from byzmesh.data.readers.numerals import Numbers
-from byzmesh.data.readers.table import Table
+from byzmesh.data.parsers.categories import Categories
+from byzmesh.data.parsers.numerals import Numbers
+from byzmesh.data.parsers.table import Table
 from byzmesh.data.targets import MOST_CLASSES
 
 _NUMBER = re.compile(rf"(?![+-]?[0-9]{{16,}}$)−?{NUMBER.pattern}")  # float64 would merge longer codes

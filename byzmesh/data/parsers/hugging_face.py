@@ -13,9 +13,8 @@ from byzmesh.data.dataset import Source
 from byzmesh.data.inputs import MASKS
 from byzmesh.data.items import SPARE_KEYS, TARGET_KEYS
 from byzmesh.data.lazy import Recipe
-from byzmesh.data.raw import Raw
-from byzmesh.data.readers.files import require
-from byzmesh.data.readers.hf_split import (
+from byzmesh.data.parsers.files import require
+from byzmesh.data.parsers.hf_split import (
     SplitSamples,
     as_table,
     is_text,
@@ -26,9 +25,10 @@ from byzmesh.data.readers.hf_split import (
     name_of,
     visible,
 )
-from byzmesh.data.readers.labelled_table import labelled
-from byzmesh.data.readers.language import CONTEXT, Texts, check_length, windows_of
-from byzmesh.data.readers.table import Options, with_table_options
+from byzmesh.data.parsers.labelled_table import labelled
+from byzmesh.data.parsers.language import CONTEXT, Texts, check_length, windows_of
+from byzmesh.data.parsers.table import Options, with_table_options
+from byzmesh.data.raw import Raw
 from byzmesh.data.torch_datasets import read_datasets
 
 _TESTS = ("test", "validation", "valid", "val", "dev")
@@ -109,7 +109,7 @@ class Splits:
         return [visible(self.splits[name]) for name in chosen], notes
 
     def _roles(self, part: Any, task: str | None) -> tuple[list[str], list[str], str | None]:
-        """The labels, the features and the site, as far as names tell. A table's reader goes on from there."""
+        """The labels, the features and the site, as far as names tell. A table's parser goes on from there."""
         names = list(part[0]) if is_transformed(part) else part.column_names
         by_name = {str(n + 1): name for n, name in enumerate(names)} | {
             str(n - len(names)): name for n, name in enumerate(names)

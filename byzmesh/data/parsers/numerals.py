@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from byzmesh.core import BadInput
 from byzmesh.data.entries import NUMBER, is_number, lacks_number, plain
-from byzmesh.data.readers.table import Table
+from byzmesh.data.parsers.table import Table
 
 _GROUPED = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,' ][0-9]{3})+([.,][0-9]*)?")

@@ -1,17 +1,17 @@
-"""The readers of files that hold a table. A test set may be in another of these formats."""
+"""The parsers of files that hold a table. A test set may be in another of these formats."""
 
 from pathlib import Path
 
 from byzmesh.core import BadInput, Count
 from byzmesh.data.dataset import Source
+from byzmesh.data.parsers.arrow import read_parquet
+from byzmesh.data.parsers.delimited import read_delimited
+from byzmesh.data.parsers.excel import read_sheet
+from byzmesh.data.parsers.files import beside, opening, suffix_of
+from byzmesh.data.parsers.labelled_table import labelled
+from byzmesh.data.parsers.language import CONTEXT, is_prose, load_text, may_be_prose
+from byzmesh.data.parsers.table import Options, Table, with_table_options
 from byzmesh.data.raw import Raw
-from byzmesh.data.readers.arrow import read_parquet
-from byzmesh.data.readers.delimited import read_delimited
-from byzmesh.data.readers.excel import read_sheet
-from byzmesh.data.readers.files import beside, opening, suffix_of
-from byzmesh.data.readers.labelled_table import labelled
-from byzmesh.data.readers.language import CONTEXT, is_prose, load_text, may_be_prose
-from byzmesh.data.readers.table import Options, Table, with_table_options
 
 PARQUET, EXCEL = (".parquet", ".pq"), (".xlsx", ".xlsm")
 

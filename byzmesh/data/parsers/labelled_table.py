@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.data.columns import Columns
 from byzmesh.data.dataset import Source
+from byzmesh.data.parsers.categories import Categories
+from byzmesh.data.parsers.counters import counts_rows
+from byzmesh.data.parsers.files import check_size
+from byzmesh.data.parsers.labels import Labels, check_first_label, read_labels
+from byzmesh.data.parsers.missing import without_missing
+from byzmesh.data.parsers.numerals import Numbers, mostly_numbers
+from byzmesh.data.parsers.roles import Roles, doubted, roles_of
+from byzmesh.data.parsers.table import Options, Table
 from byzmesh.data.raw import Part, Raw
-from byzmesh.data.readers.categories import Categories
-from byzmesh.data.readers.counters import counts_rows
-from byzmesh.data.readers.files import check_size
-from byzmesh.data.readers.labels import Labels, check_first_label, read_labels
-from byzmesh.data.readers.missing import without_missing
-from byzmesh.data.readers.numerals import Numbers, mostly_numbers
-from byzmesh.data.readers.roles import Roles, doubted, roles_of
-from byzmesh.data.readers.table import Options, Table
 
 MOST_SITES, MOST_ONE_HOT_BYTES = 10**6, 2 * 2**30
 

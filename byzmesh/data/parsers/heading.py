@@ -10,7 +10,7 @@ from byzmesh.data.entries import is_number, is_word, normalized
 from byzmesh.data.layout.header import above_numbers, are_column_numbers, is_header, omits_row_names
 from byzmesh.data.layout.rows import HEAD_ROWS, Row
 from byzmesh.data.layout.titles import count_titles, is_set_off
-from byzmesh.data.readers.table import LABELS
+from byzmesh.data.parsers.table import LABELS
 
 
 @dataclass(frozen=True)

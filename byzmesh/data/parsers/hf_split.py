@@ -9,8 +9,8 @@ import numpy as np
 from byzmesh.core import BadInput
 from byzmesh.data.class_names import renumbering
 from byzmesh.data.inputs import MASKS, array_of
-from byzmesh.data.readers.arrow import arrow_table
-from byzmesh.data.readers.table import Table
+from byzmesh.data.parsers.arrow import arrow_table
+from byzmesh.data.parsers.table import Table
 from byzmesh.data.targets import IGNORED
 
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput
 from byzmesh.data.entries import normalized
 from byzmesh.data.layout.rows import HEAD_ROWS, rows_at_once
-from byzmesh.data.readers.files import opened, require
-from byzmesh.data.readers.table import Chunk, Table
+from byzmesh.data.parsers.files import opened, require
+from byzmesh.data.parsers.table import Chunk, Table
 
 
 def read_parquet(path: Path) -> Table:

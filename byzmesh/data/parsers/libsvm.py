@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput, Count
 from byzmesh.data.columns import Columns, Missing
 from byzmesh.data.dataset import Source
+from byzmesh.data.parsers.files import beside, check_size, count_lines, text_lines
+from byzmesh.data.parsers.missing import without_missing
 from byzmesh.data.raw import Part, Raw
-from byzmesh.data.readers.files import beside, check_size, count_lines, text_lines
-from byzmesh.data.readers.missing import without_missing
 
 _ROW = re.compile(r"[-+0-9.,eE]*([ \t]+qid:[0-9]+)?([ \t]+[0-9]+:[-+0-9.eE]+)+\s*(#.*)?")
 _CHARACTERS_AT_ONCE = 2**20

@@ -13,9 +13,9 @@ import numpy as np
 from byzmesh.core import BadInput, quoted, unknown
 from byzmesh.data.entries import is_number
 from byzmesh.data.layout.rows import HEAD_ROWS, Row, rows_at_once
-from byzmesh.data.readers.files import opened, require
-from byzmesh.data.readers.heading import heading_of
-from byzmesh.data.readers.table import Chunk, Table
+from byzmesh.data.parsers.files import opened, require
+from byzmesh.data.parsers.heading import heading_of
+from byzmesh.data.parsers.table import Chunk, Table
 
 MOST_UNPACKED_BYTES = 2 * 2**30
 

@@ -1,0 +1,1 @@
+"""Parsers of data files, and the download of public ones."""

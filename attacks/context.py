@@ -13,6 +13,7 @@ from byzmesh.core import (
     Logbook,
     Natural,
     aligned,
+    aligned_empty,
     as_array,
     as_tensor,
     is_torch,
@@ -175,7 +176,9 @@ class AttackContext:
         return self._shown(weighted_sum(offsets, list(weights.values()) or [0.0]))
 
     def _stacked(self, agents: Iterable[int]) -> Array:
-        return namespace(self.model).stack([self.seen.get(m, self.model) for m in agents])
+        models = [as_array(self.seen.get(m, self.model)) for m in agents]
+        flat = aligned_empty(models[0], len(models) * len(models[0]))
+        return self._shown(namespace(flat).concatenate(models, out=flat).reshape(len(models), -1))
 
     def _shown(self, array: Array) -> Array:
         return aligned(array) if is_torch(self.model) else as_array(array)

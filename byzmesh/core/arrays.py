@@ -57,6 +57,15 @@ def aligned(array: Array) -> Tensor:
     return tensor.clone() if tensor.data_ptr() % step else tensor
 
 
+def aligned_empty(like: Array, size: int) -> Array:
+    """A vector of the type and on the device of `like` that is `aligned` already. NumPy gets large ones the fastest."""
+    if is_torch(like):
+        return like.new_empty(size)
+    space = sys.modules["numpy"].empty(size + 64, like.dtype)
+    start = -space.ctypes.data % 64 // space.itemsize
+    return space[start : start + size]
+
+
 def as_kind_of(like: Array, array: Array) -> Array:
     """As a tensor if `like` is one. It is the same memory, unless a NumPy array has to go to a GPU."""
     if not is_torch(like):

@@ -47,8 +47,8 @@ def test_a_run_folder_is_about_as_large_as_was_estimated(name):
 
 @pytest.mark.parametrize("kept", [None, 1])
 def test_a_sweep_takes_about_the_disk_that_it_announced(kept, cells_here, capsys):
-    base = DIGITS | {"byz": 2, "model": "mlp", "keep_snapshots": kept}
-    study = byzmesh.sweep({"base": base, "grid": {"rule": ["mean", "ios"]}, "seeds": 4}, jobs=1)
+    base = DIGITS | {"byz": 2, "model": "mlp:hidden=400", "rounds": 10, "eval_every": 2, "keep_snapshots": kept}
+    study = byzmesh.sweep({"base": base, "grid": {"rule": ["mean", "ios"]}, "seeds": 2}, jobs=1)
     megabytes = re.search(r"(\d+) MB of disk", capsys.readouterr().err)[1]
     assert is_near(1e6 * int(megabytes), size_on_disk(study.folder))
 

@@ -121,6 +121,9 @@ class Delivery(ABC):
     def receive(self, k: int, agents: Sequence[int]) -> Arrived:
         """What these honest agents, who have equally many sources, have of this exchange."""
 
+    def settle(self) -> None:  # noqa: B027
+        """Bring the agents' counters up to date."""
+
     def start_afresh(self, k: int, place: int, model: Tensor) -> None:  # noqa: B027
         """After round k an agent goes on from a model that has nothing to do with what it last sent."""
 
@@ -161,7 +164,7 @@ class Receivers:
         self._uncompressed = len(phase.audience) - len(self.compressed)
         self._to_taps = size * len(phase.taps) + (tap_size - size) * len(self.with_before)
 
-    def count_whole(self, counters: Counters, usual: int) -> None:
-        """Count the whole messages of one round. A neighbour that gets one is a tap, and costs the `usual` size."""
-        counters.bytes_sent += usual * self._uncompressed
-        counters.tap_bytes_sent += self._to_taps + max(0, self._size - usual) * self._uncompressed
+    def count_whole(self, counters: Counters, usual: int, times: int = 1) -> None:
+        """Count the whole messages. A neighbour that gets one is also a tap, and costs the `usual` size."""
+        counters.bytes_sent += times * usual * self._uncompressed
+        counters.tap_bytes_sent += times * (self._to_taps + max(0, self._size - usual) * self._uncompressed)

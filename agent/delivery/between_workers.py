@@ -8,7 +8,7 @@ from torch import Tensor
 
 from agent.config import AgentConfig
 from agent.delivery.copies import Copy
-from agent.delivery.rows import Letter, RowDelivery
+from agent.delivery.rows import RowDelivery
 from agent.transport.parcels import Parcel, ParcelPost
 from byzmesh.runlog.records import Counters
 
@@ -47,9 +47,11 @@ class WorkerDelivery(RowDelivery):
         if not post.homes or (forged and not post.attacked):
             return
         letters: dict[int, list[tuple[int, int, int, int]]] = {}
-        for receiver in sorted(self._letters.keys() & post.homes.keys()):
-            for sender, letter in self._letters.pop(receiver).items():
-                letters.setdefault(post.homes[receiver], []).append((receiver, sender, *letter))
+        table, outward = self._letters, slice(self._letters.inward, None)
+        rows, sizes = table.rows[outward].tolist(), table.sizes[outward].tolist()
+        for (sender, receiver), row, size in zip(table.ends[outward], rows, sizes, strict=True):
+            if forged == (self._configs[sender].attacker is not None):
+                letters.setdefault(post.homes[receiver], []).append((receiver, sender, row, size))
         arrived, waited = post.trade({rank: self._parcel(rank, own) for rank, own in letters.items()})
         for counters in self._counters.values():
             counters.wait_seconds += waited
@@ -92,5 +94,5 @@ class WorkerDelivery(RowDelivery):
             moved[row] = free + len(moved)
             self._show_copy(moved[row], copy)
         for receiver, sender, row, size in manifest["letters"]:
-            self._letters[receiver][sender] = Letter(moved.get(row, row), size)
+            self._letters.post(sender, [receiver], moved.get(row, row), size)
         return free + len(moved)

@@ -1,18 +1,18 @@
 """The delivery among agents that share a process and keep in lock-step: a message is a row of a matrix."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from agent.config import AgentConfig, AgentPhase
+from agent.config import AgentConfig
 from agent.delivery.base import Arrived, Delivery, Heard, Receivers
 from agent.delivery.copies import Copy
 from agent.delivery.layout import BEFORE
+from agent.delivery.letters import LOST, MISSED, NOT_FINITE, Letters
 from agent.delivery.matrices import Matrices
 from agent.delivery.own_copies import EVERYONE, OwnCopies
 from agent.transport.shaping import ShapedLink
@@ -20,20 +20,6 @@ from byzmesh.algorithms.messages import Message
 from byzmesh.core import Array
 from byzmesh.core.timing import RunClock
 from byzmesh.runlog.records import Counters, count
-
-
-class Letter(NamedTuple):
-    """A message on one link."""
-
-    row: int
-    """Where it lies, or else why it lies nowhere."""
-    size: int
-    """The bytes that it would have on a wire."""
-
-
-MISSED, LOST, NOT_FINITE = -1, -2, -3
-"""Nothing was sent; a shaped link dropped it; its sender could not compress it."""
-_NO_LETTER = Letter(MISSED, 0)
 
 
 class RowDelivery(Delivery):
@@ -59,55 +45,62 @@ class RowDelivery(Delivery):
         self._matrices = Matrices(self._tap_layout if self._has_before else self.layout, model)
         self._used = self._checked = 0
         self._make_room(self._first_dealt + sum(max(len(phase.victims) for phase in each.phases) for each in configs))
-        self._letters: defaultdict[int, dict[int, Letter]] = defaultdict(dict)
-        """By receiver and sender."""
         self._faults: dict[int, str] = {}
         self._copy_in: dict[int, tuple[int, int]] = {}
         """By row that holds a public copy: its sender and its audience."""
-        self._lossy = {config.id: _lossy_links(config) for config in configs}
+        self._lossy = {config.id: links for config in configs if (links := _lossy_links(config))}
         self._changing = [config for config in configs if len(config.phases) > 1 or config.network.sampling]
-        self.phases = {}
-        self._sources: dict[int, list[int]] = {}
-        self._receivers: dict[int, Receivers] = {}
-        for config in configs:
-            self._enter(config, config.links(0))
+        self.phases = {config.id: config.links(0) for config in configs}
+        self._lay_links()
 
     def turn(self, k: int) -> None:
         self.lags = {}
-        for config in self._changing:
-            if (phase := config.links(k)) is not self.phases[config.id]:
-                self._enter(config, phase)
+        phases = {config.id: config.links(k) for config in self._changing}
+        if any(phase is not self.phases[n] for n, phase in phases.items()):
+            self.settle()
+            self.phases |= phases
+            self._lay_links()
 
     def remember(self, places: slice, models: Array) -> None:
         if self._has_before:
             self._matrices.write(places, {BEFORE: models})
 
     def publish(self, k: int, places: slice, message: Message) -> None:
+        """A message that is sent whole, and is not lost, lies on its links from the start."""
         self._matrices.write(places, message)
+        if not (self._own or self._lossy):
+            return
         for place in range(places.start, places.stop):
             n = self._honest[place]
-            receivers, usual = self._receivers[n], self.layout.size
+            receivers = self._receivers[n]
             if self._own:
                 fields = self._matrices.row(place, self.layout.slots)
                 usual = self._post_compressed(k, n, EVERYONE, fields, self._first_public + place, receivers.compressed)
-            receivers.count_whole(self._counters[n], usual)
-            self._post(k, n, Letter(place, self.layout.size), receivers.plain)
-            if receivers.with_before:
-                self._post(k, n, Letter(place, self._tap_layout.size), receivers.with_before)
+                receivers.count_whole(self._counters[n], usual)
+            elif n in self._lossy:
+                self._post(k, n, receivers.plain, place, self.layout.size)
 
     def deliver(self, k: int, forged: bool) -> Iterator[object]:
         if not forged:
             self._used, self._checked, self._faults = self._first_dealt, 0, {}
+            self._unsettled += 1
         self._trade(k, forged)
         if self._checked < self._used:  # once for each message, however many receive it
             news = self._matrices.row(slice(self._checked, self._used), self.layout.slots)
             self._faults |= {self._checked + row: reason for row, reason in self.layout.faults(news).items()}
             self._checked = self._used
+        if forged:
+            self._received += self._letters.sizes
+            self._all_came = not self._faults and self._letters.rows[: self._letters.inward].min(initial=0) >= 0
         return iter(())
 
     def hear(self, k: int, attacker: int) -> Heard:
-        rows = self._collect(k, attacker)
-        places = {m: row for m, row in zip(self._sources[attacker], rows, strict=True) if row >= 0}
+        rows = self._letters.rows[self._letters.into[attacker]].tolist()
+        sources = self.phases[attacker].sources
+        if self._faults or min(rows, default=0) < 0:
+            places = {m: row for m, row in zip(sources, self._sound(k, attacker, rows), strict=True) if row >= 0}
+        else:
+            places = dict(zip(sources, rows, strict=True))
         return Heard(self._matrices.row(slice(self._checked)), places, missed=())
 
     def send(self, k: int, links: Sequence[tuple[int, int]], message: Message, silent: Collection[int]) -> None:
@@ -116,20 +109,31 @@ class RowDelivery(Delivery):
             self._matrices.write(slice(first, self._used), message)
         for place, (attacker, victim) in enumerate(links):
             if place in silent:
-                continue
-            if self._own:
+                self._letters.post(attacker, [victim], MISSED, 0)
+            elif self._own:
                 fields = {name: rows[place, ...] for name, rows in message.items()}
                 self._post_compressed(k, attacker, victim, fields, first + place, [victim])
             else:
                 self._counters[attacker].bytes_sent += self.layout.size
-                self._post(k, attacker, Letter(first + place, self.layout.size), [victim])
+                self._post(k, attacker, [victim], first + place, self.layout.size)
 
     def receive(self, k: int, agents: Sequence[int]) -> Arrived:
-        rows = [self._collect(k, n) for n in agents]
-        index = np.array(rows, np.int64)
-        if not index.size or min(map(min, rows)) >= 0:
+        index = self._letters.rows[self._letters.into_block(agents)]
+        if self._all_came:
             return Arrived(partial(self._matrices.gathered, index), None)
-        return Arrived(partial(self._matrices.gathered, index.clip(min=0)), index >= 0)
+        index = np.array([self._sound(k, n, rows) for n, rows in zip(agents, index.tolist(), strict=True)], np.int64)
+        valid = index >= 0
+        return Arrived(partial(self._matrices.gathered, index.clip(min=0)), None if valid.all() else valid)
+
+    def settle(self) -> None:
+        received = self._received.tolist()
+        for n, links in self._letters.into.items():
+            self._counters[n].bytes_received += sum(received[links])
+        if not self._own:
+            for n, receivers in self._receivers.items():
+                receivers.count_whole(self._counters[n], self.layout.size, self._unsettled)
+        self._received[:] = 0
+        self._unsettled = 0
 
     def start_afresh(self, k: int, place: int, model: Tensor) -> None:
         if self._own:
@@ -146,14 +150,10 @@ class RowDelivery(Delivery):
     def _trade(self, k: int, forged: bool) -> None:
         """Hand over what is for agents of other processes, and take in what those have for these."""
 
-    def _post(self, k: int, sender: int, letter: Letter, receivers: list[int]) -> None:
-        letters = self._letters
-        for m in receivers:
-            letters[m][sender] = letter
-        if self._lossy[sender]:
-            for m in receivers:
-                if self._loses(k, sender, m):
-                    letters[m][sender] = Letter(LOST, 0)
+    def _post(self, k: int, sender: int, receivers: list[int], row: int, size: int) -> None:
+        self._letters.post(sender, receivers, row, size)
+        if sender in self._lossy:
+            self._letters.post(sender, [m for m in receivers if self._loses(k, sender, m)], LOST, 0)
 
     def _post_compressed(self, k: int, sender: int, audience: int, fields: Message, row: int, to: list[int]) -> int:
         """Move a public copy toward these fields, and put it in this row. Returns the size of a usual message."""
@@ -164,7 +164,7 @@ class RowDelivery(Delivery):
         for m in to:
             size = len(publisher.message(m, arrives=not self._loses(k, sender, m)))
             self._counters[sender].bytes_sent += size
-            self._post(k, sender, Letter(row if publisher.has_moved else NOT_FINITE, size), [m])
+            self._post(k, sender, [m], row if publisher.has_moved else NOT_FINITE, size)
         self._show_copy(row, publisher.copy)
         self._copy_in[row] = sender, audience
         return len(usual)
@@ -175,23 +175,20 @@ class RowDelivery(Delivery):
         self._matrices.write(row, self._own.buffer.values)
 
     def _loses(self, k: int, sender: int, receiver: int) -> bool:
-        link = self._lossy[sender].get(receiver)
+        link = self._lossy.get(sender, {}).get(receiver)
         return link is not None and link.loses(k)
 
-    def _collect(self, k: int, n: int) -> list[int]:
-        """The row of each source's message, or a negative number where there is none to use."""
-        letters, counters = self._letters.pop(n, {}), self._counters[n]
-        rows = []
-        for m in self._sources[n]:
-            row, size = letters.get(m, _NO_LETTER)
-            counters.bytes_received += size
+    def _sound(self, k: int, n: int, rows: list[int]) -> list[int]:
+        """An agent's rows, with `MISSED` for each message that it cannot use. Those are counted."""
+        if MISSED in rows:
+            self.lags[n] = [None if row == MISSED else 0 for row in rows]
+        sound = []
+        for m, row in zip(self.phases[n].sources, rows, strict=True):
             if row < 0 or row in self._faults:
                 self._count_failure(k, n, m, row)
                 row = MISSED
-            rows.append(row)
-        if len(letters) < len(rows):
-            self.lags[n] = [0 if m in letters else None for m in self._sources[n]]
-        return rows
+            sound.append(row)
+        return sound
 
     def _count_failure(self, k: int, n: int, sender: int, row: int) -> None:
         counters = self._counters[n]
@@ -215,10 +212,19 @@ class RowDelivery(Delivery):
         self.sent = self._matrices.row(slice(len(self._honest)), self.layout.slots)
         self.public = self.sent | self._matrices.row(slice(self._first_public, self._first_dealt), self.compressed)
 
-    def _enter(self, config: AgentConfig, phase: AgentPhase) -> None:
-        self.phases[config.id] = phase
-        self._sources[config.id] = phase.sources
-        self._receivers[config.id] = Receivers(config, phase, self.layout.size, self._tap_layout.size)
+    def _lay_links(self) -> None:
+        """Number the links of the present graph, and put each honest agent's own row on those that take it whole."""
+        phases, size, tap_size = self.phases, self.layout.size, self._tap_layout.size
+        self._receivers = {n: Receivers(self._configs[n], phases[n], size, tap_size) for n in self._honest}
+        receivers = {n: {*phase.receivers, *(victim.id for victim in phase.victims)} for n, phase in phases.items()}
+        outward = [(n, m) for n, own in receivers.items() for m in sorted(own) if m not in phases]
+        self._letters = Letters({n: phase.sources for n, phase in phases.items()}, outward)
+        for place, (n, own) in enumerate(self._receivers.items()):
+            self._letters.post(n, own.plain, place, size)
+            self._letters.post(n, own.with_before, place, tap_size)
+        self._received = np.zeros_like(self._letters.sizes)
+        self._unsettled = 0
+        """The exchanges whose bytes are not in the counters yet."""
 
 
 def _lossy_links(config: AgentConfig) -> dict[int, ShapedLink]:

@@ -90,6 +90,7 @@ class Cast:
 
     def settle(self) -> None:
         """Bring the counters up to date."""
+        self.delivery.settle()
         for block in self.honest:
             block.settle()
 

@@ -19,6 +19,8 @@ from byzmesh.runlog.records import Counters, Entry
 from byzmesh.runlog.records.counters import OPTIONAL
 
 PROGRESS_SECONDS = 1.0
+PROGRESS_SHARE = 0.01
+"""Of the time, at most so much goes into lines of progress, however many agents they tell of."""
 WARM_UP_ROUNDS = 20
 Models = dict[int, dict[str, Tensor] | None]
 """By honest agent: what its snapshot holds, or None if it is away."""
@@ -244,8 +246,7 @@ class Recorder:
 
     def _write(self, event: str, agents: Mapping[int, Facts], **common: Any) -> None:
         """A line with these agents' counters."""
-        if self._done or not self._honest:  # the first round always gets a line
-            self._next_line = self._latest + PROGRESS_SECONDS * self._config.network.slowdown
+        began = time.process_time()
         steady = self._done - self._warm_up
         milliseconds = 1000 * (self._latest - self._steady_from) / steady if steady > 0 else None
         self._settle()
@@ -254,3 +255,8 @@ class Recorder:
             if self.logs[n].non_finite:
                 facts["non_finite"] = self.logs[n].non_finite
         self.records.line(event, told, round=self.round, ms_per_round=milliseconds, **common)
+        if self._done or not self._honest:  # the first round always gets a line
+            pause = max(
+                PROGRESS_SECONDS * self._config.network.slowdown, (time.process_time() - began) / PROGRESS_SHARE
+            )
+            self._next_line = self._latest + pause

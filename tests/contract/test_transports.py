@@ -125,6 +125,7 @@ def traded(engine, message, look, fields, rounds=3, size=5, **more):
             with np.errstate(all="ignore"):  # as in an agent
                 for n, got in play(delivery, configs, rounds, message):
                     heard[n].append(look(*got))
+            delivery.settle()
         finally:
             delivery.close()
 

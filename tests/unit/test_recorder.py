@@ -23,7 +23,7 @@ def test_progress_is_written_for_the_first_round_and_then_less_often_in_a_crowd(
     tmp_path, monkeypatch, slowdown, rounds
 ):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(recorder, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(recorder, "time", SimpleNamespace(perf_counter=lambda: clock.now, process_time=float))
     with mesh() as configs:
         config = replace(configs[0][0], network=replace(configs[0][0].network, slowdown=slowdown))
     with closing(Journal(AgentDir(tmp_path))) as journal:

@@ -73,9 +73,9 @@ def rounds(bench: Bench) -> Iterator[Row]:
         return
     for data, agents, count, most in (
         ("mnist", 10, 2000, 1.3),
-        ("mnist", 1000, 50, 1.3),
+        ("mnist", 1000, 200, 1.3),
         ("digits", 10, 4000, 2),
-        ("digits", 1000, 200, 2),
+        ("digits", 1000, 500, 2),
     ):
         graph = nx.gnp_random_graph(10, 0.7, seed=1) if agents == 10 else nx.random_regular_graph(6, agents, seed=1)
         attackers = np.random.default_rng(0).permutation(agents)[: 2 if agents == 10 else agents // 20]
@@ -83,9 +83,9 @@ def rounds(bench: Bench) -> Iterator[Row]:
         flags = ["--dataset", data, "--transport", "inproc", "--topology", edges, "--partition", "iid"]
         flags += ["--byz-ids", ",".join(map(str, attackers)), "--rule", "ios", "--attack", "alie", "--tolerance", 2]
         flags += ["--samples", 500] if (data, agents) == ("mnist", 10) else []
-        flags += ["--eval-samples", 100]
+        flags += ["--eval-every", 100, "--eval-samples", 100]
         yardstick = partial(_yardstick, bench.yardstick, data, agents, count)
-        block = min((8, 16, 64, 256), key=yardstick)
+        block = min((8, 16, 64, 256), key=partial(_yardstick, bench.yardstick, data, agents, count // 10))
         ours = partial(_milliseconds, count, *flags)
         yield bench.ratio(f"a round of {agents:,} agents on {data}", ours, partial(yardstick, block), "ms", most)
 

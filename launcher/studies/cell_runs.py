@@ -17,20 +17,24 @@ from byzmesh.core.packages import is_ours
 from byzmesh.core.plugins import choose, split_spec, store
 from byzmesh.core.plugins.registry import forget_plugins
 from byzmesh.core.provenance import Provenance, provenance
+from byzmesh.core.settings import Settings
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import keep_loaded
 from byzmesh.data.datasets.registry import DATASETS
+from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Journals, Plan, RunFolder
 from byzmesh.runlog.records.samples import reload_dataset
 from byzmesh.runlog.results.stats import Row
 from launcher.api import execution
+from launcher.config.experiment import Experiment
 from launcher.planning.data import asked_task, data_folder
 from launcher.planning.draft import draw_plan
 from launcher.results import Results, RunFailed
 from launcher.studies.cells import Begun, Cell, Outcome, Reading
 from launcher.studies.readings import lazy_reading, reading_of, refuse_changed
 from launcher.terminal.display import Display
+from topologies.registry import TOPOLOGIES
 
 _ONE_AT_A_TIME = threading.Lock()
 """torch's thread count and random state belong to the whole process."""
@@ -68,6 +72,10 @@ def prepare(task: Path) -> Callable[[Path], None]:
     adapter(Outcome)
     import_module("launcher.engines.inproc")
     provenance()
+    for model in (Experiment, Settings):
+        model.model_rebuild()  # pydantic otherwise builds its checks on first use, in every fork
+    for registry in (PARTITIONS, TOPOLOGIES):
+        assert registry.functions
     with suppress(Exception):
         given = read_record(task, Cell).given
         if not DATASETS.is_plugin(split_spec(str(given.dataset))[0]):  # a user's code must not run before a fork

@@ -8,7 +8,7 @@ import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,9 +79,7 @@ class Registry:
 
     @cached_property
     def _offered(self) -> dict[str, EntryPoint]:
-        from importlib.metadata import entry_points
-
-        return {canonical(point.name): point for point in entry_points(group=f"byzmesh.{self.plural}")}
+        return {canonical(point.name): point for point in _entry_points().select(group=f"byzmesh.{self.plural}")}
 
     def refuse_ambiguous(self, name: str) -> None:
         """Refuse the name of a built-in component if an installed package offers one under it too."""
@@ -150,6 +148,14 @@ class Registry:
     def common_options(self, choice: Choice) -> dict[str, Any]:
         """The values that a choice gives to the options that all components of the kind take."""
         return {key: choice.options[key] for key in keywords(self.common) if key in choice.options}
+
+
+@cache
+def _entry_points() -> Any:
+    """Those of all installed packages. Finding them takes as long as a short run, so that is done once."""
+    from importlib.metadata import entry_points
+
+    return entry_points()
 
 
 def forget_plugins() -> None:

@@ -20,23 +20,29 @@ SIEVE = 4_194_301
 class Marks:
     """A hash of a few neighbouring values of each sample."""
 
-    width: int
-    hashes: NDArray[np.uint64]
+    strips: NDArray[np.float32]
 
     @classmethod
     def of(cls, dataset: Dataset) -> list[Marks]:
         """Those of each input as the user gave it. Of a lazy set, only the first few samples are known."""
-        return list(map(cls._of_strips, dataset.strips or (strips_of([x]) for x in dataset.inputs)))
+        return list(map(cls, dataset.strips or (strips_of([x]) for x in dataset.inputs)))
 
-    @classmethod
-    def _of_strips(cls, strips: NDArray[np.float32]) -> Marks:
+    @property
+    def width(self) -> int:
+        """How many values of each sample are hashed."""
+        return int(self.strips.shape[1])
+
+    @cached_property
+    def hashes(self) -> NDArray[np.uint64]:
+        """They are worked out only if there is an array that is long enough to hold a sample."""
+        strips = self.strips
         distinct = 1 + np.count_nonzero(np.diff(np.sort(strips), axis=1), axis=1)
         # A few round numbers, such as an image's border, would be found anywhere.
         thousandths = strips.astype(np.float64) * 1000
         has_long_fraction = (np.abs(thousandths - thousandths.round()) > 0.01).any(axis=1)
         is_varied = distinct >= np.where((strips % 1 == 0).all(axis=1) & (np.abs(strips) < 10).all(axis=1), 5, 3)
         is_telling = has_long_fraction | is_varied
-        return cls(strips.shape[1], np.unique(_hashes(list(strips[is_telling].T))))
+        return np.unique(_hashes(list(strips[is_telling].T)))
 
     @cached_property
     def _sieve(self) -> NDArray[np.bool_]:

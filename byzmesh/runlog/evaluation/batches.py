@@ -1,5 +1,6 @@
 """A set of samples in the batches in which it is evaluated."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -17,6 +18,10 @@ from byzmesh.runlog.records import Plan
 
 BATCH, MOST_OUTPUTS = 250, 2**24
 """Fixed, because a batch's size changes the bits of its sums. Large outputs make it smaller."""
+LINEAR_BATCH, MOST_LINEAR_ENTRIES = 2000, 2**21
+"""A linear model has no activations, and in small batches its metrics would cost more than its outputs."""
+MOST_MODELS = 32
+"""Linear models that are evaluated in one pass."""
 MOST_KEPT_BYTES = 2**28
 
 
@@ -37,6 +42,9 @@ class Batching:
         self._task, self._trigger = plan.data.task, trigger
         # Padding may change an output, so a collate_fn gets the batches that its DataLoader would give it.
         usual = max(2, min(BATCH, MOST_OUTPUTS // max(1, plan.size.outputs if plan.size else 0)))
+        if plan.is_convex and not (plan.data.lazy or trigger):  # their draws follow the batches
+            entries = math.prod(self._task.shape) + self._task.classes * MOST_MODELS
+            usual = max(usual, min(LINEAR_BATCH, MOST_LINEAR_ENTRIES // entries))
         self._size = plan.data.collated_batch or usual
         self._seed = int(stream(plan.seed, "evaluation draws").integers(2**62))
         self._buffer: Tensor | None = None

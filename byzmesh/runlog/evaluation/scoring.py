@@ -22,7 +22,7 @@ from byzmesh.learning.modules.linear import Softmax
 from byzmesh.learning.outputs import Axes, Outputs, axes_of, entries_in, moved_to
 from byzmesh.learning.passing import batch_of, on_device
 from byzmesh.learning.triggers import Trigger
-from byzmesh.runlog.evaluation.batches import Batch, Batching
+from byzmesh.runlog.evaluation.batches import MOST_MODELS, Batch, Batching
 from byzmesh.runlog.records import Plan
 
 MOST_AT_ONCE = 4096
@@ -31,8 +31,6 @@ MOST_KEPT = 2**27
 """Entries of a model's outputs that are kept for that loss."""
 MOST_ACTIVATIONS = 2**28
 """In a pass whose outputs cannot be joined from batches."""
-MOST_MODELS = 32
-"""Linear models at a time, where their outputs on the whole set are kept."""
 Model = Mapping[str, Tensor]
 """A flat vector and its counters, as a snapshot has them."""
 
@@ -82,6 +80,8 @@ class Scorer:
         if not len(samples):
             nothing = dict.fromkeys([*self._by_batch, *self._at_once], math.nan)
             return [Score(nothing, np.full(count, math.nan))] * len(models)
+        if len(models) > 1 and all(_are_equal(model, models[0]) for model in models[1:]):  # as at the start
+            return self.scores(models[:1], samples, groups, count) * len(models)
         groups = np.zeros(len(samples), np.int64) if groups is None else groups
         are_classes = count > 1 and np.array_equal(groups, samples.y)
         # A user's loss may give only a batch's mean, and a collate_fn may reorder a batch.
@@ -95,8 +95,8 @@ class Scorer:
             samples, groups = samples[np.zeros(2, np.int64)], None if groups is None else groups.repeat(2)
         scores = []
         if self._is_wide:
-            step = MOST_MODELS if self._at_once else len(models)
-            for some in (models[start : start + step] for start in range(0, len(models), step)):
+            for start in range(0, len(models), MOST_MODELS):
+                some = models[start : start + MOST_MODELS]
                 scores += self._tally(self._wide_outputs(some, samples), len(some), samples, groups, count)
             return scores
         if not self._axes and (self._at_once or self._is_own_loss):
@@ -246,3 +246,7 @@ class Scorer:
         for batch in self._batching.once(samples):
             x = as_array(batch.inputs.to(device))
             yield batch, as_tensor(x.reshape(len(x), -1) @ weight.T + bias).view(len(x) * len(models), -1)
+
+
+def _are_equal(one: Model, other: Model) -> bool:
+    return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)

@@ -74,7 +74,7 @@ class InprocEngine(Engine):
         began = time.perf_counter()
         while self._gatherer.step():
             pass
-        self._display.advance(self._folder, self._gatherer.journals)
+        self._display.advance(self._folder, self._gatherer.journals, self._gatherer.newest)
         spent = time.perf_counter() - began
         for loop in self._loops:
             loop.recorder.discount(spent)

@@ -137,7 +137,7 @@ class Replay:
         if self._written[point] == len(covers):
             self._gatherer.gather_point(point)
             if not self.differences:
-                self._display.advance(self._folder, self._gatherer.journals)
+                self._display.advance(self._folder, self._gatherer.journals, self._gatherer.newest)
 
 
 def _demand(starts: list[Start], config: AgentConfig) -> Demand:

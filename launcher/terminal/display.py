@@ -140,12 +140,13 @@ class Display:
         with self._bar:
             yield
 
-    def advance(self, folder: RunFolder, journals: Journals) -> None:
+    def advance(self, folder: RunFolder, journals: Journals, newest: int | None = None) -> None:
         """Show how far the agents are, and the newest metrics that a reader has cached."""
         self.feed.advance(folder, journals)
         if self._quiet:
             return
-        newest = max(folder.gathered.rounds(), default=-1)
+        if newest is None:
+            newest = max(folder.gathered.rounds(), default=-1)
         if newest > self._shown and (evaluation := cached(folder, newest)):
             self._shown = newest
             where = f"round {newest:>{len(str(journals.plan.rounds))}}"

@@ -37,7 +37,8 @@ class Gatherer:
         self._untried: set[int] = set()
         """The points whose snapshots have changed since this reader last looked at them."""
         self._held: dict[int, dict[int, Arrays]] = {}
-        self._shown = -1
+        self.newest = self._shown = -1
+        """The latest point whose metrics it has found or made."""
         folder.gathered.path.mkdir(exist_ok=True)
         self._find_unpruned()
 
@@ -119,7 +120,7 @@ class Gatherer:
 
     def _show_on_tensorboard(self) -> None:
         """Only ever later rounds, since TensorBoard joins points as they come. The rest follow at the end."""
-        newest = max(self._unpruned, default=-1) if self.plan.settings.tensorboard else -1
+        newest = self.newest if self.plan.settings.tensorboard else -1
         if newest > self._shown and (evaluation := cached(self.folder, newest)):
             self._shown = newest
             row = {"round": self.journals.round(newest), "seconds": self.journals.seconds(newest)}
@@ -136,6 +137,7 @@ class Gatherer:
     def _gather(self, k: int, covers: dict[int, int]) -> None:
         if covered := self._cache(k, covers):
             self._unpruned[k] = covered
+            self.newest = max(self.newest, k)
 
     def _cache(self, k: int, covers: dict[int, int]) -> dict[int, int]:
         """Evaluate a point, unless that has been done as well as it can be now. Returns what its metrics cover."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from byzmesh.core.files import check_format
@@ -70,6 +71,8 @@ class AgentStatus:
     counters: dict[str, Any] = field(default_factory=dict)
     logged: dict[int, dict[str, float]] = field(default_factory=dict)
     """By evaluated round: the means of what its components logged since the one before."""
+    logged_names: dict[str, None] = field(default_factory=dict)
+    """All names in that, in the order in which they came."""
     non_finite: dict[str, tuple[int, float]] = field(default_factory=dict)
     """As in its `Logbook`."""
     ms_per_round: float | None = None
@@ -98,6 +101,7 @@ class AgentStatus:
             self.counters, self.non_finite = record["tally"], record.get("non_finite", {})
         if "logged" in record:
             self.logged[self.point] = record["logged"]
+            self.logged_names |= dict.fromkeys(record["logged"])
         self.ms_per_round = record.get("ms_per_round") or self.ms_per_round
         if event in ("start", "rewind"):
             self.pid, self.ready, self.end = record.get("pid"), False, {}
@@ -107,6 +111,7 @@ class AgentStatus:
             self.changed.update(k for k in self.marks if k > self.point)
             self.snapshots = {k: crc for k, crc in self.snapshots.items() if k <= self.point}
             self.logged = {k: means for k, means in self.logged.items() if k <= self.point}
+            self.logged_names = {name: None for means in self.logged.values() for name in means}
             self.marks = {k: mark for k, mark in self.marks.items() if k <= self.point}
             self.away &= self.marks.keys()
             self.launches = self.marks[max(self.marks)].launches if self.marks else {}
@@ -228,10 +233,12 @@ class Journals:
         is_whole = all(n in checksums or k in status.away for n, status in self.honest.items())
         return checksums if is_whole or k <= self._settled() else {}
 
-    def evaluable(self) -> dict[int, dict[int, int]]:
-        """By point that can be evaluated, in order, what it `covers`."""
-        points = sorted({k for status in self.honest.values() for k in status.snapshots})
-        return {k: checksums for k in points if (checksums := self.covers(k))}
+    def evaluable(self, after: int = -1) -> dict[int, dict[int, int]]:
+        """By later point that can be evaluated, in order, what it `covers`."""
+        points: set[int] = set()
+        for status in self.honest.values():  # an agent's snapshots are in order
+            points.update(takewhile(lambda k: k > after, reversed(status.snapshots)))
+        return {k: checksums for k in sorted(points) if (checksums := self.covers(k))}
 
     def _settled(self) -> int:
         plan, statuses = self.plan, self.honest.values()

@@ -1,7 +1,6 @@
 """The rows of metrics.csv as they become known, for `on_metrics` and `--wandb`."""
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 
 from byzmesh.runlog.records import Evaluation, Journals, Plan, RunFolder, cached
 from byzmesh.runlog.records.metrics import Facts
@@ -17,6 +16,8 @@ class Feed:
 
     def __init__(self, listener: Listener | None, warn: Callable[[str], None]) -> None:
         self._listener, self._warn, self._count = listener, warn, 0
+        self._point = -1
+        """That of the latest row that `advance` handed out."""
         self._wandb: WandbLog | None = None
         self.problems: list[str] = []
         """What it has warned of."""
@@ -26,11 +27,13 @@ class Feed:
         if not (self._listener or journals.plan.settings.wandb):
             return
         ready: list[Evaluation] = []
-        for k, covers in takewhile(lambda at: journals.is_final(at[0]), [*journals.evaluable().items()][self._count :]):
-            if not (evaluation := cached(folder, k)) or evaluation.covers != covers:
+        for k, covers in journals.evaluable(after=self._point).items():
+            evaluation = cached(folder, k) if journals.is_final(k) else None
+            if not evaluation or evaluation.covers != covers:
                 break
             ready.append(evaluation)
         if ready:
+            self._point = ready[-1].round
             self._hand_out(folder, journals.plan, metrics_rows(ready, journals, Logged(journals)))
 
     def finish(self, folder: RunFolder, outputs: Outputs) -> None:

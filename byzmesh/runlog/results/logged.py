@@ -24,25 +24,34 @@ class Logged:
     def __init__(self, journals: Journals) -> None:
         columns = {*_TAKEN, *meanings(journals.plan), *own_columns(journals.plan), *["site"] * journals.plan.by_site}
         columns |= {f"worst_test_{name}" for name in journals.plan.metrics}  # even where a metric has no direction
-        honest = {name for status in journals.honest.values() for means in status.logged.values() for name in means}
-        self._values: dict[tuple[int, str], dict[int, float]] = defaultdict(dict)
+        honest = {name for status in journals.honest.values() for name in status.logged_names}
+        self._statuses = journals.statuses
+        self._names: dict[str, dict[int, str]] = defaultdict(dict)
+        """By column and agent, the name that was logged."""
         for n, status in journals.statuses.items():
-            for k, means in status.logged.items():
-                for name, mean in means.items():
-                    column = name
-                    while n not in journals.honest and column in honest:
-                        column = f"attack_{column}"
-                    taken = column in columns or column.startswith(("local_", "tuned_", "logged_"))
-                    self._values[k, f"logged_{column}" if taken else column][n] = mean
-        self.columns = sorted({column for _, column in self._values})
-        self.own_columns = sorted({key[1] for key, values in self._values.items() if values.keys() & journals.honest})
+            for name in status.logged_names:
+                column = name
+                while n not in journals.honest and column in honest:
+                    column = f"attack_{column}"
+                taken = column in columns or column.startswith(("local_", "tuned_", "logged_"))
+                self._names[f"logged_{column}" if taken else column][n] = name
+        self.columns = sorted(self._names)
+        self.own_columns = [column for column in self.columns if self._names[column].keys() & journals.honest]
         """Those that honest agents fill."""
 
     def average(self, k: int) -> Values:
         """Over the agents that logged a name in the rounds that led up to k."""
-        found = {column: self._values.get((k, column), {}).values() for column in self.columns}
-        return finite({column: sum(values) / len(values) if values else math.nan for column, values in found.items()})
+        means = {}
+        for column in self.columns:
+            values = [value for n in self._names[column] if (value := self._value(k, column, n)) is not None]
+            means[column] = sum(values) / len(values) if values else math.nan
+        return finite(means)
 
     def own(self, k: int, agent: int) -> Values:
         """What one honest agent logged in the rounds that led up to k."""
-        return finite({column: self._values.get((k, column), {}).get(agent, math.nan) for column in self.own_columns})
+        values = {column: self._value(k, column, agent) for column in self.own_columns}
+        return finite({column: math.nan if value is None else value for column, value in values.items()})
+
+    def _value(self, k: int, column: str, agent: int) -> float | None:
+        name = self._names[column].get(agent)
+        return None if name is None else self._statuses[agent].logged.get(k, {}).get(name)

@@ -21,7 +21,7 @@ class Adapter:
     rounds: int
     trigger: Trigger | None
     copies: bool
-    """The attack gets copies of the models. No check sees a write through NumPy, which would change honest messages."""
+    """The attack gets copies of the models, since it may keep them in a global, or write to them through NumPy."""
     _shown: dict[str, tuple[Models, Models]] = field(default_factory=dict)
 
     def __call__(self, fields: Mapping[str, AttackBlock], block: AttackBlock) -> Array | None:

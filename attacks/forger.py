@@ -43,12 +43,8 @@ class Forger:
         initial: Mapping[str, Array],
         aggregator: Aggregator,
         trigger: Trigger | None,
-        shares_rows: bool = True,
     ) -> None:
-        """`initial` has, for each field and in its own shape and type, what stands in for a value that is not heard.
-
-        `shares_rows` is False if only one attacker reads the rows that were heard, so that it needs no copy of them.
-        """
+        """`initial` has, for each field and in its own shape and type, what stands in for a value that is not heard."""
         self._choice, self._seed, self._rounds, self._trigger = attack, seed, rounds, trigger
         streams = {field: profile.stream_of(field) for field in initial}
         self._purposes = {field: f"attack/{stream}" if stream else "attack" for field, stream in streams.items()}
@@ -59,7 +55,7 @@ class Forger:
         self._blockwise = Blockwise.of(ATTACKS.of(attack))
         self._sees_all = Traits.of(ATTACKS.of(attack)).sees == "all"
         self._searches = attack.options.get("scale") == SEARCH
-        self._copies = shares_rows and ATTACKS.is_plugin(attack.name)
+        self._copies = ATTACKS.is_plugin(attack.name)
         self._attacks: dict[int, Function] = {}
         named = ATTACKS.common_options(attack).get("field")
         self._forged_fields = {named} if named else {each.name for each in profile.fields if not each.mass}

@@ -48,8 +48,6 @@ class Delivery(ABC):
 
     is_asynchronous = False
     """Agents go at their own pace, so that to jump over rounds is no fault."""
-    shares_rows = False
-    """Other agents read the very memory that an attacker hears."""
     clock: RunClock
     phases: dict[int, AgentPhase]
     """By agent, its links in the present round."""

@@ -28,8 +28,6 @@ class RowDelivery(Delivery):
     The rows after those are dealt anew in each exchange, to forged messages and to whatever comes from elsewhere.
     """
 
-    shares_rows = True
-
     def __init__(self, configs: Sequence[AgentConfig], model: Tensor, counters: Mapping[int, Counters]) -> None:
         super().__init__(configs, model)
         common = configs[0]

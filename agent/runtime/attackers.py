@@ -29,7 +29,6 @@ class Attackers:
             first.initial,
             rule,
             trigger.loaded() if trigger else None,
-            shares_rows=delivery.shares_rows,
         )
         self._links: list[list[Link]] = []
         self._answered: list[Targets] = []

@@ -3,7 +3,7 @@ from functools import partial
 
 from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, Recursion, caveats, fits, momentum_lag, tolerates_lag
-from byzmesh.core import Decay, Positive, copied
+from byzmesh.core import Decay, Positive, copied, keeps_a_vector
 
 
 def _recursion(eta: float, mu: float) -> Recursion:
@@ -24,6 +24,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 @fits(_options)
 @caveats(_caveats)
 @tolerates_lag(lambda outer_lr, outer_momentum: momentum_lag(outer_momentum) / max(1, outer_lr))
+@keeps_a_vector
 def diloco(agent: Agent, *, outer_lr: Positive = 0.7, outer_momentum: Decay = 0.9) -> Round:
     """Local steps give θ, and Δ = x − rule(θ) drives Nesterov's momentum: v ← μ·v + Δ, x ← x − η·(Δ + μ·v).
 

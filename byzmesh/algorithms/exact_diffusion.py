@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, caveats, fits, needs_lock_step, tolerates_lag
 from byzmesh.algorithms.messages import Profile
-from byzmesh.core import BadInput
+from byzmesh.core import BadInput, keeps_a_vector
 
 
 def _options(run: Circumstances) -> dict[str, float]:
@@ -36,6 +36,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 @caveats(_caveats)
 @tolerates_lag(lambda lazy: 0.001)  # only the objective's curvature damps the correction
 @Profile(steps=False)
+@keeps_a_vector
 def exact_diffusion(agent: Agent, *, lazy: bool = True) -> Round:
     """Adapt, correct, combine: ψ = x − α·g, φ = ψ + c, x ← (φ + rule(φ))/2, c ← x − ψ. With lazy=false, x ← rule(φ).
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, caveats, fits, needs_lock_step
 from byzmesh.algorithms.messages import Field, Profile
-from byzmesh.core import BadInput, Share
+from byzmesh.core import BadInput, Share, keeps_a_vector
 
 
 def _needs_small_steps(run: Circumstances) -> bool:
@@ -43,6 +43,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 @fits(_options)
 @caveats(_caveats)
 @Profile([Field("model"), Field("tracker")], steps=False, combines_other_fields=True)
+@keeps_a_vector
 def gradient_tracking(agent: Agent, *, leak: Share = 0.0) -> Round:
     """Step along y = g + c, which tracks the agents' mean gradient: x ← rule(x − α·y), c ← (1 − leak)·(rule(y) − g).
 

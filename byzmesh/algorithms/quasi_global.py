@@ -4,7 +4,7 @@ from functools import partial
 from byzmesh.algorithms.agent import Agent, Round, over_blocks
 from byzmesh.algorithms.guarantees import Circumstances, Recursion, caveats, fits, momentum_lag, tolerates_lag
 from byzmesh.algorithms.messages import Profile
-from byzmesh.core import Decay, copied
+from byzmesh.core import Decay, copied, keeps_a_vector
 
 
 def _recursion(mu: float, beta: float) -> Recursion:
@@ -25,6 +25,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 @caveats(_caveats)
 @tolerates_lag(lambda beta, mu: momentum_lag(beta))
 @Profile(steps=False)
+@keeps_a_vector
 def quasi_global(agent: Agent, *, beta: Decay = 0.9, mu: Decay = 0.9) -> Round:
     """Momentum from the model's whole move: x' = rule(x − α·(beta·m + g)), m ← mu·m + (1 − mu)·(x − x')/α.
 

@@ -9,4 +9,4 @@ from byzmesh.core.hints import *
 from byzmesh.core.logbook import Logbook
 from byzmesh.core.logs import LOG, logging_to
 from byzmesh.core.shell import quoted
-from byzmesh.core.state import detach, flattened, rebuilt
+from byzmesh.core.state import detach, flattened, keeps_a_vector, rebuilt

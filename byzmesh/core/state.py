@@ -2,17 +2,24 @@
 
 import sys
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from byzmesh.core.arrays import Array, as_tensor, is_torch
 from byzmesh.core.errors import PluginFailed
 
+Component = TypeVar("Component", bound=Callable[..., Any])
 _PLAIN = {str, int, float, bool, type(None)}
 _CONTAINERS: dict[str, Any] = {"dict": dict, "tuple": tuple, "frozenset": frozenset, "OrderedDict": OrderedDict}
 _CONTAINERS |= {f"defaultdict of {kind.__name__}": partial(defaultdict, kind) for kind in (int, float, list, dict)}
 _CONTAINERS["Counter"] = lambda pairs: Counter(dict(pairs))
+
+
+def keeps_a_vector(component: Component) -> Component:
+    """Declare that a built-in rule or algorithm keeps a vector of the model's size from round to round."""
+    component.__dict__["keeps_a_vector"] = True
+    return component
 
 
 def flattened(state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

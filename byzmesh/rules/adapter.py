@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from byzmesh.core import Array, PluginFailed, Tensor, aligned, as_tensor, detach, magnitude, namespace, on_host
+from byzmesh.core import Array, PluginFailed, Tensor, as_tensor, detach, magnitude, namespace, on_host
 from byzmesh.core.plugins import Call, Function, seed_globals, seeds_undone
 from byzmesh.rules.blocks import Aggregate, BlockContext, Member
 from byzmesh.rules.context import RuleContext
@@ -36,7 +36,9 @@ class Adapter:
                 self._copies[member] = self._bind()
             ctx = _context(block, place, own.shape[1])
             seed_globals(spawned_seed(block.seed, block.purpose, member.id, block.round))
-            results[place], weights = self._copies[member](aligned(own[place]), aligned(inbox[place]), ctx)
+            # Copies, since the rule may keep them in a global, and since torch's BLAS rounds by the address.
+            given = as_tensor(own[place]).clone(), as_tensor(inbox[place]).clone()
+            results[place], weights = self._copies[member](*given, ctx)
             member.states[block.field] = ctx.state
             if weights is not None:
                 kept[place] = weights

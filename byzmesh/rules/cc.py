@@ -1,12 +1,13 @@
 import math
 from typing import Literal
 
-from byzmesh.core import Array, Count, Positive, ascending, uploaded
+from byzmesh.core import Array, Count, Positive, ascending, keeps_a_vector, uploaded
 from byzmesh.rules.blocks import Aggregate, BlockContext
 from byzmesh.rules.geometry import distances_with_own, mix, tame_statistics
 from byzmesh.rules.weighing import clipping, with_own_weight
 
 
+@keeps_a_vector
 def cc(
     own: Array,
     inbox: Array,

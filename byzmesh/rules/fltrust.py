@@ -1,4 +1,4 @@
-from byzmesh.core import Array, namespace
+from byzmesh.core import Array, keeps_a_vector, namespace
 from byzmesh.rules.blocks import Aggregate, BlockContext
 from byzmesh.rules.context import virtual_weights
 from byzmesh.rules.geometry import gram, mix, tame_statistics, with_own
@@ -8,6 +8,7 @@ MOST_STRETCH = 1e30
 
 
 @virtual_weights("uniform")
+@keeps_a_vector
 def fltrust(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Scale each neighbour's step to the length of the own step, and weigh it by max(0, their cosine).
 

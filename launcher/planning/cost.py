@@ -8,14 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent.transport.kinds import TRANSPORTS
-from byzmesh.core.plugins import Choice, settled_options
+from byzmesh.algorithms.registry import ALGORITHMS
+from byzmesh.core.plugins import Choice, Registry, settled_options
 from byzmesh.core.timing import INSTANT
 from byzmesh.data.dataset import Task
 from byzmesh.learning.models import Size
 from byzmesh.learning.models.registry import MODELS
-from byzmesh.rules.registry import WITHOUT_TOLERANCE
+from byzmesh.rules.registry import RULES, WITHOUT_TOLERANCE
 from byzmesh.runlog.records import AgentPlan, Plan
 from launcher.config.linkspec import parse_link
+from launcher.planning.neighbourhoods import traits
 from launcher.planning.worker_assignment import homes_of
 
 # Seconds and rates, on one server core.
@@ -229,12 +231,12 @@ def _memory(plan: Plan) -> float:
     total += 4 * size.entries * (len(plan.honest) + 5) + 12 * min(250 * size.outputs, 2**24)
     if processes := shared_processes(plan):
         for agent in agents:
-            vectors = _heard(plan, agent) + 4 + _copies(plan, agent)
+            vectors = _heard(plan, agent) + 4 + _copies(plan, agent) + _remembered(plan, agent)
             total += AGENT_OBJECTS + vectors * message_bytes(plan) + _held(plan)
         return total + processes * max(_activations(plan, agent) for agent in agents) + (processes - 1) * PROCESS
     for agent in agents:
         # The inbox, as much again in transit, and a handful of vectors of the agent's own.
-        vectors = 2 * _heard(plan, agent) + 6 + _copies(plan, agent)
+        vectors = 2 * _heard(plan, agent) + 6 + _copies(plan, agent) + _remembered(plan, agent)
         total += PROCESS + vectors * message_bytes(plan)
         if plan.settings.device == "cpu":
             total += _held(plan) + _activations(plan, agent)
@@ -282,6 +284,22 @@ def _copies(plan: Plan, agent: AgentPlan) -> int:
     return heard + 3 if agent.role == "honest" else 3 * heard
 
 
+def _remembered(plan: Plan, agent: AgentPlan) -> int:
+    """How many vectors an agent's algorithm, rule and attack keep. What a user's own keeps is not known."""
+    by_rule = len(plan.profile.fields) if _keeps_a_vector(RULES, plan.rule) else 0
+    if agent.attack is None:
+        return by_rule + _keeps_a_vector(ALGORITHMS, plan.algorithm)
+    vectors = by_rule * len(agent.weights) if agent.attack.options.get("scale") == "search" else 0
+    is_told = plan.settings.knowledge == "omniscient" and plan.profile.sends_stepped_model
+    if traits(agent.attack).before and not is_told:  # it keeps what it heard a round earlier
+        vectors += len(agent.weights) + len(agent.tapped)
+    return vectors + traits(agent.attack).trains
+
+
+def _keeps_a_vector(registry: Registry, choice: Choice) -> bool:
+    return not registry.is_plugin(choice.name) and hasattr(registry.of(choice), "keeps_a_vector")
+
+
 def _activations(plan: Plan, agent: AgentPlan) -> int:
     """The bytes that the backward pass of an agent's batch keeps."""
     return 4 * size_of(plan).activations * _batch(plan, agent) if agent.role == "honest" else 0
@@ -289,7 +307,7 @@ def _activations(plan: Plan, agent: AgentPlan) -> int:
 
 def _in_files(plan: Plan, size: float) -> float:
     """What so many bytes take on disk, where each process writes its agents' share to a file."""
-    files = shared_processes(plan) or len(plan.honest)
+    files = len(plan.honest) if plan.simulated else shared_processes(plan) or len(plan.honest)
     return files * _in_pages(size / files)
 
 
@@ -306,6 +324,7 @@ def _snapshot_bytes(plan: Plan) -> float:
 def _checkpoint_bytes(plan: Plan) -> float:
     """The size of all checkpoints of one round."""
     size = len(plan.honest) * ((1 + _moments(plan)) * 4 * size_of(plan).entries + 500) + PER_LINK * _links(plan)
+    size += 4 * size_of(plan).entries * sum(_remembered(plan, plan.agents[n]) for n in plan.present)
     if plan.compression:
         copies = sum(_copies(plan, plan.agents[n]) for n in plan.present)
         if processes := shared_processes(plan):  # the agents of a process share their copy of a neighbour

@@ -14,6 +14,7 @@ from launcher.studies.folder import StudyMarker
 from launcher.studies.runner import StudyRunner
 
 DIGITS = {"dataset": "digits", "transport": "inproc", "rounds": 60}
+LARGE = {"model": "mlp:hidden=400", "topology": "complete", "rounds": 8, "checkpoint_every": 2, "eval_every": 8}
 RUNS = {
     "plain": {},
     "many evaluations": {"byz": 2, "eval_every": 1, "rounds": 200},
@@ -25,6 +26,10 @@ RUNS = {
     "compression": {"model": "mlp", "compress": "top-k", "keep_snapshots": 1},
     "diagnostics": {"byz": 2, "diagnostics": True},
     "simulated time": {"sync": "async", "duration": "2s", "compute": "time=10ms", "rounds": None},
+    "an algorithm's state": LARGE | {"algorithm": "gradient-tracking"},
+    "a searched rule's state": LARGE | {"byz": 3, "rule": "cc", "attack": "alie:scale=search"},
+    "what attackers remember": LARGE | {"byz": 3, "attack": "ipm", "knowledge": "local"},
+    "many files in simulated time": {"sync": "async", "agents": 20, "rounds": 40},
     "a process for each agent": {"transport": "zmq", "agents": 4},
 }
 

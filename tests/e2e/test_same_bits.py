@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 import pytest
 from components import EVERY_ATTACK, EVERY_RULE
-from harness import CASES, EIGHT, flags, run_blobs, sha, wide_data
+from harness import CASES, EIGHT, flags, plugin, run_blobs, sha, wide_data
 
 import byzmesh
 from byzmesh import resume
@@ -68,3 +68,33 @@ def test_a_rewired_run_gives_the_same_bits_on_every_transport_and_when_extended(
         assert (summary["status"], any(agent["rejected"] for agent in summary["agents"])) == ("finished", False)
         hashes.add(summary["model_sha256"])
     assert hashes == {sha(**job)} != {sha(**job | {"rewire": None})}
+
+
+KEEPS_ITS_INPUTS = """
+earlier = None
+def mine(own, inbox, ctx):
+    global earlier
+    last_own, last_inbox = earlier or (own, inbox)
+    earlier = own, inbox
+    return (last_own + last_inbox.mean(0)) / 2
+"""
+KEEPS_ITS_VICTIMS = """
+earlier = {}
+def mine(ctx):
+    last = earlier.get(ctx.victim.id, ctx.model)
+    earlier[ctx.victim.id] = ctx.model
+    return -last
+"""
+
+
+def test_what_plugins_keep_in_their_globals_is_a_copy_on_every_transport():
+    def job(rule, attack):
+        return {"rule": plugin(rule, "rule"), "attack": plugin(attack, "attack"), "agents": 4, "p": 1, "byz": 1}
+
+    sources = KEEPS_ITS_INPUTS.replace("mine", "rule"), KEEPS_ITS_VICTIMS.replace("mine", "attack")
+    cloning = (
+        sources[0].replace("= own, inbox", "= own.clone(), inbox.clone()"),
+        sources[1].replace("] = ctx.model", "] = ctx.model.clone()"),
+    )
+    wanted = sha(**job(*cloning))
+    assert [sha(transport=name, **job(*sources)) for name in ("inproc", "zmq")] == [wanted, wanted]

@@ -33,7 +33,7 @@ class Stub:
         return float((candidate[0] - self.id) ** 2)
 
 
-def forger_of(attack, initial, rule="mean", profile=None, shares_rows=True, **options):
+def forger_of(attack, initial, rule="mean", profile=None, **options):
     """`initial` is the starting model, or a value for each field of the profile."""
     profile = profile or Profile()
     initial = initial if isinstance(initial, dict) else {"model": initial}
@@ -41,4 +41,4 @@ def forger_of(attack, initial, rule="mean", profile=None, shares_rows=True, **op
     aggregator = Aggregator(choose(RULES, rule), 0, 99, size, size, profile.stream_of)
     choice = choose(ATTACKS, attack)
     choice = replace(choice, options=choice.options | options)
-    return Forger(choice, profile, 0, 99, initial, aggregator, None, shares_rows)
+    return Forger(choice, profile, 0, 99, initial, aggregator, None)

@@ -224,11 +224,10 @@ def test_the_attacker_whose_attack_raised_is_known():
     assert forger.current.id == 21
 
 
-@pytest.mark.parametrize("shares_rows", [True, False])
 @pytest.mark.parametrize("model", ["ctx.model", "ctx.seen[7]", "ctx.before[7]"])
-def test_a_write_to_a_model_that_was_shown_is_refused(model, shares_rows):
+def test_a_write_to_a_model_that_was_shown_is_refused(model):
     attack = plugin(f"def mine(ctx):\n    return {model}.mul_(2)")
-    forger = forger_of(attack, np.zeros(5, "float32"), shares_rows=shares_rows)
+    forger = forger_of(attack, np.zeros(5, "float32"))
     with pytest.raises(PluginFailed, match="wrote to a model that it was shown"):
         forger.forge(forger.arrange(some_links())[0], 0, some_rows())
 
@@ -248,11 +247,10 @@ def test_a_write_through_numpy_reaches_nothing_that_other_agents_read():
     assert initial.all()
 
 
-@pytest.mark.parametrize("shares_rows", [True, False])
-def test_what_a_users_attack_keeps_of_the_models_does_not_change_with_the_next_round(shares_rows):
+def test_what_a_users_attack_keeps_of_the_models_does_not_change_with_the_next_round():
     attack = plugin("def mine(ctx):\n    ctx.state['seen'] = ctx.seen\n    return ctx.model")
     forger, link, rows = (
-        forger_of(attack, np.zeros(5, "float32"), shares_rows=shares_rows),
+        forger_of(attack, np.zeros(5, "float32")),
         some_links()[2],
         some_rows(),
     )

@@ -72,6 +72,10 @@ class Delivery(ABC):
     def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
         """Meet the other processes, within the start timeout. Round k comes first."""
 
+    def common_time(self, seconds: float) -> float:
+        """The time from which the clock goes on, if this process's checkpoints were taken at these seconds."""
+        return seconds
+
     def went_on(self, k: int) -> bool:
         """For an agent that is started again at round k: whether the run has gone on without it."""
         return False

@@ -10,6 +10,7 @@ from agent.config import AgentConfig
 from agent.delivery.copies import Copy
 from agent.delivery.rows import RowDelivery
 from agent.transport.parcels import Parcel, ParcelPost
+from byzmesh.core.timing import INSTANT
 from byzmesh.runlog.records import Counters
 
 
@@ -32,9 +33,13 @@ class WorkerDelivery(RowDelivery):
     def open(self, k: int, rejoins: bool = False) -> None:
         self._post_office.open()
 
+    def common_time(self, seconds: float) -> float:
+        """Workers' clocks differ a little. With a timetable all take the earliest, so that none skips a point."""
+        return self._post_office.least(seconds) if self._has_duration else seconds
+
     def is_over(self) -> bool:
         """All workers end in the same round."""
-        return self._has_duration and self._post_office.anywhere(super().is_over())
+        return self._has_duration and self._post_office.least(self.clock.duration + INSTANT - self.clock.now()) < 0
 
     def longest_wait(self) -> float:
         return self._post_office.patience

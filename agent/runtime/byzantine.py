@@ -1,7 +1,7 @@
 """A Byzantine agent: what it has heard, and its own training."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -50,14 +50,15 @@ class ByzantineAgent:
         self._trained = -1
         self._is_in_round = self._has_stopped = False
         self._heard: dict[int, int] = {}
+        self.missed: Collection[int] = ()
         self._links: tuple[object, list[Link]] | None = None
 
     def hear(self, k: int) -> None:
         """Take in the honest agents' messages of round k."""
         self._round, self._phase = k, self._delivery.phases[self.id]
-        self._rows, heard, self.missed = self._delivery.hear(k, self.id)
-        if heard != self._heard:
-            self._heard, self._links = heard, None
+        self._rows, heard, missed = self._delivery.hear(k, self.id)
+        if heard != self._heard or missed != self.missed:
+            self._heard, self.missed, self._links = heard, missed, None
         if self._trains and self._trained != k and self._model in self.initial:
             self._untrained[self._model] = as_array(self._learner.model.clone())
         if self._remembers and k == 0:

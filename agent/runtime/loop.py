@@ -54,8 +54,9 @@ class RoundLoop:
     def begin(self, restart: Restart | None = None) -> None:
         """Meet the neighbours, and start the clock."""
         assert self._cast
-        k, seconds = self.recorder.round, None
+        k = self.recorder.round
         self.delivery.open(k, rejoins=restart is not None)
+        seconds = self.delivery.common_time(self.recorder.stored_seconds)
         if restart and restart.seconds and self.delivery.went_on(k):
             # No round is sent twice, or a replay could not tell which of the two a neighbour used.
             self._unsent = min(restart.unsent, self._config.rounds - 1)

@@ -58,6 +58,7 @@ class Recorder:
         """The agent whose turn it is, and so the one to blame for an error."""
         self.watcher: Watcher | None = None
         self._honest = [each.id for each in configs if each.attacker is None]
+        self._restored: set[int] = set()
         self._agents: Agents | None = None
         self._clock: RunClock | None = None
         self._point = -1
@@ -74,6 +75,7 @@ class Recorder:
         """Take an agent's counters and its log out of its checkpoint."""
         self.counters[n] = adapter(Counters).validate_python(state.pop("tally"))
         vars(self.logs[n]).update(state.pop("log", {}))
+        self._restored.add(n)
 
     def watch(self, agents: Agents, is_asynchronous: bool = False) -> None:
         """The agents are ready, and may have a snapshot due already."""
@@ -82,15 +84,22 @@ class Recorder:
         if self._timetable and self.round == 0:
             self._save(0, self._held)
 
-    def begin(self, clock: RunClock, sides: Sequence[list[int]], seconds: float | None = None) -> None:
-        """The handshake is over. The clock goes on from these seconds, or else from the checkpoint's."""
+    @property
+    def stored_seconds(self) -> float:
+        """The time at which the checkpoints were taken. Of agents that were on several workers, it is the earliest."""
+        return min((self.counters[n].seconds or 0.0 for n in self._restored), default=0.0)
+
+    def begin(self, clock: RunClock, sides: Sequence[list[int]], seconds: float) -> None:
+        """The handshake is over, and the clock goes on from these seconds."""
         self._clock = clock
-        clock.set(seconds or max(counters.seconds or 0.0 for counters in self.counters.values()))
+        clock.set(seconds)
         self.records.begin(self.round, sides)
         self._steady_from = self._latest = time.perf_counter()
-        self.records.line("ready", self._nothing(), round=self.round, seconds=round(clock.now(), 6))
+        # An attacker may go on without a checkpoint, and a replay must then do so too.
+        afresh = {n: {"afresh": True} for n in self.counters if self.round and n not in self._restored}
+        self.records.line("ready", self._nothing() | afresh, round=self.round, seconds=round(clock.now(), 6))
         if self._timetable:  # the points before now are taken, or these agents missed them
-            self._point = self._timetable.passed(clock.now()) if self.round or seconds else 0
+            self._point = self._timetable.passed(seconds)
 
     def note_time(self) -> None:
         """Save the points of the timetable that have passed. What the agents count from here on belongs after those."""

@@ -66,12 +66,13 @@ class ParcelPost:
         arrived = [Parcel(manifest, [coming[rank]] if size else []) for rank, (size, manifest) in announced.items()]
         return arrived, waited
 
-    def anywhere(self, fact: bool) -> bool:
-        """Whether this holds on any rank. Every rank must ask."""
-        votes = torch.tensor([int(fact)])
+    def least(self, number: float) -> float:
+        """The least of all ranks' numbers. Every rank must ask."""
+        numbers = torch.zeros(len(self._config.homes), dtype=torch.float64)
+        numbers[self._config.rank] = number
         with _between_ranks():
-            self._host.allreduce([votes]).wait()
-        return bool(votes)
+            self._host.allreduce([numbers]).wait()
+        return float(numbers.min())
 
     def close(self) -> None:
         """Leave together with the other ranks."""

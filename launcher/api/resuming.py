@@ -154,7 +154,9 @@ def _points(folder: RunFolder, plan: Plan, rounds: Mapping[int, int]) -> dict[in
     for k in set(rounds.values()):
         for n, entry in checkpoints.stored(folder, k, [n for n in rounds if rounds[n] == k]).items():
             points[n] = plan.timetable.passed(checkpoints.state_of(entry, "cpu")["tally"]["seconds"])
-    return points
+    if plan.fault_tolerant or plan.simulated:
+        return points
+    return dict.fromkeys(points, min(points.values()))  # workers go on from the earliest of their clocks
 
 
 def save_changes(folder: RunFolder, plan: Plan, before: Plan) -> None:

@@ -111,7 +111,12 @@ class Replay:
     ) -> Turns:
         loop = RoundLoop([config], records, start.first, calendar=records)
         make_transport = partial(ReplayTransport, board=board, trace=start.trace or Trace(config.rounds, start.first))
-        stored = checkpoints.stored(self._folder, start.first, [config.id])
+        stored = {} if start.afresh else checkpoints.stored(self._folder, start.first, [config.id])
+        if start.first and not stored and config.attacker is None:
+            raise BadInput(
+                f"The journals do not tell how agent {config.id} got to round {start.first}, from which it was "
+                "resumed. Copy all folders of the run's agents and processes here."
+            )
         loop.assemble(Supplies(self._samples.shards, self._given_start, stored), partial(over_links, make_transport))
         if not start.trace:
             return

@@ -32,6 +32,8 @@ RUNS = {
     "many files in simulated time": {"sync": "async", "agents": 20, "rounds": 40},
     "a process for each agent": {"transport": "zmq", "agents": 4},
 }
+REPORTED = ("plain", "many links")
+"""Drawing a report takes longer than most of these runs."""
 
 
 def size_on_disk(folder):
@@ -45,9 +47,9 @@ def is_near(estimate, size):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_folder_is_about_as_large_as_was_estimated(name):
-    folder = byzmesh.run(byzmesh.Experiment(**DIGITS | RUNS[name], quiet=True)).folder
+    folder = byzmesh.run(byzmesh.Experiment(**DIGITS | RUNS[name], quiet=True, no_report=name not in REPORTED)).folder
     cost = cost_of(RunFolder(folder).read_plan())
-    assert is_near(cost.disk - cost.meanwhile, size_on_disk(folder))
+    assert is_near(cost.disk - cost.meanwhile - (0 if name in REPORTED else cost.report), size_on_disk(folder))
 
 
 @pytest.mark.parametrize("kept", [None, 1])

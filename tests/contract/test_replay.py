@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import CASES, EIGHT, STORED, plugin, replayed, run_inproc
+from harness import CASES, EIGHT, STORED, journal, plugin, replayed, run_inproc
 
 from byzmesh import BadInput, ReplayDiffers, replay, resume
 from byzmesh.runlog.records import RunFolder
@@ -64,6 +64,25 @@ def test_a_damaged_trace_is_named(damage, error, message):
     damage((folder := run_inproc(**ASYNC).folder) / "agents/4/traces/0000000.msgpack")
     with pytest.raises(error, match=message):
         replay(folder, quiet=True)
+
+
+def test_a_lost_journal_of_an_earlier_launch_is_named():
+    folder = run_inproc(rounds=10).folder
+    (folder / "agents/process-0-0/journal.jsonl").unlink()
+    resume(folder, rounds=20, quiet=True, no_report=True)
+    with pytest.raises(BadInput, match="do not tell how agent 0 got to round 10"):
+        replay(folder, quiet=True)
+
+
+def test_an_attacker_that_went_on_without_its_state_does_so_in_the_replay():
+    job = {"agents": 7, "byz": 2, "placement": "random", "attack": "dissensus:scale=search", "partition": "iid"}
+    job |= {"sync": "quorum:missing=1", "link": "loss=0.2", "compute": ["time=2ms,jitter=1ms", "0:time=7ms"]}
+    job |= {"duration": "40ms", "eval_interval": "10ms", "rounds": None, "eval_every": None, "checkpoint_every": 4}
+    folder = run_inproc(seed=148, batch_size=8, lr=0.1, rule="ios", **job).folder
+    summary = resume(folder, duration="60ms", quiet=True, no_report=True).summary
+    attackers = [agent["id"] for agent in summary["agents"] if agent["role"] == "byzantine"]
+    assert any("afresh" in line for n in attackers for line in journal(folder, n))
+    replayed(folder)
 
 
 def test_a_replay_overwrites_nothing():

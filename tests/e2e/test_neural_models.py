@@ -4,7 +4,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from harness import ENDLESS, flags, run_blobs, sha
+from harness import flags, run_blobs, sha
 
 import byzmesh
 from byzmesh.rules.registry import RULES
@@ -49,7 +49,7 @@ def test_forged_statistics_beside_sound_parameters_do_no_harm(pictures, rule, va
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_memory_and_disk_stay_bounded_with_a_45_mb_model(start):
     job = {"agents": 4, "p": 1, "byz_ids": 3, "momentum": 0.9, "batch_size": 1, "samples": 2, "eval_samples": 2}
-    running = start(*flags(model="mlp:hidden=750000", rounds=ENDLESS, eval_every=3, checkpoint_every=3, lr=1e-5, **job))
+    running = start(*flags(model="mlp:hidden=750000", rounds=10_000, eval_every=3, checkpoint_every=3, lr=1e-5, **job))
     running.when(lambda: len(list(running.folder.glob("gathered/*.json"))) >= 3)
     running.when(lambda: not (running.folder / "agents/0/snapshots/0000003.safetensors").exists())
     agent = running.agent(0)

@@ -84,10 +84,12 @@ def test_a_torn_final_snapshot_is_made_again(transport, writer, status):
 
 def test_old_checkpoints_do_not_pile_up_over_many_resumes():
     folder = run_blobs(transport="inproc", agents=3, p=1, rounds=10, checkpoint_every=1).folder
+    counts = set()
     for rounds in (20, 30, 40):
         last = byzmesh.resume(folder, rounds=rounds, quiet=True, no_report=True)
+        counts.add(len(list(folder.glob("agents/*/checkpoints/*"))))
     assert last.summary["model_sha256"] == sha(agents=3, p=1)
-    assert len(list(folder.glob("agents/*/checkpoints/*"))) <= 3 + 4
+    assert len(counts) == 1
 
 
 def test_the_state_of_rules_and_attacks_is_checkpointed():

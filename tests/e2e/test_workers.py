@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 from harness import ENDLESS, first_rounds, flags, honest, journal, plugin, replayed, run_blobs, run_inproc, sha
 
+from agent.runtime import checkpoints
 from agent.runtime.recorder import Recorder
 from byzmesh import BadInput, RunFailed, report, resume
+from byzmesh.runlog.records import RunFolder
 
 TEN = {"byz": 2, "attack": "alie", "rounds": 20}
 ON_THREE = {"transport": "gloo", "workers": 3}
@@ -79,6 +81,23 @@ def test_workers_carry_all_that_runs_in_lock_step(job):
 def test_the_clock_ends_all_workers_in_one_round():
     results = run_blobs(duration="0.3s", eval_interval="0.3s", **TEN | ON_THREE | {"rounds": None, "eval_every": None})
     assert (results.status, [row["seconds"] for row in results.metrics]) == ("finished", [0, 0.3])
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_workers_whose_checkpoints_lie_on_either_side_of_a_point_lose_no_snapshot(workers):
+    timed = {"rounds": None, "eval_every": None, "duration": "0.3s", "eval_interval": "0.1s", "checkpoint_every": 1}
+    folder = RunFolder(run_blobs(agents=4, p=1, transport="gloo", workers=2, **timed).folder)
+    for process_dir, seconds in zip(folder.process_dirs(), (0.199, 0.201), strict=True):
+        for k in process_dir.checkpoints.rounds():
+            entries = process_dir.checkpoints.read(k, range(4), checkpoints.FORMAT)
+            states = {n: checkpoints.state_of(entry, "cpu") for n, entry in entries.items()}
+            for state in states.values():
+                state["tally"]["seconds"] = seconds
+            moved = {n: checkpoints.entry_of(state) for n, state in states.items()}
+            process_dir.checkpoints.write(k, moved, checkpoints.FORMAT)
+    results = resume(folder.path, duration="0.4s", workers=workers, quiet=True, no_report=True)
+    assert [(row["seconds"], row["honest_agents"]) for row in results.metrics] == [(k / 10, 4) for k in range(5)]
+    assert results.status == "finished"
 
 
 def test_a_signal_while_the_journal_is_closed_does_not_leave_it_open(monkeypatch):

@@ -4,7 +4,6 @@ import pytest
 from harness import blobs, run_blobs
 
 from byzmesh import BadInput
-from byzmesh.core.files import read_arrays
 from byzmesh.core.mixing import fiedler, metropolis, mixing_matrix, spectral_gap
 from byzmesh.runlog.records.folder import RunFolder
 from launcher.planning.draft import draw_plan
@@ -155,7 +154,7 @@ def test_each_round_mixes_over_its_own_graph():
     results = run_blobs(transport="inproc", p=0.4, rewire=2, rounds=5, eval_every=1, diagnostics=True)
     folder = RunFolder(results.folder)
     for k in range(5):
-        files = [read_arrays(folder.agent_dir(n).snapshots.at(k + 1))[0] for n in range(10)]
+        files = folder.read_snapshots(k + 1, range(10))
         weights = metropolis(nx.Graph(folder.read_plan().rewiring.graphs[k // 2]))
         pull = sum(w * (files[m]["before"] - files[0]["before"]) for m, w in weights[0].items())
         np.testing.assert_allclose(files[0]["model"], files[0]["before"] + pull, atol=1e-6)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent.runtime.trust import TrustCounts
 from byzmesh import BadInput
 from byzmesh.core import Logbook
 from byzmesh.core.arrays import CPU_CHUNK
@@ -194,7 +195,9 @@ def test_ios_tells_apart_models_that_are_close_and_far_from_the_origin():
 
 def test_a_neighbour_is_distrusted_below_half_of_the_best_kept():
     counters = Counters()
-    counters.keep([1, 2, 3, 4, 5], [0.3, 0.1, 0.2, 0.2, 0.1], [0.3, 0.1, 0.05, 0, 0], [True] * 4 + [False])
+    trust = TrustCounts(np.array([[1, 2, 3, 4, 5]]), [counters])
+    trust.add([[0.3, 0.1, 0.2, 0.2, 0.1]], np.array([[0.3, 0.1, 0.05, 0, 0]]), np.array([[True] * 4 + [False]]))
+    trust.settle()
     assert (counters.distrusted, counters.weighed) == ({3: 1, 4: 1}, {1: 1, 2: 1, 3: 1, 4: 1})
 
 

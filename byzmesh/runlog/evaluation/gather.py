@@ -48,8 +48,8 @@ class Gatherer:
         return bool(self._held)
 
     def hold(self, point: int, snapshots: dict[int, Arrays]) -> None:
-        """Copy all snapshots of a point, so that they need not be read."""
-        self._held[point] = {n: {name: each.copy() for name, each in own.items()} for n, own in snapshots.items()}
+        """Copy all snapshots of the newest point, so that they need not be read."""
+        self._held = {point: {n: {name: each.copy() for name, each in own.items()} for n, own in snapshots.items()}}
 
     def gather_newest(self) -> bool:
         """Deal with the newest round that is new to this reader. False if there is none."""

@@ -23,6 +23,8 @@ class Start:
     last_seen: float
     trace_file: Path
     ready: bool = False
+    afresh: bool = False
+    """It had no checkpoint of its first round, as an attacker may not."""
     failed: bool = False
     trace: Trace | None = None
     snapshots: list[tuple[int, int, int]] = field(default_factory=list)
@@ -63,6 +65,7 @@ def _starts(folder: RunFolder, journals: Journals) -> dict[int, list[Start]]:
             own.append(Start(n, len(own), line["run"], line["round"], line["time"], line["time"], trace_file))
         elif own and line["event"] == "ready":
             own[-1].ready = True
+            own[-1].afresh = "afresh" in line
             own[-1].first = line["round"]
             own[-1].last_seen = line["time"]
         elif own and "tally" in line:
@@ -83,9 +86,8 @@ def _read_traces(folder: RunFolder, starts: list[Start]) -> None:
     earliest = min(starts, key=lambda start: start.began)
     is_traced = any(start.trace for start in starts if start.run == earliest.run)
     if is_traced or lacking.trace_file.parent in (each.path for each in folder.process_dirs()):
-        raise BadInput(
-            f"{lacking.trace_file} is missing or empty. Copy the whole folder of agent {lacking.agent} here."
-        )
+        whose = "its process" if lacking.trace_file.name == "trace.msgpack" else f"agent {lacking.agent}"
+        raise BadInput(f"{lacking.trace_file} is missing or empty. Copy the whole folder of {whose} here.")
     raise BadInput(
         f"{folder.path} holds no record of which messages its agents used: an earlier byzmesh began it. "
         f"`launch --config {quoted(folder.experiment)}` runs it anew."
@@ -123,4 +125,5 @@ def _assign(starts: list[Start], status: AgentStatus) -> None:
         mark = status.marks[point]
         by_number.get(mark.start, starts[0]).snapshots.append((mark.round, point, checksum))
     for place, start in enumerate(starts):
-        start.checkpoints = {later.first for later in starts[place + 1 :] if later.ready and later.first}
+        restored = (later for later in starts[place + 1 :] if later.ready and not later.afresh)
+        start.checkpoints = {later.first for later in restored if later.first}

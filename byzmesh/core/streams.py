@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys)))
 
 
+@lru_cache(maxsize=1024)  # a searched attack runs its victims' rule many times in a round
 def spawned_seed(seed: int, purpose: str, *keys: int) -> int:
     """The seed that `seed_from` gives for a new `stream`, at a third of the cost, since that stream is never made."""
     child = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *keys, 0))

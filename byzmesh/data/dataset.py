@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -187,6 +188,8 @@ class Dataset:
     """Those of the DataLoaders for training and for testing."""
     has_unequal_targets: bool = False
     """They are sequences, which a `collate_fn` pads."""
+    hashed: tuple[Sequence[Any], str] | None = field(default=None, repr=False, compare=False)
+    """Arrays whose fingerprint is known, and that fingerprint."""
 
     @property
     def is_collated(self) -> bool:
@@ -240,11 +243,21 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A SHA-256 of the stored features, targets and sites, by which a run recognizes its data."""
+        if self.hashed and all(map(operator.is_, self.hashed[0], self._arrays)):
+            return self.hashed[1]
         digest = hashlib.sha256(self.train.drawer.recipe.digest.encode() if self.train.drawer else b"")
-        for array in (self.train.x, self.train.y, self.test.x, self.test.y, self.train.site, self.test.site):
+        for array in self._arrays:
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+    def with_fingerprint(self) -> Dataset:
+        """For a set that many runs share. Its copies need not be hashed again, while they have the same arrays."""
+        return replace(self, hashed=(self._arrays, self.fingerprint()))
+
+    @property
+    def _arrays(self) -> list[NDArray[Any] | None]:
+        return [self.train.x, self.train.y, self.test.x, self.test.y, self.train.site, self.test.site]
 
     def _stored(self) -> Any:
         return self.train[:FEW].loaded().x if self.train.drawer else self.train.x

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from byzmesh.core import Array, PluginFailed, Tensor, as_tensor, detach, magnitude, namespace, on_host
+from byzmesh.core import Array, PluginFailed, Tensor, as_tensor, detach, magnitude, namespace
 from byzmesh.core.plugins import Call, Function, seed_globals, seeds_undone
 from byzmesh.rules.blocks import Aggregate, BlockContext, Member
 from byzmesh.rules.context import RuleContext
@@ -26,7 +26,6 @@ class Adapter:
 
         from byzmesh.core.streams import spawned_seed
 
-        largest = _largest_entries(own, inbox)  # now, since the rule may overwrite its inbox
         models = namespace(own).empty(own.shape, dtype=own.dtype, device=own.device)
         results = as_tensor(models)
         kept = {}
@@ -44,8 +43,9 @@ class Adapter:
                 kept[place] = weights
         self.current = None
         if not math.isfinite(magnitude(models)):
-            for member, size, model in zip(block.members, on_host(largest).tolist(), models, strict=True):
-                member.log.check_finite(f"The rule {self._name}", block.round, size, model)
+            for place, member in enumerate(block.members):
+                size = magnitude(own[place], inbox[place])
+                member.log.check_finite(f"The rule {self._name}", block.round, size, models[place])
         if not kept:
             return models
         untold = [math.nan] * inbox.shape[1]
@@ -61,15 +61,6 @@ def checked(call: Call, own: Tensor, inbox: Tensor, ctx: RuleContext) -> tuple[T
     detach(ctx.state, [own, inbox])
     model, kept = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     return call.shaped(model, own), None if kept is None else _weights(call, kept, inbox.shape[0])
-
-
-def _largest_entries(own: Array, inbox: Array) -> Array:
-    """(G,): the size of the largest entry that each agent is given."""
-    xp = namespace(own)
-    largest = xp.amax(abs(own), axis=1)
-    if inbox.shape[1]:
-        largest = xp.maximum(largest, xp.amax(abs(inbox), axis=(1, 2)))
-    return largest
 
 
 def _context(block: BlockContext, place: int, size: int) -> RuleContext:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from byzmesh.core.plugins import Choice, choose, options, split_spec, with_optio
 from byzmesh.core.settings import RunSettings
 from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Indices, Progress, Source, Unavailable
-from byzmesh.data.datasets.loading import load_dataset
+from byzmesh.data.datasets.loading import keep_loaded, load_dataset
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.context import PartitionContext
 from byzmesh.data.partitions.registry import PARTITIONS
@@ -72,6 +73,16 @@ def find_data(experiment: Experiment, holders: int, progress: Progress | None) -
     if experiment.lr is None and choice.name not in DATASETS.functions and has_badly_scaled_rows(dataset):
         return _loaded_again(found, experiment, normalize=True)
     return found
+
+
+def keep_data(given: RunSettings) -> None:
+    """Read the data now for all later plans that name it, until `forget_loaded`. A user's code is not run."""
+    if given.dataset is None or DATASETS.is_plugin(split_spec(given.dataset)[0]):
+        return
+    own_model = MODELS.is_plugin(split_spec(given.model)[0])
+    source = Source(data_folder(given.data_dir), None, task=asked_task(given), own_model=own_model)
+    with suppress(BadInput):  # the plan will say why
+        keep_loaded(choose(DATASETS, given.dataset), source)
 
 
 def _loaded_again(found: Found, experiment: Experiment, normalize: bool) -> Found:

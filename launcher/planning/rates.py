@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import Choice, settled_options, store
-from byzmesh.data.dataset import Dataset, Indices, Task
+from byzmesh.data.dataset import FEW, Dataset, Indices, Task
 from byzmesh.data.forms import conventional_form
 from byzmesh.learning.models import Rates
 from byzmesh.learning.models.registry import MODELS
@@ -88,7 +89,13 @@ def _power(dataset: Dataset, parts: Iterable[Indices]) -> float:
         x = dataset.features[:most]
         return float(np.square(x, dtype=np.float64).sum()) / len(x)
     drawn = (dataset.train[rows[:: -(-len(rows) // most)]].loaded() for rows in parts if len(rows))
-    return max(float(np.square(task.features(each.x), dtype=np.float64).sum()) / len(each) for each in drawn)
+    return max(_sum_of_squares(task, each.x) / len(each) for each in drawn)
+
+
+def _sum_of_squares(task: Task, stored: NDArray[Any]) -> float:
+    """Of the features as the model sees them. A few rows at a time stay in the cache."""
+    stretches = (task.features(stored[start : start + FEW]) for start in range(0, len(stored), FEW))
+    return sum(float(np.square(each, dtype=np.float64).sum()) for each in stretches)
 
 
 def _starting_scale(dataset: Dataset, power: float) -> float:

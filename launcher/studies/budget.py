@@ -7,8 +7,8 @@ from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.plugins import store
 from byzmesh.rules.registry import WITHOUT_TOLERANCE
 from launcher.planning.cost import Cost, amount, cost_of, duration
-from launcher.planning.draft import draw_plan
 from launcher.studies.cells import Cell
+from launcher.studies.readings import draft_of
 
 _FREE = {"seed", "rule", "attack", "tolerance", "placement", "lr", "l2", "schedule", "beta", "partition", "clip_norm"}
 """Settings that hardly change what a cell costs, apart from what `_kind` keeps of them."""
@@ -56,7 +56,7 @@ class Budget:
             kind = _kind(cell)
             with suppress(BadInput, PluginFailed), store.pinned(cell.plugins):
                 if kind not in self._known:
-                    self._known[kind] = cost_of(draw_plan(cell.experiment(), None).plan)
+                    self._known[kind] = cost_of(draft_of(cell).plan)
                 costs.append(self._known[kind])
         return costs
 

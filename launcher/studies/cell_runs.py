@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import shutil
 import tempfile
 import threading
@@ -14,21 +15,17 @@ from pathlib import Path
 from byzmesh.core import BadInput
 from byzmesh.core.files import adapter, read_record, write_record
 from byzmesh.core.packages import is_ours
-from byzmesh.core.plugins import choose, split_spec, store
+from byzmesh.core.plugins import store
 from byzmesh.core.plugins.registry import forget_plugins
 from byzmesh.core.provenance import Provenance, provenance
 from byzmesh.core.settings import Settings
-from byzmesh.data.dataset import Source
-from byzmesh.data.datasets.loading import keep_loaded
-from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.registry import PARTITIONS
-from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Journals, Plan, RunFolder
 from byzmesh.runlog.records.samples import reload_dataset
 from byzmesh.runlog.results.stats import Row
 from launcher.api import execution
 from launcher.config.experiment import Experiment
-from launcher.planning.data import asked_task, data_folder
+from launcher.planning.data import keep_data
 from launcher.planning.draft import draw_plan
 from launcher.results import Results, RunFailed
 from launcher.studies.cells import Begun, Cell, Outcome, Reading
@@ -72,16 +69,13 @@ def prepare(task: Path) -> Callable[[Path], None]:
     adapter(Outcome)
     import_module("launcher.engines.inproc")
     provenance()
+    import_module("torch").save({}, io.BytesIO())  # its first call imports more
     for model in (Experiment, Settings):
         model.model_rebuild()  # pydantic otherwise builds its checks on first use, in every fork
     for registry in (PARTITIONS, TOPOLOGIES):
         assert registry.functions
     with suppress(Exception):
-        given = read_record(task, Cell).given
-        if not DATASETS.is_plugin(split_spec(str(given.dataset))[0]):  # a user's code must not run before a fork
-            own_model = MODELS.is_plugin(split_spec(given.model)[0])
-            source = Source(data_folder(given.data_dir), task=asked_task(given), own_model=own_model)
-            keep_loaded(choose(DATASETS, str(given.dataset)), source)
+        keep_data(read_record(task, Cell).given)
     return _run_in_fork
 
 

@@ -18,9 +18,11 @@ from byzmesh.core.settings import (
 )
 from byzmesh.data.collating import arrays_in
 from byzmesh.data.dataset import FEW, Dataset
+from byzmesh.data.datasets.loading import forget_loaded
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.runlog.records import Plan
+from launcher.planning.data import keep_data
 from launcher.planning.draft import Draft, draw_plan
 from launcher.studies.cells import Cell, Reading
 from topologies.registry import TOPOLOGIES
@@ -43,6 +45,13 @@ class Changed(BadInput):
             f"The {what} changed while the study ran. Run the same command again once it stays the same. A plug-in "
             "must draw only from the seed that it is given, and every Dask worker needs the same files."
         )
+
+
+def draft_of(cell: Cell) -> Draft:
+    """A cell's plan. Cells with the same data share one read of it, which lasts until `forget_loaded`."""
+    with store.pinned(cell.plugins):
+        keep_data(cell.given)
+        return draw_plan(cell.experiment(), None)
 
 
 def reading_of(draft: Draft) -> Reading:
@@ -141,13 +150,13 @@ class Inputs:
                 if self._codes.setdefault(file, code) != code:
                     raise Changed.of(f"plug-in {file}")
         if self._first and self._confirmed < len(self._readings):
+            forget_loaded()
             refuse_changed(self.reading(self._first), _read(self._first))
             self._confirmed = len(self._readings)
 
 
 def _read(cell: Cell) -> Reading:
     try:
-        with store.pinned(cell.plugins):
-            return reading_of(draw_plan(cell.experiment(), None))
+        return reading_of(draft_of(cell))
     except (BadInput, PluginFailed):  # the cell's own run will say why
         return {}

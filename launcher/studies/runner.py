@@ -15,6 +15,7 @@ from byzmesh.core.devices import gpus
 from byzmesh.core.files import write_record
 from byzmesh.core.plugins import store as plugins
 from byzmesh.data.dataset import Unavailable
+from byzmesh.data.datasets.loading import forget_loaded
 from byzmesh.runlog.results import describe
 from byzmesh.runlog.results.paths import paths_in
 from launcher.api.storage import writing_to
@@ -22,7 +23,6 @@ from launcher.config.experiment import Experiment, ReleasedExperiment
 from launcher.config.inputs import with_absolute_paths
 from launcher.planning.cost import duration
 from launcher.planning.data import Found, asked_task, find_data
-from launcher.planning.draft import draw_plan
 from launcher.planning.released import spelled_out
 from launcher.results import RunFailed
 from launcher.studies import executors
@@ -30,7 +30,7 @@ from launcher.studies import old_cells as old
 from launcher.studies.budget import Budget
 from launcher.studies.cells import Begun, Cell, Outcome, read_outcome
 from launcher.studies.folder import StudyFolder, StudyMarker, entry
-from launcher.studies.readings import Inputs, difference
+from launcher.studies.readings import Inputs, difference, draft_of
 from launcher.terminal.display import Display
 
 DONE = ("finished", "diverged", "degraded")
@@ -81,6 +81,7 @@ class StudyRunner:
         return self
 
     def __exit__(self, *error: object) -> None:
+        forget_loaded()
         self._claim.close()
 
     @classmethod
@@ -217,7 +218,7 @@ class StudyRunner:
         refusals = []
         for cell in cells[:MOST_CHECKED]:
             try:
-                draw_plan(cell.experiment(), None)
+                draft_of(cell)
                 return
             except BadInput as error:
                 refusals.append(error)

@@ -79,7 +79,7 @@ class Registry:
 
     @cached_property
     def _offered(self) -> dict[str, EntryPoint]:
-        return {canonical(point.name): point for point in _entry_points().select(group=f"byzmesh.{self.plural}")}
+        return {canonical(point.name): point for point in _entry_points() if point.group == f"byzmesh.{self.plural}"}
 
     def refuse_ambiguous(self, name: str) -> None:
         """Refuse the name of a built-in component if an installed package offers one under it too."""
@@ -151,11 +151,12 @@ class Registry:
 
 
 @cache
-def _entry_points() -> Any:
-    """Those of all installed packages. Finding them takes as long as a short run, so that is done once."""
+def _entry_points() -> list[EntryPoint]:
+    """Those that installed packages offer. Finding them takes as long as a short run, so that is done once."""
     from importlib.metadata import entry_points
 
-    return entry_points()
+    found = entry_points()
+    return [point for group in found.groups if group.startswith("byzmesh.") for point in found.select(group=group)]
 
 
 def forget_plugins() -> None:

@@ -78,11 +78,12 @@ def as_read(choice: Choice, source: Source) -> Dataset | Raw:
 
 
 def keep_loaded(choice: Choice, source: Source) -> None:
-    """Read a stored set once, for the forks of this process to share. Not one that may depend on the seed."""
+    """Read a stored set once, for later loads in this process and its forks. Not one that may depend on the seed."""
     key = _key(choice, source)
     if choice.name != "synthetic" and key not in _kept:
         forget_loaded()
-        _kept[key] = _read(_plain(choice), source)
+        found = _read(_plain(choice), source)
+        _kept[key] = found.with_fingerprint() if isinstance(found, Dataset) else found
 
 
 def forget_loaded() -> None:

@@ -18,7 +18,7 @@ from byzmesh.runlog.records import Plan
 
 BATCH, MOST_OUTPUTS = 250, 2**24
 """Fixed, because a batch's size changes the bits of its sums. Large outputs make it smaller."""
-LINEAR_BATCH, MOST_LINEAR_ENTRIES = 2000, 2**21
+LINEAR_BATCH, MOST_LINEAR_ENTRIES = 1000, 2**21
 """A linear model has no activations, and in small batches its metrics would cost more than its outputs."""
 MOST_MODELS = 32
 """Linear models that are evaluated in one pass."""

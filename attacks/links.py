@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from attacks.context import Victim, Wire, heard_neighbours
 from byzmesh.core import Array, Logbook, is_torch, namespace, uploaded
 
-CPU_BLOCK, GPU_BLOCK = 2**19, 2**24
+CPU_BLOCK, GPU_BLOCK = 2**18, 2**24
 """The most entries that a block's rows may have, unless it is a block of one."""
 
 

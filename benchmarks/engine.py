@@ -2,7 +2,7 @@
 
 python benchmarks/engine.py [--yardstick stacked.py] [--only rounds,cell,audit,zmq,rules,memory,bits,metrics]
 
-The yardstick is a plain NumPy program that is not part of byzmesh. `PROGRAM DATA AGENTS ios ROUNDS BLOCK` must print
+Against the release it measures the last commit, so commit first. The yardstick is a plain NumPy program that is not part of byzmesh. `PROGRAM DATA AGENTS ios ROUNDS BLOCK` must print
 its processor milliseconds a round last. Without one, `rounds` is left out.
 """
 
@@ -26,7 +26,7 @@ import numpy as np
 from against_release import BASE, QUIET, ROOT, Row, calls, results, unpacked
 from watching import SECONDS, launched, watched
 
-RELEASE, BEFORE_BLOCKS = "4e8098e", "49e8006"
+RELEASE, BEFORE_BLOCKS, HERE = "4e8098e", "49e8006", "HEAD"
 NOISE = 1.03
 """A ratio of medians up to this counts as "no slower" and "no larger"."""
 CELL = {"dataset": "mnist", "split": "reshuffled", "samples": 500, "rounds": 1000, "beta": 0.01, "byz": 2}
@@ -43,8 +43,8 @@ class Bench:
 
     @cache  # noqa: B019
     def tree(self, commit: str) -> Path:
-        (self.scratch / commit).mkdir()
-        return unpacked(commit, self.scratch / commit)
+        """All lie at paths of one length, since that moves an agent's memory."""
+        return unpacked(commit, Path(tempfile.mkdtemp(dir=self.scratch)))
 
     def ratio(self, work: str, ours: Callable[[], float], theirs: Callable[[], float], unit: str, most: float) -> Row:
         """The median ratio over pairs of runs. Within a pair, the two sides take turns to go first."""
@@ -64,7 +64,7 @@ class Bench:
             finally:
                 del os.environ["PYTHONPATH"]
 
-        return self.ratio(work, partial(in_tree, ROOT), partial(in_tree, self.tree(RELEASE)), unit, most)
+        return self.ratio(work, partial(in_tree, self.tree(HERE)), partial(in_tree, self.tree(RELEASE)), unit, most)
 
 
 def rounds(bench: Bench) -> Iterator[Row]:
@@ -92,25 +92,27 @@ def rounds(bench: Bench) -> Iterator[Row]:
 
 def cell(bench: Bench) -> Iterator[Row]:
     def per_cell(tree: Path) -> float:
-        """What a sweep pays only once, for its imports and its report, is taken from a sweep of one short cell."""
-        return (_swept(CELL, CELL_PAIRS) - _swept(CELL | {"rounds": 1}, CELL_PAIRS[:1])) / len(CELL_PAIRS)
+        """What one more cell costs a sweep. The imports and the report are the same for any number of seeds."""
+        return (_swept(seeds=3) - _swept(seeds=1)) / (2 * len(CELL_PAIRS))
 
     yield bench.against_release("an attacked cell of the paper's size", per_cell, "s", 2 / 3)
 
 
 def audit(bench: Bench) -> Iterator[Row]:
-    def seconds(tree: Path) -> float:
-        rule = f"{ROOT}/examples/my_rule.py"
+    def seconds(rule: str, tree: Path) -> float:
         with tempfile.TemporaryDirectory() as folder:  # with nothing cached
             return _processor_seconds(folder, "audit", "--quick", "--rule", rule, XDG_CACHE_HOME=folder)
 
-    yield bench.against_release("`launch audit --quick` of a user's rule", seconds, "s", 1 / 2)
+    for name, rule in (("`ios`", "ios"), ("a user's rule", f"{ROOT}/examples/my_rule.py")):
+        yield bench.against_release(f"`launch audit --quick` of {name}", partial(seconds, rule), "s", 1 / 2)
 
 
 def zmq(bench: Bench) -> Iterator[Row]:
+    def milliseconds(flags: tuple[object, ...], tree: Path) -> float:
+        return _milliseconds(1000, "--eval-every", 100, *flags)
+
     for name, flags in (("", ()), (", attacked", ATTACKED)):
-        measure = lambda tree, flags=flags: _milliseconds(1000, *flags)  # noqa: E731
-        yield bench.against_release(f"a round on `zmq`{name}", measure, "ms", NOISE)
+        yield bench.against_release(f"a round on `zmq`{name}", partial(milliseconds, flags), "ms", NOISE)
 
 
 def rules(bench: Bench) -> Iterator[Row]:
@@ -123,10 +125,13 @@ def rules(bench: Bench) -> Iterator[Row]:
 
 
 def memory(bench: Bench) -> Iterator[Row]:
+    def megabytes(flags: tuple[object, ...], tree: Path) -> float:
+        return watched(1000, "--eval-every", 100, *flags, read_at=300, interrupt=True)["private"]
+
     many = ("--agents", 100, "--byz", 5, "--topology", "regular:degree=6")
     for name, flags in (("10", ("--byz", 2)), ("100", many)):
-        measure = lambda tree, flags=flags: watched(1000, *flags, read_at=300, interrupt=True)["private"]  # noqa: E731
-        yield bench.against_release(f"private memory of the largest of {name} agents", measure, "MB", NOISE)
+        work = f"private memory of the largest of {name} agents"
+        yield bench.against_release(work, partial(megabytes, flags), "MB", NOISE)
 
 
 def bits(bench: Bench) -> Iterator[Row]:
@@ -166,10 +171,10 @@ def _milliseconds(count: int, *flags: object) -> float:
     return launched(count, *flags)["ms_per_round"]
 
 
-def _swept(base: dict, pairs: list[tuple[str, str]]) -> float:
+def _swept(seeds: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        grid = [{"rule": rule, "attack": attack} for rule, attack in pairs]
-        Path(folder, "s.json").write_text(json.dumps({"format": 1, "base": base, "grid": grid}))
+        grid = [{"rule": rule, "attack": attack} for rule, attack in CELL_PAIRS]
+        Path(folder, "s.json").write_text(json.dumps({"format": 1, "base": CELL, "grid": grid, "seeds": seeds}))
         return _processor_seconds(folder, "sweep", "s.json", "--jobs", "1")
 
 

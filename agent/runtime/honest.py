@@ -68,6 +68,8 @@ class HonestBlock:
         self.device = str(learner.model.device)
         self._models = as_array(learner.model).reshape(len(configs), -1)
         self._driver = round_driver(config, learner, recorder.logs[config.id])
+        self._is_plugin = ALGORITHMS.is_plugin(config.algorithm.name)
+        """A user's algorithm plays only blocks of one."""
         self._members = [
             Member(n, recorder.logs[n], partial(learner.loss, place=place)) for place, n in enumerate(self.ids)
         ]
@@ -93,7 +95,7 @@ class HonestBlock:
         if self.is_away:
             return
         message = self._begin(k) if self._upcoming is None else self._upcoming
-        if len(self.ids) == 1:  # a user's algorithm plays no larger block
+        if self._is_plugin:
             message = self._delivery.layout.fitted(message)
         self._recorder.note_time()
         self._delivery.publish(k, self._places, message)
@@ -106,8 +108,8 @@ class HonestBlock:
             self._diagnostics = [{} for _ in self.ids]
         if not self.is_away:
             self._recorder.note_time()
-            neighbours = self._neighbours() if len(self.ids) == 1 else None
-            self._upcoming = self._driver.advance(Inbox(self._delivery.sent, partial(self._aggregate, k), neighbours))
+            inbox = Inbox(self._delivery.sent, partial(self._aggregate, k), self._neighbours())
+            self._upcoming = self._driver.advance(inbox)
         elif self._phases[0].weights:
             self._join(k)
         for part in self._parts:
@@ -148,8 +150,7 @@ class HonestBlock:
         """Go on from each agent's checkpoint."""
         self._learner.restore(joined(states, ["model", "velocity"]))
         algorithm = [state.get("algorithm", {}) for state in states]
-        is_plugin = ALGORITHMS.is_plugin(self._config.algorithm.name)
-        self._driver.restore(algorithm[0] if len(states) == 1 else joined(algorithm), is_plugin)
+        self._driver.restore(algorithm[0] if len(states) == 1 else joined(algorithm), self._is_plugin)
         for member, state in zip(self._members, states, strict=True):
             member.states = state.get("rule", {})
             self._delivery.restore(member.id, state)
@@ -165,6 +166,9 @@ class HonestBlock:
             by_shape.setdefault((len(phase.weights), phase.tolerance), []).append(place)
         self._phases = phases
         self._out_degree = len(phases[0].audience)
+        weights = phases[0].weights
+        valid, ages = [True] * len(weights), [0] * len(weights)
+        self._all_on_time = Neighbours(weights, valid, ages, self._tolerance(), self._first_agents_rows)
         self._parts = [
             _Alike(places, [self._members[i] for i in places], [phases[i] for i in places], self._recorder)
             for places in by_shape.values()
@@ -180,17 +184,19 @@ class HonestBlock:
         clock.wait_until(ready_at)
         return message
 
-    def _neighbours(self) -> Neighbours:
-        """Those of a block of one."""
-        (part,), weights = self._parts, self._phases[0].weights
-        valid, ages = part.arrived.valid, part.arrived.ages
-        return Neighbours(
-            weights=weights,
-            valid=[True] * len(weights) if valid is None else valid[0].tolist(),
-            ages=[0] * len(weights) if ages is None else ages[0].tolist(),
-            b=self._tolerance(),
-            rows=lambda field: self._rows(part, field, self._own(self._delivery.public, field))[0],
-        )
+    def _neighbours(self) -> Neighbours | None:
+        """Only a block of one has any."""
+        if len(self.ids) > 1:
+            return None
+        neighbours, arrived = self._all_on_time, self._parts[0].arrived
+        if arrived.valid is not None:
+            neighbours = neighbours._replace(valid=arrived.valid[0].tolist())
+        if arrived.ages is not None:
+            neighbours = neighbours._replace(ages=arrived.ages[0].tolist())
+        return neighbours
+
+    def _first_agents_rows(self, field: str) -> Array:
+        return self._rows(self._parts[0], field, self._own(self._delivery.public, field))[0]
 
     def _aggregate(self, k: int, field: str, weights: Sequence[float] | None) -> Array:
         """Under compression the rule gets the public copy v̂, and the result is v + γ·(rule(v̂) − v̂)."""

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections import defaultdict, deque
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from agent.transport.base import Payload
@@ -12,7 +13,8 @@ from agent.transport.wire import Refused
 from byzmesh.core.sync import ASYNC
 
 
-class Letter(NamedTuple):
+@dataclass(slots=True)
+class Letter:
     """A message, and when it came."""
 
     round: int

@@ -19,8 +19,11 @@ BATCH_SIZE = 32
 TaskName = Literal["classification", "multilabel", "regression", "language"]
 
 
+_DEVICE = re.compile(r"cpu|cuda(:[0-9]{1,3}(,[0-9]{1,3})*)?")
+
+
 def _device(text: str) -> str:
-    if not re.fullmatch(r"cpu|cuda(:[0-9]{1,3}(,[0-9]{1,3})*)?", text):
+    if not _DEVICE.fullmatch(text):
         raise BadInput(f"{text[:60]!r} is not a device. Use cpu, cuda, or a list of GPUs such as cuda:0,2.")
     return text
 

@@ -1,18 +1,19 @@
 """Softmax regression on a CPU, in closed form, for any number of agents at once."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from byzmesh.core import Array, as_array, as_tensor, shared
 from byzmesh.data.dataset import Samples
 from byzmesh.learning.batches import ArrayBatches, StackedBatches
 from byzmesh.learning.config import Training
-from byzmesh.learning.flat import FlatModel
 from byzmesh.learning.learner import Learner
-from byzmesh.learning.modules.linear import softmax_gradient, softmax_loss
+from byzmesh.learning.modules.linear import SoftmaxGradient, softmax_loss
 from byzmesh.learning.stepping import FlatSGD
 
 
@@ -32,7 +33,10 @@ class LinearLearner(Learner):
         """Several `shards` make a block, and must suit `StackedBatches`. `start` is what `--init` gave."""
         first, shard = next(iter(shards.items()))
         super().__init__(training, seed, first, rounds, has_data=len(shard) > 0)
-        self.model = FlatModel.starting(training, seed, "cpu", start).vector
+        features = math.prod(training.task.shape)
+        self.model = torch.zeros((features + 1) * training.task.classes, dtype=torch.float32)
+        if "model" in start:
+            self.model.copy_(as_tensor(start["model"]))
         if len(shards) == 1:
             self._batches = ArrayBatches(shard, training, seed, first, sharing=True)
         else:
@@ -42,6 +46,7 @@ class LinearLearner(Learner):
         self.live = {"model": self.model}
         self._trained = as_array(self.model)
         self._gradient = shared(("gradient", self._trained.shape), partial(np.empty_like, self._trained))
+        self._closed_form = SoftmaxGradient(self._trained, self._gradient, features)
         self.stepper = FlatSGD(self._trained, self._gradient, self._flat_backward, training)
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -51,7 +56,7 @@ class LinearLearner(Learner):
 
     def _backward_into_gradient(self, factor: float) -> None:
         x = self._features.reshape(*self._labels.shape, -1)
-        softmax_gradient(self._trained, x, self._labels, factor, out=self._gradient)
+        self._closed_form(x, self._labels, factor)
 
     def _loss_of(self, candidate: Array, place: int) -> float:
         self._batches.load(*self._batch)  # another block may have used the buffers since

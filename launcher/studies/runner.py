@@ -22,7 +22,7 @@ from launcher.api.storage import writing_to
 from launcher.config.experiment import Experiment, ReleasedExperiment
 from launcher.config.inputs import with_absolute_paths
 from launcher.planning.cost import duration
-from launcher.planning.data import Found, asked_task, find_data
+from launcher.planning.data import Found, asked_task, find_data, keep_data
 from launcher.planning.released import spelled_out
 from launcher.results import RunFailed
 from launcher.studies import executors
@@ -109,9 +109,11 @@ class StudyRunner:
         dataset = experiment.dataset or DEFAULT_DATA
         task = asked_task(experiment)
         if (key := (dataset, experiment.data_dir, task)) not in self._data:
+            named = spelled_out(experiment.model_copy(update={"dataset": dataset}))
+            keep_data(named)
             try:
                 with self.display.downloads() as progress:
-                    found = find_data(spelled_out(experiment.model_copy(update={"dataset": dataset})), 1, progress)
+                    found = find_data(named, 1, progress)
             except Unavailable as error:
                 if experiment.dataset:
                     raise

@@ -9,7 +9,7 @@ from byzmesh.core.logbook import Logbook
 from byzmesh.learning.linear_learner import LinearLearner
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.module_learner import ModuleLearner
-from byzmesh.learning.modules.linear import softmax_gradient
+from byzmesh.learning.modules.linear import SoftmaxGradient
 from byzmesh.learning.schedules import ScheduleContext
 from byzmesh.learning.schedules.registry import SCHEDULES
 from launcher.engines.configs import ConfigBuilder
@@ -30,7 +30,7 @@ def test_the_closed_form_gradient_equals_autograd(scale):
     generator = torch.Generator().manual_seed(0)
     model, x = scale * torch.randn(24, generator=generator), torch.randn(9, 5, generator=generator)
     y, gradient = torch.randint(4, (9,), generator=generator), torch.empty(24)
-    softmax_gradient(model.numpy(), x.numpy(), y.numpy(), 1.0, out=gradient.numpy())
+    SoftmaxGradient(model.numpy(), gradient.numpy(), x.shape[-1])(x.numpy(), y.numpy(), 1.0)
     model = model.double().requires_grad_()
     torch.nn.functional.cross_entropy(x.double() @ model[:20].view(4, 5).T + model[20:], y).backward()
     assert torch.allclose(gradient.double(), model.grad, atol=1e-5)
@@ -81,7 +81,7 @@ def test_memory_grows_no_faster_than_the_classes():
     classes, x, y = 20_000, np.ones((4, 2), np.float32), np.arange(4)
     model, gradient = np.zeros(3 * classes, np.float32), np.empty(3 * classes, np.float32)
     tracemalloc.start()
-    softmax_gradient(model, x, y, 1.0, out=gradient)
+    SoftmaxGradient(model, gradient, x.shape[-1])(x, y, 1.0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * classes

@@ -147,7 +147,7 @@ class Registry:
 
     def common_options(self, choice: Choice) -> dict[str, Any]:
         """The values that a choice gives to the options that all components of the kind take."""
-        return {key: choice.options[key] for key in keywords(self.common) if key in choice.options}
+        return {key: value for key, value in choice.options.items() if key in keywords(self.common)}
 
 
 @cache

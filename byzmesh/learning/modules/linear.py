@@ -28,22 +28,27 @@ class Softmax(nn.Linear):
         return weights.reshape(-1, self.in_features), biases.reshape(-1)
 
 
-def softmax_gradient(model: Floats, x: Floats, y: NDArray[np.int64], factor: float, out: Floats) -> None:
-    """factor·∇W = factor·(P − Y)ᵀ·X/B. `model` and `out` are (..., P), `x` is (..., B, features), and `y` (..., B).
+class SoftmaxGradient:
+    """∇W = (P − Y)ᵀ·X/B. It is in NumPy, since at this size torch's overhead dominates."""
 
-    It is in NumPy, since at this size torch's overhead dominates.
-    """
-    weight, bias = _layer(model, x.shape[-1])
-    errors = weight @ x.swapaxes(-1, -2)  # a row for each class, so that every reduction over those runs along rows
-    errors += bias[..., None]
-    errors -= np.maximum.reduce(errors, axis=-2, keepdims=True)
-    np.exp(errors, out=errors)
-    errors /= np.add.reduce(errors, axis=-2, keepdims=True)
-    errors -= np.arange(bias.shape[-1])[:, None] == y[..., None, :]
-    errors *= factor / y.shape[-1]
-    weight_gradient, bias_gradient = _layer(out, x.shape[-1])
-    np.matmul(errors, x, out=weight_gradient)
-    np.add.reduce(errors, axis=-1, out=bias_gradient)
+    def __init__(self, model: Floats, out: Floats, features: int) -> None:
+        """`model` and `out` are (..., P), and every call reads and writes their memory."""
+        self._weight, bias = _layer(model, features)
+        self._bias = bias[..., None]
+        self._weight_gradient, self._bias_gradient = _layer(out, features)
+        self._classes = np.arange(bias.shape[-1])[:, None]
+
+    def __call__(self, x: Floats, y: NDArray[np.int64], factor: float) -> None:
+        """Write the gradient, times `factor`. `x` is (..., B, features), and `y` is (..., B)."""
+        errors = self._weight @ x.swapaxes(-1, -2)  # a row for each class, so that reductions run along rows
+        errors += self._bias
+        errors -= np.maximum.reduce(errors, axis=-2, keepdims=True)
+        np.exp(errors, out=errors)
+        errors /= np.add.reduce(errors, axis=-2, keepdims=True)
+        errors -= (self._classes == y[..., None, :]).astype(np.float32)
+        errors *= factor / y.shape[-1]
+        np.matmul(errors, x, out=self._weight_gradient)
+        np.add.reduce(errors, axis=-1, out=self._bias_gradient)
 
 
 def softmax_loss(model: Floats, x: Floats, y: NDArray[np.int64]) -> float:

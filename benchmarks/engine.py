@@ -2,8 +2,9 @@
 
 python benchmarks/engine.py [--yardstick stacked.py] [--only rounds,cell,audit,zmq,rules,memory,bits,metrics]
 
-Against the release it measures the last commit, so commit first. The yardstick is a plain NumPy program that is not part of byzmesh. `PROGRAM DATA AGENTS ios ROUNDS BLOCK` must print
-its processor milliseconds a round last. Without one, `rounds` is left out.
+Against the release it measures the last commit, so commit first. The yardstick is a plain NumPy program that is not
+part of byzmesh. `PROGRAM DATA AGENTS ios ROUNDS BLOCK` must print its processor milliseconds a round last.
+Without one, `rounds` is left out.
 """
 
 from __future__ import annotations

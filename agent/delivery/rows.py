@@ -42,6 +42,8 @@ class RowDelivery(Delivery):
         )
         self._matrices = Matrices(self._tap_layout if self._has_before else self.layout, model)
         self._used = self._checked = 0
+        self._unsettled = 0
+        """The exchanges whose bytes are not in the counters yet."""
         self._make_room(self._first_dealt + sum(max(len(phase.victims) for phase in each.phases) for each in configs))
         self._faults: dict[int, str] = {}
         self._copy_in: dict[int, tuple[int, int]] = {}
@@ -221,8 +223,6 @@ class RowDelivery(Delivery):
             self._letters.post(n, own.plain, place, size)
             self._letters.post(n, own.with_before, place, tap_size)
         self._received = np.zeros_like(self._letters.sizes)
-        self._unsettled = 0
-        """The exchanges whose bytes are not in the counters yet."""
 
 
 def _lossy_links(config: AgentConfig) -> dict[int, ShapedLink]:

@@ -93,7 +93,7 @@ def test_no_command_takes_from_a_run_in_turn_or_at_once(sync, disk, monkeypatch)
     monkeypatch.setattr("byzmesh.runlog.reports.run_page.render", lambda outputs: "")
     seen = []
 
-    def meanwhile(display, folder, journals):
+    def meanwhile(display, folder, journals, newest):
         if not seen and folder.gathered.rounds() == [0, 2]:
             for refused in (lambda: byzmesh.resume("r", 9, **QUIET), lambda: byzmesh.replay("r", **QUIET)):
                 with pytest.raises(BadInput, match=r"still (going|running)"):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from harness import run_blobs
 
 from byzmesh import BadInput
@@ -14,7 +15,10 @@ def test_init_takes_a_scale_or_a_model_file(tmp_path):
     assert np.array_equal(*starts)
     assert starts[0].std() == pytest.approx(3, rel=0.3)
     warm = run_blobs(init=scaled.folder / "model.pt", rounds=2)
-    assert warm.metrics[0]["test_loss"] == scaled.summary["test_loss"]
+    saved = np.concatenate([each.ravel() for each in torch.load(scaled.folder / "model.pt").values()])
+    assert np.array_equal(RunFolder(warm.folder).read_snapshots(0, [0])[0]["model"], saved)
+    # Equal models are evaluated as one, and a product rounds by its width.
+    assert warm.metrics[0]["test_loss"] == pytest.approx(scaled.summary["test_loss"], rel=1e-6)
     with pytest.raises(BadInput, match="does not hold the state_dict of mlp"):
         run_blobs(init=scaled.folder / "model.pt", model="mlp")
     (tmp_path / "text.pt").write_text("hello")

@@ -29,8 +29,8 @@ def components(api: ModuleType) -> tuple[list[str], list[str]]:
         with redirect_stdout(io.StringIO()) as printed:
             main()
         lines = printed.getvalue().splitlines()[1:]
-        names = [line.split()[0].partition(":")[0] for line in lines if line[:2] == "  " and line[2:3].islower()]
-        return [name for name in names if "+" not in name]
+        names = [line.split()[0] for line in lines if line[:2] == "  " and line[2:3].islower()]
+        return [name.partition(":")[0] for name in names if "+" not in name]
 
     def forges_values(attack: str) -> bool:
         try:

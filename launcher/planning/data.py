@@ -75,12 +75,15 @@ def find_data(experiment: Experiment, holders: int, progress: Progress | None) -
     return found
 
 
-def keep_data(given: RunSettings) -> None:
-    """Read the data now for all later plans that name it, until `forget_loaded`. A user's code is not run."""
+def keep_data(given: RunSettings, progress: Progress = lambda name, done, total: None) -> None:
+    """Read the data now for all later plans that name it, until `forget_loaded`. A user's code is not run.
+
+    It may download, as a run may: offline, Hugging Face's library falls back on whatever its cache holds.
+    """
     if given.dataset is None or DATASETS.is_plugin(split_spec(given.dataset)[0]):
         return
     own_model = MODELS.is_plugin(split_spec(given.model)[0])
-    source = Source(data_folder(given.data_dir), None, task=asked_task(given), own_model=own_model)
+    source = Source(data_folder(given.data_dir), progress, task=asked_task(given), own_model=own_model)
     with suppress(BadInput):  # the plan will say why
         keep_loaded(choose(DATASETS, given.dataset), source)
 

@@ -110,9 +110,9 @@ class StudyRunner:
         task = asked_task(experiment)
         if (key := (dataset, experiment.data_dir, task)) not in self._data:
             named = spelled_out(experiment.model_copy(update={"dataset": dataset}))
-            keep_data(named)
             try:
                 with self.display.downloads() as progress:
+                    keep_data(named, progress)
                     found = find_data(named, 1, progress)
             except Unavailable as error:
                 if experiment.dataset:

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from reading import load, write
 
+import byzmesh
 from byzmesh.core import BadInput
 from byzmesh.data.dataset import Unavailable
 from byzmesh.data.datasets import loading
@@ -132,3 +133,17 @@ def test_refusals(columns, message):
 def test_offline_nothing_is_asked_of_the_hub():
     with pytest.raises(Unavailable, match="downloads are forbidden"):
         load("hf:name=nobody/nothing")
+
+
+def test_a_study_reads_what_the_hub_has_and_not_what_the_cache_falls_back_on(monkeypatch, cells_here):
+    def load_dataset(*arguments, **options):
+        rows = FRAME.assign(a=-FRAME.a) if datasets.config.HF_HUB_OFFLINE else FRAME
+        return datasets.DatasetDict(train=datasets.Dataset.from_dict(rows.to_dict("list")))
+
+    monkeypatch.delenv("BYZMESH_OFFLINE")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
+    settings = {"dataset": "hf:name=some/set", "agents": 2, "p": 1, "partition": "iid", "rounds": 2}
+    alone = byzmesh.run(byzmesh.Experiment(**settings, transport="inproc", quiet=True, no_report=True))
+    study = byzmesh.sweep({"base": settings, "seeds": 1}, quiet=True)
+    assert [row["model_sha256"] for row in study.results] == [alone.summary["model_sha256"]]

@@ -43,6 +43,7 @@ VARIED = {
 }
 SAME = ("status", "edges", "shards", "traffic")
 TOLERANCE = 1e-4
+NUDGES = [bits * 2**-23 for bits in range(-8, 9) if bits]
 
 Call = tuple[str, dict[str, Any]]
 Row = tuple[str, str, bool]
@@ -93,11 +94,23 @@ def results(release: Path, scratch: Path) -> Iterator[Row]:
     attacks += ["gaussian:start=12", "absent:start=12"]
     jobs = {f"{rule} under {attack}": {"rule": rule, "attack": attack} for rule in rules for attack in attacks} | VARIED
     work = [("run", BASE | QUIET | job) for job in jobs.values()]
-    rows = list(map(compared, jobs, calls(release, work), calls(ROOT, work)))
+    rows = []
+    for name, call, old, new in zip(jobs, work, calls(release, work), calls(ROOT, work), strict=True):
+        _, found, right = compared(name, old, new)
+        if not right:
+            found += f"; the earlier commit moves by {_sensitivity(release, call, old):.1e} under a nudge"
+        rows.append((name, found, right))
     pairs, others = rows[: -len(VARIED)], rows[-len(VARIED) :]
     same = sum(right for *_, right in pairs)
     yield f"{len(rules)} rules under {len(attacks)} attacks", f"{same} of {len(pairs)} agree", same == len(pairs)
     yield from [row for row in pairs if not row[2]] + others
+
+
+def _sensitivity(release: Path, call: Call, found: dict[str, Any]) -> float:
+    """How far the metrics move when only the step size's last bits change. That is far where a run meets a tie."""
+    function, settings = call
+    nudged = [(function, settings | {"lr": settings["lr"] * (1 + nudge)}) for nudge in NUDGES]
+    return max(largest_gap(found["metrics"], each["metrics"]) for each in calls(release, nudged))
 
 
 def stored(release: Path, scratch: Path) -> Iterator[Row]:

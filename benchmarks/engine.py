@@ -10,6 +10,7 @@ Without one, `rounds` is left out.
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import resource
@@ -17,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -151,8 +153,9 @@ def bits(bench: Bench) -> Iterator[Row]:
     for number, job in enumerate(jobs):
         folders = [bench.scratch / f"bits-{number}-{place}" for place in range(len(ENGINES) + 1)]
         settings = BASE | QUIET | job | {"rounds": 12}
-        runs = [run(Experiment(**settings | engine, out=out)) for engine, out in zip(ENGINES, folders, strict=False)]
-        runs.append(replay(folders[number % len(ENGINES)], folders[-1], **QUIET))
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            runs = [run(Experiment(**settings | each, out=out)) for each, out in zip(ENGINES, folders, strict=False)]
+            runs.append(replay(folders[number % len(ENGINES)], folders[-1], **QUIET))
         if len({each.summary["model_sha256"] for each in runs}) > 1:
             differing.append((f"one hash for {job}", "they differ", False))
     yield "one hash on every engine and in a replay", f"{len(jobs) - len(differing)} of {len(jobs)} jobs", not differing

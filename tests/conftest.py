@@ -48,6 +48,16 @@ def pytest_collection():
     gc.disable()
 
 
+def pytest_collection_modifyitems(items):
+    """Spread each folder's files over the whole run. Tests that wait on sockets then leave no core idle."""
+    files = list(dict.fromkeys(item.path for item in items))
+    places = {}
+    for file in files:
+        siblings = [each for each in files if each.parent == file.parent]
+        places[file] = siblings.index(file) / len(siblings), file
+    items.sort(key=lambda item: places[item.path])
+
+
 def pytest_collection_finish():
     gc.freeze()  # the libraries' objects would otherwise be walked again and again
     gc.set_threshold(20_000)

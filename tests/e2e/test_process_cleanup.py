@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import termios
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -62,8 +63,12 @@ def test_no_process_outlives_a_killed_launcher(start):
 
 def test_a_scripts_runs_share_a_fork_server_that_ends_when_it_is_left_idle(monkeypatch):
     def servers():
-        living = filter(alive, psutil.Process().children())
-        return [child for child in living if "engines.forkserver" in str(child.cmdline())]
+        found = []
+        for child in psutil.Process().children():
+            with suppress(psutil.NoSuchProcess):  # it may end at any moment
+                if "engines.forkserver" in str(child.cmdline()):
+                    found.append(child)
+        return found
 
     run_blobs(agents=2, rounds=2)
     children.warm_up()

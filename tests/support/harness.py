@@ -132,11 +132,14 @@ def wide_data(path, features):
 
 
 def until(condition, seconds=SECONDS):
+    """Looks less often as the journals grow, since reading them takes time from the run."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        began = time.thread_time()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "the awaited state never came"
-        time.sleep(0.01)
-    return value
+        time.sleep(min(0.05, 0.01 + 9 * (time.thread_time() - began)))
 
 
 def alive(process):

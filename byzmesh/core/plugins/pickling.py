@@ -48,9 +48,12 @@ def _own_modules() -> list[ModuleType]:
     """Those under the current folder or the script's, unless they are installed there."""
     near = tuple(f"{Path(folder).absolute()}/" for folder in ("", *sys.path[:1]))
     installed = tuple(f"{folder}/" for folder in (sys.prefix, sys.base_prefix, site.getusersitepackages()))
-    modules = {name: module for name, module in list(sys.modules.items()) if isinstance(module, ModuleType)}
-    files = {name: str(vars(module).get("__file__")) for name, module in modules.items()}
-    files = {name: file for name, file in files.items() if file.startswith(near) and not file.startswith(installed)}
+    modules = sys.modules.copy()
+    files = {}
+    for name, module in modules.items():
+        file = str(vars(module).get("__file__")) if isinstance(module, ModuleType) else ""
+        if file.startswith(near) and not file.startswith(installed):
+            files[name] = file
     compiled = {name.partition(".")[0] for name, file in files.items() if file.endswith(tuple(EXTENSION_SUFFIXES))}
     by_name = {*PACKAGES, *cloudpickle.list_registry_pickle_by_value(), *compiled}
     return [

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from agent.config import AgentConfig
 from agent.delivery.copies import Copy
 from agent.delivery.rows import RowDelivery
 from agent.transport.parcels import Parcel, ParcelPost
+from byzmesh.core import on_host
 from byzmesh.core.timing import INSTANT
 from byzmesh.runlog.records import Counters
 
@@ -24,8 +25,8 @@ class WorkerDelivery(RowDelivery):
     def __init__(
         self, post: ParcelPost, configs: Sequence[AgentConfig], model: Tensor, counters: Mapping[int, Counters]
     ) -> None:
-        super().__init__(configs, model, counters)
         self._post_office = post
+        super().__init__(configs, model, counters)
         self._has_duration = configs[0].network.duration is not None
         self._their_copies: dict[tuple[int, int], Copy] = {}
         """By sender and audience. They start afresh in each launch, so no checkpoint holds them."""
@@ -47,9 +48,17 @@ class WorkerDelivery(RowDelivery):
     def close(self) -> None:
         self._post_office.close()
 
+    def _lay_links(self) -> None:
+        """Also find the ranks from which a parcel comes, of honest messages and of forged ones."""
+        super()._lay_links()
+        homes, attackers = self._post_office.homes, self._post_office.attackers
+        elsewhere = {m for phase in self.phases.values() for m in phase.sources if m in homes}
+        self._honest_ranks = {homes[m] for m in elsewhere - attackers}
+        self._forging_ranks = {homes[m] for m in elsewhere & attackers}
+
     def _trade(self, k: int, forged: bool) -> None:
         post = self._post_office
-        if not post.homes or (forged and not post.attacked):
+        if not post.homes or (forged and not post.attackers):
             return
         letters: dict[int, list[tuple[int, int, int, int]]] = {}
         table, outward = self._letters, slice(self._letters.inward, None)
@@ -57,7 +66,8 @@ class WorkerDelivery(RowDelivery):
         for (sender, receiver), row, size in zip(table.ends[outward], rows, sizes, strict=True):
             if forged == (self._configs[sender].attacker is not None):
                 letters.setdefault(post.homes[receiver], []).append((receiver, sender, row, size))
-        arrived, waited = post.trade({rank: self._parcel(rank, own) for rank, own in letters.items()})
+        parcels = {rank: self._parcel(rank, own) for rank, own in letters.items()}
+        arrived, waited = post.trade(parcels, self._forging_ranks if forged else self._honest_ranks, forged)
         for counters in self._counters.values():
             counters.wait_seconds += waited
         free = self._deal(sum(len(each.manifest["rows"]) + len(each.manifest["copies"]) for each in arrived))
@@ -76,7 +86,7 @@ class WorkerDelivery(RowDelivery):
             sender, audience = self._copy_in[row]
             message = self._own.publisher(sender, audience).message_to_worker(rank)
             copies.append((row, sender, audience, len(message)))
-            parts.append(torch.frombuffer(message, dtype=torch.uint8))
+            parts.append(np.frombuffer(message, np.uint8))
         return Parcel({"letters": letters, "rows": rows, "fields": fields, "copies": copies}, parts)
 
     def _is_copy(self, row: int) -> bool:
@@ -91,7 +101,7 @@ class WorkerDelivery(RowDelivery):
             taken = self._matrices.load(slice(free, free + len(moved)), manifest["fields"], parcel.parts[0])
         for row, sender, audience, size in manifest["copies"]:
             assert self._own
-            message = parcel.parts[0][taken : taken + size].cpu().numpy().data
+            message = on_host(parcel.parts[0][taken : taken + size]).data
             taken += size
             copy_format = self._own.format_of(sender)
             copy = copy_format.apply(self._their_copies.get((sender, audience), copy_format.first), message, sender, k)

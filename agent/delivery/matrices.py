@@ -9,7 +9,7 @@ from torch import Tensor
 
 from agent.delivery.layout import Layout
 from byzmesh.algorithms.messages import Message
-from byzmesh.core import Array, as_array, as_tensor, is_torch
+from byzmesh.core import Array, as_array, as_kind_of, as_tensor, is_torch, namespace
 
 
 class Matrices:
@@ -52,18 +52,23 @@ class Matrices:
             matrix.take(index.ravel(), axis=0, out=out, mode="clip")  # "raise" would buffer
         return out.reshape(*index.shape, *matrix.shape[1:])
 
-    def as_bytes(self, rows: list[int], names: Iterable[str]) -> list[Tensor]:
+    def as_bytes(self, rows: list[int], names: Iterable[str]) -> list[Array]:
         """A copy of these rows, field after field."""
-        return [as_tensor(self._fields[name][rows]).view(-1).view(torch.uint8) for name in names]
+        return [_bytes_of(self._fields[name][rows]) for name in names]
 
-    def load(self, rows: slice, names: Iterable[str], data: Tensor) -> int:
+    def load(self, rows: slice, names: Iterable[str], data: Array) -> int:
         """Fill these rows from the start of what `as_bytes` gave. Returns how many bytes that took."""
         taken = 0
         for name in names:
-            space = as_tensor(self._fields[name][rows]).view(-1).view(torch.uint8)
-            space.copy_(data[taken : taken + len(space)])
+            space = _bytes_of(self._fields[name][rows])
+            space[:] = as_kind_of(space, data[taken : taken + len(space)])
             taken += len(space)
         return taken
+
+
+def _bytes_of(rows: Array) -> Array:
+    """The same memory, since rows that follow each other have no gaps."""
+    return rows.reshape(-1).view(namespace(rows).uint8)
 
 
 def _with_rows(matrix: Array, rows: int) -> Array:

@@ -188,11 +188,11 @@ class TransportConfig:
 class WorkerConfig:
     """What a worker is told beyond its agents' configurations."""
 
-    FORMAT: ClassVar[int] = 1
+    FORMAT: ClassVar[int] = 2
 
     run: str
     rank: int
     homes: list[list[int]]
     """By rank, the agents that it runs."""
-    attacked: bool
-    """Some rank runs an attacker."""
+    attackers: list[int]
+    """Their messages come later in a round than the others'. No agent is told who they are."""

@@ -1,17 +1,22 @@
 """Parcels between workers, which are the ranks of a torch.distributed group."""
 
+import struct
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgpack
+import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
 from agent.transport import ranks
 from agent.transport.config import NetworkConfig, WorkerConfig
+from agent.transport.swaps import Swaps
+from byzmesh.core import Array, as_tensor, on_host
+
+_SIZES = struct.Struct("<QQ")
 
 
 class RankLost(Exception):
@@ -23,48 +28,46 @@ class Parcel(NamedTuple):
 
     manifest: Any
     """Plain values that say what it holds."""
-    parts: list[Tensor]
+    parts: list[Array]
     """Bytes. They arrive as one part."""
 
 
 class ParcelPost:
-    """The ranks send each other their manifests over gloo, and then the bytes as one batch of transfers."""
+    """Only ranks that have something for each other trade. Their parcels go over gloo, apart from bytes on a GPU."""
 
     def __init__(self, config: WorkerConfig, network: NetworkConfig, gpu: str | None, store: Any = None) -> None:
         """With a `gpu`, the bytes go straight from its memory."""
         self._config, self._network, self._store = config, network, store
-        self._device = torch.device(gpu or "cpu")
+        self._gpu = torch.device(gpu) if gpu else None
         self.patience = ranks.round_timeout(network).total_seconds()
         """The most seconds that a trade may wait."""
         self.homes = {n: rank for rank, home in enumerate(config.homes) if rank != config.rank for n in home}
         """By agent of another worker, its rank."""
-        self.attacked = config.attacked
+        self.attackers = set(config.attackers)
+        self._pacers = set(range(1, len(config.homes))) if config.rank == 0 else {0}
+        """Rank 0 and each other rank trade in every round. So no two drift over two rounds apart, on any graph."""
 
     def open(self) -> None:
         """Meet the other ranks."""
         with _between_ranks():
             self._group, self._host = self._join()
             self._group.barrier().wait()  # under NCCL, a group's first call needs every rank
+        timeout = ranks.round_timeout(self._network)
+        self._honest_swaps, self._forged_swaps = Swaps(self._host, timeout), Swaps(self._host, timeout)
 
-    def trade(self, parcels: Mapping[int, Parcel]) -> tuple[list[Parcel], float]:
-        """Send these, by rank. Every rank must call it. Returns those that came, and the seconds of waiting."""
-        going = {
-            rank: torch.cat([part.to(self._device) for part in parcel.parts])
-            for rank, parcel in parcels.items()
-            if parcel.parts
-        }
-        manifests = [b""] * len(self._config.homes)
-        for rank, parcel in parcels.items():
-            manifests[rank] = msgpack.packb([len(going.get(rank, ())), parcel.manifest])
+    def trade(self, parcels: Mapping[int, Parcel], senders: set[int], forged: bool) -> tuple[list[Parcel], float]:
+        """Send these, by rank. Returns one from each of the `senders`, and the seconds of waiting."""
+        going = {rank: self._packed(parcel) for rank, parcel in parcels.items()}
+        if not forged:
+            going = {rank: [] for rank in self._pacers} | going
+            senders = senders | self._pacers
         began = self._now()
         with _between_ranks():
-            announced = {rank: msgpack.unpackb(each) for rank, each in enumerate(self._announce(manifests)) if each}
-            sizes = {rank: size for rank, (size, _) in announced.items() if size}
-            coming = {rank: torch.empty(size, dtype=torch.uint8, device=self._device) for rank, size in sizes.items()}
-            self._transfer(going, coming)
-        waited = self._now() - began
-        arrived = [Parcel(manifest, [coming[rank]] if size else []) for rank, (size, manifest) in announced.items()]
-        return arrived, waited
+            came = (self._forged_swaps if forged else self._honest_swaps).swap(going, senders)
+            arrived = {rank: self._unpacked(message) for rank, message in came.items() if message}
+            if self._gpu:
+                self._transfer_between_gpus(parcels, arrived)
+        return list(arrived.values()), self._now() - began
 
     def least(self, number: float) -> float:
         """The least of all ranks' numbers. Every rank must ask."""
@@ -77,40 +80,50 @@ class ParcelPost:
     def close(self) -> None:
         """Leave together with the other ranks."""
         with _between_ranks():
+            self._honest_swaps.finish()
+            self._forged_swaps.finish()
             ranks.leave(self._group)
 
     def _join(self) -> tuple[Any, Any]:
-        """The group for the bytes, and one for small news between the hosts."""
+        """The run's group, and one of gloo's. They are one, unless bytes go between GPUs."""
         config = self._config
-        gpu = None if self._device.type == "cpu" else self._device
-        group = ranks.join(self._network, config.run, config.rank, len(config.homes), self._store, gpu)
+        group = ranks.join(self._network, config.run, config.rank, len(config.homes), self._store, self._gpu)
+        if self._gpu is None:
+            return group, group
         return group, dist.new_group(backend="gloo", timeout=ranks.round_timeout(self._network))
 
-    def _announce(self, manifests: list[bytes]) -> list[bytes]:
-        """Give each rank its manifest, and return the one from each."""
-        lengths, ones = list(map(len, manifests)), [1] * len(manifests)
-        theirs = self._all_to_all(torch.tensor(lengths), ones, ones).tolist()
-        joined = torch.frombuffer(bytearray(b"".join(manifests) + b"\0"), dtype=torch.uint8)[
-            :-1
-        ]  # it takes no empty one
-        return [each.numpy().tobytes() for each in self._all_to_all(joined, lengths, theirs).split(theirs)]
+    def _packed(self, parcel: Parcel) -> list[memoryview]:
+        """The sizes, the manifest, and the bytes unless those go between GPUs."""
+        manifest = msgpack.packb(parcel.manifest)
+        sizes = _SIZES.pack(len(manifest), sum(map(len, parcel.parts)))
+        parts = [] if self._gpu else [on_host(part).data for part in parcel.parts]
+        return [memoryview(sizes + manifest), *parts]
 
-    def _all_to_all(self, going: Tensor, lengths_to: list[int], lengths_from: list[int]) -> Tensor:
-        coming = going.new_empty(sum(lengths_from))
-        dist.all_to_all_single(coming, going, lengths_from, lengths_to, group=self._host)
-        return coming
+    def _unpacked(self, message: memoryview) -> Parcel:
+        """On a GPU, its part is yet to be filled."""
+        manifest_size, size = _SIZES.unpack_from(message)
+        end = _SIZES.size + manifest_size
+        manifest = msgpack.unpackb(message[_SIZES.size : end])
+        if not size:
+            return Parcel(manifest, [])
+        if self._gpu:
+            return Parcel(manifest, [torch.empty(size, dtype=torch.uint8, device=self._gpu)])
+        return Parcel(manifest, [np.frombuffer(message[end:], np.uint8)])
 
-    def _transfer(self, going: dict[int, Tensor], coming: dict[int, Tensor]) -> None:
-        transfers = [dist.P2POp(dist.irecv, data, rank) for rank, data in coming.items()]
-        transfers += [dist.P2POp(dist.isend, data, rank) for rank, data in going.items()]
+    def _transfer_between_gpus(self, going: Mapping[int, Parcel], coming: Mapping[int, Parcel]) -> None:
+        transfers = [dist.P2POp(dist.irecv, part, rank) for rank, parcel in coming.items() for part in parcel.parts]
+        for rank, parcel in going.items():
+            if parcel.parts:
+                joined = torch.cat([as_tensor(part).to(self._gpu) for part in parcel.parts])
+                transfers.append(dist.P2POp(dist.isend, joined, rank))
         if transfers:
             for work in dist.batch_isend_irecv(transfers):
                 work.wait()
 
     def _now(self) -> float:
         """NCCL's `wait` only orders the GPU's queue, so the clock is read once that is empty."""
-        if self._device.type != "cpu":
-            torch.cuda.synchronize(self._device)
+        if self._gpu:
+            torch.cuda.synchronize(self._gpu)
         return time.perf_counter()
 
 

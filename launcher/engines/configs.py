@@ -54,9 +54,8 @@ class ConfigBuilder:
         """Write each agent's configuration into its folder, and any secrets. Returns the workers' new folders."""
         self._rendezvous = str(folder.agents / f"rendezvous-{self.run}")
         process_dirs = folder.new_process_dirs(len(homes))
-        attacked = len(self._plan.honest) < len(self._slots)
         for rank, process_dir in enumerate(process_dirs):
-            write_record(process_dir.config, WorkerConfig(self.run, rank, list(homes), attacked))
+            write_record(process_dir.config, WorkerConfig(self.run, rank, list(homes), self._plan.byzantine))
         for n in self._plan.present:
             config, agent_dir = self.config(n), folder.agent_dir(n)
             if self._transport.secure:

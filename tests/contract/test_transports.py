@@ -37,16 +37,10 @@ class PostInAThread(ParcelPost):
         group = dist.ProcessGroupGloo(dist.FileStore("rendezvous", -1), *ranks, timedelta(seconds=60))
         return group, group
 
-    def _all_to_all(self, going, lengths_to, lengths_from):
-        coming = going.new_empty(sum(lengths_from))
-        self._host.alltoall_base(coming, going, lengths_from, lengths_to).wait()
-        return coming
-
-    def _transfer(self, going, coming):
-        self.carried += [(self._config.rank, len(data)) for data in going.values()]
-        works = [self._group.recv([data], rank, 0) for rank, data in coming.items()]
-        for work in works + [self._group.send([data], rank, 0) for rank, data in going.items()]:
-            work.wait()
+    def _packed(self, parcel):
+        if parcel.parts:
+            self.carried.append((self._config.rank, sum(map(len, parcel.parts))))
+        return super()._packed(parcel)
 
 
 def in_one_process(configs):
@@ -60,7 +54,8 @@ def over_zmq(configs):
 def on_workers(count, configs):
     shares = [[config for config, _ in configs[rank::count]] for rank in range(min(count, len(configs)))]
     homes = [[config.id for config in share] for share in shares]
-    workers = [WorkerConfig("run", rank, homes, attacked=True) for rank in range(len(homes))]
+    attackers = [config.id for config, _ in configs if config.attacker]
+    workers = [WorkerConfig("run", rank, homes, attackers) for rank in range(len(homes))]
     posts = [PostInAThread(worker, configs[0][0].network, None) for worker in workers]
     return [(share, partial(WorkerDelivery, post)) for share, post in zip(shares, posts, strict=True)]
 

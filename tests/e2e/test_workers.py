@@ -1,5 +1,6 @@
 """Many agents on each rank of gloo."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -200,3 +201,11 @@ def mine(own, inbox, ctx):
 """
     few, many = (run_inproc(agents=n, topology="ring", rounds=1, rule=plugin(counting)).metrics[-1] for n in (4, 60))
     assert many["files"] <= few["files"] + 5
+
+
+def test_ranks_with_no_link_between_them_stay_within_two_rounds(start):
+    running = start(*flags(transport="gloo", agents=3, p=1, rule="none", rounds=20_000, eval_every=1))
+    running.await_round(5, agent=2)
+    running.agent(2).suspend()
+    time.sleep(1)  # the fault itself: time enough for hundreds of rounds
+    assert max(running.latest(n)["round"] for n in (0, 1)) <= running.latest(2)["round"] + 2

@@ -116,6 +116,12 @@ def cells_here(monkeypatch):
 
 
 @pytest.fixture
+def unpainted(monkeypatch):
+    """For tests that look at no picture: every figure is built, but matplotlib saves it blank, which is far quicker."""
+    monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda figure, renderer: None)
+
+
+@pytest.fixture
 def gpus():
     """The machine's own, or else three pretend ones."""
     with nullcontext() if torch.cuda.device_count() else pretend_gpus(3):

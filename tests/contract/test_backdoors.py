@@ -202,6 +202,7 @@ def test_the_degree_that_bucketing_leaves_is_what_the_rule_needs():
     assert str(planned(rule="bucketing:size=3+nnm+scc:tau=2").rule) == "bucketing:size=3+nnm+scc:tau=2.0"
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_sweeps_and_comparisons_show_the_success(images, capsys):
     base = "base: {dataset: images.npz, agents: 4, p: 1, rule: mean, rounds: 20, lr: 0.5}"
     Path("s.yaml").write_text(f"{base}\ngrid: {{byz: [0, 1], attack: [backdoor, alie]}}\n")

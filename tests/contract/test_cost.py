@@ -13,7 +13,7 @@ from launcher.studies.cells import Cell
 from launcher.studies.folder import StudyMarker
 from launcher.studies.runner import StudyRunner
 
-DIGITS = {"dataset": "digits", "transport": "inproc", "rounds": 60}
+DIGITS = {"dataset": "digits", "transport": "inproc", "rounds": 60, "eval_samples": 20, "batch_size": 4}
 LARGE = {"model": "mlp:hidden=400", "topology": "complete", "rounds": 8, "checkpoint_every": 2, "eval_every": 8}
 RUNS = {
     "plain": {},

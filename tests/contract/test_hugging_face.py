@@ -135,6 +135,7 @@ def test_offline_nothing_is_asked_of_the_hub():
         load("hf:name=nobody/nothing")
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_study_reads_what_the_hub_has_and_not_what_the_cache_falls_back_on(monkeypatch, cells_here):
     def load_dataset(*arguments, **options):
         rows = FRAME.assign(a=-FRAME.a) if datasets.config.HF_HUB_OFFLINE else FRAME

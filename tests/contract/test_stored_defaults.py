@@ -79,6 +79,7 @@ def test_an_agents_configuration_keeps_its_rules_radius():
     assert AgentConfig.read(Path("bundle.json")).rule == Choice("nnm+cc", {"tau": 0.1})
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_stored_sweep_keeps_its_cells_and_gives_new_ones_its_defaults(cells_here):
     stored = STORED / "sweep-1"
     shutil.copytree(stored, "old")
@@ -93,6 +94,7 @@ def test_a_stored_sweep_keeps_its_cells_and_gives_new_ones_its_defaults(cells_he
     assert all(row["test_loss"] != loss for row, loss in zip(fresh.results, losses, strict=True))
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_sweep_of_format_1_tunes_and_times_training_alone_by_the_own_models(cells_here):
     base = BLOBS | {"agents": 6, "p": 1, "partition": "label", "rule": "none", "rounds": 20}
     job = {"base": base, "tune": {"lr": [0.03, 3]}, "target": {"test_accuracy": 0.25}}

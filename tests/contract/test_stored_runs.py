@@ -25,6 +25,7 @@ TRAJECTORIES = json.loads((STORED / "trajectories.json").read_text())
 
 
 @pytest.mark.parametrize("stored", RUNS, ids=lambda path: path.name)
+@pytest.mark.usefixtures("unpainted")
 def test_a_stored_run_reports_resumes_and_repeats(stored):
     folder = shutil.copytree(stored, Path("run"))
     before = json.loads((folder / "summary.json").read_text())

@@ -131,6 +131,7 @@ def sweep_file(tune):
     return "s.json"
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_sweep_tunes_by_a_users_metric_and_reports_it():
     for better, lr in (("higher", 0.1), ("lower", 0.001)):
         study = byzmesh.sweep(sweep_file({"by": "validation_mine", "better": better}), "out", jobs=1, quiet=True)

@@ -38,6 +38,7 @@ def sha_with_own_models():
         ("flood:copies=4", {"stale"}),
     ],
 )
+@pytest.mark.usefixtures("unpainted")
 def test_a_protocol_fault_comes_to_no_more_than_the_own_model(attack, reasons):
     results = run_blobs(attack=attack, no_report=not reasons, **IMPATIENT, **TWO)
     summary = results.summary

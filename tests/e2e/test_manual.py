@@ -47,7 +47,7 @@ def statuses(runs):
     return [summary["status"] for summary in runs.values()]
 
 
-def test_the_readme(followed):
+def test_the_readme(followed, unpainted):
     runs = followed("README.md")
     assert statuses(runs) == ["finished"] * 6
     assert [summary["model_sha256"] for summary in runs.values()].count(runs["a"]["model_sha256"]) == 2
@@ -68,7 +68,7 @@ def test_the_tutorial(followed, capsys):
 @pytest.mark.parametrize(
     ("page", "ends"), [("own-task", ["finished"] * 3), ("own-rule", ["finished"] * 6), ("debug", ["diverged"])]
 )
-def test_a_how_to_page(followed, page, ends):
+def test_a_how_to_page(followed, unpainted, page, ends):
     assert statuses(followed(f"docs/how-to/{page}.md", "--no-report")) == ends
 
 

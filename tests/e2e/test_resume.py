@@ -24,6 +24,7 @@ JOB = {
 
 
 @pytest.mark.parametrize(("trial", "number"), [(0, signal.SIGKILL), (2, signal.SIGINT)])
+@pytest.mark.usefixtures("unpainted")
 def test_a_run_stopped_at_a_random_moment_resumes_to_the_same_bits(start, trial, number):
     running = start(*flags(link="delay=2ms", **JOB))
     moment = 7 * random.Random(trial).randrange(5, 40)
@@ -74,6 +75,7 @@ def test_rounds_extends_a_finished_run_past_torn_files(transport, one, other):
 @pytest.mark.parametrize(
     ("transport", "writer", "status"), [("zmq", 2, "degraded"), ("inproc", "process-0-0", "interrupted")]
 )
+@pytest.mark.usefixtures("unpainted")
 def test_a_torn_final_snapshot_is_made_again(transport, writer, status):
     whole = run_blobs(transport=transport)
     (whole.folder / "gathered/0000040.json").unlink()

@@ -20,6 +20,7 @@ def write(text, name="s.yaml", **base):
     return name
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_killed_and_rerun_equals_unbroken_equals_dask_with_a_worker_killed(start, tmp_path):
     distributed = pytest.importorskip("distributed")
     file = write(GRID, agents=5, byz=2, rounds=150, checkpoint_every=10)
@@ -78,6 +79,7 @@ def test_killed_and_rerun_equals_unbroken_equals_dask_with_a_worker_killed(start
     assert (running.folder / "results.csv").read_text() == wanted
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_one_failed_cell_does_not_stop_the_rest_and_an_edited_file_is_run_again(tmp_path):
     (tmp_path / "g.edges").write_text("0 1\n1 2\n")
     file = write("grid:\n  samples: [5, 999, 10]\n", topology="g.edges")
@@ -96,6 +98,7 @@ def test_one_failed_cell_does_not_stop_the_rest_and_an_edited_file_is_run_again(
 
 
 @pytest.mark.usefixtures("cells_here")
+@pytest.mark.usefixtures("unpainted")
 def test_tuning_goes_by_validation_and_never_by_the_test_set():
     file = write("grid:\n  rule: [mean, scc]\ntune:\n  rule.tau: [1e-4, 1]\n", partition="label", holders="honest")
     study = byzmesh.sweep(file, quiet=True)
@@ -114,6 +117,7 @@ def test_tuning_goes_by_validation_and_never_by_the_test_set():
     assert byzmesh.sweep(file, quiet=True).results[1]["tuned_rule.tau"] == 1e-4
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_later_sweep_of_one_script_reads_a_data_file_that_has_changed():
     hashes = []
     for features in (5, 6):

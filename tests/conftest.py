@@ -1,5 +1,10 @@
-import gc
 import os
+
+# Before NumPy and torch are loaded: a thread that spins takes a core from the other tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+import gc
 import pickle
 import shutil
 from contextlib import nullcontext
@@ -13,12 +18,13 @@ from harness import Launched
 from hypothesis import settings
 from pretend_gpus import pretend_gpus
 
+from byzmesh.core.libc import keep_freed_memory
 from launcher.studies import executors
 from launcher.studies.cell_runs import run_cell
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # a thread that spins takes a core from the other tests
+keep_freed_memory()  # as the command does; most tests call `run` as a script would
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # --deterministic sets it too late once cuBLAS has run
 OWN_DATA = os.environ.get("BYZMESH_DATA")
 if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9:

@@ -36,7 +36,6 @@ def main(descriptor: int, launcher: int) -> NoReturn:
     gc.disable()  # collecting would write to the pages that the children share
     jobs = preload()
     LOG.setLevel("INFO")  # once here, so that `logging_to` need not in each child
-    gc.freeze()
     release_freed_memory()
     keep_freed_memory()
     connection, children = Connection(descriptor), dict[int, str]()
@@ -112,9 +111,8 @@ def _obey(
     if order["job"] not in jobs:  # then it names a function that prepares a job before the fork, and returns it
         jobs = jobs | {order["job"]: pkgutil.resolve_name(order["job"])(Path(order["path"]))}
     for module in order["imports"]:
-        if module not in sys.modules:
-            importlib.import_module(module)
-            gc.freeze()
+        importlib.import_module(module)
+    gc.freeze()  # or each child's first collection would walk, and so copy, all that was loaded for earlier jobs
     server = os.getpid()
     if pid := os.fork():
         children[pid] = order["name"]

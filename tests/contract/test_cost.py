@@ -13,7 +13,7 @@ from launcher.studies.cells import Cell
 from launcher.studies.folder import StudyMarker
 from launcher.studies.runner import StudyRunner
 
-DIGITS = {"dataset": "digits", "transport": "inproc", "rounds": 60, "eval_samples": 20, "batch_size": 4}
+DIGITS = {"dataset": "digits", "transport": "inproc", "rounds": 60}
 LARGE = {"model": "mlp:hidden=400", "topology": "complete", "rounds": 8, "checkpoint_every": 2, "eval_every": 8}
 RUNS = {
     "plain": {},
@@ -47,7 +47,8 @@ def is_near(estimate, size):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_folder_is_about_as_large_as_was_estimated(name):
-    folder = byzmesh.run(byzmesh.Experiment(**DIGITS | RUNS[name], quiet=True, no_report=name not in REPORTED)).folder
+    job = DIGITS | {"eval_samples": 20, "batch_size": 4} | RUNS[name]
+    folder = byzmesh.run(byzmesh.Experiment(**job, quiet=True, no_report=name not in REPORTED)).folder
     cost = cost_of(RunFolder(folder).read_plan())
     assert is_near(cost.disk - cost.meanwhile - (0 if name in REPORTED else cost.report), size_on_disk(folder))
 

@@ -70,7 +70,9 @@ class WorkerDelivery(RowDelivery):
         arrived, waited = post.trade(parcels, self._forging_ranks if forged else self._honest_ranks, forged)
         for counters in self._counters.values():
             counters.wait_seconds += waited
-        free = self._deal(sum(len(each.manifest["rows"]) + len(each.manifest["copies"]) for each in arrived))
+        coming = sum(len(each.manifest["rows"]) + len(each.manifest["copies"]) for each in arrived)
+        # Making room copies every row, so it must not happen again for each block of forged ones.
+        free = self._deal(coming, spare=0 if forged else self._most_forged)
         for parcel in arrived:
             free = self._unpack(k, parcel, free)
 

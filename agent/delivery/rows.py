@@ -44,7 +44,8 @@ class RowDelivery(Delivery):
         self._used = self._checked = 0
         self._unsettled = 0
         """The exchanges whose bytes are not in the counters yet."""
-        self._make_room(self._first_dealt + sum(max(len(phase.victims) for phase in each.phases) for each in configs))
+        self._most_forged = sum(max(len(phase.victims) for phase in each.phases) for each in configs)
+        self._make_room(self._first_dealt + self._most_forged)
         self._faults: dict[int, str] = {}
         self._copy_in: dict[int, tuple[int, int]] = {}
         """By row that holds a public copy: its sender and its audience."""
@@ -199,12 +200,12 @@ class RowDelivery(Delivery):
         elif not self.clock.is_up():  # a round that is cut off is void
             count(counters.missed, sender)
 
-    def _deal(self, rows: int) -> int:
-        """The first of so many rows that are free in this exchange."""
+    def _deal(self, rows: int, spare: int = 0) -> int:
+        """The first of so many rows that are free in this exchange. After them, `spare` more are there too."""
         first = self._used
         self._used += rows
-        if self._used > len(self._matrices):
-            self._make_room(self._used)
+        if self._used + spare > len(self._matrices):
+            self._make_room(self._used + spare)
         return first
 
     def _make_room(self, rows: int) -> None:

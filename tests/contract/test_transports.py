@@ -15,6 +15,7 @@ from mesh import mesh
 
 from agent.delivery.between_workers import WorkerDelivery
 from agent.delivery.compressed_links import over_links
+from agent.delivery.matrices import Matrices
 from agent.delivery.rows import RowDelivery
 from agent.transport import kinds
 from agent.transport.config import WorkerConfig
@@ -276,3 +277,11 @@ def test_a_message_that_several_agents_of_a_worker_need_goes_there_once(monkeypa
     monkeypatch.setattr(PostInAThread, "carried", carried := [])
     traded("two-workers", message, as_lists, [Field("model")], size=300, agents=6, compress=compress)
     assert sorted(carried) == [(0, 3 * size)] * 3 + [(1, 3 * size)] * 3
+
+
+def test_a_worker_copies_its_rows_no_more_often_for_more_attackers(monkeypatch):
+    sizes, grow = [], Matrices.grow
+    monkeypatch.setattr(Matrices, "grow", lambda matrices, rows: (sizes.append(rows), grow(matrices, rows)))
+    job = {"topology": "complete", "agents": 30, "byz": 12}
+    traded("two-workers", lambda n, k, to: {"model": torch.ones(5)}, lambda rows, valid: None, (Field("model"),), **job)
+    assert len(sizes) == 2 * 3  # at the start, and once for each kind of parcel

@@ -39,32 +39,33 @@ class ParcelPost:
         """With a `gpu`, the bytes go straight from its memory."""
         self._config, self._network, self._store = config, network, store
         self._gpu = torch.device(gpu) if gpu else None
-        self.patience = ranks.round_timeout(network).total_seconds()
+        self._timeout = ranks.round_timeout(network)
+        self.patience = self._timeout.total_seconds()
         """The most seconds that a trade may wait."""
         self.homes = {n: rank for rank, home in enumerate(config.homes) if rank != config.rank for n in home}
         """By agent of another worker, its rank."""
         self.attackers = set(config.attackers)
         self._pacers = set(range(1, len(config.homes))) if config.rank == 0 else {0}
-        """Rank 0 and each other rank trade in every round. So no two drift over two rounds apart, on any graph."""
+        """Rank 0 and each other rank hear of each other in every round. So no two drift over two rounds apart."""
 
     def open(self) -> None:
         """Meet the other ranks."""
         with _between_ranks():
             self._group, self._host = self._join()
             self._group.barrier().wait()  # under NCCL, a group's first call needs every rank
-        timeout = ranks.round_timeout(self._network)
-        self._honest_swaps, self._forged_swaps = Swaps(self._host, timeout), Swaps(self._host, timeout)
+        self._honest_swaps = Swaps(self._host, self._timeout)
+        self._forged_swaps = Swaps(self._host, self._timeout)
+        self._empty_swaps = Swaps(self._host, self._timeout)
 
     def trade(self, parcels: Mapping[int, Parcel], senders: set[int], forged: bool) -> tuple[list[Parcel], float]:
         """Send these, by rank. Returns one from each of the `senders`, and the seconds of waiting."""
         going = {rank: self._packed(parcel) for rank, parcel in parcels.items()}
-        if not forged:
-            going = {rank: [] for rank in self._pacers} | going
-            senders = senders | self._pacers
         began = self._now()
         with _between_ranks():
             came = (self._forged_swaps if forged else self._honest_swaps).swap(going, senders)
-            arrived = {rank: self._unpacked(message) for rank, message in came.items() if message}
+            if not forged:
+                self._empty_swaps.swap({rank: [] for rank in self._pacers - going.keys()}, self._pacers - senders)
+            arrived = {rank: self._unpacked(message) for rank, message in came.items()}
             if self._gpu:
                 self._transfer_between_gpus(parcels, arrived)
         return list(arrived.values()), self._now() - began
@@ -73,15 +74,17 @@ class ParcelPost:
         """The least of all ranks' numbers. Every rank must ask."""
         numbers = torch.zeros(len(self._config.homes), dtype=torch.float64)
         numbers[self._config.rank] = number
+        options = dist.AllreduceOptions()
+        options.timeout = self._timeout
         with _between_ranks():
-            self._host.allreduce([numbers]).wait()
+            self._host.allreduce([numbers], options).wait()
         return float(numbers.min())
 
     def close(self) -> None:
         """Leave together with the other ranks."""
         with _between_ranks():
-            self._honest_swaps.finish()
-            self._forged_swaps.finish()
+            for swaps in (self._honest_swaps, self._forged_swaps, self._empty_swaps):
+                swaps.finish()
             ranks.leave(self._group)
 
     def _join(self) -> tuple[Any, Any]:
@@ -90,7 +93,7 @@ class ParcelPost:
         group = ranks.join(self._network, config.run, config.rank, len(config.homes), self._store, self._gpu)
         if self._gpu is None:
             return group, group
-        return group, dist.new_group(backend="gloo", timeout=ranks.round_timeout(self._network))
+        return group, dist.new_group(backend="gloo", timeout=self._timeout)
 
     def _packed(self, parcel: Parcel) -> list[memoryview]:
         """The sizes, the manifest, and the bytes unless those go between GPUs."""

@@ -1,10 +1,8 @@
 """Run every agent in this process: no threads, no sockets, no copies of the data on disk, and the same bits."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 
 import threadpoolctl
 
@@ -86,12 +84,5 @@ class InprocEngine(Engine):
 def as_agents_compute(plan: Plan) -> Iterator[None]:
     """A user's script may have loaded more libraries, which agents in processes get with one thread."""
     threads = plan.settings.threads
-    pools = _pools(len(sys.modules))
-    with numerics(threads, plan.settings.deterministic), pools.limit(limits=threads, user_api="blas"):
+    with numerics(threads, plan.settings.deterministic), threadpoolctl.threadpool_limits(threads, user_api="blas"):
         yield
-
-
-@lru_cache(maxsize=1)
-def _pools(modules: int) -> threadpoolctl.ThreadpoolController:
-    """Finding them takes as long as a short run, so it is done again only once more `modules` are loaded."""
-    return threadpoolctl.ThreadpoolController()

@@ -32,6 +32,8 @@ SECONDS_PER_AGENT = 0.002
 ATTACKER_SECONDS = 2.0
 DYING_SECONDS = 5.0
 """What a process gets to end by itself in a run that fails, so that its own exit code is heard."""
+WORKER_SECONDS = 2.0
+"""What workers get before they are interrupted. One whose time ran out closes its connections, and then logs why."""
 HURRIED_GATHER_SECONDS = 0.8
 ASSISTANTS = [f"assist-{n}" for n in range(7)]
 """The reader "gather" evaluates whatever is left. These only spare it work, so they may fail."""
@@ -100,7 +102,7 @@ class Supervisor:
             if self._watch():
                 self._stop(self._names, self._grace, patience=ATTACKER_SECONDS + self._grace)
             else:
-                self._stop(self._names, DYING_SECONDS + self._grace)
+                self._stop(self._names, DYING_SECONDS + self._grace, patience=WORKER_SECONDS if self._workers else 0.0)
             self._children.stop(["follow"], self._grace)
         self._blame_workers()
 
@@ -178,14 +180,18 @@ class Supervisor:
         if not (self._workers and failed) or self._problem:
             return
         self._journals.refresh()
-        if not any(status.end.get("error") for status in self._journals.statuses.values()):
-            error = last_error(log := self._job(failed[0])[2])
-            cause = f"met this error: {error.rstrip('.')}. See"
-            if re.search("timed out|timeout", error, re.IGNORECASE):
-                cause = (
-                    "got no answer from another within the timeout. Raise --round-timeout or --start-timeout, or see"
-                )
-            self._problem = f"The run failed: {failed[0]} {cause} {log}."
+        if any(status.end.get("error") for status in self._journals.statuses.values()):
+            return
+        errors = {name: last_error(self._job(name)[2]) for name in failed}
+        # Those that waited for a worker whose time ran out see only a closed connection, and may end before it.
+        timed_out = [name for name, error in errors.items() if re.search("timed out|timeout", error, re.IGNORECASE)]
+        if timed_out:
+            name = timed_out[0]
+            cause = "got no answer from another within the timeout. Raise --round-timeout or --start-timeout, or see"
+        else:
+            name = failed[0]
+            cause = f"met this error: {errors[name].rstrip('.')}. See"
+        self._problem = f"The run failed: {name} {cause} {self._job(name)[2]}."
 
     def _mark(self, n: int, state: str, error: str) -> None:
         """Close the journal of an agent that could not."""

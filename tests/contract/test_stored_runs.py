@@ -32,7 +32,7 @@ def test_a_stored_run_reports_resumes_and_repeats(stored):
     reported = byzmesh.report(folder, quiet=True).summary
     for key in ("status", "model_sha256", "test_loss", "generalization_error", "covers"):
         assert reported[key] == before[key]
-    resumed = byzmesh.resume(folder, rounds=20, data_dir=CASES, quiet=True, no_report=True, trust=True).metrics
+    resumed = byzmesh.resume(folder, rounds=20, data_dir=CASES, quiet=True, trust=True).metrics
     assert first_rounds(folder) == [0, 10]
     repeated = (resumed_in_two_steps if stored.name in AT_TIES else run_anew)(stored)
     # The stored rounds were rounded otherwise, so the bits may differ.

@@ -124,9 +124,18 @@ def test_an_error_is_that_of_one_agent_and_not_of_its_worker_or_the_others():
     assert statuses == ["interrupted"] * 3 + ["failed"] + ["interrupted"] * 6
 
 
-def test_a_worker_that_does_not_answer_fails_the_run():
-    with pytest.raises(RunFailed, match="worker 0 got no answer from another within the timeout"):
-        run_blobs(rule=plugin(STUCK), agents=4, p=1, transport="gloo", workers=2, round_timeout=2)
+@pytest.mark.parametrize(
+    ("settings", "waiting"),
+    [
+        ({"workers": 2}, "0"),
+        ({"workers": 2, "duration": "100s", "rounds": None, "eval_every": None}, "0"),
+        ({"topology": "ring", "p": None}, "[012]"),
+    ],
+    ids=["two workers", "by the clock", "some wait for those that wait"],
+)
+def test_a_worker_that_does_not_answer_fails_the_run(settings, waiting):
+    with pytest.raises(RunFailed, match=f"worker {waiting} got no answer from another within the timeout"):
+        run_blobs(rule=plugin(STUCK), transport="gloo", round_timeout=2, **{"agents": 4, "p": 1} | settings)
 
 
 def test_a_worker_that_cannot_start_says_why(monkeypatch):

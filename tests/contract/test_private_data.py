@@ -148,7 +148,6 @@ def test_a_finished_run_holds_no_samples_and_goes_on_from_the_cache(way, become)
     assert not rows_in(results.folder)
 
 
-@pytest.mark.usefixtures("unpainted")
 def test_a_sweep_holds_no_samples(cells_here):
     grid = {"dataset": [way() for way in WAYS.values()]}
     study = byzmesh.sweep({"base": JOB | {"model": model_that_names(ROWS)}, "grid": grid}, "study", quiet=True)
@@ -157,7 +156,6 @@ def test_a_sweep_holds_no_samples(cells_here):
     assert not rows_in(study.folder)
 
 
-@pytest.mark.usefixtures("unpainted")
 def test_a_study_removes_the_samples_that_killed_cells_have_left(cells_here, monkeypatch):
     def sweep():
         return byzmesh.sweep(

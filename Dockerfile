@@ -11,7 +11,7 @@ COPY pyproject.toml /source/
 RUN python3 -m venv /opt/venv \
  && python -c "import tomllib; print(*tomllib.load(open('/source/pyproject.toml', 'rb'))['project']['dependencies'], 'hatchling', sep='\n')" > /required \
  && if ls /wheels/*.whl >/dev/null 2>&1; then export PIP_NO_INDEX=1; \
-    elif [ -n "$TORCH_INDEX" ]; then pip install -q --index-url "$TORCH_INDEX" "$(grep ^torch /required)"; fi \
+    elif [ -n "$TORCH_INDEX" ]; then pip install -q --index-url "$TORCH_INDEX" $(grep -E '^torch(vision|audio)?($|[<>=])' /required); fi \
  && pip install -q -r /required \
  && cd /opt/venv/lib/python3*/site-packages && rm -rf torch/include torch/test \
  && find . -path ./numpy -prune -o -type d -name tests -prune -exec rm -rf {} +

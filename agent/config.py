@@ -9,11 +9,14 @@ from agent.transport.config import NetworkConfig, Peer, Phase, links_at, phase_a
 from attacks.context import Victim
 from byzmesh.algorithms.messages import Profile
 from byzmesh.compressors.codec import Compression
+from byzmesh.compressors.gamma import LagLimits
 from byzmesh.core.files import read_record
 from byzmesh.core.migrations import upgraded_agent_config
 from byzmesh.core.peer_sampling import PeerSampling
 from byzmesh.core.plugins import Choice
+from byzmesh.core.script import Script
 from byzmesh.core.timing import Compute, Timetable
+from byzmesh.data.dealing import Dealing
 from byzmesh.learning.config import Training
 from byzmesh.learning.triggers import StoredTrigger
 
@@ -34,6 +37,29 @@ class AttackerConfig:
     rank: int = 0
     """Its place among those that run this attack."""
     trigger: StoredTrigger | None = None
+
+
+@dataclass(frozen=True)
+class ScriptConfig:
+    """What an agent needs beside, to run a user's script."""
+
+    script: Script
+    agents: int
+    rounds: int
+    """What rules, attacks and algorithms are told. The script alone decides how many are played."""
+    dealing: Dealing
+    holder: int | None
+    """Its place among those that are dealt a shard."""
+    has_data: bool
+    """False for an attacker without a shard. Its script still gets one, but what it trains is never sent."""
+    parent: int | None
+    """The peer that gives it the starting model."""
+    children: list[int]
+    """Those to which it passes that on."""
+    lag_limits: LagLimits | None
+    """Under compression. γ also hangs on the model's size, which only the script knows."""
+    backdoor: Choice | None
+    """The run's attack that has a trigger. Every agent is told, so that its script can measure the success."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +111,13 @@ class AgentConfig:
     compute: Compute | None = None
     timetable: Timetable | None = None
     """With one, snapshots are taken by the clock, and not every `eval_every` rounds."""
+    script: ScriptConfig | None = None
+    """With one, `training` holds only the local steps and the hardware."""
+
+    @property
+    def stated_rounds(self) -> int:
+        """The number of rounds that rules, attacks and algorithms are told."""
+        return self.script.rounds if self.script else self.rounds
 
     @cached_property
     def compressing(self) -> set[int]:

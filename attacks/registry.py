@@ -4,9 +4,21 @@ import math
 from functools import partial
 from typing import Any
 
-from attacks.context import AttackContext, timing
+from attacks.context import AttackContext, Traits, timing
 from byzmesh.core import Array, PluginFailed, Tensor, aligned, as_array, detach, magnitude
-from byzmesh.core.plugins import Call, Contract, Function, Registry, own_random_state, seed_globals, seeds_undone
+from byzmesh.core.plugins import (
+    Call,
+    Choice,
+    Contract,
+    Function,
+    Registry,
+    blamed,
+    own_random_state,
+    seed_globals,
+    seeds_undone,
+    settled_options,
+)
+from byzmesh.learning.triggers import Trigger
 
 
 def _checked(call: Call, ctx: AttackContext) -> Array | None:
@@ -52,3 +64,15 @@ def _train(train: Function, *arguments: Any, **named: Any) -> Tensor:
 
 
 ATTACKS = Registry("attack", "attacks", Contract(("ctx",), _checked, in_rounds=True), common=timing)
+
+
+def with_settled_options(attack: Choice) -> Choice:
+    """With all of its own options, and none of those that every attack takes."""
+    own = ATTACKS.own_options(Choice(attack.name, settled_options(ATTACKS, attack), attack.code))
+    return Choice(attack.name, own, attack.code)
+
+
+def declared_trigger(attack: Choice) -> Trigger:
+    """That of an attack which has one, before it is fitted to the data."""
+    with blamed("trigger of", attack.name, refusing=True):
+        return Trigger.declared(Traits.of(ATTACKS.of(attack)).trigger, with_settled_options(attack).options)

@@ -15,6 +15,8 @@ from byzmesh.data.partitions.context import PartitionContext as PartitionContext
 from byzmesh.learning.metrics import Metric as Metric
 from byzmesh.learning.schedules import ScheduleContext as ScheduleContext
 from byzmesh.learning.triggers import Trigger as Trigger
+from byzmesh.mesh import Mesh as Mesh
+from byzmesh.mesh import join as join
 from byzmesh.rules.context import Degree as Degree
 from byzmesh.rules.context import RuleContext as RuleContext
 from byzmesh.rules.context import virtual_weights as virtual_weights

@@ -44,7 +44,9 @@ class Results:
         where = f"Run folder: {self.folder}" if self.folder else ""
         lines = [f"{self.status} on {self.summary.get('dataset')}. {where}"]
         frame = self.frame()
-        if self.metrics:
+        if self.metrics and headline.is_of_a_script(self.summary):
+            lines += headline.sentences(self.summary)
+        elif self.metrics:
             lines += headline.sentences(self.summary)
             others = [f"local_{measure}" for measure in (*headline.tested(self.summary), "test_loss", "train_loss")]
             names = dict.fromkeys(["round", *headline.headline(self.summary), *others, "gap", "generalization_error"])

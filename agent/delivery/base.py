@@ -68,9 +68,26 @@ class Delivery(ABC):
         """By agent that lacked any message of the present round: what it used, as a trace has it."""
         self.origins: dict[int, int] = {}
         """If it is asynchronous, by source: the round of the message that was last received."""
+        self.departed = set[int]()
+        """In an open-ended run, the sources that were found to have left. They are sent nothing more."""
 
     def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
         """Meet the other processes, within the start timeout. Round k comes first."""
+
+    def send_opening(self, payload: memoryview, receivers: list[int]) -> None:
+        """In an open-ended run, before `open`: send other processes a message of any size."""
+        raise NotImplementedError
+
+    def receive_opening(self, sender: int) -> memoryview | None:
+        """The next such message. None if that agent has left, or does not send it within the start timeout."""
+        raise NotImplementedError
+
+    def start_from(self, model: Tensor) -> None:  # noqa: B027
+        """Before `open`: this is the common starting model, and not the one that was given at first."""
+
+    def leave(self, k: int) -> None:
+        """In an open-ended run, before `close`: this process sends nothing from round k on."""
+        raise NotImplementedError
 
     def common_time(self, seconds: float) -> float:
         """The time from which the clock goes on, if this process's checkpoints were taken at these seconds."""
@@ -155,16 +172,16 @@ Connect = Callable[[Sequence[AgentConfig], Tensor, Mapping[int, Counters]], Deli
 class Receivers:
     """Who gets an agent's message in one phase, and in which form."""
 
-    def __init__(self, config: AgentConfig, phase: AgentPhase, size: int, tap_size: int) -> None:
+    def __init__(self, config: AgentConfig, phase: AgentPhase, size: int, tap_size: int, departed: set[int]) -> None:
         """The sizes are those of a whole message, without and with the model from before the step."""
-        receivers = phase.receivers
+        receivers = [m for m in phase.receivers if m not in departed]
         self.compressed = [m for m in receivers if m in config.compressing]
         whole = [m for m in receivers if m not in config.compressing]
         self.with_before = [m for m in whole if m in config.hearing_before]
         self.plain = [m for m in whole if m not in config.hearing_before]
         self._size = size
-        self._uncompressed = len(phase.audience) - len(self.compressed)
-        self._to_taps = size * len(phase.taps) + (tap_size - size) * len(self.with_before)
+        self._uncompressed = len(set(phase.audience) - departed) - len(self.compressed)
+        self._to_taps = size * len(set(phase.taps) - departed) + (tap_size - size) * len(self.with_before)
 
     def count_whole(self, counters: Counters, usual: int, times: int = 1) -> None:
         """Count the whole messages. A neighbour that gets one is also a tap, and costs the `usual` size."""

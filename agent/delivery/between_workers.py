@@ -8,6 +8,7 @@ from torch import Tensor
 
 from agent.config import AgentConfig
 from agent.delivery.copies import Copy
+from agent.delivery.letters import GONE
 from agent.delivery.rows import RowDelivery
 from agent.transport.parcels import Parcel, ParcelPost
 from byzmesh.core import on_host
@@ -30,16 +31,41 @@ class WorkerDelivery(RowDelivery):
         self._has_duration = configs[0].network.duration is not None
         self._their_copies: dict[tuple[int, int], Copy] = {}
         """By sender and audience. They start afresh in each launch, so no checkpoint holds them."""
+        self._is_open_ended = configs[0].network.open_ended
+        self._gone_ranks, self._gone_sources = set[int](), set[int]()
+        is_hostile = self._is_open_ended and configs[0].attacker is not None
+        self._followed = {m for phase in configs[0].phases for m in phase.sources} if is_hostile else None
+        """In an open-ended run, a worker has one agent. An attacker goes on for as long as any of these does."""
 
     def open(self, k: int, rejoins: bool = False) -> None:
         self._post_office.open()
+
+    def send_opening(self, payload: memoryview, receivers: list[int]) -> None:
+        self._post_office.send_opening(payload, receivers)
+
+    def receive_opening(self, sender: int) -> memoryview | None:
+        return self._post_office.receive_opening(sender)
+
+    def leave(self, k: int) -> None:
+        """A rank cannot leave its group, so it answers the roll call until all have left."""
+        while len(self._post_office.roll_call(is_present=False)[0]) <= len(self._post_office.homes):
+            pass
+
+    def turn(self, k: int) -> None:
+        if not self._gone_sources <= self.departed:
+            self.settle()
+            self.departed |= self._gone_sources
+            self._lay_links()
+        super().turn(k)
 
     def common_time(self, seconds: float) -> float:
         """Workers' clocks differ a little. With a timetable all take the earliest, so that none skips a point."""
         return self._post_office.least(seconds) if self._has_duration else seconds
 
     def is_over(self) -> bool:
-        """All workers end in the same round."""
+        """Under a duration, all workers end in the same round."""
+        if self._followed is not None:
+            return all(self._post_office.homes[m] in self._gone_ranks for m in self._followed)
         return self._has_duration and self._post_office.least(self.clock.duration + INSTANT - self.clock.now()) < 0
 
     def longest_wait(self) -> float:
@@ -60,14 +86,17 @@ class WorkerDelivery(RowDelivery):
         post = self._post_office
         if not post.homes or (forged and not post.attackers):
             return
+        if self._is_open_ended and not forged:
+            self._call_the_roll()
         letters: dict[int, list[tuple[int, int, int, int]]] = {}
         table, outward = self._letters, slice(self._letters.inward, None)
         rows, sizes = table.rows[outward].tolist(), table.sizes[outward].tolist()
         for (sender, receiver), row, size in zip(table.ends[outward], rows, sizes, strict=True):
             if forged == (self._configs[sender].attacker is not None):
                 letters.setdefault(post.homes[receiver], []).append((receiver, sender, row, size))
-        parcels = {rank: self._parcel(rank, own) for rank, own in letters.items()}
-        arrived, waited = post.trade(parcels, self._forging_ranks if forged else self._honest_ranks, forged)
+        parcels = {rank: self._parcel(rank, own) for rank, own in letters.items() if rank not in self._gone_ranks}
+        senders = self._forging_ranks if forged else self._honest_ranks
+        arrived, waited = post.trade(parcels, senders - self._gone_ranks, forged)
         for counters in self._counters.values():
             counters.wait_seconds += waited
         coming = sum(len(each.manifest["rows"]) + len(each.manifest["copies"]) for each in arrived)
@@ -75,6 +104,14 @@ class WorkerDelivery(RowDelivery):
         free = self._deal(coming, spare=0 if forged else self._most_forged)
         for parcel in arrived:
             free = self._unpack(k, parcel, free)
+
+    def _call_the_roll(self) -> None:
+        self._gone_ranks, waited = self._post_office.roll_call(is_present=True)
+        for n, phase in self.phases.items():
+            self._counters[n].wait_seconds += waited
+            self._gone_sources = {m for m in phase.sources if self._post_office.homes[m] in self._gone_ranks}
+            for m in self._gone_sources:
+                self._letters.post(m, [n], GONE, 0)
 
     def _parcel(self, rank: int, letters: list[tuple[int, int, int, int]]) -> Parcel:
         sizes = {size for _, _, row, size in letters if row >= 0 and not self._is_copy(row)}

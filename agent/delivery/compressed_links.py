@@ -22,11 +22,14 @@ class CompressedLinkDelivery(LinkDelivery):
 
     def __init__(self, config: AgentConfig, model: Tensor, counters: Counters, make_transport: MakeTransport) -> None:
         super().__init__(config, model, counters, make_transport)
-        self._own = OwnCopies(config, self.layout, model)
-        self.public = self.sent | {name: self._own.buffer.values[name][None] for name in self.compressed}
-        self._format = self._own.format_of(config.id)
+        self.start_from(model)
         self._copies: dict[int, Copy] = {}
         self._useless: set[int] = set()
+
+    def start_from(self, model: Tensor) -> None:
+        self._own = OwnCopies(self._config, self.layout, model)
+        self.public = self.sent | {name: self._own.buffer.values[name][None] for name in self.compressed}
+        self._format = self._own.format_of(self._config.id)
 
     def publish(self, k: int, places: slice, message: Message) -> None:
         self._outgoing.pack(message)

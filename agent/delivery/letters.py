@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-MISSED, LOST, NOT_FINITE = -1, -2, -3
-"""In place of a row: nothing was sent; a shaped link dropped it; its sender could not compress it."""
+MISSED, LOST, NOT_FINITE, GONE = -1, -2, -3, -4
+"""In place of a row: nothing was sent; a shaped link dropped it; its sender could not compress it, or has left."""
 Ends = tuple[int, int]
 """A link's sender and receiver."""
 

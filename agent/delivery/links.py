@@ -15,7 +15,7 @@ from agent.delivery.buffers import Incoming, Outgoing
 from agent.delivery.copies import HEAD
 from agent.delivery.layout import BEFORE
 from agent.transport.base import Payload, Transport
-from agent.transport.config import TransportConfig
+from agent.transport.config import OPENING_BYTES, TransportConfig
 from attacks.context import Traits, Wire
 from attacks.registry import ATTACKS
 from byzmesh.algorithms.messages import Message
@@ -36,7 +36,7 @@ class LinkDelivery(Delivery):
         attacker = config.attacker
         self._heard_layout = self._tap_layout if attacker and attacker.hears_before else self.layout
         self._hears_compressed = config.compression is not None and not (attacker and attacker.hears_whole)
-        self.transport = make_transport(self._transport_config(), counters)
+        self.transport = make_transport(self._transport_config(len(model)), counters)
         self.clock = self.transport.clock
         self.is_asynchronous = not config.network.policy.lock_step
         self._outgoing = Outgoing(self._tap_layout if config.hearing_before else self.layout, model)
@@ -49,6 +49,15 @@ class LinkDelivery(Delivery):
     def open(self, k: int, rejoins: bool = False) -> None:
         if k < self._config.rounds:
             self.transport.open(k, rejoins)
+
+    def send_opening(self, payload: memoryview, receivers: list[int]) -> None:
+        self.transport.send_opening(payload, receivers)
+
+    def receive_opening(self, sender: int) -> memoryview | None:
+        return self.transport.receive_opening(sender)
+
+    def leave(self, k: int) -> None:
+        self.transport.leave(k)
 
     def went_on(self, k: int) -> bool:
         return self.transport.went_on(k)
@@ -67,7 +76,9 @@ class LinkDelivery(Delivery):
         return k >= phase.first and not (phase.sources or phase.idle or phase.victims)
 
     def turn(self, k: int) -> None:
-        if self.transport.turn(k) is not self._phase:
+        has_departures = not self.transport.gone <= self.departed
+        self.departed |= self.transport.gone
+        if self.transport.turn(k) is not self._phase or has_departures:
             self._enter()
         if self._is_forgotten():
             assert self._config.timetable
@@ -179,7 +190,7 @@ class LinkDelivery(Delivery):
             payload = payload.ljust(slot.span.start, b"\0") + value.view(torch.uint8).numpy().tobytes()
         return payload
 
-    def _transport_config(self) -> TransportConfig:
+    def _transport_config(self, entries: int) -> TransportConfig:
         config, attacker = self._config, self._config.attacker
         return TransportConfig(
             run=config.run,
@@ -193,6 +204,7 @@ class LinkDelivery(Delivery):
             trusting=attacker is not None,  # attackers hear only honest agents
             beats=attacker is None or Traits.of(ATTACKS.of(attacker.attack)).beats,
             compressed=self._hears_compressed,
+            opening=4 * entries + OPENING_BYTES if config.network.open_ended else 0,
         )
 
     def _most_sources(self) -> int:
@@ -204,5 +216,5 @@ class LinkDelivery(Delivery):
     def _enter(self) -> None:
         self._phase = cast(AgentPhase, self.transport.phase)
         self.phases = {self._config.id: self._phase}
-        self._receivers = Receivers(self._config, self._phase, self.layout.size, self._tap_layout.size)
+        self._receivers = Receivers(self._config, self._phase, self.layout.size, self._tap_layout.size, self.departed)
         self._incoming.place(self.transport.sources)

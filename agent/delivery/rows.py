@@ -12,7 +12,7 @@ from agent.config import AgentConfig
 from agent.delivery.base import Arrived, Delivery, Heard, Receivers
 from agent.delivery.copies import Copy
 from agent.delivery.layout import BEFORE
-from agent.delivery.letters import LOST, MISSED, NOT_FINITE, Letters
+from agent.delivery.letters import GONE, LOST, MISSED, NOT_FINITE, Letters
 from agent.delivery.matrices import Matrices
 from agent.delivery.own_copies import EVERYONE, OwnCopies
 from agent.transport.shaping import ShapedLink
@@ -53,6 +53,10 @@ class RowDelivery(Delivery):
         self._changing = [config for config in configs if len(config.phases) > 1 or config.network.sampling]
         self.phases = {config.id: config.links(0) for config in configs}
         self._lay_links()
+
+    def start_from(self, model: Tensor) -> None:
+        if self._own:
+            self._own = OwnCopies(next(iter(self._configs.values())), self.layout, model)
 
     def turn(self, k: int) -> None:
         self.lags = {}
@@ -97,12 +101,13 @@ class RowDelivery(Delivery):
 
     def hear(self, k: int, attacker: int) -> Heard:
         rows = self._letters.rows[self._letters.into[attacker]].tolist()
-        sources = self.phases[attacker].sources
+        sources, gone = self.phases[attacker].sources, []
         if self._faults or min(rows, default=0) < 0:
             places = {m: row for m, row in zip(sources, self._sound(k, attacker, rows), strict=True) if row >= 0}
+            gone = [m for m, row in zip(sources, rows, strict=True) if row == GONE]
         else:
             places = dict(zip(sources, rows, strict=True))
-        return Heard(self._matrices.row(slice(self._checked)), places, missed=())
+        return Heard(self._matrices.row(slice(self._checked)), places, missed=gone)
 
     def send(self, k: int, links: Sequence[tuple[int, int]], message: Message, silent: Collection[int]) -> None:
         first = self._deal(len(links))
@@ -195,6 +200,8 @@ class RowDelivery(Delivery):
         counters = self._counters[n]
         if row == LOST:
             count(counters.lost, sender)
+        elif row == GONE:
+            return
         elif row != MISSED:
             counters.reject(sender, "non-finite" if row == NOT_FINITE else self._faults[row], k)
         elif not self.clock.is_up():  # a round that is cut off is void
@@ -216,7 +223,9 @@ class RowDelivery(Delivery):
     def _lay_links(self) -> None:
         """Number the links of the present graph, and put each honest agent's own row on those that take it whole."""
         phases, size, tap_size = self.phases, self.layout.size, self._tap_layout.size
-        self._receivers = {n: Receivers(self._configs[n], phases[n], size, tap_size) for n in self._honest}
+        self._receivers = {
+            n: Receivers(self._configs[n], phases[n], size, tap_size, self.departed) for n in self._honest
+        }
         receivers = {n: {*phase.receivers, *(victim.id for victim in phase.victims)} for n, phase in phases.items()}
         outward = [(n, m) for n, own in receivers.items() for m in sorted(own) if m not in phases]
         self._letters = Letters({n: phase.sources for n, phase in phases.items()}, outward)

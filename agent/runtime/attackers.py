@@ -25,7 +25,7 @@ class Attackers:
             first.attack.attack,
             config.profile,
             config.seed,
-            config.rounds,
+            config.stated_rounds,
             first.initial,
             rule,
             trigger.loaded() if trigger else None,

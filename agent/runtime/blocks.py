@@ -21,7 +21,7 @@ CACHED_ENTRIES = 2**20
 
 def blocks_of(honest: Sequence[AgentConfig], shards: Mapping[int, Samples]) -> Iterator[list[AgentConfig]]:
     """Agents with inboxes of one shape come next to each other, so that a rule gets many in one call."""
-    joinable = [config for config in honest if _can_join(config, shards[config.id])]
+    joinable = [config for config in honest if config.id in shards and _can_join(config, shards[config.id])]
     joining = {config.id for config in joinable}
     yield from ([config] for config in honest if config.id not in joining)
     block: list[AgentConfig] = []

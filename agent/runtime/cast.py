@@ -30,6 +30,8 @@ class Supplies:
     """What `--init` gave."""
     checkpoints: dict[int, Entry] = field(default_factory=dict)
     """Of the round at which they go on. Each is taken out as it is used, to free its memory."""
+    learner: Learner | None = None
+    """For one agent whose training is not byzmesh's. It then has no shard here."""
 
 
 class Cast:
@@ -95,6 +97,8 @@ class Cast:
             block.settle()
 
     def _learner(self, group: Sequence[AgentConfig], supplies: Supplies) -> Learner:
+        if supplies.learner:
+            return supplies.learner
         first = group[0]
         self._recorder.current = first.id
         with as_current(_device_of(first)):
@@ -112,7 +116,7 @@ class Cast:
         return {}
 
     def _rule(self, config: AgentConfig) -> Aggregator:
-        return Aggregator(config.rule, config.seed, config.rounds, *self._sizes, config.profile.stream_of)
+        return Aggregator(config.rule, config.seed, config.stated_rounds, *self._sizes, config.profile.stream_of)
 
     def _add_block(self, group: Sequence[AgentConfig], learner: Learner, states: Sequence[dict[str, Any]]) -> None:
         self._recorder.current = group[0].id

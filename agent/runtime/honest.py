@@ -25,7 +25,7 @@ from byzmesh.rules.registry import WITHOUT_TOLERANCE
 
 def round_driver(config: AgentConfig, learner: Learner, log: Logbook) -> RoundDriver:
     """The run's algorithm, on this learner."""
-    agent = Agent(learner, config.id, config.rounds, partial(stream, config.seed, "algorithm", config.id), log)
+    agent = Agent(learner, config.id, config.stated_rounds, partial(stream, config.seed, "algorithm", config.id), log)
     return RoundDriver(ALGORITHMS.bind(config.algorithm), agent)
 
 

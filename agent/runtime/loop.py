@@ -66,7 +66,25 @@ class RoundLoop:
             self.recorder.skip_to(self._unsent - 1)
 
     def play(self, between_rounds: Callable[[], object] = tuple) -> Iterator[object]:
-        """Play all rounds. It yields wherever the delivery waits for another loop of this process."""
+        """Play all rounds, and end. It yields wherever the delivery waits for another loop of this process."""
+        yield from self._play_rounds(between_rounds)
+        self.delivery.close()
+        self._finish()
+
+    def abandon(self, error: BaseException, blamed: int | None) -> None:
+        """Journal why the agents end early, if the disk still takes that. All but the `blamed` one are interrupted."""
+        if self._has_ended:
+            return
+        endings: dict[int, Mapping[str, Any]] = {config.id: {"status": "interrupted"} for config in self._configs}
+        if blamed in endings and isinstance(error, Exception):
+            endings[blamed] = {"status": "failed", "error": described(error, self._round)}
+        elif blamed in endings and isinstance(error, Crash):
+            endings[blamed] = {"status": "crashed"}
+        with suppress(OSError):
+            self.recorder.abandon(endings)
+        self._has_ended = True
+
+    def _play_rounds(self, between_rounds: Callable[[], object]) -> Iterator[object]:
         assert self._cast
         cast, delivery = self._cast, self.delivery
         self._counted = self._busy_seconds()
@@ -80,22 +98,10 @@ class RoundLoop:
                 self._combine(cast, k)
             self._record(cast, k)
             between_rounds()
-        delivery.close()
-        patience = delivery.longest_wait()
-        self.recorder.finish(**({"patience": patience} if patience else {}))
-        self._has_ended = True
 
-    def abandon(self, error: BaseException, blamed: int | None) -> None:
-        """Journal why the agents end early, if the disk still takes that. All but the `blamed` one are interrupted."""
-        if self._has_ended:
-            return
-        endings: dict[int, Mapping[str, Any]] = {config.id: {"status": "interrupted"} for config in self._configs}
-        if blamed in endings and isinstance(error, Exception):
-            endings[blamed] = {"status": "failed", "error": described(error, self._round)}
-        elif blamed in endings and isinstance(error, Crash):
-            endings[blamed] = {"status": "crashed"}
-        with suppress(OSError):
-            self.recorder.abandon(endings)
+    def _finish(self) -> None:
+        patience = self.delivery.longest_wait()
+        self.recorder.finish(**({"patience": patience} if patience else {}))
         self._has_ended = True
 
     def _next_round(self) -> int | None:

@@ -35,13 +35,14 @@ from byzmesh.learning.numerics import numerics
 from byzmesh.runlog.records import AgentDir, Entry, ProcessDir, RecordDir, RunFolder
 
 HEARTBEAT_SECONDS = 1.0
+_INTERRUPTED = threading.Event()
 Cue = Callable[[], object]
 """Returns when it is worth calling on the neighbours."""
 
 
 def run_agent(folder: Path, cue: Cue = tuple) -> None:
     """Run the agent whose configuration is in `folder` to its end. For the main thread of its own process."""
-    _settle_in()
+    settle_in()
     agent_dir = AgentDir(folder)
     config = AgentConfig.read(agent_dir.config)
     hardware = config.training.hardware
@@ -51,7 +52,7 @@ def run_agent(folder: Path, cue: Cue = tuple) -> None:
         starts, first_round, restart = earlier_starts(config, agent_dir)
         loop = RoundLoop([config], RecordFiles.of_agent(config, journal, agent_dir, starts, eager=True), first_round)
         try:
-            _start_heartbeat(agent_dir, config)
+            start_heartbeat(agent_dir, config)
             stored = agent_dir.checkpoints.read(first_round, [config.id], checkpoints.FORMAT) if first_round else {}
             loop.assemble(_staged({config.id: agent_dir}, config, stored), connect)
             cue()
@@ -66,7 +67,7 @@ def run_agent(folder: Path, cue: Cue = tuple) -> None:
 
 def run_worker(folder: Path) -> None:
     """Run the worker whose configuration is in `folder` to its end. For the main thread of its own process."""
-    _settle_in()
+    settle_in()
     work(ProcessDir(folder), own_process=True)
 
 
@@ -89,7 +90,7 @@ def work(process_dir: ProcessDir, slot: int | None = None, meeting: object = Non
     ):
         loop = RoundLoop(configs, RecordFiles.of_process(configs, journal, process_dir, eager=True), common.first_round)
         with abandoning([loop], process_dir, lambda: loop.blamed):
-            _start_heartbeat(process_dir, common)
+            start_heartbeat(process_dir, common)
             loop.assemble(
                 _staged(agent_dirs, common, checkpoints.stored(folder, common.first_round, agent_dirs)), connect
             )
@@ -144,24 +145,31 @@ def _staged(agent_dirs: Mapping[int, AgentDir], config: AgentConfig, stored: dic
     return Supplies(shards, content[0], stored)
 
 
-def _settle_in() -> None:
+def settle_in() -> None:
+    """Let SIGINT and SIGTERM end this process in order."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     schedule_as("SCHED_BATCH")  # a thread that wakes then waits its turn: a third fewer switches where cores are short
 
 
+def is_interrupted() -> bool:
+    """Whether one of those signals has come."""
+    return _INTERRUPTED.is_set()
+
+
 def _interrupt(number: int, frame: FrameType | None) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)  # a second signal must not cut the journal's last line
+    _INTERRUPTED.set()
     raise KeyboardInterrupt
 
 
-def _start_heartbeat(record_dir: RecordDir, config: AgentConfig) -> None:
+def start_heartbeat(record_dir: RecordDir, config: AgentConfig) -> None:
+    """Keep the journal's modification time fresh, so that a reader can tell slow from stopped."""
     threading.Thread(target=_heartbeat, args=(record_dir.journal, config.network.slowdown), daemon=True).start()
 
 
 def _heartbeat(journal: Path, slowdown: float) -> None:
-    """Keep the journal's modification time fresh, so that a reader can tell slow from stopped."""
     while True:
         time.sleep(HEARTBEAT_SECONDS * min(slowdown, 4))  # a reader allows 10 s
         with suppress(OSError):

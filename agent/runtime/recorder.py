@@ -150,6 +150,20 @@ class Recorder:
         if self._clock:
             self._clock.discount(seconds)
 
+    def tell(self, event: str, facts: Facts, point: int | None = None, model: Arrays | None = None) -> None:
+        """For one agent that decides by itself what is recorded: a line, and with a `model` its snapshot."""
+        n, common = self._config.id, {} if point is None else {"point": point}
+        facts = dict(facts)
+        if point is not None and (means := self.logs[n].take_means()):
+            facts["logged"] = means
+        self._settle()
+        facts |= {"bytes_sent": self.counters[n].bytes_sent, "seconds": self.counters[n].seconds}
+        if point is None or model is None:  # without all the counters, since a script may log in every step
+            self.records.line(event, {n: facts}, round=self.round, **common)
+        else:
+            self.records.snapshot(point, {n: model})
+            self._write(event, {n: facts | {"snapshot": checksum(model)}}, **common)
+
     def finish(self, **facts: Any) -> None:
         """Write the journal's last line. The last model stands for all points of a timetable that are left."""
         if self._timetable:

@@ -34,6 +34,8 @@ class Transport(ABC):
         """Outside lock-step, by source: the round of the message that the latest `receive` gave."""
         self.missed = set[int]()
         """The sources from which nothing came for the latest round."""
+        self.gone = set[int]()
+        """Those of them that had left the run by then. That is no miss."""
         self.requests: dict[int, tuple[int, bytes]] = {}
         """By receiver: the round and the content of its latest `request`, until the caller takes it out."""
         self._changes, self._turn = len(config.phases) > 1 or config.network.sampling is not None, 0
@@ -49,6 +51,22 @@ class Transport(ABC):
 
     def open(self, k: int, rejoins: bool = False) -> None:  # noqa: B027
         """Meet the neighbours, within the start timeout. Round k comes first."""
+
+    def send_opening(self, payload: Payload, receivers: Sequence[int]) -> None:
+        """Before `open`: send a message of any size. Those to one receiver keep their order."""
+        raise NotImplementedError
+
+    def receive_opening(self, sender: int) -> Payload | None:
+        """The next such message. None if that agent has left, or does not send it within the start timeout."""
+        raise NotImplementedError
+
+    def leave(self, k: int) -> None:
+        """Before `close`: tell all peers that this agent sends nothing from round k on."""
+        raise NotImplementedError
+
+    def is_gone(self, peer: int, k: int) -> bool:
+        """Whether that agent has said that it has no part in round k."""
+        return False
 
     def went_on(self, k: int) -> bool:
         """For an agent that is started again at round k: whether the run has gone on without it."""
@@ -82,8 +100,10 @@ class Transport(ABC):
         came = self._collect(k)
         counters.wait_seconds += self.clock.now() - start
         self.missed = set() if len(came) == len(self.sources) else set(self.sources).difference(came)
+        self.gone = set()
         if self.missed and not self.clock.is_up():  # a round that is cut off is void
-            for sender in self.missed:
+            self.gone = {m for m in self.missed if self.is_gone(m, k)}
+            for sender in self.missed - self.gone:
                 count(counters.missed, sender)
         payloads = {}
         for sender, payload in came.items():

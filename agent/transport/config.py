@@ -12,6 +12,8 @@ from byzmesh.core.sync import Policy
 
 PACE = 16
 """Where links are one-way or used in turns, every so many rounds an agent also waits for those that sent it nothing."""
+OPENING_BYTES = 2**26
+"""Beside the flat model, a message that opens a script's run holds at most so many."""
 AnyPhase = TypeVar("AnyPhase", bound="Phase")
 
 
@@ -52,6 +54,8 @@ class NetworkConfig:
     duration: float | None = None
     slowest_step: float = 0.0
     """The most seconds for which `--compute` holds any agent in a round."""
+    open_ended: bool = False
+    """Each agent leaves when it is done, and may be busy for long between two rounds, as a script is."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +156,8 @@ class TransportConfig:
     beats: bool
     """It keeps telling its peers that it is alive."""
     compressed: bool = False
+    opening: int = 0
+    """In an open-ended run, the most bytes of a message that comes before round 0."""
 
     @property
     def sources(self) -> list[int]:
@@ -160,8 +166,9 @@ class TransportConfig:
 
     @property
     def callers(self) -> list[int]:
-        """Everyone that connects to it: its sources, and its listeners by the way back."""
-        return sorted({m for phase in self.phases for m in (*phase.sources, *phase.neighbours, *phase.idle)})
+        """Everyone that connects to it: its sources, and its listeners by the way back. A script's taps do too."""
+        linked = {m for phase in self.phases for m in (*phase.sources, *phase.neighbours, *phase.idle)}
+        return sorted(linked.union(*(phase.taps for phase in self.phases)) if self.network.open_ended else linked)
 
     @property
     def lasting(self) -> set[int]:

@@ -16,6 +16,9 @@ BYTES_PER_SECOND = 10e6
 BUSY_FACTOR = 4
 WAITING_FACTOR = 5
 TRUSTING_SECONDS = 3600.0
+SCRIPT_SILENT_SECONDS = 30.0
+"""A call that holds Python's lock also holds the beats back."""
+SCRIPT_BUSY_SECONDS = 86_400.0
 
 
 def quorum(b: int, degree: int) -> int:
@@ -27,11 +30,18 @@ class TimeoutPolicy:
     """How long a neighbour may be silent, be busy, or say that it waits for someone else."""
 
     def __init__(
-        self, fixed: float | None, transit: float, bytes_per_round: int, trusting: bool = False, slowdown: float = 1.0
+        self,
+        fixed: float | None,
+        transit: float,
+        bytes_per_round: int,
+        trusting: bool = False,
+        slowdown: float = 1.0,
+        open_ended: bool = False,
     ) -> None:
         """A `trusting` agent knows that its sources are honest, so it lets them take their time."""
-        self._fixed, self._trusting = fixed, trusting
-        self._least = LEAST_SECONDS * slowdown + 2 * transit + bytes_per_round / BYTES_PER_SECOND
+        self._fixed, self._trusting, self._open_ended = fixed, trusting, open_ended
+        least = SCRIPT_SILENT_SECONDS if open_ended else LEAST_SECONDS
+        self._least = least * slowdown + 2 * transit + bytes_per_round / BYTES_PER_SECOND
         self._own = 0.0
 
     @classmethod
@@ -39,7 +49,8 @@ class TimeoutPolicy:
         """For an agent that hears so many. It knows how long shaped links and `--compute` hold a message back."""
         network = config.network
         transit = max((shape.longest(config.size) for shape in network.shapes), default=0.0) + network.slowest_step
-        return cls(network.round_timeout, transit, config.size * sources, config.trusting, network.slowdown)
+        size = config.size * sources
+        return cls(network.round_timeout, transit, size, config.trusting, network.slowdown, network.open_ended)
 
     def computed(self, seconds: float) -> None:
         """Learn from the agent's own work alone. No peer can stretch that, as it could a whole round."""
@@ -53,6 +64,8 @@ class TimeoutPolicy:
     @property
     def busy(self) -> float:
         """Seconds of beats that say that the peer computes."""
+        if self._open_ended and not self._fixed:
+            return SCRIPT_BUSY_SECONDS
         return TRUSTING_SECONDS if self._trusting else self._fixed or BUSY_FACTOR * self.silent
 
     @property
@@ -123,6 +136,11 @@ class FailureDetector:
             peer.waiting_at = now
         if peer.given_up == "silent":
             self._readmit(peer, now)
+
+    def leave(self, source: int, rounds: int) -> None:
+        """It will send none of the run's `rounds` any more. That says nothing of how far the others are."""
+        peer = self.peers[source]
+        peer.next_round, peer.reported = rounds, -1
 
     def expire(self, awaited: Iterable[int], began: float, now: float, grace: float = 0.0, quorum: int = 2) -> set[int]:
         """Give up those who are out of time. `grace` is more time for those who wait for others.

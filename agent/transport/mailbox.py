@@ -47,6 +47,8 @@ class Mailbox:
         self._newest: dict[int, int] = {}
         self.next_round = defaultdict[int, int](int)
         """By peer: the first round that it has yet to send or pass over, by its latest word."""
+        self.left: dict[int, int] = {}
+        """By peer that has left an open-ended run: the first round that it does not send."""
         self._has_news = True
         self._lasting, self._sources = config.lasting, set(config.sources)
         self._lock_step = policy.lock_step
@@ -80,6 +82,15 @@ class Mailbox:
         else:
             self._letters[sender].append(Letter(k, payload, now))
 
+    def leave(self, sender: int, k: int) -> None:
+        """It sends nothing from round k on."""
+        self.left[sender], self.next_round[sender] = k, self._config.rounds
+        self._has_news = True
+
+    def is_gone(self, peer: int, k: int) -> bool:
+        """Whether it has no part in round k. Where nobody waits, rounds are each agent's own, and do not count."""
+        return peer in self.left and (self.left[peer] <= k or not self._policy.waits)
+
     def unheard(self, k: int, sources: list[int]) -> set[int]:
         """Those that have sent nothing for round k or a later one."""
         return {m for m in sources if self._newest.get(m, -1) < k}
@@ -110,7 +121,9 @@ class Mailbox:
         expires = not (self._policy.waits or self._follows)
         for m in phase.sources:
             letter = self._pick(m, usable)
-            if self._follows and self._lost[m] and self._lost[m][-1] == self._newest[m]:  # its sender has moved on
+            if self.left and self.is_gone(m, k):
+                self._letters[m].clear()
+            elif self._follows and self._lost[m] and self._lost[m][-1] == self._newest[m]:  # its sender has moved on
                 taken[m] = Letter(self._newest[m], None, since)
             elif letter and not (expires and letter.came < since and letter.round < self._config.rounds - 1):
                 taken[m] = letter
@@ -128,7 +141,8 @@ class Mailbox:
             return led
         if self._window is None or not self._policy.waits or phase.away or not phase.weights:
             return k
-        sent = sorted((self.next_round[m] - 1 for m in {*phase.weights, *phase.idle}), reverse=True)
+        peers = {*phase.weights, *phase.idle}
+        sent = sorted((self.left.get(m, self.next_round[m]) - 1 for m in peers), reverse=True)
         reached = sent[max(quorum(phase.tolerance, len(sent)), len(sent) // 2 + 1) - 1]
         return reached if reached >= k + self._window else k
 
@@ -137,7 +151,8 @@ class Mailbox:
 
     def _led_to(self, phase: Phase) -> int:
         """An attacker that hears no neighbour keeps up with the slowest of those that only tell it their rounds."""
-        slowest = 0 if phase.weights else min((self.next_round[m] for m in phase.idle), default=0)
+        leaders = (self.next_round[m] for m in phase.idle if m not in self.left)
+        slowest = 0 if phase.weights else min(leaders, default=0)
         return min(slowest, self._config.rounds - 1)
 
     def _usable(self, k: int, phase: Phase) -> range:

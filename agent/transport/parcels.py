@@ -47,9 +47,15 @@ class ParcelPost:
         self.attackers = set(config.attackers)
         self._pacers = set(range(1, len(config.homes))) if config.rank == 0 else {0}
         """Rank 0 and each other rank hear of each other in every round. So no two drift over two rounds apart."""
+        if network.open_ended:  # the roll call does that
+            self._pacers = set()
+        self._is_open = False
 
     def open(self) -> None:
-        """Meet the other ranks."""
+        """Meet the other ranks, unless that is done."""
+        if self._is_open:
+            return
+        self._is_open = True
         with _between_ranks():
             self._group, self._host = self._join()
             self._group.barrier().wait()  # under NCCL, a group's first call needs every rank
@@ -70,15 +76,27 @@ class ParcelPost:
                 self._transfer_between_gpus(parcels, arrived)
         return list(arrived.values()), self._now() - began
 
+    def send_opening(self, payload: memoryview, receivers: list[int]) -> None:
+        """Send these agents' ranks a message of any size, outside the rounds."""
+        self.open()
+        with _between_ranks():
+            self._empty_swaps.swap({self.homes[m]: [payload] for m in receivers}, ())
+
+    def receive_opening(self, sender: int) -> memoryview:
+        """The next such message."""
+        self.open()
+        with _between_ranks():
+            return self._empty_swaps.swap({}, [self.homes[sender]])[self.homes[sender]]
+
+    def roll_call(self, is_present: bool) -> tuple[set[int], float]:
+        """The ranks that have left, and the seconds of waiting. All ranks answer in every round, those too."""
+        began = self._now()
+        answers = self._gathered(is_present)
+        return {rank for rank, answer in enumerate(answers) if not answer}, self._now() - began
+
     def least(self, number: float) -> float:
         """The least of all ranks' numbers. Every rank must ask."""
-        numbers = torch.zeros(len(self._config.homes), dtype=torch.float64)
-        numbers[self._config.rank] = number
-        options = dist.AllreduceOptions()
-        options.timeout = self._timeout
-        with _between_ranks():
-            self._host.allreduce([numbers], options).wait()
-        return float(numbers.min())
+        return min(self._gathered(number))
 
     def close(self) -> None:
         """Leave together with the other ranks."""
@@ -86,6 +104,15 @@ class ParcelPost:
             for swaps in (self._honest_swaps, self._forged_swaps, self._empty_swaps):
                 swaps.finish()
             ranks.leave(self._group)
+
+    def _gathered(self, number: float) -> list[float]:
+        numbers = torch.zeros(len(self._config.homes), dtype=torch.float64)
+        numbers[self._config.rank] = number
+        options = dist.AllreduceOptions()
+        options.timeout = self._timeout
+        with _between_ranks():
+            self._host.allreduce([numbers], options).wait()
+        return numbers.tolist()
 
     def _join(self) -> tuple[Any, Any]:
         """The run's group, and one of gloo's. They are one, unless bytes go between GPUs."""

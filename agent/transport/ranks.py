@@ -9,13 +9,14 @@ import torch
 import torch.distributed as dist
 
 from agent.transport.config import NetworkConfig
+from agent.transport.failures import SCRIPT_BUSY_SECONDS
 
 ROUND_SECONDS = 600.0
 
 
 def round_timeout(network: NetworkConfig) -> timedelta:
     """How long a rank waits for another within a round."""
-    return timedelta(seconds=network.round_timeout or ROUND_SECONDS)
+    return timedelta(seconds=network.round_timeout or (SCRIPT_BUSY_SECONDS if network.open_ended else ROUND_SECONDS))
 
 
 def join(network: NetworkConfig, run: str, rank: int, size: int, store: Any, gpu: torch.device | None = None) -> Any:
@@ -27,6 +28,9 @@ def join(network: NetworkConfig, run: str, rank: int, size: int, store: Any, gpu
             if any(each.address == network.bind for each in addresses):
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
                 os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
+    timeout = max(timedelta(seconds=network.start_timeout), round_timeout(network))
+    if network.open_ended:  # a script's libraries would take the default group for one that shares their batches
+        return dist.ProcessGroupGloo(dist.PrefixStore(run, store), rank, size, timeout)
     if gpu is not None:
         torch.cuda.set_device(gpu)
     dist.init_process_group(
@@ -34,7 +38,7 @@ def join(network: NetworkConfig, run: str, rank: int, size: int, store: Any, gpu
         store=dist.PrefixStore(run, store),
         rank=rank,
         world_size=size,
-        timeout=max(timedelta(seconds=network.start_timeout), round_timeout(network)),
+        timeout=timeout,
         device_id=gpu,
     )
     return dist.group.WORLD

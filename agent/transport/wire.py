@@ -6,7 +6,7 @@ import msgpack
 import numpy as np
 
 VERSION = 1
-MESSAGE, LOST, BUSY, WAITING, REQUEST, READY = range(6)
+MESSAGE, LOST, BUSY, WAITING, REQUEST, READY, OPENING, LEFT = range(8)
 REQUEST_SIZE = 8
 MAX_HEADER = 63
 EXCESS = 1024
@@ -34,9 +34,11 @@ def encode(run: str, sender: int, k: int, kind: int, payload: bytes | memoryview
 
 
 def decode(
-    frame: memoryview, run: str, sender: int, size: int, due: int = 0, compressed: bool = False
+    frame: memoryview, run: str, sender: int, size: int, due: int = 0, compressed: bool = False, opening: int = 0
 ) -> tuple[int, int, memoryview]:
     """The round, kind and payload of a frame from `sender`'s connection. A `compressed` one may be below `size`.
+
+    Only a script's run has frames of the last two kinds. There, `opening` is the most bytes of an `OPENING`.
 
     Nearly every frame is the message of the round that is `due`, and comparing its header is cheaper than parsing it.
     """
@@ -61,10 +63,11 @@ def decode(
         raise Refused("wrong-run")
     if claimed != sender:
         raise Refused("spoofed")
-    if k < 0 or not MESSAGE <= kind <= READY:
+    if k < 0 or not MESSAGE <= kind <= (LEFT if opening else READY):
         raise Refused("malformed")
-    most = {MESSAGE: size, REQUEST: REQUEST_SIZE}.get(kind, 0)
-    if not (1 if compressed and kind == MESSAGE else most) <= len(frame) - end <= most:
+    most = {MESSAGE: size, REQUEST: REQUEST_SIZE, OPENING: opening}.get(kind, 0)
+    varies = kind == OPENING or (compressed and kind == MESSAGE)
+    if not (1 if varies else most) <= len(frame) - end <= most:
         raise Refused("wrong-size")
     return k, kind, frame[end:]
 

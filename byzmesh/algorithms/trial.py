@@ -17,12 +17,12 @@ MOST_ROUNDS, MOST_ENTRIES = 1000, 10**9
 class _Dummy:
     """Stands in for the learner and the rule, and notes which of them are used."""
 
-    def __init__(self, entries: int, lr: float, shift: float) -> None:
+    def __init__(self, entries: int, lr: float, shift: float, has_gradients: bool) -> None:
         """Its model and its objective are both moved by `shift`, so its gradients are the same for any."""
         import torch
 
         self.model, self._lr, self._shift = torch.linspace(0.5, 1.5, entries) + shift, lr, shift
-        self.parameters = entries
+        self.parameters, self._has_gradients = entries, has_gradients
         self.used = set[str]()
         self.combined = set[str]()
 
@@ -31,9 +31,14 @@ class _Dummy:
 
     def step(self, k: int, repeat: int) -> None:
         self.used.add("step")
-        self.model -= self.gradient(k, repeat) / 10
+        self.model -= self._gradient() / 10
 
     def gradient(self, k: int, repeat: int) -> Tensor:
+        if not self._has_gradients:
+            raise BadInput("The algorithm calls agent.gradient(), and a script offers only agent.step(). Use that.")
+        return self._gradient()
+
+    def _gradient(self) -> Tensor:
         return (self.model - self._shift).cos() + 2
 
     def combine(self, field: str, own: Tensor, weights: Sequence[float] | None) -> Array:
@@ -66,16 +71,23 @@ class _Player:
 
 
 def try_out(
-    algorithm: Choice, entries: int, id: int, weights: dict[int, float], rounds: int, lr: float, needs_step: bool
+    algorithm: Choice,
+    entries: int,
+    id: int,
+    weights: dict[int, float],
+    rounds: int,
+    lr: float,
+    needs_step: bool,
+    has_gradients: bool = True,
 ) -> Profile:
     """Play agent `id`, and beside it a twin whose model is greater by 1. What differs between them holds the model.
 
     Some algorithms combine or step only now and then. So the trial goes on, within bounds, until it has seen a
     changed model sent and the rule used, and with `needs_step` the optimizer too.
     """
-    dummy, wanted = _Dummy(entries, lr, shift=0), {"rule", "step"} if needs_step else {"rule"}
+    dummy, wanted = _Dummy(entries, lr, 0, has_gradients), {"rule", "step"} if needs_step else {"rule"}
     player = _Player(algorithm, dummy, id, weights, rounds)
-    twin = _Player(algorithm, _Dummy(entries, lr, shift=1), id, weights, rounds)
+    twin = _Player(algorithm, _Dummy(entries, lr, 1, has_gradients), id, weights, rounds)
     stepped = set[str]()
     with own_random_state():
         for k in range(min(rounds, MOST_ROUNDS, 2 + MOST_ENTRIES // entries)):

@@ -116,6 +116,9 @@ class DataSettings(Group):
 class TrainingSettings(Group):
     """Training."""
 
+    script: str | None = setting(
+        None, 'Your own training script with its arguments, such as "train.py --epochs 3".', "the built-in loop"
+    )
     algorithm: str = setting("dsgd", "What agents compute and send in a round.")
     compress: str = setting("none", "How messages are compressed.")
     task: TaskName | None = setting(
@@ -199,7 +202,7 @@ class MachineSettings(Group):
     listen: str = setting("127.0.0.1", "The address on which agents listen.")
     encrypt: bool | None = setting(None, "Encrypt links with CURVE.", "on, unless agents listen on loopback")
     round_timeout: Seconds | None = setting(None, "Seconds before a neighbour is given up.", "adapts to the run")
-    start_timeout: Seconds = setting(120.0, "Seconds to wait for neighbours to start.")
+    start_timeout: Seconds = setting(120.0, "Seconds to wait for neighbours to start. A script gets an hour.")
 
 
 class HardwareSettings(Group):
@@ -216,6 +219,7 @@ class Invocation(Group):
     out: Path | None = setting(None, "The run folder. A run is never overwritten.", "a new folder under runs/")
     no_report: bool = setting(False, "Leave out report.html. `launch report` can make it later.")
     quiet: bool = setting(False, "Show only warnings and one closing line.")
+    follow: bool = setting(False, "Show what agent 0's copy of the script prints, as it comes.")
     as_json: bool = setting(False, "Print summary.json alone on stdout.", alias="json")
     dry_run: bool = setting(False, "Check everything and show the set-up, but start and write nothing.")
 

@@ -47,7 +47,7 @@ def prepared(raw: Raw, source: Source, scales_targets: bool) -> Dataset:
     y = given.astype(np.float64) if is_exact else targets.encode(given, raw.where)
     site, site_names = _sites([part.site for part in parts.values()], raw.where)
     names = _names(targets, raw.names)
-    stratum, stratum_names = _strata(task, y, names)
+    stratum, stratum_names = strata_of(task, y, names)
     drawer = raw.drawer and replace(raw.drawer, recipe=replace(raw.drawer.recipe, targets=targets))
     rest = Samples(np.empty(len(y)), y, site, stratum, drawer)
     if raw.test:
@@ -130,7 +130,7 @@ def _natural(name: str) -> list[Any]:
     return [int(piece) if place % 2 else piece.casefold() for place, piece in enumerate(pieces)]
 
 
-def _strata(task: str, y: NDArray[Any], names: list[str]) -> tuple[Indices | None, list[str]]:
+def strata_of(task: str, y: NDArray[Any], names: list[str]) -> tuple[Indices | None, list[str]]:
     """What stands in for classes, so that every partition has a meaning for every task."""
     if task == "classification":
         return None, []

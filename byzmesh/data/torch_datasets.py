@@ -112,14 +112,14 @@ def _is_small_and_fixed(drawer: Drawer) -> bool:
 
     before, rows = state_of(drawer.generators), spread(drawer.starts[-1])
     first, again = ([drawer.sample(row)[0][0].tobytes() for row in rows] for _ in range(2))
-    in_memory = all(type(_whole(part)[0]) is data.TensorDataset for part in drawer.parts)
+    in_memory = all(type(beneath_subsets(part)[0]) is data.TensorDataset for part in drawer.parts)
     fixed = before == state_of(drawer.generators) and first == again
     return fixed and (in_memory or len(first[0]) * drawer.starts[-1] <= SMALL)
 
 
 def _targets_and_sites(drawer: Drawer, part: Any, rows: NDArray[Any]) -> tuple[Any, NDArray[Any] | None]:
     """From a list such as torchvision's `targets`, if samples bear it out. Otherwise by one pass that keeps no more."""
-    whole, places = _whole(part)
+    whole, places = beneath_subsets(part)
     for listed in (array_of(getattr(whole, name, None)) for name in ("targets", "labels")):
         if listed.shape[:1] == (len(whole),) and listed.dtype != object:
             targets = listed[places]
@@ -131,7 +131,7 @@ def _targets_and_sites(drawer: Drawer, part: Any, rows: NDArray[Any]) -> tuple[A
     return found, _sites(sites)
 
 
-def _whole(part: Any) -> tuple[Any, NDArray[Any]]:
+def beneath_subsets(part: Any) -> tuple[Any, NDArray[Any]]:
     """The Dataset beneath any Subsets, and this part's rows in it."""
     from torch.utils import data
 

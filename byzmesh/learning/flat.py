@@ -89,9 +89,7 @@ class FlatModel:
         self._copied = [slot for slot in self._slots if slot.tensor.dtype != slot.home.dtype]
         for slot in self._slots:
             self._point(slot)
-        variances = [slot.home for slot in self._slots if slot.name.endswith("running_var")]
-        spans = [torch.arange(each.numel(), device=device) + int(each.storage_offset()) for each in variances]
-        self._variances = torch.cat(spans) if spans else None
+        self._variances = places_of([slot.home for slot in self._slots if slot.name.endswith("running_var")])
 
     @classmethod
     def starting(cls, training: Training, seed: int, device: str, start: Mapping[str, Array]) -> "FlatModel":
@@ -178,15 +176,8 @@ class FlatModel:
         return self._training_form.has_other_constants()
 
     def mend_statistics(self, own: Tensor, received: Tensor, is_model: bool) -> None:
-        """Undo what can only be forged in BatchNorm's statistics, and would give NaN under any rule.
-
-        In a model that is a negative variance. A gradient, and what is made of gradients, has no statistics at all.
-        """
-        if is_model and self._variances is not None:
-            variances = received[:, self._variances]
-            received[:, self._variances] = variances.where(variances >= 0, own[self._variances])
-        elif not is_model and not own[self.parameters :].any():
-            received[:, self.parameters :] = 0
+        """Undo what can only be forged in BatchNorm's statistics."""
+        mend_statistics(own, received, is_model, self.parameters, self._variances)
 
     @cached_property
     def _training_form(self) -> TrainingForm:
@@ -224,6 +215,24 @@ class FlatModel:
     def _place(self, name: str) -> tuple[Any, str]:
         owner, _, attribute = name.rpartition(".")
         return self._modules[owner], attribute
+
+
+def mend_statistics(own: Tensor, received: Tensor, is_model: bool, parameters: int, variances: Tensor | None) -> None:
+    """Undo what can only be forged in BatchNorm's statistics, and would give NaN under any rule.
+
+    In a model that is a negative variance. A gradient, and what is made of gradients, has no statistics at all.
+    """
+    if is_model and variances is not None:
+        theirs = received[:, variances]
+        received[:, variances] = theirs.where(theirs >= 0, own[variances])
+    elif not is_model and not own[parameters:].any():
+        received[:, parameters:] = 0
+
+
+def places_of(parts: Sequence[Tensor]) -> Tensor | None:
+    """The indices that these views have in their flat vector. None if there are none."""
+    spans = [torch.arange(each.numel(), device=each.device) + int(each.storage_offset()) for each in parts]
+    return torch.cat(spans) if spans else None
 
 
 def views(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

@@ -27,6 +27,8 @@ def compare(
     if not 2 <= len(runs) <= MOST_RUNS:
         raise BadInput(f"Name from 2 to {MOST_RUNS} different run folders, not {len(runs)}. For more, use a sweep.")
     outputs = {path: read_outputs(folder) for path, folder in runs.items()}
+    if len({each.plan.script is None for each in outputs.values()}) > 1:
+        raise BadInput("A script's columns mean other things than the built-in loop's. Compare runs of one kind.")
     if empty := [path for path, each in outputs.items() if not each.metrics]:
         raise BadInput(f"No round of {empty[0]} has been evaluated. Run `launch report` on it first.")
     comparison, display = Comparison(outputs), Display(quiet)

@@ -75,10 +75,10 @@ def resume(
         _engine(here).check(here, None)
         store.refuse_untrusted(folder.plugins)
         refuse_unloadable(plan)
-        data = [reload_dataset(plan, data_dir)]
+        dataset = reload_dataset(plan, data_dir)
         folder.read_shards()  # if they are damaged, say so before anything is rewound
         refuse_for_duration(plan := with_absences(rewired_to_the_end(plan)))
-        if lost := lost_state(plan, data[0], resuming.newest_checkpoints(folder, plan)):
+        if lost := lost_state(plan, dataset, resuming.newest_checkpoints(folder, plan)):
             if not rewind:
                 advice = (
                     "Add --rewind to start it again from round 0, after copying the folder if you need its results."
@@ -94,6 +94,8 @@ def resume(
             resuming.rewind(folder, plan, first_rounds)
             resuming.save_changes(folder, plan, before)
         display.setup(plan, (first_rounds[n] for n in plan.honest))
+        data: list[Dataset | None] = [dataset]
+        del dataset
         return _execute(folder, plan, first_rounds, data, display)
 
 
@@ -110,9 +112,10 @@ def gather_and_conclude(folder: RunFolder, display: Display, data_dir: Path | No
 
 
 def _execute(
-    folder: RunFolder, plan: Plan, first_rounds: FirstRounds, data: list[Dataset], display: Display
+    folder: RunFolder, plan: Plan, first_rounds: FirstRounds, data: list[Dataset | None], display: Display
 ) -> Results:
-    with ending_in_order(), writing_to(folder.path, f"use `launch resume {quoted(folder.path)}`"):
+    advice = "start the run again" if plan.script else f"use `launch resume {quoted(folder.path)}`"
+    with ending_in_order(), writing_to(folder.path, advice):
         try:
             with display.training(plan):
                 ending = _train(folder, plan, first_rounds, data, display)
@@ -130,7 +133,9 @@ def _execute(
     return results
 
 
-def _train(folder: RunFolder, plan: Plan, first_rounds: FirstRounds, data: list[Dataset], display: Display) -> Ending:
+def _train(
+    folder: RunFolder, plan: Plan, first_rounds: FirstRounds, data: list[Dataset | None], display: Display
+) -> Ending:
     """The data set is taken out of its list, so that its memory is free once the agents have their shards."""
     engine = _engine(plan)
     engine.stage(folder, plan, data.pop())
@@ -157,5 +162,5 @@ def conclude(folder: RunFolder, display: Display) -> Results:
     outputs = write_outputs(folder, display.report)
     display.feed.finish(folder, outputs)
     display.result(folder.path, outputs)
-    settings = outputs.plan.settings.model_dump(mode="json")
+    settings = outputs.plan.stated_settings
     return Results(folder.path, outputs.summary, outputs.metrics, outputs.agent_metrics, settings)

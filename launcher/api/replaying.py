@@ -16,7 +16,7 @@ from byzmesh.runlog.records.starts import launches_of
 from byzmesh.runlog.results.describe import listing
 from launcher.api import execution, resuming, staging
 from launcher.api.given_again import take_data
-from launcher.api.storage import writing_to
+from launcher.api.storage import refuse_script, writing_to
 from launcher.config.inputs import provenance_of
 from launcher.results import ReplayDiffers, Results
 from launcher.terminal.display import Display
@@ -43,6 +43,7 @@ def replay(
 
     source, display = RunFolder(folder), Display(quiet, json, not no_report)
     plan, target_path = source.read_plan(), None if out is None else user_path(out)
+    refuse_script(source, plan, "replay")
     resuming.refuse_if_running(source, plan)
     staging.check_out(target_path)
     launches = launches_of(source, Journals(source, plan))

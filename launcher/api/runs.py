@@ -11,7 +11,7 @@ from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results.feed import Listener
 from launcher.api import execution, staging
 from launcher.api.given_again import take_data
-from launcher.api.storage import refuse_read_only
+from launcher.api.storage import refuse_read_only, refuse_script
 from launcher.config.experiment import Experiment
 from launcher.engines import torchrun
 from launcher.planning.draft import Draft, draw_plan
@@ -32,6 +32,7 @@ def run(experiment: Experiment, *, on_metrics: Listener | None = None) -> Result
     if rank == 0:
         experiment = torchrun.fitted(experiment)
     display = Display(experiment.quiet, experiment.as_json, not experiment.no_report, on_metrics=on_metrics)
+    display.follows = experiment.follow
     staging.check_out(experiment.out)
     return execution.start(_draft(experiment, display), display)
 
@@ -65,6 +66,7 @@ def resume(
         return _follow(rank)
     run_folder, display = RunFolder(folder), Display(quiet, json, not no_report)
     plan = run_folder.read_plan()
+    refuse_script(run_folder, plan, "resume")
     if rounds is not None and Experiment(rounds=rounds).rounds < plan.rounds:
         raise BadInput(f"--rounds is the new total, and this run already has {plan.rounds}. Give at least that.")
     if (seconds := Experiment(duration=duration).duration) and seconds < (plan.settings.duration or math.inf):

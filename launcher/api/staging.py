@@ -54,7 +54,8 @@ def create_folder(draft: Draft) -> RunFolder:
 def write_plan(folder: RunFolder, draft: Draft) -> None:
     """Write all that was drawn. plan.json comes last: with it, the folder holds a run."""
     write_text(folder.experiment, config_text(draft.given, draft.plan.settings))
-    folder.write_shards(draft.shards, draft.held_out)
+    if draft.dataset:
+        folder.write_shards(draft.shards, draft.held_out)
     store.stash(draft.plan.withheld)
     store.publish(draft.plan.shareable(draft.plan.codes), folder.plugins)
     if draft.start is not None:

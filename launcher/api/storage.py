@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from byzmesh.core import BadInput
+from byzmesh.core import BadInput, quoted
 from byzmesh.core.files import is_disk_full
-from byzmesh.runlog.records import RunFolder
+from byzmesh.runlog.records import Plan, RunFolder
 from launcher.results import RunFailed
 
 _FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -25,6 +25,15 @@ def refuse_read_only(folder: RunFolder, command: str) -> None:
                     f"{path} is read-only ({error.strerror}), and `launch {command}` writes there. "
                     "Make it writable, or use a copy of the run folder."
                 ) from error
+
+
+def refuse_script(folder: RunFolder, plan: Plan, command: str) -> None:
+    """For a command that needs the agents' state, or computes their rounds again."""
+    if plan.script:
+        raise BadInput(
+            f"`launch {command}` cannot take a script's run, since byzmesh holds neither its loop nor its state. "
+            f"`launch --config {quoted(folder.experiment)}` runs it anew."
+        )
 
 
 @contextmanager

@@ -191,6 +191,9 @@ _audit_flags = stacked(
 @launch.command("audit")
 @click.option("--rule", metavar="NAME", help="The rule, such as ios or my.py:mine.")
 @click.option("--algorithm", metavar="NAME", help="The algorithm.  [default: dsgd]")
+@click.option("--script", metavar="COMMAND", help="Your own training script, with its arguments, as the task.")
+@click.option("--judge", metavar="COLUMN", help="Which of the columns that the script logs to judge by.")
+@click.option("--better", metavar="higher|lower", help="Which way that is better.  [default: by its name]")
 @_audit_flags
 def audit_command(**flags: Any) -> None:
     """Find a rule's worst case, backdoors included."""

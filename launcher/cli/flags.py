@@ -74,6 +74,8 @@ def _option(key: str, field: FieldInfo) -> Callable[[Any], Any]:
 def _metavar(key: str, field: FieldInfo) -> str:
     if typing.get_origin(field.annotation) is Literal:
         return "|".join(typing.get_args(field.annotation))
+    if key == "script":
+        return "COMMAND"
     if key in TIMES:
         return "TIME"
     if key in (*COMPONENTS, *FILES, "sync", "task"):

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, ValidationError, model_validator
 
 from byzmesh.core import BadInput, user_path
 from byzmesh.core.plugins.trust import granting
+from byzmesh.core.script import TAKEN_OVER
 from byzmesh.core.settings import BATCH_SIZE, Count, Invocation, Natural, RunSettings
 from byzmesh.core.timing import ENDLESS
 from launcher.config import spelling
@@ -61,6 +62,11 @@ class Experiment(Invocation, RunSettings):
                 raise BadInput("--byz-ids names an agent twice. Name each one once.")
             if self.byz not in (None, len(self.byz_ids)):
                 raise BadInput(f"--byz is {self.byz}, but --byz-ids names {len(self.byz_ids)}. Leave --byz out.")
+        for key in sorted(TAKEN_OVER.keys() & self.model_fields_set) if self.script else ():
+            flag = f"--{key.replace('_', '-')}"
+            raise BadInput(f"{flag} belongs to the built-in loop, and a script {TAKEN_OVER[key]}. Leave it out.")
+        if self.follow and not self.script:
+            raise BadInput("--follow shows what a script prints. Add --script, or leave it out.")
         size = self.validation
         if size > 1 and size % 1:
             raise BadInput(f"--validation cannot be {size:g}: make it a fraction below 1, or a whole number.")
@@ -81,8 +87,8 @@ class Experiment(Invocation, RunSettings):
 
     @property
     def most_rounds(self) -> int:
-        """`rounds`, whose default does not end a run that has a `duration`."""
-        return ENDLESS if self.duration and "rounds" not in self.model_fields_set else self.rounds
+        """`rounds`, whose default does not end a run that has a `duration` or a `script`."""
+        return ENDLESS if (self.duration or self.script) and "rounds" not in self.model_fields_set else self.rounds
 
     def check_counts(self, agents: int) -> None:
         """Refuse attackers that do not fit into a graph of this many agents."""

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
@@ -14,9 +14,11 @@ import yaml
 from byzmesh.core import BadInput
 from byzmesh.core.files import check_format
 from byzmesh.core.plugins import as_text, moved, store
+from byzmesh.core.script import TAKEN_OVER, Script
 from byzmesh.core.settings import RunSettings, Scheme
 from byzmesh.core.text import decoded
-from launcher.config.spelling import COMPONENTS, FILES, REPEATED, BadSetting, key_of
+from byzmesh.core.timing import ENDLESS
+from launcher.config.spelling import COMPONENTS, FILES, REPEATED, BadSetting, command_of, key_of
 
 FORMAT = 2
 """Of experiment and sweep files. In format 1, what is left open takes the defaults of version 0.2.0."""
@@ -72,6 +74,9 @@ def open_code(config: ExperimentFile, overridden: Collection[str]) -> None:
             if isinstance(text, str):
                 with suppress(BadInput):  # it is raised again when the setting is checked, with its line
                     moved(COMPONENTS[key], text, files.append)
+    if config.values.get("script") not in (None, "auto") and "script" not in overridden:
+        with suppress(BadInput):
+            files.append(Script.parse(command_of(config.values["script"])).file)
     store.refuse_untrusted_files(files, config.path)
 
 
@@ -86,7 +91,10 @@ def config_text(given: RunSettings, settled: RunSettings) -> str:
     """experiment.yaml. What was derived stays `auto`, so that it follows when other settings change."""
     lines = ["# `launch --config` on this file repeats the run.", f"format: {FORMAT}"]
     derived = settled.model_dump(mode="json")
-    for key, value in given.model_dump(mode="json", include=set(derived)).items():
+    keys = set(derived)
+    if given.script:
+        keys -= {*TAKEN_OVER, *["rounds"] * (given.rounds == ENDLESS)}
+    for key, value in given.model_dump(mode="json", include=keys).items():
         lines.append(setting_line(key, value, derived[key]))
     return "\n".join(lines) + "\n"
 
@@ -226,6 +234,10 @@ def beside(config: Path, key: str, value: Any) -> Any:
 
     if key in REPEATED and isinstance(value, list):
         return [beside(config, key, each) for each in value]
+    if key == "script":
+        with suppress(BadInput):
+            script = Script.parse(command_of(value))
+            return str(replace(script, file=str(near(script.file))))
     if key not in (*COMPONENTS, "data_dir", *FILES):
         return value
     text = as_text(value)

@@ -1,12 +1,16 @@
 """The user's files and plug-ins that an experiment names."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from byzmesh.core import user_path
 from byzmesh.core.plugins import Choice, choose, file_of, is_path, moved, split_spec, store
+from byzmesh.core.plugins.script_files import pinned
 from byzmesh.core.provenance import Provenance, provenance
+from byzmesh.core.script import Script, named_file
 from byzmesh.core.settings import RunSettings
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.parsers.hugging_face import is_saved
@@ -27,8 +31,21 @@ def choices_of(experiment: Experiment) -> list[tuple[str, Choice]]:
 
 
 def plugins_of(experiment: Experiment) -> dict[str, str]:
-    """Each plug-in's file, and its code in the store."""
-    return {str(file_of(COMPONENTS[key], each.name)): each.code for key, each in choices_of(experiment) if each.code}
+    """Each plug-in's file and the script's, and its code in the store."""
+    codes = {str(file_of(COMPONENTS[key], each.name)): each.code for key, each in choices_of(experiment) if each.code}
+    script = script_of(experiment)
+    return codes | {script.file: script.code} if script else codes
+
+
+def script_of(settings: RunSettings) -> Script | None:
+    """With its code as it is now."""
+    return pinned(Script.parse(settings.script)) if settings.script else None
+
+
+def argument_files(settings: RunSettings) -> dict[int, Path]:
+    """The files that a script's arguments name, by their places among those."""
+    named = map(named_file, Script.parse(settings.script).arguments if settings.script else ())
+    return {place: Path(name) for place, name in enumerate(named) if os.path.isfile(name)}  # noqa: PTH113
 
 
 def packages_of(settings: RunSettings) -> dict[str, str]:
@@ -51,7 +68,7 @@ def data_files(experiment: Experiment) -> list[Path]:
     """The data, graph and model files that the experiment reads. Plug-ins are not among them."""
     files = [Path(choice.name) for key, choice in choices_of(experiment) if is_path(COMPONENTS[key], choice.name)]
     others = (*(getattr(experiment, key) for key in FILES), experiment.dataset and test_file(experiment.dataset))
-    return [*files, *(path for path in others if isinstance(path, Path))]
+    return [*files, *(path for path in others if isinstance(path, Path)), *argument_files(experiment).values()]
 
 
 def test_file(dataset: str) -> Path | None:
@@ -70,6 +87,9 @@ def with_moved_files(experiment: Experiment, move: Callable[[str, str], object])
             changes[key] = tuple(moved(registry, text, partial(move, key)) for text in value)
         elif value:
             changes[key] = moved(registry, value, partial(move, key))
+    if experiment.script:
+        script = Script.parse(experiment.script)
+        changes["script"] = str(replace(script, file=str(move("script", script.file))))
     return experiment.model_copy(update={key: new for key, new in changes.items() if new != getattr(experiment, key)})
 
 

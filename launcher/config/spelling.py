@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -14,6 +15,7 @@ from byzmesh.compressors.registry import COMPRESSORS
 from byzmesh.core import BadInput, unknown, user_path
 from byzmesh.core.packages import is_ours
 from byzmesh.core.plugins import Choice, as_text, canonical, choose, expectation, number, store
+from byzmesh.core.script import Script
 from byzmesh.core.settings import Scheme
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.partitions.registry import PARTITIONS
@@ -134,6 +136,8 @@ def _value(key: str, value: Any) -> Any:
     if key in REPEATED:
         values = value if isinstance(value, list | tuple) else [value]
         return tuple(_single(key, each) for each in values)
+    if key == "script":
+        return command_of(value)
     return _ids(value) if key == "byz_ids" else _single(key, value)
 
 
@@ -160,6 +164,15 @@ def _single(key: str, value: Any) -> Any:
     elif isinstance(value, str):
         return float(value) if key == "init" else number(value.strip().lower())
     return value
+
+
+def command_of(value: Any) -> str:
+    """A script's command in one spelling, from text, a path, or a list of words."""
+    if isinstance(value, Path) or (isinstance(value, list | tuple) and value):
+        value = shlex.join(map(str, [value] if isinstance(value, Path) else value))
+    if not isinstance(value, str):
+        raise BadInput('--script takes a file and its arguments as text, as in --script "train.py --epochs 3".')
+    return str(Script.parse(value))
 
 
 def _weights_file(value: Any) -> Path:

@@ -15,15 +15,26 @@ from byzmesh.core import BadInput
 from byzmesh.core.files import replacing
 from byzmesh.core.packages import PACKAGES, ROOT
 from byzmesh.core.plugins import choose, store, with_options
+from byzmesh.core.plugins.script_files import imported
+from byzmesh.core.script import Script, named_file
 from byzmesh.data.dataset import Unavailable
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.parsers.formats import requirements_of
 from launcher.api.staging import is_occupied, writing_out
 from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
-from launcher.config.inputs import choices_of, packages_of, plugins_of, test_file, with_absolute_paths, with_moved_files
+from launcher.config.inputs import (
+    argument_files,
+    choices_of,
+    packages_of,
+    plugins_of,
+    script_of,
+    test_file,
+    with_absolute_paths,
+    with_moved_files,
+)
 from launcher.config.linkspec import values_by_edge
 from launcher.config.spelling import FILES, flags_of
-from launcher.deploy.hosts import require_zmq, trust_for
+from launcher.deploy.hosts import require_zmq
 from launcher.planning.carriers import refuse_carriers
 from launcher.planning.draft import draw_plan
 from launcher.planning.sites import graph_and_data
@@ -37,6 +48,7 @@ HEADER = """\
 """
 KERNELS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NPY_DISABLE_CPU_FEATURES", "ATEN_CPU_CAPABILITY", "MKL_CBWR")
 """These variables choose the CPU kernels, and so the bits. A container gets those that are set on the host."""
+TORCH_BUILDS = ("torchvision", "torchaudio")
 _GPU = {"resources": {"reservations": {"devices": [{"driver": "nvidia", "count": "all", "capabilities": ["gpu"]}]}}}
 
 
@@ -53,7 +65,8 @@ def write_project(experiment: Experiment) -> Path:
     if isinstance(experiment, ReleasedExperiment):  # the containers get flags, and its rates hang on the data
         experiment = draw_plan(experiment, lambda name, done, total: None, True).given
     with suppress(Unavailable):  # the setup service will download the data, and check the rest
-        plan = draw_plan(experiment.replace(dataset=experiment.dataset or "mnist"), None, True).plan
+        named = experiment if experiment.script else experiment.replace(dataset=experiment.dataset or "mnist")
+        plan = draw_plan(named, None, True).plan
         refuse_carriers(plan, [metric.choice for metric in plan.metrics.values()])
     text, inputs = compose_file(experiment, out / "inputs")
     if missing := [path for path in inputs if not (store.is_object(path.name) or os.access(path, os.R_OK))]:
@@ -73,7 +86,7 @@ def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, 
     evaluates_on_cuda = (experiment.eval_device or experiment.device) != "cpu"
     run = [f"run:{WORK}", *(f"agent-{n}:{WORK}/agents/{n}" for n in agents)]
     data = f"${{BYZMESH_DATA:-{_escaped(experiment.data_dir or 'data')}}}:/byzmesh/data"
-    trust = trust_for(choice for _, choice in choices_of(experiment))
+    trust = ["--trust"] if plugins_of(experiment) else []
     common = {"image": IMAGE, "init": True, "cap_drop": ["ALL"], "environment": KERNELS}
     later = {**common, "pull_policy": "never", "depends_on": {"setup": {"condition": "service_completed_successfully"}}}
     build_args = {"BASE_IMAGE": "${BASE_IMAGE:-python:3.11-slim}"}
@@ -99,7 +112,10 @@ def compose_file(experiment: Experiment, inputs: Path) -> tuple[str, dict[Path, 
     } | ({"deploy": _GPU} if evaluates_on_cuda else {})
     agent = {**later, "command": ["agent", "/byzmesh/agent", "--wait", "3600", *trust], "networks": ["mesh"]}
     agent |= {"deploy": _GPU} if cuda else {}
-    services = {f"agent-{n}": {**agent, "volumes": [f"agent-{n}:/byzmesh/agent"]} for n in agents}
+    shared = []
+    if experiment.script:  # it loads its own data, and may download that
+        agent["networks"], shared = ["mesh", "default"], [data]
+    services = {f"agent-{n}": {**agent, "volumes": [f"agent-{n}:/byzmesh/agent", *shared]} for n in agents}
     project = {
         "services": {"setup": setup, "gather": gather} | services,
         "networks": {"mesh": {"internal": True}},
@@ -124,11 +140,19 @@ def _portable(experiment: Experiment, inputs: Path) -> tuple[dict[str, Any], dic
     portable = with_moved_files(experiment, lambda key, file: copied(key, Path(file)))
     for file, code in plugins_of(experiment).items():
         for name in store.sources(code) if file.endswith(".py") else ():
-            copied("code", Path(file).with_name(name))
+            copies[Path(file).parent / name] = copies[Path(file)].parent / name
+    if portable.script:
+        script = Script.parse(portable.script)
+        for place, path in argument_files(experiment).items():
+            option = script.arguments[place].removesuffix(named_file(script.arguments[place]))
+            script.arguments[place] = f"{option}{copied('arguments', path.resolve())}"
+        portable = portable.model_copy(update={"script": str(script)})
     if experiment.dataset and (tests := test_file(experiment.dataset)):
         choice = with_options(choose(DATASETS, str(portable.dataset)), test=copied("test", tests))
         portable = portable.model_copy(update={"dataset": str(choice)})
     settings = portable.model_dump(mode="json", exclude_defaults=True, exclude={*INVOCATION, "data_dir", "listen"})
+    if experiment.script and "rounds" in experiment.model_fields_set:
+        settings["rounds"] = experiment.rounds
     settings |= {key: copied(key, path) for key in FILES if isinstance(path := getattr(experiment, key), Path)}
     return settings, copies
 
@@ -143,7 +167,17 @@ def _required(experiment: Experiment) -> list[str]:
     for key, choice in choices_of(experiment):
         required += requirements_of(choice) if key == "dataset" else []
     required += map("==".join, packages_of(experiment).items())
+    required += _imported_by(script) if (script := script_of(experiment)) else []
     return [*dict.fromkeys(required), *["tensorboard"] * experiment.tensorboard]
+
+
+def _imported_by(script: Script) -> list[str]:
+    """The installed packages that it imports, in this machine's versions. torch's own must suit the image's torch."""
+    sources, providers = store.sources(script.code), metadata.packages_distributions()
+    own = {*PACKAGES, "torch", *(Path(name).parts[0].removesuffix(".py") for name in sources)}
+    modules = {module[0] for source in sources.values() for module in imported(source)} - own
+    packages = sorted({package for module in modules for package in providers.get(module, ())})
+    return [each if each in TORCH_BUILDS else f"{each}=={metadata.version(each)}" for each in packages]
 
 
 def _write(out: Path, text: str, inputs: dict[Path, Path], required: list[str]) -> None:
@@ -154,7 +188,7 @@ def _write(out: Path, text: str, inputs: dict[Path, Path], required: list[str]) 
         _copy(ROOT / package, out / package, 0o777)
     for source, target in inputs.items():
         for folder in (out / "inputs", target.parent):
-            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if store.is_object(source.name):  # it may be in the cache alone
             with replacing(target, mode=0o600) as file:
                 file.write(store.content(source.name))

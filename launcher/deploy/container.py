@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from agent.runtime.journal import write_for
@@ -14,6 +15,7 @@ from byzmesh.runlog.records.stalls import StallDetector
 from byzmesh.runlog.reports.writing import write_outputs
 from launcher.api import staging
 from launcher.config.experiment import Experiment
+from launcher.config.inputs import argument_files
 from launcher.deploy.compose import EXPORT, INPUTS, WORK
 from launcher.deploy.hosts import Host, draw_for_hosts, hand_out
 from launcher.planning.resources import refuse_what_cannot_fit
@@ -56,6 +58,10 @@ def setup(experiment: Experiment) -> None:
     _empty(folder)
     staging.write_plan(folder, draft)
     hand_out(folder, draft, endpoints)
+    for (place, path), n in product(argument_files(experiment).items(), draft.plan.present):
+        copy = folder.agent_dir(n).argument_file(place, path.name)
+        copy.parent.mkdir()
+        shutil.copyfile(path, copy)
 
 
 def gather() -> None:
@@ -76,13 +82,16 @@ def gather() -> None:
 
 
 def _follow(folder: RunFolder, display: Display) -> None:
-    from byzmesh.runlog.evaluation.gather import Gatherer
+    from byzmesh.runlog.evaluation.gather import gatherer_of
 
-    gatherer = Gatherer(folder)
+    gatherer = gatherer_of(folder)
     journals, stalls = gatherer.journals, StallDetector(gatherer.journals)
     while open_agents := [n for n, status in journals.honest.items() if status.state() in ("running", "pending")]:
         if stalls.overdue(open_agents):
             _close_journals(journals, open_agents, status="killed", error="its journal went stale")
+            break
+        if journals.plan.script and any(each.end.get("status") == "failed" for each in journals.statuses.values()):
+            _close_journals(journals, open_agents, status="interrupted")
             break
         died = [n for n, status in journals.honest.items() if status.state() == "died" and not status.end]
         _close_journals(journals, died, status="died")

@@ -1,7 +1,9 @@
 """`launch agent`: one agent in this process, tied to no launcher."""
 
+import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from agent.config import AgentConfig
@@ -9,7 +11,9 @@ from agent.transport.kinds import TRANSPORTS
 from byzmesh.core import LOG, BadInput, described, logging_to
 from byzmesh.core.plugins import store
 from byzmesh.runlog.records import AgentDir
+from launcher.engines.script_child import run_in_child
 from launcher.results import RunFailed
+from launcher.terminal.following import LogFollower
 
 
 def run_standalone(path: Path, wait: float = 0) -> None:
@@ -29,6 +33,9 @@ def run_standalone(path: Path, wait: float = 0) -> None:
             "otherwise copy the agent's whole folder."
         )
     store.refuse_untrusted(agent_dir.shard)
+    if config.script:
+        _run_script(agent_dir)
+        return
     from agent.runtime.process import run_agent
 
     try:
@@ -40,3 +47,11 @@ def run_standalone(path: Path, wait: float = 0) -> None:
         with suppress(OSError), logging_to(agent_dir.log):
             LOG.exception("Agent %d failed.", config.id)
         raise RunFailed(f"Agent {config.id} failed: {described(error)}. See {agent_dir.log}.") from error
+
+
+def _run_script(agent_dir: AgentDir) -> None:
+    """Its output goes to its log, and is shown too."""
+    if agent_dir.journal.exists():
+        found = f"The script in {agent_dir.path} has been started before, and byzmesh cannot restore its state."
+        raise BadInput(f"{found} Plan the run again, and start all of its agents.")
+    run_in_child("script", agent_dir.path, agent_dir, partial(LogFollower(agent_dir.log).copy_to, sys.stdout))

@@ -34,7 +34,7 @@ class Engine(ABC):
         refuse_what_cannot_fit(plan, folder)
         allow_open_files(open_files(plan))
 
-    def stage(self, folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
+    def stage(self, folder: RunFolder, plan: Plan, dataset: Dataset | None) -> None:
         """Put the data where the agents will find it. The data set itself is not needed afterwards."""
         write_shards(folder, plan, dataset)
 

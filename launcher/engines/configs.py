@@ -13,10 +13,12 @@ from agent.transport.config import NetworkConfig, Peer, Secrets, WorkerConfig
 from agent.transport.kinds import TRANSPORTS
 from agent.transport.shaping import Shape
 from byzmesh.core.files import write_record
+from byzmesh.core.timing import ENDLESS
 from byzmesh.runlog.records import Plan, ProcessDir, RunFolder
 from launcher.config.linkspec import values_by_edge
 from launcher.engines.base import FirstRounds
 from launcher.engines.phases import phases_of
+from launcher.engines.script_configs import script_configs
 from launcher.planning.addresses import Endpoint
 from launcher.planning.neighbourhoods import traits
 from launcher.planning.resources import cores
@@ -49,6 +51,7 @@ class ConfigBuilder:
         counters = defaultdict[str, Iterator[int]](count)
         self._ranks = {agent.id: next(counters[agent.attack.name]) for agent in plan.agents if agent.attack}
         self._training, self._slowest_step = plan.training, plan.slowest_step
+        self._scripts = script_configs(plan, {n: self._linked(n) for n in plan.present}) if plan.script else {}
 
     def write(self, folder: RunFolder, homes: Sequence[list[int]] = ()) -> list[ProcessDir]:
         """Write each agent's configuration into its folder, and any secrets. Returns the workers' new folders."""
@@ -66,21 +69,20 @@ class ConfigBuilder:
     def config(self, n: int) -> AgentConfig:
         """All that agent n is told, apart from its secrets."""
         settings = self._settings
-        linked = {m for phase in self._phases[n] for m in (*phase.neighbours, *phase.taps, *phase.idle)}
         return AgentConfig(
             run=self.run,
             id=n,
             seed=settings.seed,
             first_round=self._first[n],
-            rounds=settings.rounds,
-            eval_every=0 if settings.duration else settings.eval_every,
+            rounds=ENDLESS if settings.script else settings.rounds,
+            eval_every=0 if settings.duration or settings.script else settings.eval_every,
             checkpoint_every=settings.checkpoint_every,
             training=self._training,
             network=self._network(n),
             rule=self._plan.rule,
             algorithm=self._plan.algorithm,
             profile=self._plan.profile,
-            peers=[self._peer(n, m) for m in sorted(linked)],
+            peers=[self._peer(n, m) for m in sorted(self._linked(n))],
             compression=self._plan.compression,
             phases=self._phases[n],
             attacker=self._attacker(n),
@@ -88,6 +90,7 @@ class ConfigBuilder:
             slot=self._endpoints[n].slot if self._endpoints else self._slots[n],
             compute=self._plan.compute.get(n),
             timetable=self._plan.timetable,
+            script=self._scripts.get(n),
         )
 
     def secrets(self, config: AgentConfig) -> Secrets:
@@ -98,6 +101,11 @@ class ConfigBuilder:
                 self._link_secrets[pair] = zmq.curve_keypair()[1].decode()
             links[other] = self._link_secrets[pair]
         return Secrets(self._keys[config.id][1], links)
+
+    def _linked(self, n: int) -> set[int]:
+        """Those that agent n connects to. Under a script, an attacker also tells those that it taps when it leaves."""
+        linked = {m for phase in self._phases[n] for m in (*phase.neighbours, *phase.taps, *phase.idle)}
+        return linked.union(*(phase.tapped for phase in self._phases[n])) if self._plan.script else linked
 
     def _attacker(self, n: int) -> AttackerConfig | None:
         agent = self._plan.agents[n]
@@ -129,6 +137,7 @@ class ConfigBuilder:
             window=plan.window,
             duration=settings.duration,
             slowest_step=self._slowest_step,
+            open_ended=plan.script is not None,
         )
         if self._transport.ranked:
             return replace(network, bind=settings.listen, rendezvous=self._rendezvous)

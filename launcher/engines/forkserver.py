@@ -59,6 +59,7 @@ def preload() -> dict[str, Callable[[Path], None]]:
 
     from agent.config import AgentConfig
     from agent.runtime.process import run_agent, run_worker
+    from agent.script.process import run_script, run_script_as_rank
     from agent.transport.config import Secrets
     from attacks.registry import ATTACKS
     from byzmesh.algorithms.registry import ALGORITHMS
@@ -77,7 +78,14 @@ def preload() -> dict[str, Callable[[Path], None]]:
         adapter(kind)
     for registry in (ALGORITHMS, ATTACKS, COMPRESSORS, METRICS, MODELS, OPTIMIZERS, RULES, SCHEDULES):
         assert registry.functions
-    return {"agent": run_agent, "worker": run_worker, "follow": follow, "gather": gather, "assist": assist}
+    readers = {"follow": follow, "gather": gather, "assist": assist}
+    return {
+        "agent": run_agent,
+        "worker": run_worker,
+        "script": run_script,
+        "script rank": run_script_as_rank,
+        **readers,
+    }
 
 
 def _obey_all(jobs: dict[str, Any], children: dict[int, str], connection: Connection) -> None:

@@ -28,7 +28,8 @@ from launcher.terminal.display import Display
 class InprocEngine(Engine):
     """One loop for all agents, which pauses for each evaluation."""
 
-    def stage(self, folder: RunFolder, plan: Plan, dataset: Dataset) -> None:
+    def stage(self, folder: RunFolder, plan: Plan, dataset: Dataset | None) -> None:
+        assert dataset
         self._samples = dealt_samples(folder, dataset, plan.present)
 
     def run(self, folder: RunFolder, plan: Plan, first_rounds: FirstRounds, display: Display) -> Ending:

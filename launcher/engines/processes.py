@@ -14,6 +14,8 @@ from byzmesh.core.files import DISK_FULL
 from byzmesh.core.logs import last_error
 from byzmesh.runlog.records import Journals, Plan, ProcessDir, RunFolder
 from byzmesh.runlog.records.stalls import StallDetector
+from byzmesh.runlog.results.script_summary import unlike_data
+from launcher.engines import script_child
 from launcher.engines.base import Ending, Engine, FirstRounds
 from launcher.engines.children import Children, ServerLost, warm_children
 from launcher.engines.configs import ConfigBuilder
@@ -30,6 +32,8 @@ STOP_SECONDS = 0.4
 SECONDS_PER_AGENT = 0.002
 """What it takes at most to read one journal, or to close it."""
 ATTACKER_SECONDS = 2.0
+ATTACKERS_SCRIPT_SECONDS = 60.0
+"""For what it does after its last step, such as evaluating."""
 DYING_SECONDS = 5.0
 """What a process gets to end by itself in a run that fails, so that its own exit code is heard."""
 WORKER_SECONDS = 2.0
@@ -66,6 +70,10 @@ class Supervisor:
         self._names = list(self._agents)
         self._name = {n: name for name, agents in self._agents.items() for n in agents}
         self._grace = STOP_SECONDS + SECONDS_PER_AGENT * max(map(len, self._agents.values()))
+        self._attacker_seconds = ATTACKER_SECONDS
+        if plan.script:
+            self._grace += script_child.STOP_SECONDS
+            self._attacker_seconds = ATTACKERS_SCRIPT_SECONDS
         self._problem, self._told = "", set[str]()
 
     def run(self, first_rounds: FirstRounds) -> str:
@@ -95,12 +103,14 @@ class Supervisor:
         with reserved(plan.settings.listen, () if self._workers else plan.present) as endpoints:
             self._process_dirs = ConfigBuilder(plan, first_rounds, endpoints).write(folder, self._workers)
             # Making any optimizer of torch.optim imports this, which takes seconds and 120 MB.
-            imports = ["torch._dynamo"] * (plan.uses_torch_optim and plan.settings.device == "cpu")
+            imports = ["torch._dynamo"] * (
+                (plan.uses_torch_optim or bool(plan.script)) and plan.settings.device == "cpu"
+            )
             for name in self._names:
                 self._children.start(name, *self._job(name), imports)
             self._children.start("follow", "follow", folder.path, folder.gather_log)
             if self._watch():
-                self._stop(self._names, self._grace, patience=ATTACKER_SECONDS + self._grace)
+                self._stop(self._names, self._grace, patience=self._attacker_seconds + self._grace)
             else:
                 self._stop(self._names, DYING_SECONDS + self._grace, patience=WORKER_SECONDS if self._workers else 0.0)
             self._children.stop(["follow"], self._grace)
@@ -110,9 +120,11 @@ class Supervisor:
         """What this process does, on which path, and where it logs."""
         if self._workers:
             process_dir = self._process_dirs[self._names.index(name)]
+            if self._plan.script:
+                return "script rank", process_dir.path, self._folder.agent_dir(self._agents[name][0]).log
             return "worker", process_dir.path, process_dir.log
         agent_dir = self._folder.agent_dir(int(name))
-        return "agent", agent_dir.path, agent_dir.log
+        return "script" if self._plan.script else "agent", agent_dir.path, agent_dir.log
 
     def _watch(self) -> bool:
         """Until no honest agent runs. False if the run has to be cut short."""
@@ -123,6 +135,8 @@ class Supervisor:
             self._journals.refresh()
             self._display.advance(self._folder, self._journals)
             if [n for name, code in ended.items() for n in self._agents.get(name, ()) if self._is_fatal(n, code)]:
+                return False
+            if self._plan.script and unlike_data(self._journals):
                 return False
             if stalls.overdue(running):
                 self._stop({self._name[n] for n in running}, self._grace)
@@ -137,6 +151,8 @@ class Supervisor:
 
     def _is_fatal(self, n: int, code: int) -> bool:
         """Take note of how an agent's process ended. True if the others should not go on without it."""
+        if self._plan.script:
+            return self._ends_a_scripts_run(n, code)
         if code == 0:
             return False
         self._note_end(n, code)
@@ -147,6 +163,14 @@ class Supervisor:
         failed = status.end.get("status") == "failed"
         fragile = not self._plan.fault_tolerant
         return code == DISK_FULL or fragile or (failed and (n in self._plan.byzantine or not status.ready))
+
+    def _ends_a_scripts_run(self, n: int, code: int) -> bool:
+        """A script that fails does. The summary shows the first failure."""
+        status = self._journals.statuses[n]
+        if status.state() == "finished":
+            return False
+        self._note_end(n, code)
+        return status.end.get("status") in ("failed", None) or not (status.ready and self._plan.fault_tolerant)
 
     def _stop(self, names: Collection[str], grace: float, patience: float = 0.0) -> None:
         """End these processes after `patience` seconds, and take note of all that die otherwise in the meantime.

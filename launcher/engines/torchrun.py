@@ -24,6 +24,7 @@ from launcher.engines.children import Children, ServerLost
 from launcher.engines.configs import ConfigBuilder
 from launcher.engines.processes import ProcessEngine
 from launcher.engines.rendezvous import meeting
+from launcher.engines.script_child import run_in_child
 from launcher.planning.addresses import allow_open_files
 from launcher.planning.resources import refuse_shared_gpus
 from launcher.planning.worker_assignment import homes_of
@@ -81,9 +82,10 @@ class TorchrunEngine(ProcessEngine):
         from byzmesh.runlog.evaluation.gather import gather
 
         if remote := _lead(folder, _placed(plan), first_rounds, display):
+            kind = "agents'" if plan.script else "process-*"
             display.warn(
                 f"Agents {listing(remote)} wrote to other machines' disks, so these metrics lack them. Copy the "
-                f"process-* folders from there into {folder.agents}, and run `launch report {quoted(folder.path)}`."
+                f"{kind} folders from there into {folder.agents}, and run `launch report {quoted(folder.path)}`."
             )
         gather(folder.path)
         return Ending()
@@ -142,6 +144,9 @@ def _take_part(folder: RunFolder, process_dir: ProcessDir, store: Any) -> None:
     worker = read_record(process_dir.config, WorkerConfig)
     agents = worker.homes[worker.rank]
     first = AgentConfig.read(folder.agent_dir(agents[0]).config)
+    if first.script:
+        run_in_child("script rank", process_dir.path, folder.agent_dir(first.id))
+        return
     refuse_shared_gpus(first.network.transport, first.training.hardware.device, min(_local_world(), len(worker.homes)))
     with suppress(BadInput):  # only large shards keep a file open
         allow_open_files(256 + len(agents))

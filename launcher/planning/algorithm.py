@@ -41,7 +41,14 @@ def profile_of(algorithm: Choice, given: Experiment, settings: Settings, entries
     stepping = [flag for flag in is_given if is_given[flag]]
     declared = declared_profile(given)
     profile = declared or try_out(
-        algorithm, entries, agent.id, agent.weights, settings.rounds, settings.lr, bool(stepping)
+        algorithm,
+        entries,
+        agent.id,
+        agent.weights,
+        settings.rounds,
+        settings.lr,
+        bool(stepping or given.script),
+        not given.script,
     )
     if declared and given.optimizer == "sgd":
         stepping.remove("--optimizer")

@@ -25,11 +25,16 @@ def with_carriers(plan: Plan, dataset: Dataset) -> Plan:
     if not plan.codes:
         return plan
     plan = replace(plan, withheld=dict(_carriers(plan, dataset, Marks.of(dataset))))
+    return replace(plan, code_files=stored_files(plan))
+
+
+def stored_files(plan: Plan) -> list[str]:
+    """The source files and the objects that its folder will hold."""
     names: list[str] = []
     for code in plan.codes:
         if plan.shareable([code]):
             names += [f"the object {store.undated(code)}"] if store.is_object(code) else store.sources(code)
-    return replace(plan, code_files=list(dict.fromkeys(names)))
+    return list(dict.fromkeys(names))
 
 
 def _carriers(plan: Plan, dataset: Dataset, marks: list[Marks]) -> Iterator[tuple[str, str]]:

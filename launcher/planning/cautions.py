@@ -33,7 +33,8 @@ def refuse_impossible(plan: Plan) -> None:
     name = plan.settings.transport
     transport = TRANSPORTS[plan.settings.transport]
     _refuse_short_timeout(plan)
-    _refuse_untrainable(plan)
+    if not plan.script:
+        _refuse_untrainable(plan)
     refuse_meaningless(plan)
     refuse_workers(plan)
     Degree.of(RULES.of(plan.rule)).check(plan.rule.name, max(agent.tolerance for agent in plan.agents))
@@ -143,7 +144,7 @@ def _blind(plan: Plan) -> Iterator[str]:
 def _without_effect(plan: Plan) -> Iterator[str]:
     settings, fields = plan.settings, Settings.model_fields
     attacks = [agent.attack for agent in plan.agents if agent.attack]
-    if not plan.byzantine and settings.attack != fields["attack"].default and not plan.trigger:
+    if not plan.byzantine and settings.attack != fields["attack"].default and not (plan.trigger or plan.backdoor):
         yield "--attack has no effect without Byzantine agents. Add --byz."
     for key, registry, text in (("p", TOPOLOGIES, settings.topology), ("beta", PARTITIONS, settings.partition)):
         choice = choose(registry, text)

@@ -196,6 +196,8 @@ def _round_seconds(plan: Plan) -> list[float]:
 
 def _expected_rounds(plan: Plan) -> float:
     """The mean over the agents, which differ only in a run that the clock ends."""
+    if plan.script:  # nobody knows
+        return 0
     if not plan.timetable:
         return plan.rounds
     seconds = plan.timetable.duration

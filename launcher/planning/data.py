@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from byzmesh.core import BadInput, user_path
 from byzmesh.core.plugins import Choice, choose, options, split_spec, with_options
 from byzmesh.core.settings import RunSettings
-from byzmesh.core.streams import stream
 from byzmesh.data.dataset import Dataset, Indices, Progress, Source, Unavailable
 from byzmesh.data.datasets.loading import keep_loaded, load_dataset
 from byzmesh.data.datasets.registry import DATASETS
-from byzmesh.data.partitions.context import PartitionContext
+from byzmesh.data.dealing import Dealing
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Data
@@ -156,35 +155,29 @@ def on_the_batches(settings: RunSettings, dataset: Dataset) -> Iterator[str]:
         yield f"--batch-size {settings.batch_size} takes the place of the DataLoader's batch_size={own}."
 
 
-def partition_of(experiment: RunSettings, dataset: Dataset) -> str:
+def partition_of(experiment: RunSettings, dataset: Dataset | None) -> str:
     """The one that was named. Otherwise data with sites is dealt by them, so that no row leaves its site."""
-    return experiment.partition or ("dirichlet" if dataset.train.site is None else "site")
+    return experiment.partition or ("site" if dataset and dataset.train.site is not None else "dirichlet")
+
+
+def dealing_of(experiment: RunSettings, partition: str, holders: int) -> Dealing:
+    """With `--beta` as the option of a built-in partition that takes it."""
+    choice = choose(PARTITIONS, partition)
+    if choice.name in PARTITIONS.functions and "beta" in options(PARTITIONS, choice):
+        choice = with_options(choice, beta=experiment.beta)
+    return Dealing(choice, experiment.seed, holders, experiment.samples)
 
 
 def deal(experiment: Experiment, dataset: Dataset, held_out: Indices, holders: list[int], agents: int) -> list[Indices]:
     """One shard per agent: empty for those that are not holders, unless attackers get samples of their own."""
     pool = np.delete(np.arange(len(dataset.train)), held_out)
-    available = len(pool)
-    if len(holders) > available:
-        raise BadInput(f"{available} training samples are too few for {len(holders)} agents. Lower --agents.")
-    total = len(holders) * experiment.samples if experiment.samples else available
-    if total > available:
-        raise BadInput(
-            f"{len(holders)} agents with {experiment.samples:,} samples each need {total:,}, but the training "
-            f"set has {available:,} to deal. Lower --samples to {available // len(holders)} or less."
-        )
-    choice = choose(PARTITIONS, partition_of(experiment, dataset))
-    if choice.name in PARTITIONS.functions and "beta" in options(PARTITIONS, choice):
-        choice = with_options(choice, beta=experiment.beta)
-    rng = stream(experiment.seed, "partition")
+    dealing = dealing_of(experiment, partition_of(experiment, dataset), len(holders))
     train = dataset.train
     sites = None if train.site is None else train.site[pool]
     units = dataset.task.units
     targets = units.restored(train.y[pool]) if units else train.y[pool]
-    ctx = PartitionContext(train.strata[pool], dataset.strata, len(holders), total, rng, sites, targets)
-    shards = dict(zip(holders, PARTITIONS.bind(choice)(ctx), strict=True))
+    shards = dict(zip(holders, dealing.shards(train.strata[pool], dataset.strata, targets, sites), strict=True))
     if experiment.holders == "iid-attackers":
-        size = total // len(holders)
         for n in set(range(agents)) - set(holders):
-            shards[n] = np.sort(stream(experiment.seed, "attacker's shard", n).choice(available, size, replace=False))
+            shards[n] = dealing.random_shard(n, len(pool))
     return [pool[shards[n]] if n in shards else pool[:0] for n in range(agents)]

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from agent.transport.kinds import TRANSPORTS
 from byzmesh.algorithms.registry import ALGORITHMS
 from byzmesh.core.files import Arrays
 from byzmesh.core.plugins import choose
+from byzmesh.core.script import Script
 from byzmesh.core.settings import BATCH_SIZE, Settings
 from byzmesh.data.dataset import Dataset, Indices, Progress
 from byzmesh.data.splits import validation_rows
@@ -14,23 +18,33 @@ from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records import AgentPlan, Plan
 from launcher.config.experiment import INVOCATION, Experiment, ReleasedExperiment
-from launcher.config.inputs import plugins_of, provenance_of, with_absolute_paths
+from launcher.config.inputs import plugins_of, provenance_of, script_of, with_absolute_paths
 from launcher.planning import cautions
 from launcher.planning.addresses import is_loopback
 from launcher.planning.algorithm import profile_of, with_fitting_options
-from launcher.planning.carriers import with_carriers
+from launcher.planning.carriers import stored_files, with_carriers
 from launcher.planning.churn import with_absences
 from launcher.planning.compression import compression_of
-from launcher.planning.data import deal, described, find_data, on_the_batches, on_the_features, partition_of
+from launcher.planning.data import deal, dealing_of, described, find_data, on_the_batches, on_the_features, partition_of
+from launcher.planning.graph import DrawnGraph, draw_graph
 from launcher.planning.learning import learning_of
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.rates import checked_scales, default_rates
 from launcher.planning.rehearsing import rehearsed
 from launcher.planning.released import released_rates, released_remarks, spelled_out
+from launcher.planning.script import (
+    BLANK_SETTINGS,
+    START_SECONDS,
+    TRIAL_ENTRIES,
+    blank_training,
+    checked_script_plan,
+    on_the_script,
+    refuse_beside_script,
+)
 from launcher.planning.sites import check_validation, deals_by_site, graph_and_data, on_the_sites
 from launcher.planning.start import starting_point
 from launcher.planning.synchrony import POINTS, default_eval_every, with_timing
-from launcher.planning.triggers import trigger_of
+from launcher.planning.triggers import backdoor_of, trigger_of
 
 LARGE_MODEL = 250_000
 
@@ -42,7 +56,8 @@ class Draft:
     given: Experiment
     """As the user gave it, but with absolute paths and the data set that is really used."""
     plan: Plan
-    dataset: Dataset
+    dataset: Dataset | None
+    """None for a script, which has no shards here either."""
     shards: list[Indices]
     held_out: Indices
     start: Arrays | None
@@ -53,7 +68,12 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
 
     Without `progress` nothing is downloaded. `off_loopback` says that agents run elsewhere, whatever `--listen` is.
     """
+    if experiment.script:
+        refuse_beside_script(experiment)
     given = with_absolute_paths(spelled_out(experiment)).model_copy(update={"rounds": experiment.most_rounds})
+    off_loopback = off_loopback or not is_loopback(given.listen)
+    if script := script_of(given):
+        return _for_a_script(given, script, off_loopback)
     graph, found = graph_and_data(given, progress)
     neighbourhoods = graph.neighbourhoods
     holders = list(range(graph.agents)) if given.holders == "all" else neighbourhoods.honest
@@ -74,14 +94,7 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         remarks = released_remarks(given)
     elif given.lr is None:
         remarks = checked_scales(learning, data.choice)
-    off_loopback = off_loopback or not is_loopback(given.listen)
     derived = {
-        "agents": graph.agents,
-        "byz": len(neighbourhoods.attacks),
-        "byz_ids": tuple(neighbourhoods.attacks),
-        "weights": neighbourhoods.mixing.scheme,
-        "rule": default_rule(len(neighbourhoods.attacks)),
-        "tolerance": max(agent.tolerance for agent in agents),
         "data_dir": data.folder and Path(data.folder),
         "partition": partition_of(given, dataset),
         "task": data.task.name,
@@ -92,61 +105,111 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
         "eval_every": default_eval_every(given.rounds),
         "eval_device": given.device,
         **({"eval_interval": max(0.001, given.duration / POINTS)} if given.duration else {}),
-        "encrypt": off_loopback and TRANSPORTS[given.transport].secure,
     }
-    derived = {key: value for key, value in derived.items() if getattr(given, key) is None}
-    settled = given.model_copy(update=derived)
-    settings = Settings(**settled.model_dump(exclude=INVOCATION))
-    algorithm = choose(ALGORITHMS, given.algorithm)
-    profile = profile_of(algorithm, given, settings, size.entries, agents[neighbourhoods.honest[0]])
-    plan = Plan(
-        settings,
-        data,
-        model,
-        choose(SCHEDULES, given.schedule),
-        neighbourhoods.edges,
-        agents,
-        neighbourhoods.spectral_gap,
-        graph.max_drift,
-        warnings=[],
-        rule=choose(RULES, settings.rule),
-        fault_tolerant=TRANSPORTS[given.transport].fault_tolerant,
-        algorithm=algorithm,
-        profile=profile,
-        derived=list(derived),
-        rewiring=graph.rewiring,
-        names=graph.names,
-        codes=sorted(set(plugins_of(settled).values())),
-        optimizer=learning.optimizer,
-        loss=learning.loss,
-        metrics=learning.metrics,
-        wiring=learning.wiring,
-        size=size,
-        directed=graph.directed,
-        mixing=neighbourhoods.mixing,
-        trigger=trigger_of(given, learning),
-        made_with=[provenance_of(settings)],
-    )
-    plan = with_fitting_options(with_absences(plan))
-    weights = neighbourhoods.mixing.on_average(neighbourhoods.weights)
-    compression, compression_notes = compression_of(plan.settings, profile, size.entries, weights)
-    plan = with_timing(replace(plan, compression=compression))
+    training = {
+        "data": data,
+        "model": model,
+        "schedule": choose(SCHEDULES, given.schedule),
+        "optimizer": learning.optimizer,
+        "loss": learning.loss,
+        "metrics": learning.metrics,
+        "wiring": learning.wiring,
+        "size": size,
+    }
+    plan = _plan(given, graph, agents, derived, size.entries, training, off_loopback)
+    plan = replace(plan, trigger=trigger_of(given, learning))
+    plan, compression_notes = _with_messages(with_absences(plan), graph, size.entries)
     cautions.refuse_impossible(plan)
     plan, trial_notes = rehearsed(plan, learning)
     plan = with_carriers(plan, found.dataset)
-    start, start_warnings = starting_point(settings.init, plan)
+    start, start_warnings = starting_point(plan.settings.init, plan)
     warnings = [
         *remarks,
         *found.warnings,
         *on_the_features(found.dataset.features, dataset),
         *on_the_sites(plan, dataset),
-        *on_the_batches(settings, dataset),
+        *on_the_batches(plan.settings, dataset),
         *learning.notes,
         *trial_notes,
         *compression_notes,
     ]
     warnings += [*graph.warnings, *cautions.warnings(plan, off_loopback), *start_warnings]
     return Draft(given, replace(plan, warnings=warnings), dataset, shards, held_out, start)
+
+
+def _for_a_script(given: Experiment, script: Script, off_loopback: bool) -> Draft:
+    """The script is not run here. Its agents deal the data and meet over the model by themselves."""
+    given = given.model_copy(
+        update={} if "start_timeout" in given.model_fields_set else {"start_timeout": START_SECONDS}
+    )
+    graph = draw_graph(given)
+    agents = [graph.neighbourhoods.plan_of(n, []) for n in range(graph.agents)]
+    derived = {"partition": partition_of(given, None), "keep_snapshots": 1, "optimizer": "sgd"}
+    blank = given.model_copy(update=BLANK_SETTINGS)
+    plan = _plan(blank, graph, agents, derived, TRIAL_ENTRIES, blank_training(script), off_loopback)
+    holders = graph.agents if given.holders == "all" else len(plan.honest)
+    plan = replace(plan, script=script, dealing=dealing_of(given, plan.settings.partition, holders))
+    plan = replace(plan, backdoor=backdoor_of(given), code_files=stored_files(plan))
+    plan, compression_notes = _with_messages(checked_script_plan(with_absences(plan)), graph, TRIAL_ENTRIES)
+    cautions.refuse_impossible(plan)
+    warnings = [*on_the_script(plan, given.follow), *compression_notes, *graph.warnings]
+    warnings += cautions.warnings(plan, off_loopback)
+    return Draft(given, replace(plan, warnings=warnings), None, [], np.zeros(0, np.int64), None)
+
+
+def _plan(
+    given: Experiment,
+    graph: DrawnGraph,
+    agents: list[AgentPlan],
+    derived: dict[str, Any],
+    entries: int,
+    training: dict[str, Any],
+    off_loopback: bool,
+) -> Plan:
+    """From the settings that are `derived` unless they were given, and the fields that tell of the `training`."""
+    neighbourhoods = graph.neighbourhoods
+    derived = {
+        "agents": graph.agents,
+        "byz": len(neighbourhoods.attacks),
+        "byz_ids": tuple(neighbourhoods.attacks),
+        "weights": neighbourhoods.mixing.scheme,
+        "rule": default_rule(len(neighbourhoods.attacks)),
+        "tolerance": max(agent.tolerance for agent in agents),
+        **derived,
+        "encrypt": off_loopback and TRANSPORTS[given.transport].secure,
+    }
+    derived = {key: value for key, value in derived.items() if getattr(given, key) is None}
+    settled = given.model_copy(update=derived)
+    settings = Settings(**settled.model_dump(exclude=INVOCATION))
+    algorithm = choose(ALGORITHMS, given.algorithm)
+    return Plan(
+        settings=settings,
+        edges=neighbourhoods.edges,
+        agents=agents,
+        spectral_gap=neighbourhoods.spectral_gap,
+        max_drift=graph.max_drift,
+        warnings=[],
+        rule=choose(RULES, settings.rule),
+        fault_tolerant=TRANSPORTS[given.transport].fault_tolerant,
+        algorithm=algorithm,
+        profile=profile_of(algorithm, given, settings, entries, agents[neighbourhoods.honest[0]]),
+        derived=list(derived),
+        rewiring=graph.rewiring,
+        names=graph.names,
+        codes=sorted(set(plugins_of(settled).values())),
+        directed=graph.directed,
+        mixing=neighbourhoods.mixing,
+        made_with=[provenance_of(settings)],
+        **training,
+    )
+
+
+def _with_messages(plan: Plan, graph: DrawnGraph, entries: int) -> tuple[Plan, list[str]]:
+    """With its algorithm's options, its compression and its timing; and what there is to say of the compression."""
+    plan = with_fitting_options(plan)
+    weights = graph.neighbourhoods.mixing.on_average(graph.neighbourhoods.weights)
+    compression, notes = compression_of(plan.settings, plan.profile, entries, weights)
+    return with_timing(replace(plan, compression=compression)), notes
 
 
 def _agent(neighbourhoods: Neighbourhoods, n: int, dataset: Dataset, shard: Indices, by_site: bool) -> AgentPlan:

@@ -22,6 +22,8 @@ MOST_AGENTS = 10_000
 def graph_and_data(experiment: Experiment, progress: Progress | None) -> tuple[DrawnGraph, Found | None]:
     """The graph, and the data if it had to be read to know how many agents there are."""
     found = None
+    if experiment.script:
+        return draw_graph(experiment), None
     if experiment.partition == "site":
         found = find_data(experiment, 1, progress)
     elif experiment.partition is None:

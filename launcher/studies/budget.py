@@ -12,6 +12,8 @@ from launcher.studies.readings import draft_of
 
 _FREE = {"seed", "rule", "attack", "tolerance", "placement", "lr", "l2", "schedule", "beta", "partition", "clip_norm"}
 """Settings that hardly change what a cell costs, apart from what `_kind` keeps of them."""
+SCRIPT_SECONDS = 60
+"""A guess at the least that a script's cell takes."""
 
 
 class Budget:
@@ -23,10 +25,14 @@ class Budget:
 
     def seconds(self, cells: Iterable[Cell]) -> float:
         """The time of these cells on one CPU core."""
-        return sum(cost.seconds for cost in self._costs(cells))
+        cells = list(cells)
+        unknown = SCRIPT_SECONDS * sum(bool(cell.given.script) for cell in cells)
+        return unknown + sum(cost.seconds for cost in self._costs(cells))
 
     def text(self, cells: Sequence[Cell], jobs: int | None) -> str:
         """The cost as a sentence, with the time that it takes at `jobs` cells at once, if that is known."""
+        if any(cell.given.script for cell in cells):
+            return "Each of the rest runs the script once for every agent."
         costs = self._costs(cells)
         steps = sum(cost.steps for cost in costs)
         seconds = sum(cost.seconds for cost in costs)

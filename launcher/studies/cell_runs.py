@@ -28,6 +28,7 @@ from launcher.config.experiment import Experiment
 from launcher.planning.data import keep_data
 from launcher.planning.draft import draw_plan
 from launcher.results import Results, RunFailed
+from launcher.studies import script_cells
 from launcher.studies.cells import Begun, Cell, Outcome, Reading
 from launcher.studies.readings import lazy_reading, reading_of, refuse_changed
 from launcher.terminal.display import Display
@@ -55,8 +56,8 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
         dataset=summary["dataset"],
         model_sha256=summary["model_sha256"],
         warnings=[*summary["warnings"], *summary["notes"], *display.feed.problems],
-        metrics=results.metrics,
-        own=_last_own_rows(results),
+        metrics=script_cells.curve_of(results) if cell.given.script else results.metrics,
+        own=script_cells.last_own_rows(results) if cell.given.script else _last_own_rows(results),
         clock=summary["clock"],
         made_with=[each and Provenance(**each) for each in summary["made_with"]],
         left_behind=summary["left_behind"],
@@ -95,7 +96,7 @@ def run_on_dask(cell: Cell, codes: dict[str, bytes]) -> Outcome:
 
 def _run(cell: Cell, folder: RunFolder, display: Display) -> Results:
     # A checkpoint lacks the messages under way, so a resumed simulation would not repeat an unbroken one.
-    if folder.plan.exists() and not folder.read_plan().simulated:
+    if folder.plan.exists() and not (folder.read_plan().simulated or cell.given.script):
         if (device := cell.given.device) != "cpu":  # this time it may have been dealt another GPU
             moved = folder.read_plan().with_settings(device=device, eval_device=cell.given.eval_device or device)
             write_record(folder.plan, moved)

@@ -56,7 +56,7 @@ class Cell:
     def of(cls, experiment: Experiment, swap: Swap | None = None) -> Cell:
         """The cell that runs this experiment, with its plug-ins as they are now."""
         settings = experiment.model_dump(mode="json", exclude_defaults=True, exclude=INVOCATION)
-        if experiment.duration and "rounds" in experiment.model_fields_set:
+        if (experiment.duration or experiment.script) and "rounds" in experiment.model_fields_set:
             settings["rounds"] = experiment.rounds  # even the default limits such a run, once it is given
         inputs = list(map(_digest, data_files(experiment)))
         return cls(settings, swap, plugins_of(experiment), inputs, isinstance(experiment, ReleasedExperiment))

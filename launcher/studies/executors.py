@@ -10,6 +10,7 @@ from byzmesh.core.devices import gpus, pick_device
 from byzmesh.core.files import read_record, write_record
 from byzmesh.core.plugins import store as plugins
 from launcher.engines.children import ServerLost, warm_children
+from launcher.planning.graph import DEFAULT_AGENTS
 from launcher.planning.resources import cores
 from launcher.results import RunFailed
 from launcher.studies.cell_runs import run_on_dask
@@ -22,7 +23,9 @@ Outcomes = Generator[tuple[Cell, Outcome] | None, None, None]
 
 
 def default_jobs(cells: Sequence[Cell]) -> int:
-    """One per GPU if the cells use GPUs, and otherwise one per core."""
+    """One per GPU if the cells use GPUs, and otherwise one per core. A script's cell has a process for every agent."""
+    if any(cell.given.script for cell in cells) and all(cell.given.device == "cpu" for cell in cells):
+        return max(1, cores() // max(cell.given.agents or DEFAULT_AGENTS for cell in cells))
     return max((len(gpus(device)) for device in {cell.given.device for cell in cells}), default=0) or cores()
 
 

@@ -173,6 +173,9 @@ def _short(key: str, values: Sequence[Any]) -> dict[str, str]:
     if key in (*COMPONENTS, *FILES):
         relative = [store.undated(text) for text in _relative(stored)]
         forms = [*zip(*map(_shortened, stored), strict=True), tuple(relative)]
+    elif key == "script":
+        commands = _relative(stored)
+        forms = [tuple(text.partition(" ")[2] or text for text in commands), tuple(commands)]
     else:
         forms = [tuple(map(plain, values)), tuple(stored)]
     undated = list(map(store.undated, stored))

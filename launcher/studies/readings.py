@@ -71,9 +71,9 @@ def reading_of(draft: Draft) -> Reading:
     return reading
 
 
-def lazy_reading(dataset: Dataset) -> Reading:
+def lazy_reading(dataset: Dataset | None) -> Reading:
     """A plan's fingerprint covers only a few lazy samples, so this draws them all. Empty for other data."""
-    if not dataset.train.drawer:
+    if not (dataset and dataset.train.drawer):
         return {}
     digest = hashlib.sha256()
     for part in (dataset.train, dataset.test):

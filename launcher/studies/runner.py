@@ -87,6 +87,10 @@ class StudyRunner:
     @classmethod
     def for_experiment(cls, experiment: Experiment, name: str, jobs: int | None, old_cells: str | None) -> StudyRunner:
         """By default in a folder of the experiment's own, so that the same command finds its cells again."""
+        if experiment.script:
+            raise BadInput(
+                f"`launch {name}` needs the built-in loop's data and losses. Leave --script out, or use a sweep."
+            )
         out = experiment.out or Path("runs", f"{name}-{Cell.of(with_absolute_paths(experiment)).key[:8]}")
         marker = StudyMarker(name, contents=[entry(experiment)])
         return cls(out, marker, jobs, quiet=experiment.quiet, as_json=experiment.as_json, old_cells=old_cells)
@@ -99,6 +103,8 @@ class StudyRunner:
     def settle(self, experiment: Experiment) -> Experiment:
         """Find the data once, and name it in every cell: none may fall back on another set by itself."""
         experiment = with_absolute_paths(experiment)
+        if experiment.script:
+            return experiment
         if self.is_released:
             experiment = ReleasedExperiment(**experiment.model_dump(by_alias=True, exclude_unset=True))
         found = self.found(experiment)

@@ -83,6 +83,7 @@ def _refuse_unlike_twins(plan: Plan) -> None:
 
 def draw_swap(draft: Draft, pair: int, control: bool) -> Swap:
     """An honest agent, a place in its shard, and a reserved sample from that agent's site or class mix."""
+    assert draft.dataset
     train = draft.dataset.train
     rng = stream(draft.plan.seed, "stability", pair)
     labels = train.strata
@@ -110,7 +111,7 @@ def lemma_bound(epsilon: float, smoothness: float, objective: float) -> float:
 
 def _measure(draft: Draft, store: Path, base: Cell, twins: Sequence[Cell], outcome: Outcome) -> list[Row]:
     plan, rows, objective = draft.plan, [], None
-    if plan.is_softmax_regression and not plan.data.lazy:
+    if draft.dataset and plan.is_softmax_regression and not plan.data.lazy:
         shards = [draft.dataset.train[draft.shards[n]] for n in plan.honest]
         objective = Objective.on(shards, plan.data.task, plan.settings.l2)
     smoothness = objective.smoothness() if objective else math.nan

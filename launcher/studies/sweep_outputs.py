@@ -8,7 +8,7 @@ from byzmesh.core.files import write_record, write_text
 from byzmesh.core.plugins import store
 from byzmesh.runlog.records.metrics import PER_ROUND_THEORY
 from byzmesh.runlog.reports import typeset
-from byzmesh.runlog.results.headline import columns_of, headline, titles
+from byzmesh.runlog.results.headline import CALL, columns_of, direction_of, headline, titles
 from byzmesh.runlog.results.layout import Layout, Point
 from byzmesh.runlog.results.means import finals, means
 from byzmesh.runlog.results.stats import TOTALS, Row, grouped
@@ -80,7 +80,7 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     """Returns the rows of table.csv, and the same as text."""
     labelled = list(found.results[0])[: list(found.results[0]).index("seed")]
     columns = columns_of(found.results)
-    metrics = {key_of(key): key for key in columns if key not in (*labelled, *_NOT_METRICS)}
+    metrics = {key_of(key): key for key in columns if key not in (*labelled, *_NOT_METRICS, *[CALL] * plan.has_script)}
     shown = [metrics[key] for key in map(key_of, style.layout.shown) if key in metrics] or headline(columns)
     remarks = [
         *notes(found.outcomes),
@@ -93,7 +93,8 @@ def publish(plan: Sweep, style: Presentation, found: Findings, runner: StudyRunn
     write_record(runner.out / "layout.json", style.files.in_layout(layout))
 
     rows = finals(found.results, found.curves, [key for key in metrics.values() if key not in TOTALS], layout.last)
-    table = means(rows, layout, list(metrics.values()), style.better, style.baselines)
+    better = {name: direction_of(name) for name in metrics.values() if plan.has_script} | style.better
+    table = means(rows, layout, list(metrics.values()), better, style.baselines)
     parts = subtables(table, layout, style.baseline)
     caption = _caption(table, found, layout, style.baseline)
     caveats = [*_caveats(found.results, runner), *_unlike_sizes(found, layout)]

@@ -18,6 +18,7 @@ from launcher.config.inputs import choices_for
 from launcher.config.spelling import COMPONENTS, REPEATED, SHORTHANDS, BadSetting, Given, key_of, stored
 from launcher.planning.algorithm import expected_profile
 from launcher.planning.neighbourhoods import traits
+from launcher.studies.script_cells import with_argument
 from launcher.studies.sweep_times import Target, read_target
 
 STUDIES = Path(__file__).with_name("shipped")
@@ -66,6 +67,11 @@ class Sweep:
         """Those that tell the lines of its tables apart: the axes, and what was tuned."""
         return [*self.axes, *(f"tuned_{key}" for key in self.tune)]
 
+    @property
+    def has_script(self) -> bool:
+        """Whether its cells run a user's script."""
+        return bool(self.base.get("script")) or "script" in self.axes
+
     def points(self) -> list[Given]:
         """Every combination of values, grid by grid."""
         return [point for grid in self.grids for point in _product(grid)]
@@ -83,8 +89,9 @@ class Sweep:
 
     def experiment(self, point: Given, seed: int = 0) -> Experiment:
         """The checked experiment at one point. A key such as `rule.tau` sets a component's option."""
-        base = ({"validation": 0.1} if self.tune else {}) | {"keep_snapshots": 1} | self.base
         whole = {key: value for key, value in point.items() if "." not in key}
+        holds_out = self.tune and not (self.base | whole).get("script")  # a script does that itself
+        base = ({"validation": 0.1} if holds_out else {}) | {"keep_snapshots": 1} | self.base
         kind = ReleasedExperiment if self.released else Experiment
         experiment = lightest_transport(kind.layered(base, whole, {"seed": seed}))
         for key, value in point.items():
@@ -99,10 +106,10 @@ def attack_matters(experiment: Experiment) -> bool:
 
 
 def lightest_transport(experiment: Experiment) -> Experiment:
-    """`inproc` gives the same bits sooner. It is taken unless the experiment names another, or needs a wire."""
+    """`inproc` gives the same bits sooner. It is taken unless the experiment names another, or needs processes."""
     on_wire = any(traits(attack).on_wire for attack in choices_for(experiment, "attack"))
     named = "transport" in experiment.model_fields_set
-    return experiment if on_wire or named else experiment.replace(transport="inproc")
+    return experiment if on_wire or named or experiment.script else experiment.replace(transport="inproc")
 
 
 def read_sweep(path: Path, released: bool = False) -> Sweep:
@@ -154,6 +161,8 @@ def _sweep(sections: Given, name: str, settled: Settled, released: bool) -> Swee
         last=_last(sections.get("last")),
         released=released,
     )
+    if sweep.has_script and by == BY_DEFAULT:
+        sweep = replace(sweep, by="validation_loss")
     if across is None:
         sweep = replace(sweep, across=_unknown_to_a_defender(sweep))
     if "seed" in sweep.base and "seeds" not in sections:
@@ -174,8 +183,10 @@ def _check(sweep: Sweep) -> None:
     count = sum(size * len(sweep.own_seeds.get(place, sweep.seeds)) for place, size in enumerate(sizes))
     if count * math.prod(map(len, sweep.tune.values())) > MOST_CELLS:
         raise BadSetting(f"This sweep has more than {MOST_CELLS:,} cells. Split it, or thin its grid.", "grid")
-    if not sweep.by.startswith(("local_validation_", "validation_")):
+    if not (sweep.by.startswith(("local_validation_", "validation_")) or (sweep.has_script and "val" in sweep.by)):
         criteria = "local_validation_loss, local_validation_accuracy or another column on the validation data"
+        if sweep.has_script:
+            criteria = "a figure that the script logs on held-out training data, with val in its name"
         raise BadSetting(f"Tuning goes by {criteria}, never by the test set. Change `by:`.", "tune")
     if sweep.better not in (None, "higher", "lower"):
         raise BadSetting("`better:` is higher or lower.", "tune")
@@ -184,10 +195,14 @@ def _check(sweep: Sweep) -> None:
         raise BadSetting(f"{strays[0]}: {problem}", "tune")
     for key in {*sweep.base, *sweep.axes, *sweep.tune} & {*INVOCATION, "json"} | {*sweep.axes, *sweep.tune} & {"seed"}:
         raise BadSetting(f"{key} cannot be set here. Use `seeds:`, or the flags of `launch sweep`.", key)
-    for key in (key for key in (*sweep.axes, *sweep.tune) if "." in key and key.partition(".")[0] not in COMPONENTS):
-        problem = f"{key} cannot be varied by itself: only a component has options."
+    owners = (*COMPONENTS, "script")
+    for key in (key for key in (*sweep.axes, *sweep.tune) if "." in key and key.partition(".")[0] not in owners):
+        problem = f"{key} cannot be varied by itself: only a component or a script has options."
         raise BadSetting(f"{problem} List whole values, as in `link: [delay=1ms, delay=20ms]`.", key)
     experiments = [sweep.experiment(point) for point in sweep.points()]
+    if len({each.script is None for each in experiments}) > 1:
+        problem = "Some of these cells have a script and some the built-in loop, whose columns mean other things."
+        raise BadSetting(f"{problem} Make a sweep of each.", "grid")
     ruled = [each for each in experiments if expected_profile(each).aggregates]
     if len({each.attackers for each in ruled}) > 1 and not all(each.rule for each in ruled):
         problem = "This sweep varies byz, and the default rule would change with it."
@@ -195,7 +210,7 @@ def _check(sweep: Sweep) -> None:
     for key in sweep.tune:
         if not any(_applies(experiment, key) for experiment in experiments):
             raise BadSetting(f"No cell has {key} to tune. Check the spelling, and name the component.", "tune")
-    if sweep.tune and not all(experiment.validation for experiment in experiments):
+    if sweep.tune and not all(experiment.validation or experiment.script for experiment in experiments):
         raise BadSetting("Tuning needs held-out data. Leave `validation` out, or set it above 0.", "tune")
     for point in sweep.points():
         for candidate in sweep.candidates(point):
@@ -280,6 +295,8 @@ def _is_list(value: Any) -> bool:
 
 def _applies(experiment: Experiment, key: str) -> bool:
     component, _, option = key.partition(".")
+    if component == "script":
+        return True
     return not option or any(option in options(COMPONENTS[component], c) for c in choices_for(experiment, component))
 
 
@@ -292,6 +309,8 @@ def _is_adaptive(experiment: Experiment, key: str) -> bool:
 def _with_option(experiment: Experiment, key: str, value: Any) -> Experiment:
     """`rule.tau: 0.3` sets one option of a component."""
     component, _, option = key.partition(".")
+    if component == "script":
+        return with_argument(experiment, option, value)
     if not (choices := choices_for(experiment, component)):
         raise BadSetting(f"{key} needs a component that is named, such as rule.tau with `rule: scc`.", key)
     specs = [str(with_options(choice, **{option: value})) for choice in choices]

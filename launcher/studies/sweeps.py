@@ -15,6 +15,7 @@ from byzmesh.learning.metrics import Better, Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
 from byzmesh.learning.tasks.registry import TASKS
 from byzmesh.runlog.records.metrics import SUCCESS
+from byzmesh.runlog.results.headline import GREATEST, LEAST, direction_of, logged
 from byzmesh.runlog.results.means import target_means
 from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped
 from launcher.config.experiment import Experiment
@@ -33,6 +34,7 @@ from launcher.studies.cells import Cell, Outcome
 from launcher.studies.folder import StudyMarker, entry
 from launcher.studies.outputs import data_name, raise_failures, write_rows
 from launcher.studies.runner import StudyRunner
+from launcher.studies.script_cells import argument_of, words_in
 from launcher.studies.sweep_outputs import Findings, Presentation, publish
 from launcher.studies.sweepfile import BY_DEFAULT, STUDIES, Sweep, attack_matters, read_sweep, sweep_of
 
@@ -117,7 +119,8 @@ def lay_out(plan: Sweep, runner: StudyRunner) -> list[Slot]:
             experiment = runner.settle(plan.experiment(point | candidate))
             labels = {key: _label(experiment if "." in key else untuned, key) for key in (*plan.axes, *ALWAYS)}
             if "partition" in labels and labels["partition"] is None:
-                labels["partition"] = partition_of(spelled_out(experiment), runner.found(experiment).dataset)
+                dataset = None if experiment.script else runner.found(experiment).dataset
+                labels["partition"] = partition_of(spelled_out(experiment), dataset)
             # These may hold an option that the experiment keeps as a setting of its own.
             labels |= {key: _whole(key, point[key], labels[key]) for key in SHORTHANDS.keys() & point.keys()}
             labels |= {f"tuned_{key}": _label(experiment, key) if key in candidate else None for key in plan.tune}
@@ -187,6 +190,10 @@ def _better(plan: Sweep, runner: StudyRunner) -> str:
     """Whether tuning seeks a higher or a lower value. Every cell must have the metric."""
     if plan.by in (BY_DEFAULT, "validation_loss"):
         return "lower"
+    if plan.has_script:
+        if better := plan.better or direction_of(plan.by):
+            return better
+        raise BadInput(f"Is {plan.by} better when high or low? Add `better: higher` or `better: lower` under `tune:`.")
     for experiment in map(runner.settle, map(plan.experiment, plan.points())):
         columns = _columns(experiment, runner)
         metrics = {key.lower(): columns[key] for key in columns if key.startswith(("local_validation_", "validation_"))}
@@ -201,6 +208,8 @@ def _better(plan: Sweep, runner: StudyRunner) -> str:
 
 def _target(plan: Sweep, target: sweep_times.Target, runner: StudyRunner) -> sweep_times.Target:
     """With its direction. Every cell must have its column."""
+    if plan.has_script:
+        return target.among(_known_columns(plan, runner))
     for experiment in map(runner.settle, map(plan.experiment, plan.points())):
         target = target.among(_columns(experiment, runner))
     return target
@@ -208,11 +217,23 @@ def _target(plan: Sweep, target: sweep_times.Target, runner: StudyRunner) -> swe
 
 def _known_columns(plan: Sweep, runner: StudyRunner) -> dict[str, str | None]:
     """Those that cells may have, and which way each is better. A small gap can mean that nothing was learned."""
+    if plan.has_script:
+        return _script_columns(plan)
     lower = (SUCCESS, f"local_{SUCCESS}", f"worst_{SUCCESS}", "consensus_error", "bytes_sent", "seconds", *TO_TARGET)
     columns: dict[str, str | None] = dict.fromkeys(("gap", "generalization_error", "label_shift"))
     for experiment in map(runner.settle, map(plan.experiment, plan.points())):
         columns |= _columns(experiment, runner)
     return columns | dict.fromkeys(lower, "lower")
+
+
+def _script_columns(plan: Sweep) -> dict[str, str | None]:
+    """Nobody knows what a script logs before it has run. These are the names in the sweep's file that it may log."""
+    words = set().union(*(words_in(plan.experiment(point)) for point in plan.points()))
+    wanted = [*plan.labels, *([plan.target.column] if plan.target else [])]
+    named = [name for name in wanted if name.lower().removeprefix(LEAST).removeprefix(GREATEST) in words]
+    values = {str(value).lower() for grid in plan.grids for values in grid.values() for value in values}
+    columns: dict[str, str | None] = {name: direction_of(name) for name in (*plan.show, *named) if name not in values}
+    return columns | dict.fromkeys(("consensus_error", "bytes_sent", "seconds", *TO_TARGET), "lower")
 
 
 def _columns(experiment: Experiment, runner: StudyRunner) -> dict[str, str | None]:
@@ -256,6 +277,8 @@ def _label(experiment: Experiment, key: str) -> Any:
         return None  # the default does not limit a cell with a duration
     if name == "byz" or (name == "attack" and not attack_matters(experiment)):
         return byz if name == "byz" else None
+    if option and name == "script":
+        return argument_of(experiment, option)
     if option and value:
         choice = choose(COMPONENTS[name], value[0] if isinstance(value, list) else value)
         declared = options(COMPONENTS[name], choice)
@@ -277,6 +300,8 @@ def _score(outcome: Outcome, slot: Slot, name: str) -> float | None:
     last = {key.lower(): value for key, value in outcome.metrics[-1].items()}
     name = slot.column(name, last)
     if name not in last:
+        if slot.cell.given.script:
+            raise unknown("metric to tune by", name, logged(last), ", among those that the script logged")
         raise BadInput(f"A cell that an earlier byzmesh stored has no {name}. Change `by:`, or add --old-cells redo.")
     score: float | None = last[name]
     return score

@@ -16,11 +16,14 @@ from byzmesh.core import quoted
 from byzmesh.data.dataset import Progress as DownloadProgress
 from byzmesh.runlog.records import Journals, Plan, RunFolder, cached, show
 from byzmesh.runlog.records.metrics import SUCCESS, Values
+from byzmesh.runlog.records.script_records import FINAL, series_of
 from byzmesh.runlog.results import describe, headline
 from byzmesh.runlog.results.feed import Feed, Listener
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.results.own_models import figures
+from byzmesh.runlog.results.script_rows import ScriptRows
 from launcher.planning.cost import cost_of
+from launcher.terminal.following import LogFollower
 from launcher.terminal.tables import grid_of, result_tables, table_of
 
 
@@ -39,6 +42,10 @@ class Display:
         self.report, self.feed = report, Feed(on_metrics, self.warn)
         self.resumable = True
         """The folder that is shown holds checkpoints. That of a replay does not."""
+        self.follows = False
+        """It also shows what agent 0's script prints."""
+        self._follower: LogFollower | None = None
+        self._shown_rows = set[int]()
         self._quiet, self._json = quiet, as_json
         # Markup is off, so that a user's text stays text.
         self._out = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
@@ -115,7 +122,12 @@ class Display:
         """Show what is about to run, and the plan's warnings. The `first_rounds` are given when resuming."""
         if not self._quiet:
             resumed = {"resuming": f"from round {describe.span(rounds)}"} if (rounds := list(first_rounds)) else {}
-            self._err.print(grid_of((describe.setup(plan) | {"needs": str(cost_of(plan))} | resumed).items()))
+            needs = (
+                {"output": "each agent's goes to agents/ID/log in the run folder"}
+                if plan.script
+                else {"needs": str(cost_of(plan))}
+            )
+            self._err.print(grid_of((describe.setup(plan) | needs | resumed).items()))
         for warning in plan.warnings:
             self.warn(warning)
 
@@ -126,7 +138,7 @@ class Display:
     @contextmanager
     def training(self, plan: Plan) -> Iterator[None]:
         """On a terminal, keep a bar of rounds on the screen, which `advance` moves."""
-        if self._quiet or not self._live:
+        if self._quiet or not self._live or self.follows:
             yield
             return
         columns = (
@@ -136,25 +148,24 @@ class Display:
             TimeRemainingColumn(),
         )
         self._bar = self._progress(*columns, transient=True, auto_refresh=False)
-        self._task = self._bar.add_task("", total=plan.settings.duration or plan.rounds)
+        self._task = self._bar.add_task("", total=None if plan.script else plan.settings.duration or plan.rounds)
         with self._bar:
             yield
 
     def advance(self, folder: RunFolder, journals: Journals, newest: int | None = None) -> None:
         """Show how far the agents are, and the newest metrics that a reader has cached."""
         self.feed.advance(folder, journals)
+        if self.follows:
+            self._follower = self._follower or LogFollower(folder.agent_dir(0).log)
+            self._follower.copy_to(sys.stderr)
         if self._quiet:
             return
-        if newest is None:
-            newest = max(folder.gathered.rounds(), default=-1)
-        if newest > self._shown and (evaluation := cached(folder, newest)):
-            self._shown = newest
-            where = f"round {newest:>{len(str(journals.plan.rounds))}}"
-            if journals.plan.timetable:
-                where = f"{journals.seconds(newest):>6,g} s  round {journals.round(newest):>5}"
-            for line in _progress_lines(figures(journals.plan, evaluation), self._err.width - len(where) - 2):
-                self._err.print(f"{where}  {line}", soft_wrap=True)
-                where = " " * len(where)
+        if journals.plan.script:
+            self._show_rows(folder, journals)
+        else:
+            self._show_evaluation(
+                folder, journals, max(folder.gathered.rounds(), default=-1) if newest is None else newest
+            )
         if self._bar:
             self._bar.update(self._task, completed=_progress_of(journals), refresh=True)
 
@@ -172,6 +183,8 @@ class Display:
     def result(self, folder: Path, outputs: Outputs) -> None:
         """Show a run's notes, its tables, and a closing line with its status and its headline."""
         summary = outputs.summary
+        if self._follower:
+            self._follower.copy_to(sys.stderr)
         for note in summary["notes"]:
             self._err.print(Text.assemble(("note: ", "bold yellow"), note), soft_wrap=True)
         if self._json:
@@ -187,13 +200,37 @@ class Display:
         said = headline.sentences(summary) if summary["round"] is not None else []
         facts = " ".join([f" on {summary['dataset']}{speed}.", *said, f"Run folder: {folder}"])
         self._out.print(Text.assemble((summary["status"], colour), facts), soft_wrap=True)
-        if summary["status"] == "interrupted" and self.resumable:
+        if summary["status"] == "interrupted" and self.resumable and not outputs.plan.script:
             self._out.print(f"To go on: launch resume {quoted(folder)}", soft_wrap=True)
 
     def replayed(self, run: Path, model_sha256: str | None) -> None:
         """Close a replay that found no difference."""
         if not self._json:
             self._out.print(f"Every model is as in {run}. model_sha256: {model_sha256}", soft_wrap=True)
+
+    def _show_evaluation(self, folder: RunFolder, journals: Journals, newest: int) -> None:
+        if newest > self._shown and (evaluation := cached(folder, newest)):
+            self._shown = newest
+            where = f"round {newest:>{len(str(journals.plan.rounds))}}"
+            if journals.plan.timetable:
+                where = f"{journals.seconds(newest):>6,g} s  round {journals.round(newest):>5}"
+            for line in _progress_lines(figures(journals.plan, evaluation), self._err.width - len(where) - 2):
+                self._err.print(f"{where}  {line}", soft_wrap=True)
+                where = " " * len(where)
+
+    def _show_rows(self, folder: RunFolder, journals: Journals) -> None:
+        """A script's: of those that a reader has newly come to, the last with each set of names."""
+        news = set(folder.gathered.rounds()) - self._shown_rows - {FINAL}
+        if not news:
+            return
+        rows = ScriptRows(folder, journals)
+        self._shown_rows |= news.intersection(rows.points)
+        places = {series_of(point): place for place, point in enumerate(rows.points) if point in news}
+        for row in rows.metrics(sorted(places.values())):
+            means = [f"{name} {show(name, row[name])}" for name in rows.columns.values() if row[name] is not None]
+            self._err.print(
+                "  ".join([f"row {row[headline.CALL]:>3}", f"round {row['round']:>6,}", *means]), soft_wrap=True
+            )
 
     def _progress(self, *columns: Any, **options: Any) -> Progress:
         return Progress(*columns, console=self._err, disable=self._quiet, redirect_stdout=False, **options)

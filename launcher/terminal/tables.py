@@ -28,7 +28,11 @@ def result_tables(outputs: Outputs) -> Iterator[Table]:
         if plan.timetable and summary["status"] == "finished":
             last = f"at {plan.timetable.duration:,g} s"
         rows = headline.table(summary)
-        yield table_of(f"The honest models {last}", rows, most=len(rows))
+        if plan.script:
+            played = describe.span([summary["agents"][n]["rounds"] for n in plan.honest])
+            yield table_of(f"What the honest agents logged last, after {played} rounds", rows, most=len(rows))
+        else:
+            yield table_of(f"The honest models {last}", rows, most=len(rows))
         if plan.by_site:
             own = [summary["agents"][n] for n in summary["covers"]]
             names = [name for name in own_columns(plan) if name.startswith("site_")]

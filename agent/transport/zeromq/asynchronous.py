@@ -55,6 +55,10 @@ class AsyncZmqTransport(ZmqTransport):
         """Readers never pause here, so a receiver that takes nothing has finished before this agent."""
         return min(super()._patience(receiver), self._tick)
 
+    def _read_on(self, k: int) -> None:
+        """The thread does."""
+        time.sleep(self._tick / 10)
+
     def _read(self) -> None:
         while not self._closing:
             self._receiver.read(self._round)

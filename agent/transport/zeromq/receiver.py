@@ -1,6 +1,7 @@
 """What comes in: each frame is checked, and then kept for its round, or refused."""
 
 import time
+from collections import defaultdict, deque
 from collections.abc import Collection
 
 import zmq
@@ -13,6 +14,8 @@ from agent.transport.zeromq.auth import QUEUE, Socket
 from agent.transport.zeromq.sender import NOBLOCK
 from byzmesh.core.stopwatch import Stopwatch
 from byzmesh.runlog.records import Counters
+
+MOST_OPENINGS = 2
 
 
 class Receiver:
@@ -30,6 +33,7 @@ class Receiver:
         self.requests: dict[int, tuple[int, bytes]] = {}
         self.waves: dict[int, int] = {}
         """By caller: the latest wave of the common start that it has told of."""
+        self.openings = defaultdict[int, deque[memoryview]](lambda: deque(maxlen=MOST_OPENINGS))
         self._config, self._socket, self._counters = config, socket, counters
         self._mailbox, self._detector, self._watch = mailbox, detector, watch
         self._is_never_late = config.trusting or config.network.policy.lock_step
@@ -68,13 +72,18 @@ class Receiver:
                 raise wire.Refused("extra-frames")
             due = k if sender in self.pending else k + 1
             data = memoryview(frame)  # type: ignore[arg-type]
-            their, kind, payload = wire.decode(data, config.run, sender, config.size, due, config.compressed)
+            their, kind, payload = wire.decode(
+                data, config.run, sender, config.size, due, config.compressed, config.opening
+            )
             if kind == wire.REQUEST:
                 self.requests[sender] = their, bytes(payload)
+            elif kind == wire.OPENING:
+                if k < 0:
+                    self.openings[sender].append(payload)
             elif kind == wire.READY:
                 self.waves[sender] = their
             else:
-                if kind < wire.BUSY:
+                if kind not in (wire.BUSY, wire.WAITING):
                     self.waves[sender] = config.network.max_drift
                 self._file(k, sender, their, kind, payload)
         except wire.Refused as refusal:
@@ -87,6 +96,12 @@ class Receiver:
 
     def _file(self, k: int, sender: int, their: int, kind: int, payload: memoryview) -> None:
         now = self._watch.now
+        if sender in self._mailbox.left:
+            return
+        if kind == wire.LEFT:
+            self._mailbox.leave(sender, their)
+            self._detector.leave(sender, self._config.rounds)
+            return
         if kind >= wire.BUSY:
             if their > self._config.rounds:
                 raise wire.Refused("future")

@@ -87,6 +87,16 @@ class Sender:
         if held:
             self._wake.set()
 
+    def insist(self, data: bytes | memoryview, receivers: Iterable[int]) -> None:
+        """Queue a frame behind the others, in a place of its own, so that a full queue drops nothing for it."""
+        frame, now = zmq.Frame(data), time.monotonic()
+        with self.lock:
+            for connection in map(self.connections.__getitem__, receivers):
+                connection.depth += 1
+                connection.queue.append((now, frame))
+                self._flush(connection, now)
+        self._wake.set()
+
     def skip(self, k: int, receiver: int, shaped: bool = True) -> None:
         """Tell one receiver at once that round k will not come."""
         if self._interval:

@@ -34,23 +34,25 @@ class ZmqTransport(Transport):
         self._tick = beat / 5
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         self._detector = FailureDetector(config.callers, TimeoutPolicy.of(config, len(self.sources)))
-        self._waiting = self._had_gap = self._deserted = False
+        self._waiting = self._had_gap = self._deserted = self._is_connected = False
         self._context: auth.Context = zmq.Context()
         self._context.max_sockets = 1023 + 2 * len(config.peers)
         self._context.linger = 0
-        self._socket = auth.listen(self._context, config, secrets, 1 + wire.MAX_HEADER + size + wire.EXCESS, counters)
+        largest = 1 + wire.MAX_HEADER + max(size, config.opening) + wire.EXCESS
+        self._socket = auth.listen(self._context, config, secrets, largest, counters)
         self._socket.rcvtimeo = max(1, int(1000 * self._tick))
         self._mailbox = Mailbox(config)
         self._receiver = self._make_receiver()
         self.requests = self._receiver.requests
+        self._ever_heard, self._collected = config.sources, -1
         self._sender = Sender(self._connections(secrets), self._beat, beat if config.beats else None, network.slowdown)
         self._raw = RawWire(config, secrets, self._context, self._sender, counters)
 
     def open(self, k: int, rejoins: bool = False) -> None:
         """Connect, and wait for every source's greeting. Those that stay silent are given up."""
         self._first, self._waiting, self._had_gap = k, True, rejoins
-        names.connect(self._sender, {peer.id: peer.address for peer in self.config.peers})
-        self._sender.start(k)
+        self._connect(k)
+        self._receiver.openings.clear()
         # Peers greet only once, so one that rejoins cannot wait for everybody's greeting.
         limit = self._detector.timeouts.silent if rejoins else self.config.network.start_timeout
         needed = self.config.callers if self.config.trusting else self.config.sources
@@ -66,6 +68,38 @@ class ZmqTransport(Transport):
         if not rejoins and (network.duration or not network.policy.lock_step):
             self._start_together(k, [m for m, peer in peers.items() if peer.has_spoken], began + limit)
         self._waiting, self._computing_since = False, time.monotonic()
+
+    def send_opening(self, payload: Payload, receivers: Sequence[int]) -> None:
+        self._connect(0)
+        self._sender.insist(wire.encode(self.config.run, self.config.id, 0, wire.OPENING, payload), receivers)
+
+    def receive_opening(self, sender: int) -> Payload | None:
+        self._connect(0)
+        began, came = self._watch.resume(), self._receiver.openings[sender]
+        while not came:
+            if sender in self._mailbox.left or self._watch.tick() - began > self.config.network.start_timeout:
+                return None
+            self._receiver.read(-1)
+        return came.popleft()
+
+    def leave(self, k: int) -> None:
+        """It goes on reading until that is out, since a peer that has just left itself takes nothing more."""
+        self._connect(0)
+        connections = self._sender.connections
+        self._sender.insist(wire.encode(self.config.run, self.config.id, k, wire.LEFT), connections)
+        began = self._watch.resume()
+        while any(each.queue and self._watch.tick() - began < self._patience(m) for m, each in connections.items()):
+            self._read_on(k)
+
+    def is_gone(self, peer: int, k: int) -> bool:
+        return self._mailbox.is_gone(peer, k)
+
+    def is_over(self) -> bool:
+        """In an open-ended run, an attacker goes on for as long as any of its sources does."""
+        if self.config.network.open_ended and self.config.trusting:
+            peers = self._detector.peers
+            return all(peers[m].given_up or self.is_gone(m, self._collected) for m in self._ever_heard)
+        return super().is_over()
 
     def went_on(self, k: int) -> bool:
         """In lock-step it has not if all agents were started again, from the same checkpoint."""
@@ -112,7 +146,18 @@ class ZmqTransport(Transport):
     def _make_receiver(self) -> Receiver:
         return Receiver(self.config, self._socket, self._mailbox, self._detector, self._watch, self.counters)
 
+    def _connect(self, k: int) -> None:
+        if not self._is_connected:
+            self._is_connected = True
+            names.connect(self._sender, {peer.id: peer.address for peer in self.config.peers})
+            self._sender.start(k)
+
+    def _read_on(self, k: int) -> None:
+        self._receiver.read(k)
+
     def _patience(self, receiver: int) -> float:
+        if receiver in self._mailbox.left:
+            return 0.0
         peer = self._detector.peers.get(receiver)
         return 0.0 if self.clock.is_up() or (peer and peer.given_up) else self._detector.timeouts.silent
 
@@ -155,6 +200,7 @@ class ZmqTransport(Transport):
         return {m: letter.payload for m, letter in self._mailbox.take(k, self.phase).items()}
 
     def _begin_waiting(self, k: int) -> None:
+        self._collected = k
         worked = time.monotonic() - self._computing_since - self._raw.end_round()
         if not self.phase.away:
             self._detector.timeouts.computed(worked)

@@ -11,7 +11,7 @@ import hashlib
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -63,14 +63,14 @@ def short_name(name: str) -> str:
     return undated(Path(name).name) if names_code(name) else name
 
 
-def pin(name: str) -> str:
-    """Store the code that a name means at this moment."""
+def pin(name: str, files_of: Callable[[Path], dict[str, bytes]] | None = None) -> str:
+    """Store the code that a name means at this moment. `files_of` finds those that go with a source file."""
     file = split_name(name)[0]
     if file in _pins:
         return _pins[file]
     path = user_path(file)
     if path.suffix == ".py":
-        whole = _zipped(tuple(_with_imports(path).items()))
+        whole = _zipped(tuple((files_of or _with_imports)(path).items()))
         _codes[code := f"{path.stem}-{_digest(whole)}.zip"] = whole
         if trust.is_only_allowed(_as_mark(path)):
             trust.allow(whole)

@@ -14,6 +14,7 @@ from byzmesh.runlog.evaluation import receipts
 from byzmesh.runlog.evaluation.evaluator import Evaluator
 from byzmesh.runlog.evaluation.models import as_model, average, flat_model_of
 from byzmesh.runlog.evaluation.predictor import save_model
+from byzmesh.runlog.evaluation.script_gather import ScriptGatherer
 from byzmesh.runlog.records import Journals, RunFolder, cached
 from byzmesh.runlog.records.samples import RunSamples, evaluated_part, stored_samples
 from byzmesh.runlog.results.own_models import figures
@@ -168,9 +169,15 @@ class Gatherer:
         return newest
 
 
+def gatherer_of(folder: RunFolder, data_dir: Path | None = None) -> Gatherer | ScriptGatherer:
+    """The kind that this run calls for."""
+    plan = folder.read_plan()
+    return ScriptGatherer(folder, plan) if plan.script else Gatherer(folder, data_dir)
+
+
 def gather(path: Path, data_dir: Path | None = None) -> None:
     """Evaluate all that is left in a run folder, and write model.pt."""
-    Gatherer(RunFolder(path), data_dir).gather_all()
+    gatherer_of(RunFolder(path), data_dir).gather_all()
 
 
 def assist(path: Path) -> None:
@@ -180,7 +187,7 @@ def assist(path: Path) -> None:
 
 def follow(path: Path) -> None:
     """Gather until this process is ended."""
-    gatherer = Gatherer(RunFolder(path))
+    gatherer = gatherer_of(RunFolder(path))
     light = gatherer.plan.evaluates_lightly
     os.nice(10 * light)
     write_text(gatherer.folder.gather_pid, f"{os.getpid()}\n")
@@ -194,7 +201,7 @@ def follow(path: Path) -> None:
             time.sleep(min(kept_waiting, LONGEST_REST_SECONDS))
 
 
-def _await_step(gatherer: Gatherer) -> float:
+def _await_step(gatherer: Gatherer | ScriptGatherer) -> float:
     """Gather one round, once there is one. Returns how long that had to wait for a core."""
     while True:
         began, used = time.monotonic(), time.process_time()

@@ -126,6 +126,10 @@ class Predictor(nn.Module):
 def load_model(folder: RunFolder, agent: int | None = None) -> Predictor:
     """The average honest model of the last evaluated round, or one honest agent's own."""
     plan, rounds = folder.read_plan(), folder.gathered.rounds()
+    if plan.script:
+        raise BadInput(
+            "Only the script can build its model. Build it, and give it load_state_dict(results.state_dict())."
+        )
     if not rounds or not (last := cached(folder, rounds[-1])):
         raise BadInput("This run has no model: no round of it was evaluated.")
     if agent is not None and agent not in last.covers:

@@ -11,6 +11,7 @@ from byzmesh.core.locks import is_locked
 from byzmesh.runlog.records.folder import RunFolder
 from byzmesh.runlog.records.plan import Plan
 from byzmesh.runlog.records.record_dirs import RecordDir
+from byzmesh.runlog.records.script_records import ScriptRecords
 
 Record = dict[str, Any]
 
@@ -60,7 +61,7 @@ class AgentStatus:
     marks: dict[int, "Mark"] = field(default_factory=dict)
     """How it stood at each of all these points."""
     timed: bool = False
-    """Its points are those of a timetable."""
+    """Its points are those of a timetable or of a script's rows, and not its rounds."""
     starts: int = 0
     rejoined: bool = False
     """It was started again within its latest launch."""
@@ -77,6 +78,7 @@ class AgentStatus:
     """As in its `Logbook`."""
     ms_per_round: float | None = None
     end: dict[str, Any] = field(default_factory=dict)
+    script: ScriptRecords = field(default_factory=ScriptRecords)
 
     def state(self) -> str:
         """The status that the agent ended with, or else `running`, `pending` (not started) or `died`."""
@@ -92,6 +94,7 @@ class AgentStatus:
     def apply(self, record: Record) -> None:
         """Take in one line."""
         event = record["event"]
+        self.script.apply(record)
         self.round = record.get("round", self.round)
         if "point" in record:
             self.point = record["point"]
@@ -146,7 +149,7 @@ class Journals:
 
     def __init__(self, folder: RunFolder, plan: Plan) -> None:
         self.plan, self._folder = plan, folder
-        self.statuses = {n: AgentStatus(timed=bool(plan.timetable)) for n in plan.present}
+        self.statuses = {n: AgentStatus(timed=bool(plan.timetable or plan.script)) for n in plan.present}
         for n, status in self.statuses.items():
             status.journal = JournalFile(folder.agent_dir(n), {n: status})
         self._files = {status.journal.path: status.journal for status in self.statuses.values()}

@@ -1,7 +1,7 @@
 """The metrics of one evaluated round, as they are cached in the run folder."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ OTHER_SECONDS = "elapsed_seconds"
 SUCCESS = "attack_success"
 SHARES = ("accuracy", SUCCESS)
 """The endings of the columns that are shown in percent."""
+_CONSENSUS = "mean squared distance of the honest models from their average"
 Values = dict[str, float | None]
 Facts = dict[str, Any]
 """summary.json, or a part of it."""
@@ -47,6 +48,8 @@ class Evaluation:
 
 def meanings(plan: Plan) -> dict[str, str]:
     """The columns of a run's metrics, in order, and what each means. Without a prefix, it is the average model's."""
+    if plan.script:  # it names its own
+        return {"consensus_error": _CONSENSUS}
     names = {name: name.replace("_", " ") for name in ("loss", *plan.metrics)}
     columns = {}
     for name, words in names.items():
@@ -57,7 +60,7 @@ def meanings(plan: Plan) -> dict[str, str]:
     if plan.data.task.name == "classification":
         cause = "weighing the honest agents' sites alike" if plan.by_site else "classes held too little"
         columns["label_shift"] = f"the part of the gap that comes from {cause}"
-    columns["consensus_error"] = "mean squared distance of the honest models from their average"
+    columns["consensus_error"] = _CONSENSUS
     if plan.trigger:
         target = plan.data.class_names[plan.trigger.target]
         columns[SUCCESS] = f"share of the triggered test samples of other classes that are put in the class {target}"
@@ -102,6 +105,8 @@ def tested_columns(plan: Plan) -> list[str]:
 
 def own_columns(plan: Plan) -> list[str]:
     """The columns of each honest agent's own model."""
+    if plan.script:
+        return []
     names = ("loss", *plan.metrics)
     columns = [f"{part}_{name}" for name in names for part in ("train", "test")]
     columns += [*[SUCCESS] * bool(plan.trigger), "gap", "generalization_error"]
@@ -128,13 +133,18 @@ def cached(folder: RunFolder, k: int) -> Evaluation | None:
         return None
 
 
+def is_share(name: str, values: Iterable[float | None] = ()) -> bool:
+    """Whether a column with these values is shown in percent. A script may have logged it in percent already."""
+    return name.endswith(SHARES) and not any(value and value > 1 for value in values)
+
+
 def show(name: str, value: float | None) -> str:
     """A metric as users read it: an accuracy in percent, and n/a for a missing value."""
     if value is None:
         return "n/a"
     if name == "bytes_sent":
         return f"{value:,.0f}"
-    if name.endswith(SHARES):
+    if is_share(name, [value]):
         return f"{value:.2%}"
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.2e}"
 

@@ -10,11 +10,13 @@ from byzmesh.compressors.codec import Compression
 from byzmesh.core.mixing import Mixing
 from byzmesh.core.plugins import Choice
 from byzmesh.core.provenance import Provenance
+from byzmesh.core.script import TAKEN_OVER, Script
 from byzmesh.core.settings import HardwareSettings, Settings, SettledStep
 from byzmesh.core.sync import Policy
-from byzmesh.core.timing import Compute, Timetable
+from byzmesh.core.timing import ENDLESS, Compute, Timetable
 from byzmesh.data.columns import Encoding
 from byzmesh.data.dataset import Task
+from byzmesh.data.dealing import Dealing
 from byzmesh.data.forms import Form
 from byzmesh.learning.config import Training, Wiring
 from byzmesh.learning.metrics import Better
@@ -173,10 +175,24 @@ class Plan:
     """The codes that hold samples, and so are not in the folder. Each names its copy without them, if there is one."""
     code_files: list[str] = field(default_factory=list)
     """The source files and the objects that the folder holds, for the set-up."""
+    script: Script | None = None
+    """The user's own. The data, the model and the step are then unknown, and their fields hold blanks."""
+    dealing: Dealing | None = None
+    """For a script, whose agents deal the data themselves."""
+    backdoor: Choice | None = None
+    """For a script: the attack whose trigger its agents fit to the data."""
 
     def shareable(self, codes: Iterable[str]) -> list[str]:
         """What a folder may hold of these codes."""
         return sorted({self.withheld.get(code, code) for code in codes} - {""})
+
+    @property
+    def stated_settings(self) -> dict[str, Any]:
+        """As users are shown them. Those that a script takes over have no value."""
+        settings = self.settings.model_dump(mode="json")
+        if not self.script:
+            return settings
+        return settings | dict.fromkeys(TAKEN_OVER) | ({"rounds": None} if self.rounds == ENDLESS else {})
 
     @property
     def run_by_agents(self) -> list[Choice]:
@@ -184,6 +200,8 @@ class Plan:
         chosen = [self.model, self.schedule, self.rule, self.algorithm, self.optimizer, self.loss]
         chosen += [agent.attack for agent in self.agents]
         chosen += [self.compression.compressor] if self.compression else []
+        chosen += [self.dealing.partition, self.backdoor] if self.dealing else []
+        chosen += [Choice(self.script.file, code=self.script.code)] if self.script else []
         return [each for each in chosen if each]
 
     @property

@@ -36,8 +36,16 @@ class AgentDir(RecordDir):
         self.secrets = path / "secrets.json"
         self.shard = path / "shard"
         self.start = self.shard / "start.safetensors"
+        self.output = path / "output"
+        """For the files that a user's script saves."""
+        self.fixed = path / "fixed.safetensors"
+        """What a script's model holds beside the flat vector. Only the agent that gave the starting model has it."""
         self.traces = Series(path / "traces", ".msgpack")
         """One for each start that the journal tells of, counted from 0."""
+
+    def argument_file(self, place: int, name: str) -> Path:
+        """In a container, the copy of the file that a script's argument at this place names."""
+        return self.shard / f"argument-{place}" / Path(name).name
 
 
 class ProcessDir(RecordDir):

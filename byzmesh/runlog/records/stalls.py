@@ -27,6 +27,8 @@ class StallDetector:
         # Others have finished, so these are stragglers: stopped, or alive and stuck.
         longest_wait = max(float(status.end.get("patience", 0)) for status in finished)
         stale = max(STALE_SECONDS, 2 * (settings.round_timeout or 0))
+        if settings.script:  # its scripts end at different times, so this one need not be late
+            return untouched > max(stale, settings.start_timeout)
         return untouched > stale or unwritten > stale + 2 * longest_wait
 
 

@@ -18,8 +18,8 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
 
 from byzmesh.data.dataset import Floats
 from byzmesh.runlog.records import Plan
-from byzmesh.runlog.records.metrics import SHARES
-from byzmesh.runlog.results.headline import AVERAGE, OWN, WORST, sides, words
+from byzmesh.runlog.records.metrics import is_share
+from byzmesh.runlog.results.headline import AVERAGE, OWN, SPREAD, WORST, sides, words
 from byzmesh.runlog.results.stats import Row, grouped
 
 BLUE, RED, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#9AA0A6"
@@ -79,7 +79,7 @@ def curves(rows: Sequence[Row], names: Sequence[str], x: str = "round") -> str:
 
 def side_by_side(rows: Sequence[Row], measure: str, x: str) -> str:
     """One measure of the own models, of the worst agent and of the average model. Each has one look in all charts."""
-    looks = dict(zip((OWN, WORST, AVERAGE), LINES, strict=True))
+    looks = dict(zip((OWN, WORST, AVERAGE, *SPREAD), LINES * 2, strict=True))
     lines = {whose: (name, looks[whose]) for whose, name in sides(measure, rows[0]).items()}
     return _curves(rows, lines, x, words(measure))
 
@@ -87,7 +87,7 @@ def side_by_side(rows: Sequence[Row], measure: str, x: str) -> str:
 def _curves(rows: Sequence[Row], lines: dict[str, tuple[str, tuple[str, str]]], x: str, title: str) -> str:
     """`lines` has a column and a look for each label."""
     names = [name for name, _ in lines.values()]
-    figure, axes = _axes(x, names[0], [row[name] for row in rows[1:] for name in names])
+    figure, axes = _axes(x, names[0], [row[name] for row in rows[1:] or rows for name in names])
     for label, (name, (colour, style)) in lines.items():
         _line(axes, rows, name, x, color=colour, linestyle=style, label=label)
     axes.set_ylabel(title)
@@ -96,12 +96,13 @@ def _curves(rows: Sequence[Row], lines: dict[str, tuple[str, tuple[str, str]]], 
     return as_url(figure)
 
 
-def own_curves(rows: Sequence[Row], name: str, x: str = "round") -> str:
-    """One thin line per honest agent, which breaks where that agent was not evaluated."""
+def own_curves(rows: Sequence[Row], name: str, x: str = "round", joined: bool = False) -> str:
+    """One thin line per honest agent. Unless it is `joined`, it breaks where that agent was not evaluated."""
     figure, axes = _axes(x, name, [row[name] for row in rows if row["round"]])
     places = sorted({row[x] for row in rows})
     for own in grouped(rows, ["agent"]).values():
         by_place = {row[x]: row for row in own}
+        places = sorted(by_place) if joined else places
         dots = {"marker": "o", "markersize": 2.5} if len(own) < len(places) else {}  # a lone point draws no line
         _line(axes, [by_place.get(at, {x: at}) for at in places], name, x, color=BLUE, linewidth=1, alpha=0.6, **dots)
     fit_after_start(axes)
@@ -152,7 +153,7 @@ def metric_axis(axes: Axes, name: str, values: Sequence[float | None] = ()) -> N
     """Suit the y axis to a metric: percent for a share, a log scale for errors that span over two powers of ten."""
     axes.grid(alpha=0.25)
     positive = [value for value in values if value and value > 0]
-    if name.endswith((*SHARES, "distrusted")):
+    if is_share(name, values) or name.endswith("distrusted"):
         axes.yaxis.set_major_formatter(percent)
     elif name.endswith(ERRORS) and positive and max(positive) > 100 * min(positive):
         axes.set_yscale("log", nonpositive="mask")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from byzmesh.core.settings import Settings
 from byzmesh.core.timing import ENDLESS
-from byzmesh.runlog.records import meanings, show
+from byzmesh.runlog.records import Plan, meanings, show
 from byzmesh.runlog.records.metrics import SUCCESS
 from byzmesh.runlog.reports import study_charts, timeline
 from byzmesh.runlog.reports.charts import as_url, column, fit_after_start, metric_axis, styled, x_axis
@@ -31,14 +31,16 @@ class Comparison:
         root = os.path.commonpath(list(runs))
         self.runs = {os.path.relpath(path, root): outputs for path, outputs in runs.items()}
         plans = [outputs.plan for outputs in runs.values()]
-        self._columns = list(dict.fromkeys(name for plan in plans for name in meanings(plan)))
+        self._columns = list(dict.fromkeys(name for run in runs.values() for name in _measured(run)))
         self._titles = headline.titles(self._columns)
         self._leading = study_charts.leading(self._columns)
         measures = [*headline.tested(self._columns), "test_loss", SUCCESS]
         tested = [name for measure in measures for name in headline.sides(measure, self._columns).values()]
         others = [name for name in self._columns if not name.startswith(("label_shift", "validation_", "local_"))]
+        if headline.is_of_a_script(self._columns):
+            tested, others = [], [*headline.logged(self._columns), "consensus_error"]
         self._curved = list(dict.fromkeys([*headline.headline(self._columns), *tested, *others]))
-        self._settings = {name: _settings(run.plan.settings) for name, run in self.runs.items()}
+        self._settings = {name: _settings(run.plan) for name, run in self.runs.items()}
         self._rows = {name: timeline.metrics_of(run) for name, run in self.runs.items()}
         self._clocks = {name: run.summary["clock"] for name, run in self.runs.items() if run.summary["clock"]}
         self._by_time = any(plan.timetable for plan in plans)
@@ -55,12 +57,15 @@ class Comparison:
             self.notes.append("These runs were not tested on the same data.")
         if len({(plan.data.task.name, repr(plan.loss)) for plan in plans}) > 1:
             self.notes.append("These runs do not have the same loss.")
+        if len({plan.script and plan.script.code for plan in plans}) > 1:
+            self.notes.append("These runs do not have the same code in their scripts.")
         self.notes += self._time_notes()
 
     def headlines(self) -> dict[str, list[Row]]:
         """By title, a table for each leading measure and for the loss, with a column for each kind of model."""
         tables = {}
-        for measure in dict.fromkeys([*headline.leading(self._columns), "test_loss"]):
+        loss = [] if headline.is_of_a_script(self._columns) else ["test_loss"]
+        for measure in dict.fromkeys([*headline.leading(self._columns), *loss]):
             title = f"The {headline.words(measure)} at the last evaluated round"
             tables[title] = self._table(headline.sides(measure, self._columns))
         return tables
@@ -139,6 +144,8 @@ class Comparison:
         for place, key in enumerate(names, 1):
             axes = figure.add_subplot(height, width, place)
             for (name, rows), style in zip(runs.items(), study_charts.styles(runs, list(self.runs)), strict=True):
+                if headline.is_of_a_script(self._columns):  # a row has only the names of its call
+                    rows = [row for row in rows if row.get(key) is not None]
                 style["marker"] *= len(rows) < 4
                 axes.plot(column(rows, x), column(rows, key), label=study_charts.in_legend(self._label(name)), **style)
             axes.set_title(study_charts.panel_title(self._title(key)), size=10)
@@ -149,9 +156,16 @@ class Comparison:
         return as_url(figure)
 
 
-def _settings(settings: Settings) -> dict[str, Any]:
-    endless = {"rounds": "unlimited"} if settings.duration and settings.rounds == ENDLESS else {}
-    return settings.model_dump(mode="json") | endless
+def _measured(run: Outputs) -> list[str]:
+    if not run.plan.script:
+        return list(meanings(run.plan))
+    names = (column for name in headline.logged(run.columns) for column in headline.sides(name, run.columns).values())
+    return [headline.CALL, *names, "consensus_error"]
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    endless = {"rounds": "unlimited"} if plan.timetable and plan.rounds == ENDLESS else {}
+    return plan.stated_settings | endless
 
 
 def _text(value: Any) -> str:

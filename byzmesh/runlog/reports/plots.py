@@ -14,7 +14,7 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from byzmesh.runlog.records.metrics import SHARES
+from byzmesh.runlog.records.metrics import is_share
 from byzmesh.runlog.reports.charts import ERRORS, LARGEST, STYLE, bytes_axis, fit_after_start, metric_axis, x_axis
 from byzmesh.runlog.reports.study_charts import in_legend, styles
 from byzmesh.runlog.results.layout import Layout, Point, as_stored
@@ -161,7 +161,7 @@ def _scale(axes: Axes, metric: str, rows: Sequence[Row], is_final: bool) -> None
     if not is_final:
         fit_after_start(axes)
     low, high = axes.get_ylim()
-    if metric.endswith(SHARES):
+    if is_share(metric, values):
         axes.set_ylim(max(low, -0.01), min(high, 1.01))
         axes.yaxis.set_major_formatter(lambda value, _: f"{round(100 * value, 6):g}")
     elif low < 0 and metric.endswith(ERRORS) and min(filter(None, values), default=0) > 0:

@@ -33,14 +33,14 @@ def render(outputs: Outputs) -> str:
         figures=headline.table(outputs.summary),
         headline=headline.sentences(outputs.summary),
         metrics=meanings(plan),
-        own_metrics=own_columns(plan),
+        own_metrics=headline.logged(outputs.summary) if plan.script else own_columns(plan),
         graph=charts.as_url(graph_charts.graph(len(plan.agents), plan.edges, plan.byzantine, directed=plan.directed)),
-        class_mix=charts.class_mix(plan) if len(plan.data.test_counts) > 1 else "",
-        curves=dict(_curves(outputs)) if outputs.metrics else {},
+        class_mix=charts.class_mix(plan) if len(plan.agents[0].class_counts) > 1 else "",
+        curves=dict(_logged_curves(outputs) if plan.script else _curves(outputs)) if outputs.metrics else {},
         trust=_trust(plan, rows) if (rows := timeline.trust_of(outputs)) else {},
         backdoor=_backdoor(outputs) if plan.trigger and outputs.metrics else {},
         pace=_pace(outputs),
-        churn=dict(_churn(outputs)) if plan.absences and outputs.metrics else {},
+        churn=dict(_churn(outputs)) if plan.absences and outputs.metrics and not plan.script else {},
     )
 
 
@@ -119,6 +119,34 @@ def _curves(outputs: Outputs) -> Iterator[tuple[str, str]]:
         yield caption, charts.side_by_side(rows, first, "bytes_sent")
     for name in outputs.logged.columns:
         yield f"{name}: its mean over the rounds and agents that logged it.", charts.logged_curve(rows, name, x)
+
+
+def _logged_curves(outputs: Outputs) -> Iterator[tuple[str, str]]:
+    """A script's. Each goes through the rows that have its name."""
+    summary, rows = outputs.summary, timeline.metrics_of(outputs)
+    (first,) = headline.leading(summary)
+
+    def having(name: str, some: list[Row]) -> list[Row]:
+        return [row for row in some if row[name] is not None]
+
+    for name in dict.fromkeys([first, *headline.logged(summary)]):
+        if name != "consensus_error" and (some := having(name, rows)):
+            caption = (
+                f"{name}: the mean, the least and the greatest of the honest agents, at the latest of their rounds."
+            )
+            yield caption, charts.side_by_side(some, name, "round")
+            if name == first:
+                own = having(name, outputs.agent_metrics)
+                yield f"Each honest agent's own {name}, at its own rounds.", charts.own_curves(own, name, joined=True)
+                yield f"{name} against the time.", charts.side_by_side(some, name, timeline.time_key("measured"))
+                if some[-1]["bytes_sent"]:
+                    caption = f"{name} against the bytes that all honest agents had sent to their neighbours."
+                    yield caption, charts.side_by_side(some, name, "bytes_sent")
+    if some := having("consensus_error", rows):
+        caption = "How far the honest models were from their average when they logged: the mean squared distance."
+        yield caption, charts.curves(some, ["consensus_error"])
+    for name in outputs.logged.columns:
+        yield f"{name}: its mean over the rounds and agents that logged it.", charts.logged_curve(rows, name)
 
 
 def _captions(plan: Plan) -> dict[tuple[str, ...], str]:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from byzmesh.data.dataset import Floats
+from byzmesh.runlog.records.metrics import is_share
 from byzmesh.runlog.reports.charts import (
     BLUE,
     GREEN,
@@ -26,7 +27,7 @@ from byzmesh.runlog.reports.charts import (
     x_axis,
 )
 from byzmesh.runlog.reports.timeline import by_point
-from byzmesh.runlog.results.headline import columns_of, headline, titles, words
+from byzmesh.runlog.results.headline import columns_of, direction_of, headline, is_of_a_script, titles, words
 from byzmesh.runlog.results.layout import Layout
 from byzmesh.runlog.results.stats import Estimate, Row, estimate, grouped, over_seeds, plain
 
@@ -71,7 +72,10 @@ def finish(figure: Figure) -> None:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         low, high = axes.get_ylim()
-        if axes.get_title().endswith(("accuracy", "success", "loss")) and axes.get_yscale() == "linear":
+        drawn = [value for line in axes.lines for value in np.asarray(line.get_ydata(), float).tolist()]
+        if axes.get_title().endswith(("accuracy", "success")) and not is_share("accuracy", drawn):
+            axes.yaxis.set_major_formatter("{x:g}")
+        elif axes.get_title().endswith(("accuracy", "success", "loss")) and axes.get_yscale() == "linear":
             axes.set_ylim(max(low, 0), high if axes.get_title().endswith("loss") else min(high, 1))
         entries |= {text: handle for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
     if entries:
@@ -101,7 +105,9 @@ def draw_curves(
 
 def leading(columns: Collection[str]) -> list[str]:
     """The headline, and the own models' test loss."""
-    return list(dict.fromkeys([*headline(columns), "local_test_loss"]))
+    return (
+        headline(columns) if is_of_a_script(columns) else list(dict.fromkeys([*headline(columns), "local_test_loss"]))
+    )
 
 
 def against_bytes(facets: Mapping[str, Series], order: Sequence[str]) -> Figure:
@@ -152,7 +158,7 @@ def draw_points(row: Sequence[Axes], series: Series, key: str, joined: bool, ref
 
 def heat_map(rows: Sequence[Row], name: str, layout: Layout) -> Figure:
     """Rules by attacks, and each rule's worst case. An attack under which a rule diverged is its worst."""
-    is_share = name.endswith("accuracy")  # or else a loss
+    in_percent, rises = is_share(name, (row.get(name) for row in rows)), direction_of(name) == "higher"
     cells = {pair: over_seeds(some, name) for pair, some in grouped(rows, ["rule", "attack"]).items()}
     rules = list(dict.fromkeys(rule for rule, _ in cells))
     attacks = list(dict.fromkeys(attack for _, attack in cells))
@@ -161,16 +167,18 @@ def heat_map(rows: Sequence[Row], name: str, layout: Layout) -> Figure:
         line.append(
             min(
                 filter(None, line),
-                key=lambda each: -math.inf if math.isnan(each.mean) else each.mean * (1 if is_share else -1),
+                key=lambda each: -math.inf if math.isnan(each.mean) else each.mean * (1 if rises else -1),
             )
         )
     crowded = len(attacks) > 8
-    style = ".1%" if is_share else ".3g"
+    style = ".1%" if in_percent else ".3g"
     wide, high = (0.52, 0.36) if crowded else (1.25, 0.5)
     figure = Figure(figsize=(2.2 + wide * (len(attacks) + 1), 1.0 + crowded + high * len(rules)), layout="constrained")
     axes = figure.subplots()
     means = np.array([[each.mean if each else math.nan for each in line] for line in table])
-    goodness = means if is_share else _closeness_to_the_least(means)
+    goodness = _closeness_to_the_least(means)
+    if rises:
+        goodness = means if in_percent else means / max([1, *means[np.isfinite(means)]])
     axes.imshow(goodness, cmap="cividis", vmin=0, vmax=1, aspect="auto", interpolation="none")
     for (i, j), mean in np.ndenumerate(means):
         each = table[i][j]

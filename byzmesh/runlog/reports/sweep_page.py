@@ -7,7 +7,7 @@ from byzmesh.runlog.reports import study_charts
 from byzmesh.runlog.reports.charts import as_url, styled
 from byzmesh.runlog.reports.study_page import Part
 from byzmesh.runlog.reports.timeline import POINT, time_key
-from byzmesh.runlog.results.headline import columns_of, sides, tested
+from byzmesh.runlog.results.headline import columns_of, direction_of, is_of_a_script, leading, sides, tested
 from byzmesh.runlog.results.layout import Layout
 from byzmesh.runlog.results.stats import Row, grouped, over_seeds
 
@@ -45,7 +45,7 @@ def parts(
     known = columns_of(results)
     if f"local_{SUCCESS}" in known:
         caption += " Attack success is also n/a where the attack has no trigger."
-    others = ["local_gap", "local_generalization_error", *_others(known)]
+    others = _others(known) if is_of_a_script(known) else ["local_gap", "local_generalization_error", *_others(known)]
     tables = [
         Part("Final metrics", caption, rows=_final_table(results, columns, layout, study_charts.leading(known))),
         Part("", "", rows=_final_table(results, columns, layout, others)),
@@ -56,6 +56,8 @@ def parts(
 
 def _others(columns: Sequence[str]) -> list[str]:
     """What follows the leading metrics."""
+    if is_of_a_script(columns):
+        return list(dict.fromkeys([*sides(leading(columns)[0], columns).values(), "consensus_error"]))
     names = [*study_charts.ALWAYS_SHOWN, *(f"local_{measure}" for measure in tested(columns)), "worst_site_test_loss"]
     return [name for name in names if name in columns and name not in study_charts.leading(columns)]
 
@@ -67,6 +69,8 @@ def _heat_maps(results: Sequence[Row], layout: Layout) -> Iterator[Part]:
         for point, rows in list(grouped(results, others).items())[:MOST_CHARTS]:
             columns = columns_of(rows)
             measure = "test_accuracy" if "test_accuracy" in tested(columns) else "test_loss"
+            if is_of_a_script(columns) and not direction_of(measure := leading(columns)[0]):
+                return  # it has no worst case
             heading = ": ".join(filter(None, ["Rules against attacks", layout.label(others, point)]))
             for name in sides(measure, columns).values():
                 caption = f"The {layout.name(name)}, for each rule under each attack."
@@ -80,7 +84,7 @@ def _curves(curves: Sequence[Row], layout: Layout, by_time: bool) -> Iterator[Pa
     """The methods are the lines, and each condition gets a row."""
     axes, split, label = layout.axes, len(layout.conditions), layout.label
     columns = columns_of(curves)
-    leading = study_charts.leading(columns)
+    leaders = study_charts.leading(columns)
     order = [label(axes[split:], point) for point in grouped(curves, axes[split:])]
 
     def facets(rows: Sequence[Row]) -> dict[str, study_charts.Series]:
@@ -103,13 +107,15 @@ def _curves(curves: Sequence[Row], layout: Layout, by_time: bool) -> Iterator[Pa
     caption += f" The first {MOST_CHARTS} of {count} rows: curves.csv has all." * (count > MOST_CHARTS)
     gaps = "The gap is test loss minus train loss; the generalization error is the same, with the test samples "
     gaps += "weighted as the honest agents hold them."
+    if is_of_a_script(columns):
+        gaps = "The mean, the least and the greatest of the honest agents, and how far their models lie apart."
     if not by_time:
-        yield Part("Curves", caption, chart(curves, leading, "round"))
+        yield Part("Curves", caption, chart(curves, leaders, "round"))
         yield Part("", gaps, chart(curves, _others(columns), "round"))
         caption = "Means over seeds of both the metric and the time at which each evaluated round was reached."
     for x in map(time_key, CLOCKS):
         if rows := [row for row in curves if x in row]:
-            yield Part(f"Against {x}", caption, chart(rows, leading, x))
+            yield Part(f"Against {x}", caption, chart(rows, leaders, x))
             if by_time:
                 yield Part("", gaps, chart(rows, _others(columns), x))
     if COSTLY & {axis.partition(".")[0] for axis in axes}:

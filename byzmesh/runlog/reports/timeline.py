@@ -6,11 +6,12 @@ Each clock has a key of its own, which is also the axis's label. So no chart can
 from collections.abc import Iterable, Sequence
 
 from byzmesh.runlog.records.metrics import time_column
+from byzmesh.runlog.results.headline import CALL, is_of_a_script
 from byzmesh.runlog.results.outputs import Outputs
 from byzmesh.runlog.results.stats import Row, grouped
 
 POINT = "evaluated at"
-"""What the rows of one evaluation share over seeds: the round, or under `--duration` the time."""
+"""What the rows of one evaluation share over seeds: the round, under `--duration` the time, or a script's call."""
 
 
 def time_key(clock: str) -> str:
@@ -21,7 +22,7 @@ def time_key(clock: str) -> str:
 def placed(row: Row, clock: str | None, seconds: float | None, by_time: bool) -> Row:
     """A copy of a row that has its time, if the run kept one. `by_time` says that the run has a duration."""
     time = {time_key(clock): seconds} if clock and seconds is not None else {}
-    return row | time | {POINT: seconds if by_time else row["round"]}
+    return row | time | {POINT: seconds if by_time else row[CALL if is_of_a_script(row) else "round"]}
 
 
 def metrics_of(outputs: Outputs) -> list[Row]:

@@ -4,8 +4,7 @@ import json
 
 from byzmesh.core.files import FORMAT, write_text
 from byzmesh.core.locks import locked
-from byzmesh.runlog.records import RunFolder, meanings, own_columns
-from byzmesh.runlog.records.metrics import time_column
+from byzmesh.runlog.records import RunFolder
 from byzmesh.runlog.results import tensorboard_log
 from byzmesh.runlog.results.outputs import Outputs, read_outputs, write_csv
 from byzmesh.runlog.results.trust import COLUMNS
@@ -19,16 +18,9 @@ def write_outputs(folder: RunFolder, report: bool = True) -> Outputs:
     with locked(folder.plan, LOCK_SECONDS):
         outputs = read_outputs(folder)
         facts = {"dataset": outputs.plan.data.name, "format": FORMAT}
-        columns = (
-            list(outputs.metrics[0])
-            if outputs.metrics
-            else ["round", *meanings(outputs.plan), "honest_agents", "bytes_sent", "seconds"]
-        )
-        clock = {} if "clock" in columns else {"clock": outputs.summary["clock"]}
-        write_csv(folder.metrics, columns, outputs.metrics, facts | clock)
-        own = ["round", "agent", *["site"] * outputs.plan.by_site, *own_columns(outputs.plan)]
-        own += [time_column(outputs.metrics[0])] if outputs.plan.timetable and outputs.metrics else []
-        write_csv(folder.agent_metrics, own + outputs.logged.own_columns, outputs.agent_metrics, facts)
+        clock = {} if "clock" in outputs.columns else {"clock": outputs.summary["clock"]}
+        write_csv(folder.metrics, outputs.columns, outputs.metrics, facts | clock)
+        write_csv(folder.agent_metrics, outputs.own_columns, outputs.agent_metrics, facts)
         if outputs.trust:
             write_csv(folder.trust, COLUMNS, outputs.trust, facts)
         if outputs.plan.settings.tensorboard:

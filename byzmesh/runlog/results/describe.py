@@ -29,13 +29,10 @@ def setup(plan: Plan) -> dict[str, str]:
     honest = [agents[n] for n in plan.honest]
     degrees = span([len(agent.weights) for agent in honest])
     topology = settings.topology + (f" (p = {settings.p})" if settings.topology in ("er", "directed-er") else "")
-    partition = settings.partition + (f" (β = {settings.beta:g})" if "dirichlet" in settings.partition else "")
     rule = f"{settings.rule}, tolerance b = {span([agent.tolerance for agent in honest])}"
     mixing = weighing(plan.mixing, settings.weights if plan.profile.mixes else "metropolis")
     named = plan.names and not all(name.isdigit() for name in plan.names)
-    sites = [(agent.id, agent.site) for agent in agents if agent.site is not None]
     workers = [f"{settings.workers} worker(s)"] if settings.workers else []
-    schedule = "the optimizer's scheduler" if plan.wiring.scheduler else settings.schedule
     lines = {
         "graph": f"{topology}, {len(agents)} agents, {len(plan.edges)} {'one-way ' * plan.directed}edges, "
         f"honest {'in-' * plan.directed}degree {degrees}{mixing}, "
@@ -44,12 +41,7 @@ def setup(plan: Plan) -> dict[str, str]:
         "attackers": _attackers(plan) if plan.byzantine else "none",
         "algorithm": f"{settings.algorithm}, sending {_messages(plan)}",
         "rule": rule if plan.profile.aggregates else "not used by this algorithm",
-        "data": f"{plan.data.name}, {settings.split} split, {partition}, "
-        f"{span([agent.samples for agent in honest])} samples per honest agent",
-        **({"sites": listing(f"{n} is {plan.data.site_names[site]}" for n, site in sites)} if sites else {}),
-        "task": _task(plan),
-        "training": f"{settings.model}, {settings.optimizer}, {length(settings)}, batch {settings.batch_size}, "
-        f"lr {settings.lr:g} ({schedule}), l2 {settings.l2:g}, seed {plan.seed}" + _extras(settings) + _in_eval(plan),
+        **(_script(plan) if plan.script else _built_in_loop(plan)),
         "transport": ", ".join([settings.transport, *workers, *["encrypted"] * settings.encrypt, *settings.link]),
         **({"time": timing} if (timing := _timing(plan)) else {}),
         **({"churn": _churn(plan)} if settings.churn else {}),
@@ -135,6 +127,37 @@ def weighing(mixing: Mixing, weights: object) -> str:
     return "" if weights == "metropolis" else f", weights {weights}"
 
 
+def _built_in_loop(plan: Plan) -> dict[str, str]:
+    settings = plan.settings
+    sites = [(agent.id, agent.site) for agent in plan.agents if agent.site is not None]
+    schedule = "the optimizer's scheduler" if plan.wiring.scheduler else settings.schedule
+    return {
+        "data": f"{plan.data.name}, {settings.split} split, {_partition(settings)}, {_shards(plan)}",
+        **({"sites": listing(f"{n} is {plan.data.site_names[site]}" for n, site in sites)} if sites else {}),
+        "task": _task(plan),
+        "training": f"{settings.model}, {settings.optimizer}, {length(settings)}, batch {settings.batch_size}, "
+        f"lr {settings.lr:g} ({schedule}), l2 {settings.l2:g}, seed {plan.seed}" + _extras(settings) + _in_eval(plan),
+    }
+
+
+def _script(plan: Plan) -> dict[str, str]:
+    """Its shards are known only once it has run."""
+    settings = plan.settings
+    is_dealt = any(plan.agents[n].samples for n in plan.honest)
+    return {
+        "script": f"{plan.script}, seed {plan.seed}" + _extras(settings),
+        "data": ", ".join(["the script's own", _partition(settings), *[_shards(plan)] * is_dealt]),
+    }
+
+
+def _partition(settings: Settings) -> str:
+    return settings.partition + (f" (β = {settings.beta:g})" if "dirichlet" in settings.partition else "")
+
+
+def _shards(plan: Plan) -> str:
+    return f"{span([plan.agents[n].samples for n in plan.honest])} samples per honest agent"
+
+
 def _stored(plan: Plan) -> str:
     """Every file is named, since any of them may hold a password or a token."""
     parts = [f"in the run folder: {', '.join(plan.code_files)}"] if plan.code_files else []
@@ -154,9 +177,8 @@ def _messages(plan: Plan) -> str:
 def _compressed(plan: Plan) -> str:
     if plan.compression is None:
         return ""
-    return (
-        f", compressed by {plan.settings.compress}" + f" (γ = {plan.compression.gamma:.3g})" * plan.profile.aggregates
-    )
+    has_gamma = plan.profile.aggregates and not plan.script  # a script's hangs on the size of its model
+    return f", compressed by {plan.settings.compress}" + f" (γ = {plan.compression.gamma:.3g})" * has_gamma
 
 
 def _timing(plan: Plan) -> str:

@@ -6,6 +6,7 @@ from byzmesh.runlog.records import Evaluation, Journals, Plan, RunFolder, cached
 from byzmesh.runlog.records.metrics import Facts
 from byzmesh.runlog.results.logged import Logged
 from byzmesh.runlog.results.outputs import Outputs, metrics_rows
+from byzmesh.runlog.results.script_rows import ScriptRows
 from byzmesh.runlog.results.wandb_log import WandbLog
 
 Listener = Callable[[Facts], object]
@@ -25,6 +26,10 @@ class Feed:
     def advance(self, folder: RunFolder, journals: Journals) -> None:
         """Hand out the rows that can no longer change."""
         if not (self._listener or journals.plan.settings.wandb):
+            return
+        if journals.plan.script:
+            rows = ScriptRows(folder, journals)
+            self._hand_out(folder, journals.plan, rows.metrics(range(self._count, rows.settled())))
             return
         ready: list[Evaluation] = []
         for k, covers in journals.evaluable(after=self._point).items():

@@ -1,16 +1,25 @@
 """What a person reads first: the honest agents' own models, the worst agent, and the average model beside them.
 
 A *measure* is a column of the average model, such as `test_accuracy`. The other two have a prefix before it.
+A script's measures are the names that it logs, each with the least and the greatest value beside its mean.
 """
 
 import re
 from collections.abc import Collection, Iterable
 
+from byzmesh.learning.metrics import Better
 from byzmesh.runlog.records.metrics import SUCCESS, Facts, show
 
 OWN, WORST, AVERAGE = "own models", "worst agent", "average model"
 _PREFIXES = {OWN: "local_", WORST: "worst_", AVERAGE: ""}
 _OWNERS = {OWN: "own models'", WORST: "worst agent's", AVERAGE: "average model's"}
+CALL, LEAST, GREATEST = "call", "min_", "max_"
+SPREAD = {"mean": "", "least": LEAST, "greatest": GREATEST}
+MOST_LEADING = 3
+_HIGHER = re.compile(
+    r"(?<![a-z])(acc(uracy)?|auc|auroc|f1|r2|top[15]|bleu|rouge.?|iou|miou|dice|precision|recall)(?![a-z])"
+)
+_LOWER = re.compile(rf"(?<![a-z])(loss|err(or)?|perplexity|ppl|nll|r?mse|mae|wer|cer|{SUCCESS})(?![a-z])")
 _MEASURE = re.compile(rf"(train|test|validation)_.+|gap|generalization_error|{SUCCESS}")
 
 
@@ -19,9 +28,29 @@ def columns_of(rows: Iterable[Facts]) -> list[str]:
     return list(dict.fromkeys(key for row in rows for key in row))
 
 
+def is_of_a_script(columns: Collection[str]) -> bool:
+    """Whether these are a script's columns."""
+    return CALL in columns and ("local_test_loss" not in columns or bool(logged(columns)))
+
+
+def logged(columns: Collection[str]) -> list[str]:
+    """A script's measures."""
+    return [column for column in columns if LEAST + column in columns and GREATEST + column in columns]
+
+
+def direction_of(name: str) -> Better | None:
+    """Which way a script's measure is better, if the usual words in its name say so. A gap has no direction."""
+    higher, lower = (bool(words.search(name.lower())) for words in (_HIGHER, _LOWER))
+    if higher == lower or "generalization" in name.lower() or "gap" in name.lower():
+        return None
+    return "higher" if higher else "lower"
+
+
 def sides(measure: str, columns: Collection[str]) -> dict[str, str]:
     """The columns that a measure has, by whose model they describe."""
-    if measure.startswith("site_test_"):  # only an agent has a site
+    if is_of_a_script(columns):
+        named = {whose: prefix + measure for whose, prefix in SPREAD.items()}
+    elif measure.startswith("site_test_"):  # only an agent has a site
         named = {OWN: measure, WORST: f"worst_{measure}"}
     else:
         named = {whose: prefix + measure for whose, prefix in _PREFIXES.items()}
@@ -32,12 +61,17 @@ def sides(measure: str, columns: Collection[str]) -> dict[str, str]:
 
 def tested(columns: Collection[str]) -> list[str]:
     """The measures of the metrics on the test set. A logged `test_f` is none, since it has no `local_test_f`."""
+    if is_of_a_script(columns):
+        return logged(columns)
     own = [column for column in columns if column.startswith("local_test_") and column != "local_test_loss"]
     return [column.removeprefix("local_") for column in own]
 
 
 def leading(columns: Collection[str]) -> list[str]:
     """The first metric, the loss if no metric leads that can name a worst agent, and a backdoor's success."""
+    if is_of_a_script(columns):
+        ranked = sorted(logged(columns), key=_rank)
+        return ranked[:1] or ["consensus_error"]
     measures = tested(columns)[:1]
     if not measures or WORST not in sides(measures[0], columns):
         measures.append("test_loss")
@@ -48,11 +82,16 @@ def leading(columns: Collection[str]) -> list[str]:
 
 def headline(columns: Collection[str]) -> list[str]:
     """The columns that a table shows unless it is told."""
+    if is_of_a_script(columns):
+        return list(dict.fromkeys([*leading(columns), *logged(columns)]))[:MOST_LEADING]
     return [column for measure in leading(columns) for column in sides(measure, columns).values()]
 
 
 def titles(columns: Collection[str]) -> dict[str, str]:
     """For the columns that a measure has, words that say whose model each describes."""
+    if is_of_a_script(columns):
+        names = ((whose, prefix, name) for name in logged(columns) for whose, prefix in SPREAD.items())
+        return {prefix + name: f"{whose} {words(name)}" if prefix else words(name) for whose, prefix, name in names}
     found = {}
     for measure in columns:
         if _MEASURE.fullmatch(measure) and f"local_{measure}" in columns:
@@ -83,6 +122,9 @@ def sentences(row: Facts) -> list[str]:
 
 def table(summary: Facts) -> list[Facts]:
     """A row of text per measure of a run, the leading ones first. The worst figure comes with its agent."""
+    if is_of_a_script(summary):
+        names = dict.fromkeys([*leading(summary), *logged(summary), "consensus_error"])
+        return [{"metric": name} | dict.fromkeys(SPREAD, "") | side_by_side(name, summary) for name in names]
     measures = [*leading(summary), *tested(summary), "test_loss"]
     measures += [key for key in summary if key.startswith("site_test_")]
     measures += [key for key in summary if _MEASURE.fullmatch(key) and key.startswith(("validation_", "train_"))]
@@ -95,6 +137,11 @@ def table(summary: Facts) -> list[Facts]:
                 row[WORST] += _who(summary, measure)
             rows.append(row)
     return rows
+
+
+def _rank(name: str) -> tuple[bool, bool, bool]:
+    """Figures of quality first; of those, the ones on held-out data; and of those, an accuracy or its like."""
+    return not direction_of(name), "train" in name.lower(), direction_of(name) != "higher"
 
 
 def _who(summary: Facts, measure: str) -> str:

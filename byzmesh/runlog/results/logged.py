@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 from byzmesh.runlog.records import Journals
 from byzmesh.runlog.records.metrics import PER_ROUND_THEORY, SUCCESS, Values, finite, meanings, own_columns
@@ -21,8 +22,15 @@ _TAKEN |= {"round", "agent", "honest_agents", "format", "status", "cell", "model
 class Logged:
     """What a run's agents logged. A name that would hide another column, here or in a sweep, gets a prefix."""
 
-    def __init__(self, journals: Journals) -> None:
-        columns = {*_TAKEN, *meanings(journals.plan), *own_columns(journals.plan), *["site"] * journals.plan.by_site}
+    def __init__(self, journals: Journals, taken: Iterable[str] = ()) -> None:
+        """A script's columns are `taken` too."""
+        columns = {
+            *_TAKEN,
+            *taken,
+            *meanings(journals.plan),
+            *own_columns(journals.plan),
+            *["site"] * journals.plan.by_site,
+        }
         columns |= {f"worst_test_{name}" for name in journals.plan.metrics}  # even where a metric has no direction
         honest = {name for status in journals.honest.values() for name in status.logged_names}
         self._statuses = journals.statuses
@@ -33,8 +41,8 @@ class Logged:
                 column = name
                 while n not in journals.honest and column in honest:
                     column = f"attack_{column}"
-                taken = column in columns or column.startswith(("local_", "tuned_", "logged_"))
-                self._names[f"logged_{column}" if taken else column][n] = name
+                is_taken = column in columns or column.startswith(("local_", "tuned_", "logged_"))
+                self._names[f"logged_{column}" if is_taken else column][n] = name
         self.columns = sorted(self._names)
         self.own_columns = [column for column in self.columns if self._names[column].keys() & journals.honest]
         """Those that honest agents fill."""

@@ -9,9 +9,21 @@ from typing import Any
 
 from byzmesh.core.files import write_text
 from byzmesh.runlog.records import Journals, Plan, RunFolder
-from byzmesh.runlog.records.metrics import OTHER_SECONDS, PER_ROUND_THEORY, Evaluation, Facts, cached, own_columns
+from byzmesh.runlog.records.metrics import (
+    OTHER_SECONDS,
+    PER_ROUND_THEORY,
+    Evaluation,
+    Facts,
+    cached,
+    meanings,
+    own_columns,
+)
+from byzmesh.runlog.records.script_records import FINAL
+from byzmesh.runlog.results.headline import CALL
 from byzmesh.runlog.results.logged import Logged
 from byzmesh.runlog.results.own_models import figures
+from byzmesh.runlog.results.script_rows import ScriptRows
+from byzmesh.runlog.results.script_summary import summarize_script, with_script_facts
 from byzmesh.runlog.results.summary import site_of, summarize
 from byzmesh.runlog.results.trust import trust_rows
 
@@ -26,12 +38,17 @@ class Outputs:
     agent_metrics: list[Facts]
     trust: list[Facts]
     logged: Logged
+    columns: list[str]
+    own_columns: list[str]
+    """Those of metrics.csv and of agents.csv, which a file without rows has too."""
 
 
 def read_outputs(folder: RunFolder) -> Outputs:
     """Derive a run's outputs from its journals and cached metrics, without evaluating or writing anything."""
     plan = folder.read_plan()
     journals = Journals(folder, plan)
+    if plan.script:
+        return _of_a_script(folder, with_script_facts(plan, journals), journals)
     evaluations = [e for k in folder.gathered.rounds() if (e := cached(folder, k))]
     summary = summarize(plan, journals, evaluations, trust := trust_rows(folder, plan))
     logged, names = Logged(journals), own_columns(plan)
@@ -43,7 +60,21 @@ def read_outputs(folder: RunFolder) -> Outputs:
         for each in evaluations
         for n, values in each.own.items()
     ]
-    return Outputs(plan, summary, metrics_rows(evaluations, journals, logged), own, trust, logged)
+    metrics = metrics_rows(evaluations, journals, logged)
+    columns = list(metrics[0]) if metrics else ["round", *meanings(plan), "honest_agents", "bytes_sent", "seconds"]
+    names = ["round", "agent", *["site"] * plan.by_site, *names, *[_time(logged)] * bool(plan.timetable and metrics)]
+    return Outputs(plan, summary, metrics, own, trust, logged, columns, names + logged.own_columns)
+
+
+def _of_a_script(folder: RunFolder, plan: Plan, journals: Journals) -> Outputs:
+    rows, trust = ScriptRows(folder, journals), trust_rows(folder, plan)
+    summary = summarize_script(plan, journals, rows, cached(folder, FINAL), trust)
+    metrics = rows.metrics()
+    columns = (
+        list(metrics[0]) if metrics else [CALL, "round", "consensus_error", "honest_agents", "bytes_sent", "seconds"]
+    )
+    names = [CALL, "round", "agent", *rows.columns.values(), *rows.logged.own_columns]
+    return Outputs(plan, summary, metrics, rows.agent_metrics(), trust, rows.logged, columns, names)
 
 
 def metrics_rows(evaluations: Sequence[Evaluation], journals: Journals, logged: Logged) -> list[Facts]:

@@ -1,6 +1,7 @@
 """What people pass on must not tell of their folders and user names."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -15,7 +16,7 @@ _OPTION = r"[:,]\w+="
 
 def without_folders(facts: Any, settings: Settings) -> Any:
     """Text, or lists and dicts of it, with only the name of each file."""
-    return without_folders_of(facts, paths_in(dict(settings).values()))
+    return without_folders_of(facts, paths_in([*dict(settings).values(), *shlex.split(settings.script or "")]))
 
 
 def without_folders_of(facts: Any, paths: Iterable[str]) -> Any:

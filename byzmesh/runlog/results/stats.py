@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from byzmesh.runlog.records import show
-from byzmesh.runlog.records.metrics import OTHER_SECONDS
+from byzmesh.runlog.records.metrics import OTHER_SECONDS, is_share
 
 Row = dict[str, Any]
 TO_TARGET = ("seconds_to_target", "rounds_to_target", "bytes_to_target")
@@ -16,7 +16,7 @@ TOTALS = ("bytes_sent", "seconds", OTHER_SECONDS, *TO_TARGET)
 DIFFERENCE = "_difference"
 """The suffix of a column that holds a paired difference to the baseline."""
 SYMBOLS = {"beta": "β", "samples": "Z"}
-SELF_NAMING = ("rule", "attack", "partition", "algorithm")
+SELF_NAMING = ("rule", "attack", "partition", "algorithm", "script")
 """The settings whose values need no name before them."""
 
 
@@ -49,6 +49,7 @@ class Estimate:
         """As `mean ± margin`, in the format of the metric with this name."""
         if math.isnan(self.mean):
             return "n/a"
+        name = name if is_share(name, [self.mean]) or not is_share(name) else ""
         return show(name, self.mean) + ("" if math.isnan(self.margin) else f" ± {show(name, self.margin)}")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from byzmesh.runlog.records.metrics import SHARES
+from byzmesh.runlog.records.metrics import is_share
 from byzmesh.runlog.results.layout import Layout, Point
 from byzmesh.runlog.results.stats import DIFFERENCE, Row, grouped
 
@@ -84,7 +84,7 @@ def _entry(line: Row, name: str, suffix: str, lines: Sequence[Row]) -> Entry:
     margin = line[f"{column}_margin"]
     if mean is None:
         return Entry("", _why_missing(line, suffix))
-    unit = 100 if name.endswith(SHARES) else 1
+    unit = 100 if is_share(name, (each[name] for each in lines)) else 1
     places = _places_of_shares(column, lines) if unit == 100 else _places(line, column, lines)
     style = f".{places}f" if places < 7 and abs(mean) < 1e5 else ".2e"
     margin_text = "" if margin is None else format(unit * margin, style)

@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 
 from byzmesh.core import BadInput
 from byzmesh.core.files import FORMAT
@@ -22,16 +22,28 @@ MAY_NAME_FILES = ("algorithm", "compress", "rule", "warnings", "notes", "diagnos
 FEW_OUTPUTS = 16
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """How a run came out. The built-in loop and a script each have their way to tell."""
+
+    status: str
+    round: int | None
+    seconds: float | None
+    figures: Facts
+    last: Evaluation | None
+    bytes_sent: int | None
+    notes: list[str]
+    left_behind: list[int] = field(default_factory=list)
+    diagnostics: Facts | None = None
+
+
 def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], trust: list[Facts]) -> Facts:
     """The content of summary.json."""
     last = evaluations[-1] if evaluations else None
-    agents = [_agent(plan, agent, journals.statuses.get(agent.id), last) for agent in plan.agents]
-    for agent, name in zip(agents, plan.names, strict=False):
-        agent["name"] = name
-    round_times = [each.ms_per_round for each in journals.honest.values() if each.ms_per_round]
+    agents = agent_facts(plan, journals, last)
     health = _health(plan, evaluations)
     status = _status(plan, agents, last, journals, health)
-    notes = list(_notes(plan, agents, journals, evaluations))
+    notes = [*fault_notes(plan, agents, journals), *_missing(journals, evaluations)]
     # The first note of a run that was cut short is taken for the cause.
     if health and status not in ("failed", "interrupted"):
         notes += health.notes()
@@ -45,9 +57,28 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
             raise
         diagnostics = None
         notes.append(f"The theorems' conditions are left out, since stored code no longer loads: {error.__cause__}.")
+    figures = dict(health.last if health else dict.fromkeys(meanings(plan)))
+    outcome = Outcome(
+        status=status,
+        round=journals.round(last.round) if last else None,
+        seconds=journals.seconds(last.round) if last else None,
+        figures=figures | ({"worst_site": _worst_site(agents)} if plan.by_site else {}),
+        last=last,
+        bytes_sent=journals.bytes_sent(last.round) if last else None,
+        notes=notes,
+        left_behind=health.left_behind if health else [],
+        diagnostics=diagnostics,
+    )
+    return summary_of(plan, journals, agents, trust, outcome)
+
+
+def summary_of(plan: Plan, journals: Journals, agents: list[Facts], trust: list[Facts], outcome: Outcome) -> Facts:
+    """With what every kind of run has."""
+    last = outcome.last
+    round_times = [each.ms_per_round for each in journals.honest.values() if each.ms_per_round]
     summary = {
         "format": FORMAT,
-        "status": status,
+        "status": outcome.status,
         "dataset": plan.data.name,
         "task": plan.data.task.name,
         "transport": plan.settings.transport,
@@ -56,23 +87,22 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         "gamma": plan.compression.gamma if plan.compression and plan.profile.aggregates else None,
         "rule": plan.settings.rule if plan.profile.aggregates else None,
         "sync": plan.settings.sync,
-        "round": journals.round(last.round) if last else None,
-        "seconds": (seconds := journals.seconds(last.round) if last else None),
-        "clock": None if seconds is None else plan.clock,
-        **(health.last if health else dict.fromkeys(meanings(plan))),
-        **({"worst_site": _worst_site(agents)} if plan.by_site else {}),
-        "left_behind": health.left_behind if health else [],
+        "round": outcome.round,
+        "seconds": outcome.seconds,
+        "clock": None if outcome.seconds is None else plan.clock,
+        **outcome.figures,
+        "left_behind": outcome.left_behind,
         "covers": list(last.covers) if last else [],
         "model_sha256": last.model_sha256 if last else None,
         "ms_per_round": statistics.median(round_times) if round_times else None,
-        "bytes_sent": journals.bytes_sent(last.round) if last else None,
+        "bytes_sent": outcome.bytes_sent,
         "attackers_used": attackers_used(plan, agents),
         "lambda": plan.spectral_gap,
         "made_with": [each and asdict(each) for each in plan.made_with],
         "warnings": plan.warnings,
-        "notes": notes,
+        "notes": outcome.notes,
         "trust": verdicts(trust),
-        "diagnostics": diagnostics,
+        "diagnostics": outcome.diagnostics,
         "agents": agents,
     }
     for facts in (summary, *agents):
@@ -88,11 +118,19 @@ def planned(plan: Plan) -> Facts:
         "dataset": plan.data.name,
         "lambda": plan.spectral_gap,
         "warnings": plan.warnings,
-        "settings": plan.settings.model_dump(mode="json"),
+        "settings": plan.stated_settings,
         "directed": plan.directed,
         "edges": [list(edge) for edge in plan.edges],
         "agents": [{"id": agent.id, "role": agent.role, "samples": agent.samples} for agent in plan.agents],
     }
+
+
+def agent_facts(plan: Plan, journals: Journals, last: Evaluation | None) -> list[Facts]:
+    """The summary's entry for each agent."""
+    agents = [_agent(plan, agent, journals.statuses.get(agent.id), last) for agent in plan.agents]
+    for agent, name in zip(agents, plan.names, strict=False):
+        agent["name"] = name
+    return agents
 
 
 def _agent(plan: Plan, agent: AgentPlan, status: AgentStatus | None, last: Evaluation | None) -> Facts:
@@ -150,17 +188,18 @@ def _status(plan: Plan, agents: list[Facts], last: Evaluation | None, journals: 
     if health and health.diverged:
         return "diverged"
     whole = honest == {"finished"} and len(last.covers) == len(journals.expected(last.round))
-    return "finished" if whole and not any(_timing_faults(plan, agents, journals)) else "degraded"
+    return "finished" if whole and not any(timing_faults(plan, agents, journals)) else "degraded"
 
 
-def _timing_faults(plan: Plan, agents: list[Facts], journals: Journals) -> Iterator[str]:
+def timing_faults(plan: Plan, agents: list[Facts], journals: Journals) -> Iterator[str]:
     """Ways in which timing shaped the result, beyond what the policy asks for."""
     misses, lock_step = Counter[int](), plan.policy.lock_step
     for n in plan.honest if lock_step else ():
         misses.update({int(m): count for m, count in agents[n]["missed"].items() if agents[int(m)]["role"] == "honest"})
     if misses:
+        repeats = "nothing" if plan.script else "only `launch replay`"
         senders = ", ".join(f"{count} from agent {sender}" for sender, count in sorted(misses.items()))
-        yield f"Honest agents missed honest messages ({senders}), so only `launch replay` repeats this run."
+        yield f"Honest agents missed honest messages ({senders}), so {repeats} repeats this run."
     for n in plan.honest if plan.policy.bounds_drift else ():
         if agents[n]["skipped"]:
             yield f"Agent {n} (honest) skipped {agents[n]['skipped']} rounds to catch up."
@@ -181,7 +220,8 @@ def _non_finite(journals: Journals) -> Iterator[str]:
         yield f"{cause}, from finite inputs that reached {size:.3g} at most. {effect}"
 
 
-def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
+def fault_notes(plan: Plan, agents: list[Facts], journals: Journals) -> Iterator[str]:
+    """On agents that ended early, values that were not finite, and timing."""
     ends: dict[tuple[str, str, str], list[int]] = {}
     for agent in sorted(agents, key=lambda agent: agent["status"] != "killed"):  # the likely cause first
         if agent["status"] in ("failed", "killed") and agent["error"]:
@@ -193,8 +233,11 @@ def _notes(plan: Plan, agents: list[Facts], journals: Journals, evaluations: lis
         if agent["status"] not in ("finished", "running"):
             yield f"Agent {agent['id']} (honest) did not finish: {agent['status']} after round {agent['rounds']}."
     yield from _non_finite(journals)
-    yield from _timing_faults(plan, agents, journals)
+    yield from timing_faults(plan, agents, journals)
     yield from timing_notes(plan, agents)
+
+
+def _missing(journals: Journals, evaluations: list[Evaluation]) -> Iterator[str]:
     if partial := [e for e in evaluations if len(e.covers) < len(journals.expected(e.round))]:
         lacking = sorted({n for e in partial for n in journals.expected(e.round) if n not in e.covers})
         first, final = (journals.round(e.round) for e in (partial[0], partial[-1]))

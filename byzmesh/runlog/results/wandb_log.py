@@ -56,7 +56,7 @@ class WandbLog:
             name=os.environ.get("WANDB_NAME", self._folder.path.name),
             id=self._receipt.id,
             dir=self._folder.path,
-            config=self._plan.settings.model_dump(mode="json"),
+            config=self._plan.stated_settings,
             resume="allow" if self._receipt.rows else None,
             reinit="create_new",  # the user's script may have a run of its own
             settings=wandb.Settings(console="off", silent=True),

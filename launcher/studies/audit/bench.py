@@ -6,12 +6,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from attacks.registry import ATTACKS
-from byzmesh.core import BadInput
+from byzmesh.core import BadInput, unknown
 from byzmesh.core.plugins import Choice, choose, store
 from byzmesh.core.plugins.registry import Registry
 from byzmesh.rules.registry import RULES
 from byzmesh.runlog.records import Plan
-from byzmesh.runlog.records.metrics import SUCCESS
+from byzmesh.runlog.records.metrics import SUCCESS, is_share
+from byzmesh.runlog.results.headline import logged
 from launcher.config.experiment import Experiment
 from launcher.config.inputs import plugins_of, with_moved_files
 from launcher.config.spelling import COMPONENTS, flags_of
@@ -63,8 +64,12 @@ class Bench:
         extra: Sequence[str],
         dry: bool,
         rules: Sequence[str],
+        yardstick: Yardstick | None = None,
     ) -> None:
-        """`extra` are the user's own attacks, and `rules` those besides the task's. A `dry` bench runs nothing."""
+        """`extra` are the user's own attacks, and `rules` those besides the task's. A `dry` bench runs nothing.
+
+        Only a script needs a `yardstick`.
+        """
         self.runner, self.effort, self.extra, self._task, self._dry = runner, effort, extra, task, dry
         self._pins = plugins_of(task.replace(attack=extra or None))  # an edit meanwhile must not reach later stages
         for rule in rules:
@@ -77,7 +82,7 @@ class Bench:
             if traits(choose(ATTACKS, attack)).on_wire:
                 raise BadInput(f"{attack} attacks the protocol, and an audit tries only forged values. Leave it out.")
             draw_plan(example.replace(attack=attack), None)
-        self.yardstick = Yardstick.of(self.plan)
+        self.yardstick = yardstick or Yardstick.of(self.plan)
         self._cache = Cache(runner, self.plan)
         self.outcomes: dict[Job, Outcome] = {}
         self.cell = cache(self._cell)
@@ -93,6 +98,8 @@ class Bench:
         if self._dry:
             self.outcomes |= dict.fromkeys(cells, Outcome("planned"))
             return
+        if self.plan.script and not self.outcomes and len(cells) > 1:  # one run shows whether it logs the column
+            self.run("A first run:", list(cells)[:1])
         self.runner.display.say(stage)
         with self._cache.shared([cell for job, cell in cells.items() if self._is_baseline(job)]):
             found = self.runner.run(list(cells.values()), warns=False)
@@ -100,6 +107,10 @@ class Bench:
             self.outcomes[job] = outcome = found[cell.key]
             if outcome.status == "failed" and not self.crashed(job):
                 raise RunFailed(f"{outcome.error}\nA rerun goes on from here. The run was: {self.command(job)}")
+            if self.plan.script and outcome.metrics and self.yardstick.name not in outcome.own[0]:
+                raise unknown(
+                    "column for --judge", self.yardstick.name, logged(outcome.metrics[-1]), " in the script's log"
+                )
 
     def crashed(self, job: Job) -> bool:
         """Whether a plug-in rule raised an exception under an attack, or at the edge, which it may refuse."""
@@ -109,11 +120,19 @@ class Bench:
 
     def value(self, job: Job, part: str = "test") -> float:
         """The yardstick's mean over the agents."""
-        return self.yardstick.counted(self.yardstick.mean(self.outcomes[job], part), self._untrained(job, part))
+        found = self.yardstick.counted(self.yardstick.mean(self.outcomes[job], part), self._untrained(job, part))
+        return found / self.unit
 
     def lowest(self, job: Job) -> float:
         """The yardstick of the agent that is worst off."""
-        return self.yardstick.counted(self.yardstick.lowest(self.outcomes[job]), self._untrained(job, "test"))
+        found = self.yardstick.counted(self.yardstick.lowest(self.outcomes[job]), self._untrained(job, "test"))
+        return found / self.unit
+
+    @property
+    def unit(self) -> int:
+        """100 where a script logs a share in percent, and otherwise 1."""
+        name, means = self.yardstick.name, map(self.yardstick.mean, self.outcomes.values())
+        return 100 if self.plan.script and is_share(name) and not is_share(name, means) else 1
 
     def success(self, job: Job, part: str = "") -> float:
         """A backdoor's mean success on the agents' own models. A run that diverged guesses."""
@@ -154,7 +173,7 @@ class Bench:
         changes |= {"byz_ids": scenario.byz_ids} if job.attacked else {"tolerance": scenario.b}
         if job.defence == ALONE:
             changes["compress"] = None
-        if job.share:
+        if job.share and not task.script:  # a script runs whole
             rounds = max(1, round(job.share * task.rounds))
             changes |= {"rounds": rounds, "eval_samples": task.eval_samples or VALIDATION}
         with store.pinned(self._pins):
@@ -163,14 +182,18 @@ class Bench:
     def _cell(self, job: Job) -> Cell:
         experiment = self._experiment(job)
         lean = {"eval_every": experiment.rounds, "keep_snapshots": 1, "checkpoint_every": 200}
+        lean = {} if experiment.script else lean
         with store.pinned(self._pins):
             return Cell.of(experiment.model_copy(update=lean))
 
     def _untrained(self, job: Job, part: str) -> float:
         """A run that crashed has no metrics, so then any other run of its scenario tells."""
         others = (each for other, each in self.outcomes.items() if other.scenario == job.scenario and each.metrics)
+        if self.plan.script:
+            reached = [value for each in others if (value := self.yardstick.mean(each)) is not None]
+            return min(reached, key=lambda value: self.yardstick.sign * value, default=0.0)
         outcome = self.outcomes[job] if self.outcomes[job].metrics else next(others, None)
-        return float(outcome.metrics[0][f"local_{part}_{self.yardstick.name}"] or 0) if outcome else 0.0
+        return float(outcome.metrics[0][self.yardstick.column(part)] or 0) if outcome else 0.0
 
     def _is_baseline(self, job: Job) -> bool:
         return job.defence.rule in (job.scenario.reference, "mean", ALONE.rule)

@@ -49,7 +49,7 @@ class Cache:
 def _has_plugins(cell: Cell) -> bool:
     """A plug-in may import a package that has changed since, and a cell's key would not show that."""
     choices = choices_of(Experiment.model_construct(**dict(cell.given)))
-    return any(COMPONENTS[key].is_plugin(choice.name) for key, choice in choices)
+    return bool(cell.given.script) or any(COMPONENTS[key].is_plugin(choice.name) for key, choice in choices)
 
 
 def _read(path: Path) -> Outcome | None:

@@ -18,7 +18,7 @@ from launcher.studies.audit import tables
 from launcher.studies.audit.bench import Bench, Defence
 from launcher.studies.audit.scenarios import FULL, QUICK
 from launcher.studies.audit.search import Contest, examine
-from launcher.studies.audit.task import Config, read_task, settled
+from launcher.studies.audit.task import Config, Yardstick, logged_yardstick, read_task, settled
 from launcher.studies.cells import Cell
 from launcher.studies.folder import StudyMarker, entry
 from launcher.studies.outputs import write_rows
@@ -40,6 +40,9 @@ def audit(
     *,
     algorithm: Any = None,
     config: Config = None,
+    script: str | Path | None = None,
+    judge: str | None = None,
+    better: str | None = None,
     attack: Any = (),
     data_dir: str | Path | None = None,
     quick: bool = False,
@@ -53,8 +56,10 @@ def audit(
     """Find the worst that the built-in attacks, and any in `attack`, do to a rule or an algorithm.
 
     `config` gives the task: a file, a dict of settings or an `Experiment`. A rerun skips the runs that are done.
+    A `script` is judged by the logged column `judge`, which is `better` when higher or lower if its name does not say.
     """
-    task, warnings = read_task(config, rule=rule, algorithm=algorithm, data_dir=data_dir)
+    task, warnings = read_task(config, rule=rule, algorithm=algorithm, script=script, data_dir=data_dir)
+    yardstick = logged_yardstick(task, judge, better)
     if not task.rule and "algorithm" not in task.model_fields_set:
         raise BadInput("There is nothing to audit. Name a rule, as in --rule my.py:mine, or an --algorithm.")
     if algorithm and not rule and not expected_profile(task).aggregates:
@@ -70,7 +75,7 @@ def audit(
     marker = StudyMarker(" ".join(words), contents=contents(task, additions))
     folder = out or default_folder("audit", task, additions, quick)
     with StudyRunner(folder, marker, jobs, scheduler, quiet, keeps_runs=False, old_cells=old_cells) as runner:
-        return _carried_out(bench_for(runner, task, attack, quick, dry_run, warnings), task, dry_run)
+        return _carried_out(bench_for(runner, task, attack, quick, dry_run, warnings, (), yardstick), task, dry_run)
 
 
 def attacks_of(attack: Any) -> list[Experiment]:
@@ -102,13 +107,14 @@ def bench_for(
     dry_run: bool,
     warnings: Sequence[str],
     rules: Sequence[str] = (),
+    yardstick: Yardstick | None = None,
 ) -> Bench:
     """With the user's own attacks beside the built-in ones."""
     for warning in warnings:
         runner.display.warn(warning)
     extra = with_absolute_paths(Experiment(attack=attack)).attack if attack else ()
     effort = QUICK if quick else FULL
-    return Bench(runner, settled(task, effort, runner), effort, extra, dry_run, rules)
+    return Bench(runner, settled(task, effort, runner), effort, extra, dry_run, rules, yardstick)
 
 
 def _given(task: Experiment, key: str) -> str | None:

@@ -45,6 +45,8 @@ def leaderboard(
 ) -> Study:
     """Audit these rules, or else every built-in one, and rank them. The other arguments are those of `audit`."""
     task, warnings = read_task(config, data_dir=data_dir)
+    if task.script:
+        raise BadInput("A leaderboard takes the built-in loop. For a script, audit each rule, or sweep over them.")
     task = with_absolute_paths(task.replace(rule=None))
     given = [rules] if isinstance(rules, str) or callable(rules) else rules or [*RULES.functions, *COMBINED]
     names = list(dict.fromkeys(str(with_absolute_paths(Experiment(rule=rule)).rule) for rule in given))

@@ -93,11 +93,13 @@ def _parts(bench: Bench, probes: Sequence[Probe], findings: Findings) -> Iterato
         yield Part("On drawn inputs", caption, rows=rows)
     jobs = [(each, job) for each, found in findings.items() for job in (found.jobs[0], found.backdoor) if job]
     rows = [{"scenario": each.name, "command": bench.command(job)} for each, job in jobs]
-    caption = f"Each is seed 0. Add --seed 1 and so on for the others, and read local_test_{name}."
+    caption = f"Each is seed 0. Add --seed 1 and so on for the others, and read {bench.yardstick.column('test')}."
     caption += " Files have only their names here, and audit.csv has each command with its full paths."
     yield Part("The commands that repeat it", caption, rows=rows)
     caption = f"The {name} on validation data under each attack, in the last stage that it reached. A stage has more "
     caption += "rounds than the one before, so compare only within one."
+    if bench.plan.script:
+        caption = f"The {name} under each attack, in the last stage that it reached. Each stage has another seed."
     yield Part("What was tried", caption, rows=_tried(bench, findings))
     caption = "Honest agents get equal shards by dirichlet-equal, and each attacker a random sample."
     yield Part("The scenarios", caption, rows=list(map(described, findings)))
@@ -142,7 +144,7 @@ def _tried(bench: Bench, findings: Findings) -> list[Row]:
         reached = sum(attack in stage for stage in stages)
         job = stages[reached - 1][attack]
         value = bench.yardstick.mean(bench.outcomes[job], "validation")
-        return f"{'diverged' if value is None else show(bench.yardstick.name, value)} (stage {reached})"
+        return f"{'diverged' if value is None else show(bench.yardstick.name, value / bench.unit)} (stage {reached})"
 
     return [
         {"attack": bench.label("attack", attack)}

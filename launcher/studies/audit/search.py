@@ -155,7 +155,9 @@ def _best_backdoors(bench: Bench, contests: Sequence[Contest], backdoors: dict[s
 
 
 def _backdoors(bench: Bench) -> dict[str, str]:
-    """Each with an attack that has its trigger."""
+    """Each with an attack that has its trigger. Only the built-in loop measures a backdoor's success."""
+    if bench.plan.script:
+        return {}
     own = _own_backdoors(bench)
     users = [each for each in bench.extra if traits(choose(ATTACKS, each)).trigger]
     return {each: own[0] if each in own else each for each in (*own, *users)}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from byzmesh.runlog.records import show
 from byzmesh.runlog.records.metrics import SUCCESS
+from byzmesh.runlog.results.paths import without_folders
 from byzmesh.runlog.results.stats import Estimate, Row, estimate
 from launcher.studies.audit.bench import Bench, Defence
 from launcher.studies.audit.scenarios import VERSION, Scenario
@@ -31,7 +32,11 @@ def numbers(bench: Bench, contest: Contest, finding: Finding) -> Row:
     row |= with_margin(SUCCESS, estimate(finding.success)) | with_margin(
         f"unattacked_{SUCCESS}", estimate(finding.control)
     )
-    row |= {"reference": contest.scenario.reference, "seeds": len(finding.values), "rounds": bench.plan.rounds}
+    row |= {
+        "reference": contest.scenario.reference,
+        "seeds": len(finding.values),
+        "rounds": bench.plan.stated_settings["rounds"],
+    }
     row |= {"dataset": bench.data_name, "scenarios_version": VERSION, "command": bench.command(finding.jobs[0])}
     return row | {"backdoor_command": finding.backdoor and bench.command(finding.backdoor)}
 
@@ -80,6 +85,14 @@ def described(scenario: Scenario) -> Row:
 def method(bench: Bench) -> list[str]:
     """The task, and how the figures came about."""
     plan, stick, effort = bench.plan, bench.yardstick, bench.effort
+    if plan.script:
+        task = f"The task is the script {without_folders(str(plan.script), plan.settings)}."
+        return [
+            f"{task} These are {len(effort.scenarios)} of the scenarios of version {VERSION}.",
+            f"A figure is the {stick.name} that the honest agents logged last, with its 95% interval over "
+            f"{effort.seeds} seeds. A run that diverged counts as the worst run of its scenario that did not. The "
+            "worst attack was chosen before that, by the same column on other seeds. No backdoor was tried.",
+        ]
     shards = f"{plan.settings.samples:,} samples per agent" if plan.settings.samples else "all of its training data"
     task = f"The task is {bench.label('model', plan.settings.model)} on {bench.data_name}, with {shards}, "
     task += f"for {plan.rounds:,} rounds. These are {len(effort.scenarios)} of the scenarios of version {VERSION}."

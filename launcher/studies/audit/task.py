@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from byzmesh.core import BadInput
 from byzmesh.core.plugins import canonical
 from byzmesh.core.settings import HardwareSettings, RunSettings, StepSettings, TrainingSettings
 from byzmesh.runlog.records import Plan
+from byzmesh.runlog.results.headline import direction_of
 from launcher.config.experiment import Experiment
 from launcher.studies.audit.scenarios import LINEAR_START, SAMPLES, VALIDATION, Effort
 from launcher.studies.cells import Outcome
@@ -36,6 +38,8 @@ def read_task(config: Config, **given: Any) -> tuple[Experiment, list[str]]:
 
 def settled(task: Experiment, effort: Effort, runner: StudyRunner) -> Experiment:
     """With its data found, and sizes for what was left open. A user's data is used whole."""
+    if task.script:
+        return runner.settle(task)
     is_default = task.dataset is None
     task = runner.settle(task)
     size = len(runner.found(task).dataset.train)
@@ -68,16 +72,25 @@ class Yardstick:
         name, better = next(iter(directions.items()), ("loss", "lower"))
         return cls(name, 1 if better == "higher" else -1, None)
 
+    def column(self, part: str) -> str:
+        """That of the mean over the agents, on the test set or on the validation data."""
+        return f"local_{part}_{self.name}"
+
+    @property
+    def own_column(self) -> str:
+        """That of one agent."""
+        return f"test_{self.name}"
+
     def mean(self, outcome: Outcome, part: str = "test") -> float | None:
         """Over the agents, at the end. None if any of them diverged."""
         if not outcome.metrics or outcome.status == "diverged":
             return None
-        found: float | None = outcome.metrics[-1][f"local_{part}_{self.name}"]
+        found: float | None = outcome.metrics[-1][self.column(part)]
         return found
 
     def lowest(self, outcome: Outcome) -> float | None:
         """That of the agent that is worst off."""
-        values = [row[f"test_{self.name}"] for row in outcome.own] or [None]
+        values = [row[self.own_column] for row in outcome.own] or [None]
         if None in values or outcome.status == "diverged":
             return None
         return float(min(values, key=lambda value: self.sign * value))
@@ -87,3 +100,33 @@ class Yardstick:
         if self.chance is not None:
             return self.chance if value is None else value
         return untrained if value is None else max(value, untrained, key=lambda each: self.sign * each)
+
+
+@dataclass(frozen=True)
+class LoggedYardstick(Yardstick):
+    """A column that a script logs. It also picks the worst attack, on other seeds than those of the figures."""
+
+    def column(self, part: str) -> str:
+        return self.name
+
+    @property
+    def own_column(self) -> str:
+        return self.name
+
+    def counted(self, value: float | None, untrained: float) -> float:
+        """A script's untrained model is not known, so `untrained` is the worst value that any run reached."""
+        return untrained if value is None else value
+
+
+def logged_yardstick(task: Experiment, judge: str | None, better: str | None) -> LoggedYardstick | None:
+    """From `--judge` and `--better`. None for the built-in loop."""
+    if not task.script:
+        if judge or better:
+            raise BadInput("--judge and --better name what a script logs. Add --script, or leave them out.")
+        return None
+    if not judge:
+        raise BadInput("Say which of the script's logged columns to judge by, as in --judge test_accuracy.")
+    direction = canonical(better) if better else direction_of(judge)
+    if direction not in ("higher", "lower"):
+        raise BadInput(f"Is {judge} better when high or low? Give --better higher or --better lower.")
+    return LoggedYardstick(judge, 1 if direction == "higher" else -1, None)

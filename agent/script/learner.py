@@ -1,0 +1,114 @@
+"""The script as the round loop sees it: a learner whose local steps are the script's."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from agent.config import AgentConfig
+from agent.script.tensors import ModelTensors
+from agent.script.turns import Turns
+from byzmesh.core import Array, BadInput, as_tensor
+from byzmesh.core.plugins import blamed, seed_globals, seeds_undone
+from byzmesh.core.streams import spawned_seed
+from byzmesh.learning.flat import mend_statistics, places_of
+from byzmesh.learning.learner import Learner
+
+NEEDS_LOSS = "Give attach or mix a function for it, as in loss=lambda model: criterion(model(x), y)."
+
+
+class ScriptEnded(BaseException):
+    """The script of an honest agent takes no more steps. It passes through an algorithm, even a user's."""
+
+
+class ScriptLearner(Learner):
+    """Between two steps the flat vector is the model. During one, the script's own tensors are."""
+
+    def __init__(self, config: AgentConfig, tensors: ModelTensors, turns: Turns, device: str) -> None:
+        assert config.script
+        super().__init__(config.training, config.seed, config.id, config.stated_rounds, config.script.has_data)
+        self._config, self._tensors, self._turns = config, tensors, turns
+        self.model = torch.zeros(tensors.entries, dtype=torch.float32, device=device)
+        self.parameters, self.live = tensors.parameters, {"model": self.model}
+        self.parts = tensors.parts(self.model)
+        self._variances = places_of([part for name, part in self.parts.items() if name.endswith("running_var")])
+        self.loss_function: Callable[..., Any] | None = None
+        self.is_ahead = False
+        """The script has taken the next steps already."""
+        self.has_stepped = False
+        self.is_tampered: Callable[[], bool] = bool
+        """Whether the script trains on a shard that the attack has changed."""
+
+    def step(self, k: int, repeat: int = 0) -> None:
+        if not self._has_data:
+            return
+        self.let_script_step()
+        if self._turns.script_has_ended and not self._config.attacker:
+            raise ScriptEnded
+        if self.tampering and not self._turns.script_has_ended:
+            self._check_tampering(bool(self.tampering.relabel or self.tampering.poison))
+
+    def let_script_step(self) -> None:
+        """Hand it the model, and take back what it has made of that."""
+        self.has_stepped = True
+        if self._turns.script_has_ended:
+            return
+        if not self.is_ahead:
+            if self._has_data:
+                self._tensors.write(self.parts)
+            self._turns.to_script()
+        self.is_ahead = False
+        if self._has_data and not self._turns.script_has_ended:
+            self._tensors.read(self.parts)
+
+    def gradient(self, k: int, repeat: int = 0) -> torch.Tensor:
+        raise _no_gradient()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """A script has no checkpoint."""
+
+    def mend_statistics(self, own: Array, received: Array, is_model: bool) -> None:
+        if self.parameters < len(self.model) and own.shape == self.model.shape:
+            mend_statistics(as_tensor(own), as_tensor(received), is_model, self.parameters, self._variances)
+
+    def _backward_into_gradient(self, factor: float) -> None:
+        raise _no_gradient()
+
+    def _load(self, k: int, step: int, repeat: int) -> None:
+        """The script's function finds its own batch."""
+        self._round = k
+
+    def _loss_of(self, candidate: Array, place: int) -> float:
+        """All candidates of a round get the same random draws, and leave nothing behind in the model."""
+        function, tensors = self.loss_function, self._tensors
+        if function is None:
+            raise BadInput(f"The rule {self._config.rule.name} judges models by their loss. {NEEDS_LOSS}")
+        arguments = [tensors.model] if _takes_model(function) else []
+        with tensors.holding(tensors.parts(as_tensor(candidate))), torch.no_grad(), seeds_undone():
+            seed_globals(spawned_seed(self._config.seed, "script's loss", self._config.id, self._round))
+            with blamed("script's", "loss"):
+                return float(function(*arguments))
+
+    def _check_tampering(self, is_wanted: bool) -> None:
+        assert self._config.attacker
+        name = self._config.attacker.attack.name
+        if is_wanted and not self.is_tampered():
+            raise BadInput(
+                f"The attack {name} changes the training data, and in a script only mesh.shard can do that. Train on "
+                "what that returns, and let the attack ask for the same change in every round."
+            )
+        if self.is_tampered() and not is_wanted:
+            raise BadInput(f"A script's shard is changed once, so {name} must ask for the same change in every round.")
+
+
+def _no_gradient() -> BadInput:
+    return BadInput("A script gives no gradients, so its algorithm may train only by agent.step(). Use another.")
+
+
+def _takes_model(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    return False

@@ -1,0 +1,128 @@
+"""The facts and the status of a script's run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from byzmesh.core.timing import ENDLESS
+from byzmesh.runlog.records import Evaluation, Journals, Plan
+from byzmesh.runlog.records.metrics import Facts
+from byzmesh.runlog.results.describe import listing
+from byzmesh.runlog.results.headline import CALL
+from byzmesh.runlog.results.script_rows import ScriptRows
+from byzmesh.runlog.results.summary import Outcome, agent_facts, fault_notes, summary_of, timing_faults
+
+FEW = 0.9
+"""An attacker that played less than this share of the rounds has left early."""
+
+
+def with_script_facts(plan: Plan, journals: Journals) -> Plan:
+    """With what the scripts have told by now: the shards of their first call of `shard`, and γ."""
+    shards = {n: status.script.shards[0] for n, status in journals.statuses.items() if status.script.shards}
+    classes = next((shard.classes for n, shard in shards.items() if n in journals.honest), [])
+    holders = plan.honest if plan.settings.holders == "honest" else shards
+    counts = {n: shard.counts for n, shard in shards.items() if n in holders and len(shard.counts) == len(classes)}
+    agents = [replace(agent, class_counts=counts.get(agent.id, [0] * len(classes))) for agent in plan.agents]
+    gamma = next((status.script.gamma for status in journals.honest.values() if status.script.gamma), None)
+    compression = replace(plan.compression, gamma=gamma) if plan.compression and gamma else plan.compression
+    return replace(plan, agents=agents, data=replace(plan.data, class_names=classes), compression=compression)
+
+
+def unlike_data(journals: Journals) -> str:
+    """Why the shards are no partition of one data set. Empty if they are."""
+    shards = {n: status.script.shards for n, status in journals.honest.items()}
+    first = max(shards, key=lambda n: len(shards[n]))
+    for n, own in shards.items():
+        for mine, theirs in zip(own, shards[first], strict=False):
+            if (mine.available, mine.checksum) != (theirs.available, theirs.checksum):
+                return (
+                    f"Agents {first} and {n} gave shard different data, so their shards may overlap. Give all the same "
+                    "samples in the same order: draw any split under mesh.run_seed, and before attach."
+                )
+    return ""
+
+
+def summarize_script(
+    plan: Plan, journals: Journals, rows: ScriptRows, last: Evaluation | None, trust: list[Facts]
+) -> Facts:
+    """The content of summary.json. A figure is the mean of what the honest agents logged last."""
+    agents = agent_facts(plan, journals, None)
+    for n in plan.honest:
+        agents[n]["logged"] = rows.last_values(n)
+    counters = [status.counters for status in journals.honest.values() if status.counters]
+    problem = unlike_data(journals) or _unplayed(journals, agents)
+    figures = rows.finals() | {"consensus_error": last.average["consensus_error"] if last else None}
+    losses = [column for column in rows.columns.values() if "loss" in column.lower()]
+    has_diverged = bool(last) and (figures["consensus_error"] is None or any(figures[each] is None for each in losses))
+    status = "failed" if problem else _status(plan, agents, journals, last, has_diverged)
+    notes = [*_first_failure(agents, journals), *filter(None, [problem])]
+    if status != "failed":
+        notes += [*fault_notes(plan, agents, journals), *_remarks(plan, agents, journals, status)]
+    outcome = Outcome(
+        status=status,
+        round=journals.front() if last or rows.points else None,
+        seconds=max((each.get("seconds") or 0.0 for each in counters), default=None),
+        figures={CALL: len(rows.points), **figures},
+        last=last,
+        bytes_sent=sum(each["bytes_sent"] for each in counters),
+        notes=notes,
+    )
+    return summary_of(plan, journals, agents, trust, outcome)
+
+
+def _unplayed(journals: Journals, agents: list[Facts]) -> str:
+    if any(agents[n]["status"] != "finished" for n in journals.honest) or journals.front():
+        return ""
+    return (
+        "No agent played a round: no optimizer of the attached model took --local-steps steps, and mix was not "
+        "called. Call attach before the loop, with the optimizer that the loop uses."
+    )
+
+
+def _status(plan: Plan, agents: list[Facts], journals: Journals, last: Evaluation | None, has_diverged: bool) -> str:
+    honest = {agents[n]["status"] for n in plan.honest}
+    if "running" in honest:
+        return "running"
+    was_killed = any(agent["status"] == "killed" for agent in agents)
+    if any(agent["status"] == "failed" for agent in agents) or (was_killed and "interrupted" in honest):
+        return "failed"
+    if "interrupted" in honest or last is None:
+        return "failed" if honest == {"killed"} else "interrupted"
+    if has_diverged:
+        return "diverged"
+    is_whole = honest == {"finished"} and len(last.covers) == len(plan.honest)
+    return "finished" if is_whole and not any(timing_faults(plan, agents, journals)) else "degraded"
+
+
+def _first_failure(agents: list[Facts], journals: Journals) -> Iterator[str]:
+    """Later ones may be its doing, and are often the same."""
+    ended = [n for n in journals.statuses if agents[n]["status"] in ("failed", "killed") and agents[n]["error"]]
+    if not any(agents[n]["status"] == "failed" for n in ended) and journals.finished():
+        return
+    ended.sort(key=lambda n: journals.statuses[n].end["time"])
+    for n in ended[:1]:
+        yield f"Agent {n} ({agents[n]['role']}) {agents[n]['status']}: {agents[n]['error']}"
+    if ended[1:]:
+        yield f"Agent(s) {listing(sorted(ended[1:]))} failed after that. Each has its own log."
+
+
+def _remarks(plan: Plan, agents: list[Facts], journals: Journals, status: str) -> Iterator[str]:
+    if status not in ("finished", "diverged", "degraded"):
+        return
+    honest, front = journals.honest, journals.front()
+    if not any(each.script.shards for each in honest.values()):
+        yield "The script never called mesh.shard, so each agent trained on all that it loaded."
+    if not any(each.script.rows for each in honest.values()):
+        yield "The script never called mesh.log, so this run has no figures but the consensus."
+    if idle := [n for n in honest if not agents[n]["rounds"]]:
+        yield f"The script of agent(s) {listing(idle)} ended before its first round."
+    for n in plan.byzantine:
+        attacker = agents[n]
+        last = max((agents[m]["rounds"] for m in honest if n in plan.agents[m].weights), default=0)
+        is_cut_short = attacker["status"] == "finished" and plan.agents[n].leaves_at is None and not plan.profile.silent
+        if is_cut_short and attacker["rounds"] < FEW * last:
+            yield (
+                f"The script of attacker {n} ended after {attacker['rounds']:,} of its victims' {last:,} rounds, and "
+                "its attack with it. Shards of one size, as from --partition dirichlet-equal, keep it there."
+            )
+    if plan.rounds != ENDLESS and front > plan.rounds:
+        yield f"The script played {front:,} rounds, but the run was set up for --rounds {plan.rounds:,}. Raise that."

@@ -106,7 +106,7 @@ def _line_of(error: BaseException, path: Path) -> str:
     while frames:
         line = frames.tb_lineno if frames.tb_frame.f_code.co_filename == str(path) else line
         frames = frames.tb_next
-    return f" This was in line {line} of {path.name}." if line and "\n" not in str(error) else ""
+    return f" The call is in line {line} of {path.name}." if line and "\n" not in str(error) else ""
 
 
 def _text_stream(descriptor: int) -> io.TextIOWrapper:

@@ -70,8 +70,12 @@ class ZmqTransport(Transport):
         self._waiting, self._computing_since = False, time.monotonic()
 
     def send_opening(self, payload: Payload, receivers: Sequence[int]) -> None:
+        """It waits until that is out, or the rounds of an agent that waits for nobody would push it off the queue."""
         self._connect(0)
         self._sender.insist(wire.encode(self.config.run, self.config.id, 0, wire.OPENING, payload), receivers)
+        began, queues = self._watch.resume(), [self._sender.connections[m].queue for m in receivers]
+        while any(queues) and self._watch.tick() - began < self.config.network.start_timeout:
+            self._receiver.read(-1)
 
     def receive_opening(self, sender: int) -> Payload | None:
         self._connect(0)

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -35,13 +36,18 @@ LAST_LINES = 4
 
 
 def prepare() -> None:
-    """Make this process look like a new one to the script, and let none that it forks outlive it."""
+    """Make this process look like a new one to the script, and let none that it starts outlive it."""
     atexit._clear()  # those are the fork server's
     for name in [name for name in os.environ if name.startswith(_OF_RANKS)]:
         del os.environ[name]
     sys.stdout = sys.__stdout__ = _text_stream(1)  # type: ignore[misc]
     sys.stderr = sys.__stderr__ = _text_stream(2)  # type: ignore[misc]
     os.register_at_fork(after_in_child=_after_fork)
+    # If this process is killed, it cannot end its children. Then the pipe closes, and the shell ends their group.
+    os.setpgrp()
+    os.posix_spawn(
+        "/bin/sh", ["sh", "-c", "read _; kill -9 0"], {}, file_actions=[(os.POSIX_SPAWN_DUP2, os.pipe()[0], 0)]
+    )
 
 
 def execute(script: Script, agent_dir: AgentDir) -> None:
@@ -64,6 +70,14 @@ def execute(script: Script, agent_dir: AgentDir) -> None:
         raise PluginFailed("\n".join([f"The script {script.name} exited with code {ending}.", *said]))
     if ending and not isinstance(ending, int):
         raise PluginFailed(f"The script {script.name} exited: {ending}")
+
+
+def print_traceback(error: BaseException) -> None:
+    """From the script's own frame on, if the error passed through that."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals is not vars(sys.modules["__main__"]):
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames or error.__traceback__)
 
 
 def finish(in_order: bool) -> None:

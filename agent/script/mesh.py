@@ -117,10 +117,14 @@ class AgentMesh(Mesh):
 
     def end(self) -> None:
         """The script is over. Returns once the loop is too."""
-        if not self._turns.loop_has_ended:
-            self._rows.end(self._learner.model)
+        self.keep_model()
         self._turns.script_has_ended = True
         self._turns.to_loop()
+
+    def keep_model(self) -> None:
+        """Save it as this agent's final one, unless that is too early or too late."""
+        if self.has_model and not (self._turns.script_has_ended or self._turns.loop_has_ended):
+            self._rows.end(self._learner.model)
 
     def _on_training(self) -> None:
         if self._sharding.has_dealt:

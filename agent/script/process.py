@@ -2,8 +2,6 @@
 
 import os
 import signal
-import traceback
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -82,7 +80,7 @@ def _run(config: AgentConfig, agent_dir: AgentDir, slot: int, connect: Connect, 
             if isinstance(error, Crash):
                 os.kill(process, signal.SIGKILL)
             if isinstance(error, Exception):
-                traceback.print_exception(error.__cause__ or error)
+                interpreter.print_traceback(error.__cause__ or error)
                 if tells_of_failure:
                     loop.leave_after_failure()
                 raise SystemExit(1) from None
@@ -95,8 +93,13 @@ def _play(config: AgentConfig, agent_dir: AgentDir, mesh: AgentMesh, turns: Turn
     assert config.script
     script, process = config.script.script, os.getpid()
     public.offer(mesh)
-    with suppress(Stopped):
+    try:
         interpreter.execute(script, agent_dir)
+    except Stopped:
+        pass
+    finally:
+        if os.getpid() == process and is_interrupted():
+            mesh.keep_model()
     if os.getpid() != process or is_interrupted():  # a script may catch an interrupt, and go on to its end
         raise Stopped
     if not public.has_joined():

@@ -194,6 +194,8 @@ class Supervisor:
             self._mark(n, "failed", "the disk is full")
         elif code < 0:
             self._mark(n, "killed", f"by {signal.Signals(-code).name}")
+        elif code == 0:
+            self._mark(n, "failed", "os._exit ended its script before it could leave the others. Use sys.exit")
         else:
             self._mark(n, "failed", f"exit code {code}; see {self._job(self._name[n])[2]}")
         self._journals.statuses[n].journal.refresh()

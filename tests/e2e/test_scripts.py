@@ -28,7 +28,8 @@ for step in range(12):
     scheduler.step()
     if "mix" in sys.argv:
         mesh.mix(model)
-mesh.log(test_loss=nn.functional.cross_entropy(model(torch.tensor(data["x_test"]).float()), torch.tensor(data["y_test"])))
+scores = model(torch.tensor(data["x_test"]).float())
+mesh.log(test_loss=nn.functional.cross_entropy(scores, torch.tensor(data["y_test"])))
 save(x=x.tolist(), y=y.tolist())
 """
 BY_LABEL = EIGHT | {"agents": None, "partition": "label", "holders": "honest"}
@@ -113,7 +114,9 @@ def test_agents_leave_in_order_and_the_run_repeats_on_both_transports():
 @pytest.mark.parametrize("transport", ["zmq", "gloo"])
 def test_an_attack_outlasts_the_attackers_own_script(transport):
     body = LOOP.replace("range(2)", "range(1 if mesh.id == 2 else 3)") + "save(ended=True)"
-    results = run_script(body, byz_ids=[2], rule="mean", attack="constant:value=5", partition="iid", transport=transport)
+    results = run_script(
+        body, byz_ids=[2], rule="mean", attack="constant:value=5", partition="iid", transport=transport
+    )
     assert results.summary["agents"][2]["bytes_sent"] == 2 * 24 * 4 * 15
     assert (results.status, results.summary["notes"], list(facts(results))) == ("finished", [], [0, 1, 2])
 
@@ -271,7 +274,9 @@ def test_rounds_follow_the_optimizers_steps_under_accumulation_scaling_and_compi
             scaler.update()
             optimizer.zero_grad()
     """
-    plain, compiled = (run_script(script=f"{script(body)} {each}", agents=2, local_steps=2) for each in ("", "compiled"))
+    plain, compiled = (
+        run_script(script=f"{script(body)} {each}", agents=2, local_steps=2) for each in ("", "compiled")
+    )
     assert rounds(plain) == rounds(compiled) == [2, 2]
     assert plain.summary["consensus_error"] < 1e-12
     torch.testing.assert_close(compiled.state_dict(), plain.state_dict())
@@ -291,7 +296,10 @@ def test_a_row_is_each_agents_call_with_the_same_names():
     """
     results = run_script(body, agents=4, byz_ids=[3], no_report=False)
     epochs = [row for row in results.metrics if row["accuracy"] is not None]
-    assert [(row["accuracy"], row["min_accuracy"], row["max_accuracy"]) for row in epochs] == [(51, 50, 52), (61, 60, 62)]
+    assert [(row["accuracy"], row["min_accuracy"], row["max_accuracy"]) for row in epochs] == [
+        (51, 50, 52),
+        (61, 60, 62),
+    ]
     assert [(row["round"], row["logged_round"], row["lr"], row["honest_agents"]) for row in epochs] == [
         (3, 7, 0.5, 3),
         (6, 7, 0.5, 3),
@@ -329,10 +337,13 @@ def test_a_scripts_run_is_reported_again_compared_and_repeated(unpainted):
 
 
 def test_a_backdoors_trigger_is_there_for_the_script_to_measure():
-    body = LOOP.replace("range(2)", "range(6)") + """
+    body = (
+        LOOP.replace("range(2)", "range(6)")
+        + """
 stamped = mesh.trigger.stamp(X[Y != mesh.trigger.target])
 mesh.log(attack_success=(model(stamped).argmax(1) == mesh.trigger.target).float().mean())
 """
+    )
     settings = {"attack": "backdoor:features=4,share=0.5,boost=3", "rule": "mean", "partition": "iid"}
     planted, control = (run_script(body, **settings, byz=byz).summary["attack_success"] for byz in (1, 0))
     assert planted > control + 0.3

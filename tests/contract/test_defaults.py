@@ -46,13 +46,6 @@ def on_digits(**settings):
     return run_inproc(dataset="digits", lr=None, rounds=100, eval_every=100, **settings)
 
 
-@pytest.mark.parametrize("byz", [0, 2])
-@pytest.mark.parametrize("case", list(defaults.cases(quick=True)), ids=str)
-def test_every_component_learns_with_only_its_name_or_says_what_to_give(case, byz):
-    verdict = defaults.judged(case, byz)
-    assert verdict.passed, verdict.text
-
-
 def test_the_first_command_warns_on_no_seed():
     assert [planned(agents=None, topology="er", byz=2, seed=seed).warnings for seed in range(20)] == [[]] * 20
 

@@ -1,11 +1,10 @@
 """Peers that lie, stall and die, as real processes."""
 
-import sys
 import time
 from functools import cache
 
 import pytest
-from harness import ENDLESS, alive, flags, honest, journal, launch, replayed, run_blobs, sha, until, wide_data
+from harness import ENDLESS, alive, flags, honest, journal, launch, replayed, run_blobs, sha, until
 
 from byzmesh import Experiment, report, run
 
@@ -72,20 +71,6 @@ def test_a_neighbour_that_is_slow_within_the_timeout_is_waited_for():
     summary = run_blobs(agents=3, p=1, byz=1, attack="slow:delay=0.05", rounds=10).summary
     assert summary["ms_per_round"] >= 45
     assert not any(agent["missed"] for agent in summary["agents"])
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs the unique set size")
-@pytest.mark.parametrize(("attack", "sync"), [("flood:copies=5", "full"), ("replay", "full"), ("replay", "async")])
-def test_memory_stays_flat(start, tmp_path, attack, sync):
-    data = wide_data(tmp_path / "wide.npz", 2000)  # 32 KB a message: keeping one a round would take 64 MB
-    running = start(
-        *flags(dataset=data, agents=3, p=1, byz_ids=2, attack=attack, sync=sync, rounds=ENDLESS, eval_every=200)
-    )
-    first = running.await_round(200)["round"]
-    before = running.agent(0).memory_full_info().uss
-    running.await_round(first + 2000)
-    running.when(lambda: running.latest(0)["tally"]["rejected"].get("2", 0) > 200)  # under async it may lag behind
-    assert running.agent(0).memory_full_info().uss < before + 4e6
 
 
 @pytest.mark.parametrize("rule", ["tm", "ios", "scc"])

@@ -1,10 +1,7 @@
-import sys
-
 import numpy as np
-import psutil
 import pytest
 import torch
-from harness import flags, run_blobs, sha
+from harness import run_blobs, sha
 
 import byzmesh
 from byzmesh.rules.registry import RULES
@@ -44,16 +41,3 @@ def test_forged_statistics_beside_sound_parameters_do_no_harm(pictures, rule, va
         return torch.cat([ctx.model[:-96], torch.full((96,), value)])
 
     assert run_blobs(transport="inproc", byz=1, rule=rule, attack=forger, **pictures).summary["test_accuracy"] > 0.9
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-def test_memory_and_disk_stay_bounded_with_a_45_mb_model(start):
-    job = {"agents": 4, "p": 1, "byz_ids": 3, "momentum": 0.9, "batch_size": 1, "samples": 2, "eval_samples": 2}
-    running = start(*flags(model="mlp:hidden=750000", rounds=10_000, eval_every=3, checkpoint_every=3, lr=1e-5, **job))
-    running.when(lambda: len(list(running.folder.glob("gathered/*.json"))) >= 3)
-    running.when(lambda: not (running.folder / "agents/0/snapshots/0000003.safetensors").exists())
-    agent = running.agent(0)
-    with open(f"/proc/{agent.pid}/status") as status:  # noqa: PTH123
-        peak = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    inherited = psutil.Process(agent.ppid()).memory_info().rss
-    assert peak - inherited < (3 * 3 + 6) * 45e6

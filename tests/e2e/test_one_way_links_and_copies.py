@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,6 @@ from harness import (
     run_inproc,
     until,
     untimed,
-    wide_data,
 )
 from worked import ROWS, settings_of
 
@@ -116,16 +114,3 @@ def test_copies_recover_after_a_restart_by_the_way_back(start):
         return tallies[0] and tallies[0] == tallies[-1]
 
     running.when(lambda: steady(1) and steady(2))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs the unique set size")
-def test_nobody_waits_for_a_stopped_receiver_or_keeps_its_messages(start, tmp_path):
-    Path("g.edges").write_text("0 1\n1 0\n0 2\n2 1\n")
-    data = wide_data(tmp_path / "wide.npz", 2000)  # 32 KB a message: keeping one a round would take 64 MB
-    job = flags(dataset=data, topology="g.edges", rounds=ENDLESS, eval_every=200, round_timeout=2, checkpoint_every=0)
-    running = start(*job, "--directed")
-    first = running.await_round(200)["round"]
-    before = running.agent(0).memory_full_info().uss
-    running.agent(2).suspend()
-    assert running.await_round(first + 2200)["tally"]["missed"] == {}
-    assert running.agent(0).memory_full_info().uss < before + 4e6

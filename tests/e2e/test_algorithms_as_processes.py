@@ -45,6 +45,7 @@ def test_an_entry_point_offers_an_algorithm():
     assert (summary["algorithm"], summary["model_sha256"]) == ("my-tracking", sha(algorithm=TRACKING, **SMALL))
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_sweep_goes_over_algorithms_and_tabulates_what_they_log():
     counting = plugin(
         "def mine(agent):\n    agent.log('seven', 7)\n    (yield {'model': agent.model}).aggregate('model')\n"

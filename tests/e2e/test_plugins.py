@@ -6,6 +6,7 @@ import random
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import networkx as nx
 import numpy as np
@@ -101,6 +102,7 @@ def test_data_in_the_forms_that_python_code_holds_it():
     assert len({sha(dataset=form, agents=2, rounds=3) for form in forms}) == 1
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_sweep_takes_plug_ins_and_runs_again_when_one_is_edited():
     shutil.copytree(EXAMPLES, "mine")
     base = BLOBS | SMALL | {"attack": "my_attack.py", "rule": "my_rule.py:my_rule"}
@@ -123,7 +125,8 @@ def test_an_entry_point():
     environment = installed("lab_rules-1.2", offered, "my_rule.py")
     listed = launch("list", "rules", env=environment).stdout
     assert ("near-ones:reach=1.2" in listed, "Cannot be loaded" in listed) == (True, True)
-    done = launch(*flags(rule="Near_Ones:reach=2", **SMALL), "--json", env=environment)
+    with mock.patch("warm.COLD", True):  # so that the agents' fork server must find the package by itself
+        done = launch(*flags(rule="Near_Ones:reach=2", **SMALL), "--json", env=environment)
     assert json.loads(done.stdout)["model_sha256"] == sha(rule=f"{EXAMPLES}/my_rule.py:reach=2", **SMALL)
     launch("compose", *flags(rule="near-ones", out="project", **SMALL), env=environment)
     assert '"lab-rules==1.2"' in Path("project/pyproject.toml").read_text()

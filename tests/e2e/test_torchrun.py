@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from harness import ENDLESS, SECONDS, flags, sha
+import warm
+from harness import ENDLESS, SECONDS, completed, flags, sha
 
 import byzmesh
 from launcher.engines import torchrun
@@ -29,8 +30,9 @@ def test_each_rank_is_an_agent_under_each_attack(tmp_path):
         "    run(Experiment(dataset=sys.argv[1], lr=0.2, rounds=40, topology='ring', byz=1, attack=attack,\n"
         "                   transport='gloo', out=attack, no_report=True, quiet=True))\n"
     )
-    command = [*TORCHRUN, *LOCAL, "--nproc-per-node=4", "study.py", flags()[1], *ALL_FOUR]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=SECONDS)
+    # Forked ranks need not import torch. Those of the test on two nodes are new interpreters.
+    forked = ["--start-method=fork", "--run-path"] * warm.is_wanted()
+    done = completed([*TORCHRUN, *LOCAL, "--nproc-per-node=4", *forked, "study.py", flags()[1], *ALL_FOUR])
     assert done.returncode == 0, done.stderr
     for attack in ALL_FOUR:
         summary = json.loads((tmp_path / attack / "summary.json").read_text())
@@ -53,6 +55,7 @@ def test_a_node_does_not_overwrite_its_part_of_an_earlier_run(tmp_path, monkeypa
         torchrun.follow(1)
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_ten_agents_on_two_nodes_without_a_shared_disk(tmp_path):
     if subprocess.run(["sh", "-c", "unshare -m true"], capture_output=True, timeout=30).returncode:
         pytest.skip("needs mount namespaces")

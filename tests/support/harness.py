@@ -109,13 +109,17 @@ def flags(report=False, **settings):
     return given if report else [*given, "--no-report"]
 
 
-def launch(*arguments, **options):
-    command = [LAUNCH, *map(str, arguments)]
-    if options or not warm.is_wanted():
-        return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, **options)
+def launch(*arguments, env=None):
+    return completed([LAUNCH, *map(str, arguments)], env)
+
+
+def completed(command, env=None):
+    """Runs `launch` or `python -m` to its end."""
+    if not warm.is_wanted():
+        return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, env=env)
     with tempfile.TemporaryDirectory() as folder:
         out, err = Path(folder, "out"), Path(folder, "err")
-        process = warm.launch(command, out, err)
+        process = warm.launch(command, out, err, env=env)
         try:
             return subprocess.CompletedProcess(command, process.wait(SECONDS), out.read_text(), err.read_text())
         finally:

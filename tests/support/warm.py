@@ -7,6 +7,7 @@ import gc
 import multiprocessing
 import multiprocessing.forkserver
 import os
+import runpy
 import subprocess
 import sys
 import time
@@ -26,9 +27,12 @@ def is_wanted():
     return not COLD and sys.platform == "linux" and not sys.modules["torch"].version.cuda
 
 
-def launch(command, out, err, preexec_fn=tuple):
-    """A process in a session of its own, which appends its output to these files. `preexec_fn` must pickle."""
-    arguments = command, os.getcwd(), dict(os.environ), preexec_fn, out, err  # noqa: PTH109
+def launch(command, out, err, preexec_fn=tuple, env=None):
+    """A process in a session of its own, which appends its output to these files. `preexec_fn` must pickle.
+
+    The command is `launch` or `python -m`. A folder that `env` adds to PYTHONPATH cannot replace a loaded module.
+    """
+    arguments = command, os.getcwd(), dict(env or os.environ), preexec_fn, out, err  # noqa: PTH109
     (process := _context().Process(target=_main, args=arguments)).start()
     return _Forked(process)
 
@@ -63,11 +67,16 @@ def _main(command, folder, environment, preexec_fn, out, err):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    sys.path[:0] = [each for each in os.getenv("PYTHONPATH", "").split(os.pathsep) if each and each not in sys.path]
     for descriptor, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
     preexec_fn()
-    sys.argv, children.start_server = command, _Server
-    cli.main()
+    if command[:2] == [sys.executable, "-m"]:
+        sys.argv = command[2:]
+        runpy.run_module(command[2], run_name="__main__", alter_sys=True)
+    else:
+        sys.argv, children.start_server = command, _Server
+        cli.main()
 
 
 class _Server:

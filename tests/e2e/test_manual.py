@@ -33,7 +33,8 @@ def followed(tiny, few_probes, cells_here, monkeypatch):
             elif "--duration" in arguments:
                 arguments += ["--duration", "0.3s", "--eval-interval", "0.1s", *more]
             elif arguments[0].startswith("--"):
-                arguments += ["--rounds", "60", *more] + ["--transport", "inproc"] * (arguments != MAIN_JOB)
+                arguments += ["--transport", "inproc"] * (arguments != MAIN_JOB)
+                arguments += ["--rounds", "60", "--eval-every", "20", *more]
             launch.main(arguments, standalone_mode=False)
 
         shutil.copytree(EXAMPLES, "examples")
@@ -43,11 +44,18 @@ def followed(tiny, few_probes, cells_here, monkeypatch):
     return followed
 
 
+@pytest.fixture
+def short_snippets(monkeypatch):
+    """A run from Python keeps its processes, for ten rounds."""
+    run = byzmesh.run
+    monkeypatch.setattr(byzmesh, "run", lambda experiment: run(experiment.replace(rounds=10, eval_every=5)))
+
+
 def statuses(runs):
     return [summary["status"] for summary in runs.values()]
 
 
-def test_the_readme(followed, unpainted):
+def test_the_readme(followed, unpainted, short_snippets):
     runs = followed("README.md")
     assert statuses(runs) == ["finished"] * 6
     assert [summary["model_sha256"] for summary in runs.values()].count(runs["a"]["model_sha256"]) == 2
@@ -55,7 +63,7 @@ def test_the_readme(followed, unpainted):
     assert len(list(Path("runs").glob("*/audit.csv"))) == 1
 
 
-def test_the_tutorial(followed, capsys):
+def test_the_tutorial(followed, unpainted, capsys):
     runs = followed("docs/tutorial.md")
     accuracy = {name: summary["local_test_accuracy"] for name, summary in runs.items()}
     assert min(accuracy["clean"], accuracy["defended"], accuracy["mine"]) > accuracy["broken"] + 0.2
@@ -68,7 +76,7 @@ def test_the_tutorial(followed, capsys):
 @pytest.mark.parametrize(
     ("page", "ends"), [("own-task", ["finished"] * 3), ("own-rule", ["finished"] * 6), ("debug", ["diverged"])]
 )
-def test_a_how_to_page(followed, unpainted, page, ends):
+def test_a_how_to_page(followed, unpainted, short_snippets, page, ends):
     assert statuses(followed(f"docs/how-to/{page}.md", "--no-report")) == ends
 
 

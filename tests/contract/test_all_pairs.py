@@ -12,6 +12,7 @@ from memory import drafted, played
 
 from agent.runtime import blocks
 from byzmesh import BadInput
+from topologies.files import read_graph
 
 KINDS = {"algorithm": EVERY_ALGORITHM, "rule": EVERY_RULE, "compress": EVERY_COMPRESSOR, "attack": EVERY_ATTACK}
 # The attacker has two victims, and they have the three neighbours that b = 1 asks for. It taps the third agent.
@@ -89,8 +90,16 @@ def name_of(case):
     return " ".join(Path(name or "-").name for name in case.values())
 
 
+@pytest.fixture(scope="module")
+def graph(tmp_path_factory):
+    """Read once, since the parser would take a seventh of each case's time."""
+    (path := tmp_path_factory.mktemp("graph") / "g.edges").write_text(EDGES)
+    return read_graph(path)
+
+
 @pytest.mark.parametrize("case", PLAIN + RUN, ids=name_of)
-def test_a_combination_plays_and_goes_on_to_the_same_bits_in_blocks_of_one(case, monkeypatch):
+def test_a_combination_plays_and_goes_on_to_the_same_bits_in_blocks_of_one(case, graph, monkeypatch):
+    monkeypatch.setattr("launcher.planning.graph.read_graph", lambda *_: graph.copy())
     draft = drafted(**on_four_agents(case))
     whole = played(draft)
     monkeypatch.setattr(blocks, "CACHED_ENTRIES", 0)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,10 @@ from torch import nn
 
 import byzmesh
 from agent.config import AgentConfig
+from attacks.registry import ATTACKS
+from byzmesh import Traits
 from byzmesh.core.plugins import Choice
+from byzmesh.rules.registry import RULES
 from launcher.config.experiment import ReleasedExperiment
 from launcher.deploy.compose import write_project
 from launcher.planning.draft import draw_plan
@@ -103,12 +107,24 @@ def test_a_sweep_of_format_1_tunes_and_times_training_alone_by_the_own_models(ce
     assert (old["tuned_lr"], old["reached_target"], new["reached_target"]) == (0.03, False, True)
 
 
+@pytest.fixture(scope="module")
+def shipped():
+    """Reading a study checks each of its cells, which takes seconds for the leaderboard."""
+    return cache(read_sweep)
+
+
 @pytest.mark.parametrize("path", sorted(STUDIES.glob("*.yaml")), ids=lambda path: path.stem)
-def test_a_shipped_study_names_the_defaults_that_have_changed(path):
-    sweep = read_sweep(path)
+def test_a_shipped_study_names_the_defaults_that_have_changed(shipped, path):
+    sweep = shipped(path)
     for experiment in map(sweep.experiment, sweep.points()):
         named = {"lr", "l2", "eval_every"} - sweep.tune.keys()
         named |= {"placement", "tolerance"} if experiment.attackers else set()
         named |= {"init"} if experiment.model == "softmax" else set()
         assert named <= experiment.model_fields_set
         assert not isinstance(experiment, ReleasedExperiment)
+
+
+def test_the_leaderboard_has_every_rule_and_every_value_attack(shipped):
+    (grid,) = shipped(STUDIES / "leaderboard.yaml").grids
+    assert set(grid["rule"]) >= set(RULES.functions)
+    assert set(grid["attack"]) >= {name for name, attack in ATTACKS.functions.items() if not Traits.of(attack).on_wire}

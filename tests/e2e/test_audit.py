@@ -65,6 +65,7 @@ def test_a_scenario_is_as_described_and_only_the_edge_breaks_a_rules_conditions(
     assert warned == ({"krum", "multi-krum", "bulyan", "bucketing+tm"} if scenario.at_the_edge else set())
 
 
+@pytest.mark.usefixtures("cells_here")
 def test_an_audit_writes_its_findings_repeats_them_and_shares_its_baselines(tiny, capsys):
     rule = f"{CASES}/planted.py:disguised"
     found = audit(rule, "one", config=TASK | {"topology": "ring"}, quick=True)

@@ -20,7 +20,7 @@ def test_neural_runs_give_the_same_bits_on_zmq_and_after_a_resume(pictures, mode
 
 @pytest.mark.parametrize("rule", RULES.functions)
 def test_batchnorm_under_sign_flip(pictures, rule):
-    results = run_blobs(transport="inproc", byz=1, rule=rule, **pictures)
+    results = run_blobs(transport="inproc", byz=1, rule=rule, batch_size=8, **pictures)
     state = results.state_dict()
     assert results.status == "finished"
     assert results.summary["test_loss"] < 10
@@ -40,4 +40,5 @@ def test_forged_statistics_beside_sound_parameters_do_no_harm(pictures, rule, va
     def forger(ctx):
         return torch.cat([ctx.model[:-96], torch.full((96,), value)])
 
-    assert run_blobs(transport="inproc", byz=1, rule=rule, attack=forger, **pictures).summary["test_accuracy"] > 0.9
+    results = run_blobs(transport="inproc", byz=1, rule=rule, attack=forger, batch_size=8, **pictures)
+    assert results.summary["test_accuracy"] > 0.9

@@ -11,6 +11,7 @@ from harness import BLOBS, SECONDS, csv_rows, flags, launch, plugin, replayed, r
 
 from byzmesh import BadInput
 from byzmesh.core.devices import pick_device
+from launcher.engines import children
 
 JOB = {"agents": 4, "byz": 1, "attack": "alie", "topology": "complete", "rounds": 3, "deterministic": True}
 ON_THE_CURRENT_GPU = """
@@ -25,6 +26,15 @@ if not os.fork():
     os._exit(0)
 os.wait()
 """
+
+
+@pytest.fixture(autouse=True, scope="module")
+def own_fork_server():
+    """Pretend GPUs need another server. The usual one is set aside, and need not import torch again afterwards."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(children, "_spares", [])
+        yield
+        children._close_spare()
 
 
 def test_asking_for_cuda_where_there_is_none(monkeypatch, tmp_path):

@@ -56,6 +56,7 @@ def run_whose_rule_imports_an_old_module(monkeypatch):
     return folder
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_run_whose_plug_in_no_longer_loads_reports_and_is_not_resumed(monkeypatch):
     folder = run_whose_rule_imports_an_old_module(monkeypatch)
     assert byzmesh.report(folder, quiet=True).status == "finished"

@@ -129,6 +129,7 @@ def test_the_default_gamma_also_converges_on_a_directed_cycle(compress):
     assert errors[2] < errors[1] / 3
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_sweep_tunes_gamma_only_where_there_is_one():
     sweep = {"base": BLOBS | {"rounds": 2}, "grid": {"compress": ["none", "sign"]}, "tune": {"compress.gamma": [0.5]}}
     Path("s.json").write_text(json.dumps(sweep))

@@ -141,6 +141,7 @@ def test_the_processes_of_a_command_share_its_trust(become):
     assert launch("resume", "run", "--rounds", 4).returncode == 2
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_code_that_is_planted_in_a_half_done_cell_is_refused(shared, cells_here):
     study = {"base": BLOBS | SHORT | {"agents": 3, "p": 1}}
     byzmesh.sweep(study, "study", quiet=True)

@@ -64,6 +64,7 @@ def test_a_run_follows_the_trajectory_that_version_0_1_0_gave(name):
 
 
 @pytest.mark.parametrize("name", ["reading-1-table", "reading-1-dataset"])
+@pytest.mark.usefixtures("unpainted")
 def test_a_run_whose_samples_no_option_gives_reports_but_does_not_go_on(name):
     """Version 0.1.0 trained on a column of row numbers, and drew a random Dataset once."""
     stored = STORED / name
@@ -85,6 +86,7 @@ def test_such_a_run_leaves_out_the_rounds_that_it_cannot_evaluate(capsys):
     assert "Some rounds are not evaluated" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_the_model_of_such_a_run_says_that_it_lacks_the_statistics_of_its_table():
     folder = shutil.copytree(STORED / "reading-1-table", Path("run"))
     plan = folder / "plan.json"
@@ -107,6 +109,7 @@ def test_a_run_of_version_0_1_0_goes_on_with_a_table_that_a_new_run_would_ask_ab
 
 
 @pytest.mark.parametrize("stored", sorted(STORED.glob("reading-2-*")), ids=lambda path: path.name)
+@pytest.mark.usefixtures("unpainted")
 def test_a_run_of_version_0_2_0_keeps_its_reading_of_the_data(stored):
     """It trained on a column that counts the rows, rounded to float32 first, and never standardized targets."""
     folder, quiet = shutil.copytree(stored, Path("run")), {"quiet": True, "no_report": True}

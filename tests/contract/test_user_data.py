@@ -190,6 +190,7 @@ def test_a_generator_that_cannot_be_seeded_is_warned_of():
     assert "cannot be repeated bit for bit" in " ".join(plan.warnings)
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_lazy_run_is_evaluated_again_from_its_code():
     results = run_three(dataset=zoo.noisy, validation=0.2, split="reshuffled", byz=1, holders="honest")
     shutil.rmtree(results.folder / "gathered")

@@ -165,6 +165,7 @@ def test_a_loaders_batch_size_is_followed_unless_another_is_named():
     )
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_study_tells_a_named_batch_size_from_the_loaders():
     base = blobs(dataset=zoo_objects.unequal, model=zoo_objects.Packing, agents=2, p=1, rounds=2, transport="inproc")
     study = byzmesh.sweep({"base": base, "grid": {"batch_size": ["auto", 8, 32]}}, "out", jobs=1, quiet=True)

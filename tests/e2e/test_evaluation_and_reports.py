@@ -17,6 +17,7 @@ from byzmesh.runlog.records.metrics import cached
 from launcher.engines.children import Children, warm_children
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_killing_the_live_gather_or_gathering_twice_changes_nothing(start):
     settings = {"agents": 5, "byz": 2, "rounds": 400, "eval_every": 50}
     running = start(*flags(link="delay=3ms", **settings))
@@ -67,6 +68,7 @@ def test_a_backlog_is_shared_among_readers_and_gives_the_same_metrics(monkeypatc
         assert cached(RunFolder(shared.folder), k).average == cached(RunFolder(alone.folder), k).average
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_report_can_be_made_anew_from_snapshots_and_checks_the_data(tmp_path):
     shutil.copy(CASES / "blobs.npz", tmp_path / "mine.npz")
     first = run_blobs(transport="inproc", dataset="mine.npz", split="reshuffled", out="a")
@@ -95,6 +97,7 @@ def test_torn_files_are_survived():
     assert "Left out: 3" in again.summary["notes"][0]
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_torn_snapshot_of_a_worker_costs_that_round_its_agents():
     first = run_blobs(transport="gloo", workers=2)
     (first.folder / "gathered/0000020.json").unlink()
@@ -105,6 +108,7 @@ def test_a_torn_snapshot_of_a_worker_costs_that_round_its_agents():
     assert "Left out: 5, 6, 7, 8, 9" in again.summary["notes"][0]
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_pruning_keeps_the_metrics_and_the_last_round():
     pruned, whole = (run_blobs(transport="inproc", eval_every=5, keep_snapshots=keep) for keep in (1, "all"))
     assert [path.stem for path in (pruned.folder / "agents/process-0-0/snapshots").iterdir()] == ["0000040"]
@@ -112,6 +116,7 @@ def test_pruning_keeps_the_metrics_and_the_last_round():
     assert untimed(byzmesh.report(pruned.folder, quiet=True).metrics) == untimed(whole.metrics)
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_an_early_copy_of_one_hosts_folder_loses_nothing():
     whole = run_blobs(transport="zmq", agents=3, p=1, eval_every=5)
     plan, journal = whole.folder / "plan.json", whole.folder / "agents/2/journal.jsonl"

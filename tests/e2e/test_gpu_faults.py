@@ -103,6 +103,7 @@ def test_a_run_on_the_cpu_leaves_cudas_driver_alone(pretend):
     assert pretend.driver is None
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_run_is_evaluated_on_a_machine_that_lacks_its_gpu():
     with pretend_gpus(3):
         results = run_inproc(**JOB | {"device": "cuda:2"})

@@ -28,6 +28,7 @@ def test_on_metrics_gets_each_row_once_and_in_order(settings):
 
 
 @pytest.mark.parametrize("transport", ["inproc", "zmq"])
+@pytest.mark.usefixtures("unpainted")
 def test_it_is_called_while_the_run_goes_on_and_its_error_ends_the_run(transport):
     def watch(row):
         if row["round"] == 20:
@@ -54,6 +55,7 @@ def history(folder):
                     yield path.stem, {item.key or item.nested_key[0]: json.loads(item.value_json) for item in items}
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_wandb_gets_each_row_once_in_one_run(monkeypatch, tmp_path):
     wandb = pytest.importorskip("wandb")
     for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):

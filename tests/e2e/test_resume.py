@@ -48,6 +48,7 @@ def test_a_run_stopped_at_a_random_moment_resumes_to_the_same_bits(start, trial,
     assert first_rounds(running.folder)[1] >= moment - 14
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_a_full_disk_stops_the_run_and_it_resumes(start):
     # Python ignores SIGXFSZ, so a journal that outgrows this gets a failed, partial write.
     small_files = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20_000, 20_000))
@@ -111,6 +112,7 @@ def test_the_state_of_rules_and_attacks_is_checkpointed():
     assert first_rounds(folder) == [0, 40]
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_resume_leaves_a_finished_run_alone_and_never_shortens_it():
     done = run_blobs(transport="inproc")
     assert byzmesh.resume(done.folder, quiet=True).summary == done.summary
@@ -126,6 +128,7 @@ def test_a_live_run_cannot_be_resumed_and_keeps_few_checkpoints(start):
     assert len(list(Path(running.folder).glob("agents/0/checkpoints/0*"))) <= 5
 
 
+@pytest.mark.usefixtures("unpainted")
 def test_resuming_from_far_back_takes_an_explicit_rewind(tmp_path):
     done = run_blobs(transport="inproc", checkpoint_every=0, out=".")
     (tmp_path / ".thesis.partial").write_text("mine")

@@ -3,11 +3,13 @@
 import atexit
 import gc
 import io
+import multiprocessing
 import os
 import signal
 import sys
 import threading
 import traceback
+import weakref
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +19,7 @@ import psutil
 from byzmesh.core import BadInput, PluginFailed
 from byzmesh.core.libc import watch_parent
 from byzmesh.core.plugins import blamed, store
-from byzmesh.core.script import Script, named_file
+from byzmesh.core.script import Script, named_file, with_home
 from byzmesh.runlog.records import AgentDir
 
 _OF_RANKS = (
@@ -37,7 +39,8 @@ LAST_LINES = 4
 
 def prepare() -> None:
     """Make this process look like a new one to the script, and let none that it starts outlive it."""
-    atexit._clear()  # those are the fork server's
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False  # these would take torch apart, which is slow. The script's own still run.
     for name in [name for name in os.environ if name.startswith(_OF_RANKS)]:
         del os.environ[name]
     sys.stdout = sys.__stdout__ = _text_stream(1)  # type: ignore[misc]
@@ -85,6 +88,9 @@ def finish(in_order: bool) -> None:
     try:
         if in_order:
             threading._shutdown()  # type: ignore[attr-defined]
+        else:
+            for child in multiprocessing.active_children():  # or its exit handler would await them
+                child.kill()
         atexit._run_exitfuncs()
         for file in [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]:
             with suppress(OSError, ValueError):
@@ -109,10 +115,12 @@ def _located(script: Script, agent_dir: AgentDir) -> Path:
 
 
 def _argument(place: int, argument: str, agent_dir: AgentDir) -> str:
-    """In a container, a file that an argument names has a copy among the agent's."""
+    """In a container, a file that an argument names has a copy among the agent's. `~/` is expanded, as by a shell."""
     file = named_file(argument)
     copy = agent_dir.argument_file(place, file)
-    return argument.removesuffix(file) + str(copy) if os.path.isfile(copy) else argument  # noqa: PTH113
+    if os.path.isfile(copy):  # noqa: PTH113
+        return argument.removesuffix(file) + str(copy)
+    return argument.removesuffix(file) + with_home(file)
 
 
 def _line_of(error: BaseException, path: Path) -> str:

@@ -33,16 +33,16 @@ class Script:
 
     @classmethod
     def parse(cls, command: str) -> "Script":
-        """From a file's name and its arguments, quoted as in a shell. A leading `python` is dropped."""
+        """From a file's name and its arguments, quoted as in a shell. A leading `python` or `python -u` is dropped."""
         example = 'as in --script "train.py --epochs 3"'
         if len(command) > MOST_LETTERS or "\0" in command:
             raise BadInput(f"--script takes a command of up to {MOST_LETTERS:,} letters of text, {example}.")
         try:
-            words = shlex.split(command)
+            words = shlex.split(command.replace("\\\n", ""))
         except ValueError as error:
             raise BadInput(f"--script cannot be split into words: {error}. Quote it as in a shell.") from None
         if words and re.fullmatch(r"python[\d.]*", Path(words[0]).name):
-            words = words[1:]
+            words = words[2:] if words[1:2] == ["-u"] else words[1:]
         if not words or not words[0].endswith(".py"):
             found = f"--script starts with {words[0][:60]!r}" if words else "--script is empty"
             raise BadInput(f"{found}. Name a .py file first, {example}, and quote a path that has spaces.")
@@ -62,3 +62,8 @@ class Script:
 def named_file(argument: str) -> str:
     """The part of an argument that may name a file: all of it, or the value in `--option=value`."""
     return argument.partition("=")[2] if argument.startswith("-") else argument
+
+
+def with_home(file: str) -> str:
+    """Only `~/` counts, since a `~` that stands alone may be a value."""
+    return f"{Path.home()}{file[1:]}" if file.startswith("~/") else file

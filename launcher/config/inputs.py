@@ -10,7 +10,7 @@ from byzmesh.core import user_path
 from byzmesh.core.plugins import Choice, choose, file_of, is_path, moved, split_spec, store
 from byzmesh.core.plugins.script_files import pinned
 from byzmesh.core.provenance import Provenance, provenance
-from byzmesh.core.script import Script, named_file
+from byzmesh.core.script import Script, named_file, with_home
 from byzmesh.core.settings import RunSettings
 from byzmesh.data.datasets.registry import DATASETS
 from byzmesh.data.parsers.hugging_face import is_saved
@@ -44,7 +44,8 @@ def script_of(settings: RunSettings) -> Script | None:
 
 def argument_files(settings: RunSettings) -> dict[int, Path]:
     """The files that a script's arguments name, by their places among those."""
-    named = map(named_file, Script.parse(settings.script).arguments if settings.script else ())
+    arguments = Script.parse(settings.script).arguments if settings.script else ()
+    named = (with_home(named_file(each)) for each in arguments)
     return {place: Path(name) for place, name in enumerate(named) if os.path.isfile(name)}  # noqa: PTH113
 
 

@@ -1,13 +1,13 @@
 """The time columns of a sweep's tables, and the seconds, rounds and bytes that each run took to its `target:`."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
 from byzmesh.core import BadInput, unknown
-from byzmesh.runlog.records.metrics import OTHER_SECONDS, time_column
+from byzmesh.runlog.records.metrics import OTHER_SECONDS, is_share, time_column
 from byzmesh.runlog.results.stats import TO_TARGET, Row
 from launcher.config.spelling import BadSetting, key_of
 from launcher.studies.cells import Cell, Outcome
@@ -75,6 +75,12 @@ class Target:
             advice = "Add `better: higher` or `better: lower` under `target:`."
             raise BadInput(f"Is {column} better when high or low? {advice}")
         return replace(self, column=column, better=better)
+
+    def in_unit_of(self, rows: Iterable[Row]) -> "Target":
+        """A share is given as a fraction, but a script may log it in percent."""
+        is_fraction = is_share(self.column, [self.value])
+        in_percent = is_fraction and not is_share(self.column, (row.get(self.column) for row in rows))
+        return replace(self, value=100 * self.value) if in_percent else self
 
     def reached(self, rows: Sequence[Row], seconds: str, column: str | None = None) -> Row:
         """The columns that a cell gains from its first row that meets the target. A failed cell has no rows.

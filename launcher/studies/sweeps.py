@@ -97,6 +97,8 @@ def _carried_out(plan: Sweep, runner: StudyRunner, dry_run: bool, at_once: bool)
         runner.announce(slot.cell for slot in slots)
         return Study(runner.out, [])
     outcomes = runner.run([slot.cell for slot in slots])
+    if plan.target:
+        plan = replace(plan, target=plan.target.in_unit_of(row for each in outcomes.values() for row in each.metrics))
     chosen, tuning = pick(plan, slots, outcomes)
     timed = plan.target or sweep_times.is_about_time([slot.cell for slot in slots])
     seconds = sweep_times.seconds_column(outcomes) if timed else None

@@ -188,3 +188,22 @@ def test_private_data_a_loss_adam_and_compressed_one_way_links_give_the_local_bi
     project.compose("up", "--build")
     (summary,), local = project.summaries(), run(experiment.replace(transport="inproc", out=None)).summary
     assert all(summary[key] == local[key] for key in ("status", "model_sha256", "test_f1"))
+
+
+@pytest.mark.timeout(1200)
+def test_a_users_script_gives_the_local_bits(project):
+    Path("parts").mkdir()
+    shutil.copy(ROOT / "examples" / "scripts" / "cnn.py", "parts")
+    Path("epochs.txt").write_text("2")
+    Path("train.py").write_text(
+        "import pathlib, sys\nfrom parts import cnn\n"
+        "sys.argv[1:] = ['--epochs', pathlib.Path(sys.argv[1]).read_text(), '--workers', '1']\ncnn.main()\n"
+    )
+    job = Experiment(script="train.py epochs.txt", agents=4, p=1, byz=1, rule="tm", attack="alie", quiet=True)
+    write_project(job.replace(out=project.folder))
+    project.prepare()
+    project.compose("up", "--build")
+    (summary,), local = project.summaries(), run(job).summary
+    assert (summary["status"], summary["call"]) == ("finished", 2)
+    assert all(summary[key] == local[key] for key in ("model_sha256", "test_accuracy", "bytes_sent"))
+    assert all(list(project.folder.glob(f"runs/*/{name}")) for name in ("model.pt", "report.html", "agents/0/log"))

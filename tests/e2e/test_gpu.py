@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from harness import BLOBS, SECONDS, csv_rows, flags, launch, plugin, replayed, run_blobs, run_inproc
+from scripts import LOOP, facts, run_script
 
 from byzmesh import BadInput
 from byzmesh.core.devices import pick_device
@@ -75,6 +76,16 @@ def test_nccl_gives_ten_agents_the_bits_of_zmq_and_the_metrics_of_the_cpu(gpus, 
     assert len(workers) == 1 or min(agent["wait_seconds"] for agent in nccl.summary["agents"]) > 0
     cpu = run_inproc(**job | {"device": "cpu"}).summary
     assert nccl.summary["test_loss"] == pytest.approx(cpu["test_loss"], abs=1e-4)
+
+
+def test_a_script_gets_its_gpu_and_gives_the_metrics_of_the_cpu(gpus):
+    moved = "X, Y = X.to(mesh.device), Y.to(mesh.device)\nsave(device=mesh.device)\nx, y ="
+    body = LOOP.replace("x, y =", moved).replace("Linear(4, 3)", "Linear(4, 3).to(mesh.device)")
+    job = {"byz": 1, "attack": "alie", "rule": "tm", "compress": "top-k"}
+    on_gpus, on_cpu = (run_script(body, **job, device=device) for device in ("cuda", "cpu"))
+    count = torch.cuda.device_count()
+    assert [each["device"] for each in facts(on_gpus).values()] == [f"cuda:{n % count}" for n in range(3)]
+    assert on_gpus.summary["loss"] == pytest.approx(on_cpu.summary["loss"], abs=1e-4)
 
 
 def test_a_replay_gives_each_agent_its_gpu(gpus):

@@ -146,6 +146,30 @@ def test_nothing_that_a_script_starts_outlives_its_run(start, ending):
     assert "epoch 1 of agent 1" in (running.folder / "agents/1/log").read_text()
 
 
+def test_a_script_ends_as_under_python():
+    body = """
+    import atexit, logging.handlers, multiprocessing, tempfile, threading
+    mesh = byzmesh.join()
+    mesh.mix(torch.zeros(1))
+
+    def write(name):
+        time.sleep(0.1)  # the script's last line comes first
+        (mesh.folder / name).write_text("there")
+
+    scratch = tempfile.TemporaryDirectory(dir=mesh.folder)
+    (unclosed := open(mesh.folder / "file", "w")).write("there")
+    handler = logging.handlers.MemoryHandler(99, target=logging.FileHandler(mesh.folder / "logged"))
+    logging.getLogger("own").addHandler(handler)
+    logging.getLogger("own").warning("there")
+    atexit.register(write, "handler")
+    multiprocessing.get_context("fork").Process(target=write, args=["process"]).start()
+    threading.Thread(target=write, args=["thread"]).start()
+    """
+    folder = run_script(body, agents=2).folder / "agents/1/output"
+    found = {path.name: path.read_text().strip() for path in folder.iterdir()}
+    assert found == dict.fromkeys(("file", "logged", "handler", "process", "thread"), "there")
+
+
 def test_only_the_first_agent_downloads_and_each_saves_its_own():
     body = """
     from pathlib import Path
@@ -173,11 +197,11 @@ def test_a_script_finds_its_packages_and_files_and_runs_as_it_was_planned():
     mesh.mix(torch.zeros(WIDTH))
     save(width=WIDTH, notes=Path(__file__).with_name("notes.txt").read_text(), argv=sys.argv[1:], cwd=os.getcwd())
     """
-    results = run_script(script=f"{script(body, 'project/train.py')} --name 'a b' $HOME")
+    results = run_script(script=f"{script(body, 'project/train.py')} --name 'a b' $HOME --data=~/sets/")
     assert facts(results)[2] == {
         "width": 5,
         "notes": "beside",
-        "argv": ["--name", "a b", "$HOME"],
+        "argv": ["--name", "a b", "$HOME", f"--data={Path.home()}/sets/"],
         "cwd": str(Path.cwd()),
     }
 

@@ -1,0 +1,139 @@
+"""Sweeps and audits of a script, and the shipped examples at a tiny size."""
+
+import runpy
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from harness import EXAMPLES, csv_rows
+from scripts import LOOP, facts, run_script, script
+
+from byzmesh import BadInput, audit, sweep
+from launcher.studies.audit import command, scenarios
+from launcher.studies.sweepfile import read_sweep
+
+WITH_ARGUMENTS = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--step_size", type=float)
+parser.add_argument("--epochs", type=int)
+args = parser.parse_args()
+""" + LOOP.replace("0.2", "args.step_size").replace("range(2)", "range(args.epochs)").replace(
+    "accuracy=", "val_loss=nn.functional.cross_entropy(model(X[::2]), Y[::2]), accuracy=100 * "
+)
+BASE = {"script": "train.py --epochs 2 --step_size 9", "agents": 3, "topology": "complete"}
+
+
+@pytest.mark.usefixtures("cells_here", "unpainted")
+def test_from_a_script_and_its_arguments_to_the_table(cells_here):
+    script(WITH_ARGUMENTS)
+    study = {"base": BASE, "grid": {"rule": ["mean", "median"], "script.step-size": [0.001, 0.2]}, "seeds": 1}
+    sweep(study | {"target": {"accuracy": "80%"}}, out="study", quiet=True)
+    rows = csv_rows("study/results.csv")
+    alone = run_script(**BASE | {"script": "train.py --epochs 2 --step_size 0.2", "rule": "median"}).summary
+    assert [row["reached_target"] for row in rows] == ["False", "True"] * 2
+    assert (rows[3]["model_sha256"], float(rows[3]["accuracy"])) == (alone["model_sha256"], alone["accuracy"])
+    assert len({row["model_sha256"] for row in rows}) == 4
+    assert f"{alone['accuracy']:.1f}" in Path("study/table.tex").read_text()
+    assert [row["call"] for row in csv_rows("study/curves.csv")] == ["1", "2"] * 4
+
+    sweep(study, out="study", quiet=True)
+    assert len(cells_here) == 4
+    script(WITH_ARGUMENTS + "# edited\n")
+    sweep(study, out="study", quiet=True)
+    assert len(cells_here) == 8
+
+
+@pytest.mark.usefixtures("cells_here", "unpainted")
+def test_an_argument_is_tuned_by_a_logged_column():
+    script(WITH_ARGUMENTS)
+    study = {"base": BASE, "seeds": 1, "tune": {"script.step_size": [0, 0.2], "by": "val_loss"}}
+    sweep(study, out="study", quiet=True)
+    assert [row["chosen"] for row in csv_rows("study/tuning.csv")] == ["False", "True"]
+    with pytest.raises(BadInput, match="val"):
+        sweep(study | {"tune": {"script.step_size": [0, 0.2]}}, out="other", quiet=True)
+
+
+def test_the_shipped_sweep_has_at_most_ten_lines():
+    path = EXAMPLES / "scripts" / "sweep.yaml"
+    assert len(path.read_text().splitlines()) <= 10
+    assert read_sweep(path).grids[0]["rule"] == ["mean", "tm", "ios"]
+
+
+@pytest.mark.usefixtures("tiny", "few_probes", "cells_here", "unpainted")
+def test_an_audit_judges_a_script_by_the_column_that_it_is_told(monkeypatch):
+    monkeypatch.setattr(command, "QUICK", replace(command.QUICK, seeds=1))
+    monkeypatch.setattr(scenarios, "FIXED", ("gaussian",))
+    job = {"script": f"{script(WITH_ARGUMENTS)} --epochs 2 --step_size 0.2", "quick": True, "quiet": True}
+    with pytest.raises(BadInput, match="--judge"):
+        audit("mean", **job)
+    with pytest.raises(BadInput, match="Did you mean 'accuracy'"):
+        audit("mean", **job, judge="test_accuracy", out="wrong")
+    audit("mean", **job, judge="accuracy", out="audit")
+    (row,) = (row for row in csv_rows("audit/audit.csv") if row["rule"] == "mean")
+    assert row["worst_attack"] == "gaussian"
+    assert float(row["accuracy"]) < 0.9 < float(row["accuracy"]) - float(row["minus_absent"]) <= 1
+
+
+def test_an_attacker_changes_its_shard_in_every_form_and_nobody_elses():
+    body = """
+    import datasets, pandas as pd
+    from torch.utils.data import Subset, TensorDataset
+    mesh, rows = byzmesh.join(), torch.arange(90)
+    names = np.array(["ant", "bee", "cat"])[Y]
+    table = datasets.Dataset.from_dict({"row": rows.tolist(), "label": Y.tolist()}).with_format("torch")
+    forms = {
+        "arrays": zip(*mesh.shard(rows, Y)),
+        "names": ((row, ["ant", "bee", "cat"].index(name)) for row, name in zip(*mesh.shard(rows, names))),
+        "series": zip(*mesh.shard(rows, pd.Series(Y))),
+        "lazy": mesh.shard(Subset(TensorDataset(rows, Y), range(90))),
+        "dicts": (each.values() for each in mesh.shard([{"x": n, "label": n % 3} for n in range(90)])),
+        "table": (each.values() for each in mesh.shard(table)),
+    }
+    save(**{name: [[int(row), int(label)] for row, label in pairs] for name, pairs in forms.items()})
+    assert Y.tolist() == [n % 3 for n in range(90)] == [int(each["label"]) for each in table]
+    mesh.mix(torch.zeros(1))
+    """
+    seen = facts(run_script(body, agents=2, byz_ids=[1], rule="mean", attack="label-flip"))
+    assert sorted(row for each in seen.values() for row, _ in each["arrays"]) == list(range(90))
+    for n, forms in seen.items():
+        assert list(forms.values()) == [[[row, 2 - row % 3 if n else row % 3] for row, _ in forms["arrays"]]] * 6
+
+
+def alone(name, *arguments):
+    with pytest.MonkeyPatch.context() as patch, torch.random.fork_rng([]):
+        patch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(EXAMPLES / "scripts" / name), run_name="__main__")
+
+
+def test_the_cnn_learns_alone_and_under_attack(capsys):
+    alone("cnn.py", "--epochs", "1")
+    assert "epoch 1: test accuracy" in capsys.readouterr().out
+    summary = run_script(script=f"{EXAMPLES}/scripts/cnn.py --epochs 2", byz=1, rule="tm", partition="iid").summary
+    assert (summary["status"], summary["call"]) == ("finished", 2)
+    assert summary["min_test_accuracy"] > 0.8
+
+
+def test_lightning_steps_are_rounds():
+    results = run_script(script=f"{EXAMPLES}/scripts/with_lightning.py --epochs 2", agents=2, partition="iid")
+    assert [(row["round"], row["consensus_error"]) for row in results.metrics] == [(45, 0), (90, 0)]
+    assert results.summary["test_accuracy"] > 0.8
+
+
+def test_under_the_trainer_only_adapters_and_head_travel(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+
+    tokenizer = Tokenizer(models.WordLevel({"pad": 0, "other": 1, "the": 2, "Return": 3}, "other"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="pad").save_pretrained("tiny")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    BertModel(BertConfig(vocab_size=4, **sizes)).save_pretrained("tiny")
+    results = run_script(script=f"{EXAMPLES}/scripts/with_trainer.py --model tiny --steps 4", agents=2)
+    adapters, head = 2 * 2 * 8 * 8, 6 * 8 + 6
+    assert (results.status, results.summary["consensus_error"]) == ("finished", 0)
+    assert [agent["bytes_sent"] for agent in results.summary["agents"]] == [4 * 4 * (adapters + head)] * 2
+    assert any("lora_B" in key and tensor.any() for key, tensor in results.state_dict().items())

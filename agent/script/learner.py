@@ -70,7 +70,7 @@ class ScriptLearner(Learner):
 
     def mend_statistics(self, own: Array, received: Array, is_model: bool) -> None:
         if self.parameters < len(self.model) and own.shape == self.model.shape:
-            mend_statistics(as_tensor(own), as_tensor(received), is_model, self.parameters, self._variances)
+            mend_statistics(own, received, is_model, self.parameters, self._variances)
 
     def _backward_into_gradient(self, factor: float) -> None:
         raise _no_gradient()

@@ -1,5 +1,6 @@
 """The tensors of a script's model, and their copy in a flat vector. They stay the script's own, in type and device."""
 
+import operator
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -48,6 +49,7 @@ class ModelTensors:
         self.entries = sum(each.numel() for each in self.sent.values())
         self._counters = [name for name in self.fixed if name in buffers and self.fixed[name].numel() == 1]
         self._known, self._shapes = parameters.keys(), {name: each.shape for name, each in self.sent.items()}
+        self._places = _Places(model)
         self.note_constants()
 
     def specs(self) -> list[TensorSpec]:
@@ -74,8 +76,8 @@ class ModelTensors:
             if own != {id(each) for each in model.parameters()}:
                 advice = "Put several into a torch.nn.ModuleList, and give that."
                 raise BadInput(f"A run has one model, and this {_kind(model)} is another. {advice}")
-        else:
-            self.model = model
+        elif model is not self.model:
+            self.model, self._places = model, _Places(None)
 
     def parts(self, vector: Tensor) -> dict[str, Tensor]:
         """Views of a flat vector, by name."""
@@ -117,12 +119,15 @@ class ModelTensors:
 
     def _current(self) -> dict[str, Tensor]:
         """`to` and an assignment may have put other tensors in the places of the first ones."""
+        if self._places.are_as_before() and [each.shape for each in self.sent.values()] == [*self._shapes.values()]:
+            return self.sent
         parameters, buffers = self._named()
         if changed := self._changed(parameters, buffers):
             advice = "All agents send one layout for the whole run, so give the model its final form first."
             raise BadInput(f"The model has gained, lost or reshaped {changed[0]} since its first round. {advice}")
         now = parameters | buffers
-        return {name: now[name] for name in self.sent}
+        self.sent, self._places = {name: now[name] for name in self.sent}, _Places(self.model)
+        return self.sent
 
     def _changed(self, parameters: dict[str, Tensor], buffers: dict[str, Tensor]) -> list[str]:
         now = parameters | buffers
@@ -146,6 +151,23 @@ class ModelTensors:
         return _plain(
             {key: each for key, each in self.model.state_dict(keep_vars=True).items() if torch.is_tensor(each)}
         )
+
+
+class _Places:
+    """What a module holds where. To compare that takes a tenth of the time of a walk that names its tensors."""
+
+    def __init__(self, model: Any) -> None:
+        modules = model.modules() if isinstance(model, nn.Module) else ()
+        self._tables = [table for each in modules for table in (each._modules, each._parameters, each._buffers)]
+        self._held = self._holdings()
+
+    def are_as_before(self) -> bool:
+        """Never so for plain tensors."""
+        now = self._holdings()
+        return bool(now) and len(now) == len(self._held) and all(map(operator.is_, now, self._held))
+
+    def _holdings(self) -> list[object]:
+        return [each for table in self._tables for each in table.values()]
 
 
 def _plain(named: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from byzmesh.core import Array, PluginFailed, as_tensor
+from byzmesh.core import Array, PluginFailed, as_array, as_tensor, namespace
 from byzmesh.core.plugins import Choice, blamed
 from byzmesh.data.dataset import Task
 from byzmesh.learning.building import Built, Load, build, changed_by_noise, own_loss, untrained
@@ -175,7 +175,7 @@ class FlatModel:
         """In evaluation: whether eval() has changed a constant, as by adding a low-rank adapter to it."""
         return self._training_form.has_other_constants()
 
-    def mend_statistics(self, own: Tensor, received: Tensor, is_model: bool) -> None:
+    def mend_statistics(self, own: Array, received: Array, is_model: bool) -> None:
         """Undo what can only be forged in BatchNorm's statistics."""
         mend_statistics(own, received, is_model, self.parameters, self._variances)
 
@@ -217,14 +217,16 @@ class FlatModel:
         return self._modules[owner], attribute
 
 
-def mend_statistics(own: Tensor, received: Tensor, is_model: bool, parameters: int, variances: Tensor | None) -> None:
+def mend_statistics(own: Array, received: Array, is_model: bool, parameters: int, variances: Tensor | None) -> None:
     """Undo what can only be forged in BatchNorm's statistics, and would give NaN under any rule.
 
     In a model that is a negative variance. A gradient, and what is made of gradients, has no statistics at all.
     """
+    own, received = as_array(own), as_array(received)
     if is_model and variances is not None:
-        theirs = received[:, variances]
-        received[:, variances] = theirs.where(theirs >= 0, own[variances])
+        places = as_array(variances)
+        theirs = received[:, places]
+        received[:, places] = namespace(own).where(theirs >= 0, theirs, own[places])
     elif not is_model and not own[parameters:].any():
         received[:, parameters:] = 0
 

@@ -86,7 +86,7 @@ class ModuleLearner(Learner):
 
     def mend_statistics(self, own: Array, received: Array, is_model: bool) -> None:
         if self.parameters < len(self.model) and own.shape == self.model.shape:
-            self.flat.mend_statistics(as_tensor(own), as_tensor(received), is_model)
+            self.flat.mend_statistics(own, received, is_model)
 
     def inventory(self) -> Inventory:
         """What the model, the loss and the optimizer keep in their attributes, if any of them is the user's."""

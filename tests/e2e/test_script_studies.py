@@ -57,9 +57,9 @@ def test_an_argument_is_tuned_by_a_logged_column():
 
 
 def test_the_shipped_sweep_has_at_most_ten_lines():
-    path = EXAMPLES / "scripts" / "sweep.yaml"
+    path = EXAMPLES / "scripts" / "cnn.yaml"
     assert len(path.read_text().splitlines()) <= 10
-    assert read_sweep(path).grids[0]["rule"] == ["mean", "tm", "ios"]
+    assert read_sweep(path).grids[0]["rule"] == ["mean", "tm"]
 
 
 @pytest.mark.usefixtures("tiny", "few_probes", "cells_here", "unpainted")

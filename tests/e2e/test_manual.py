@@ -26,7 +26,11 @@ def followed(tiny, few_probes, cells_here, monkeypatch):
 
     def followed(page, *more):
         def small(arguments):
-            if arguments[0] == "sweep":
+            if "--script" in arguments:  # the examples have tests of their own
+                arguments += ["--dry-run"] if page == "README.md" else ["--agents", "3", "--byz", "1", *more]
+            elif "own-script" in page:
+                arguments += ["--dry-run"]
+            elif arguments[0] == "sweep":
                 sweep = yaml.safe_load((path := Path(arguments[1])).read_text())
                 sweep["base"] |= {"rounds": 4, "eval_every": 2, "samples": 30}
                 path.write_text(yaml.safe_dump(sweep | {"seeds": 2}, sort_keys=False))
@@ -78,6 +82,11 @@ def test_the_tutorial(followed, unpainted, capsys):
 )
 def test_a_how_to_page(followed, unpainted, short_snippets, page, ends):
     assert statuses(followed(f"docs/how-to/{page}.md", "--no-report")) == ends
+
+
+def test_the_how_to_page_of_a_script(followed, capsys):
+    assert followed("docs/how-to/own-script.md", "--no-report")["script"]["test_accuracy"] > 0.5
+    assert "12 cells" in "".join(capsys.readouterr())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -179,13 +179,14 @@ def definition(name: str) -> Any:
 
 def call(function: griffe.Function) -> str:
     given = [each for each in function.parameters if each.name not in ("self", "cls")]
-    texts = [
-        f"**{each.name}" if each.kind is griffe.ParameterKind.var_keyword else f"{each.name}={each.default}"
-        for each in given
-    ]
-    texts = [text if each.default else each.name for text, each in zip(texts, given, strict=True)]
-    named = [place for place, each in enumerate(given) if each.kind is griffe.ParameterKind.keyword_only]
-    return f"{function.name}({', '.join([*texts[: named[0]], '*', *texts[named[0] :]] if named else texts)})"
+    stars = {griffe.ParameterKind.var_positional: "*", griffe.ParameterKind.var_keyword: "**"}
+    texts = []
+    for each in given:
+        if each.kind is griffe.ParameterKind.keyword_only and not any(text.startswith("*") for text in texts):
+            texts.append("*")
+        default = f"={each.default}" if each.default and each.kind not in stars else ""
+        texts.append(f"{stars.get(each.kind, '')}{each.name}{default}")
+    return f"{function.name}({', '.join(texts)})"
 
 
 def type_of(annotation: Any) -> str:

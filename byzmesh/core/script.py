@@ -37,6 +37,8 @@ class Script:
         example = 'as in --script "train.py --epochs 3"'
         if len(command) > MOST_LETTERS or "\0" in command:
             raise BadInput(f"--script takes a command of up to {MOST_LETTERS:,} letters of text, {example}.")
+        if "\N{NO-BREAK SPACE}" in command:
+            raise BadInput("--script has a no-break space. Type a plain space instead.")
         try:
             words = shlex.split(command.replace("\\\n", ""))
         except ValueError as error:

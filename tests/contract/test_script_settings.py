@@ -67,6 +67,7 @@ def test_what_belongs_to_the_built_in_loop_is_refused_by_name(settings):
         ({"byz": 1, "attack": "label-flip:start=5"}, "takes no start or stop"),
         ({"byz": 1, "attack": "label-flip", "holders": "honest"}, "needs a shard"),
         ({"byz": 1, "attack": "slow"}, "Give a --round-timeout"),
+        ({"script": "train.py --epochs\N{NO-BREAK SPACE}3"}, "no-break space"),
         ({"script": "absent.py"}, "Cannot read the script"),
         ({"script": "train.py 'open"}, "quot"),
     ],

@@ -1,14 +1,19 @@
 """Count the steps of a script's optimizer."""
 
+import inspect
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 from agent.script.tensors import ModelTensors
 from byzmesh.core import BadInput
+
+_STEP = Optimizer.profile_hook_step(lambda: None).__code__
+"""That of the function which torch puts around every optimizer's step, and which calls the hooks."""
 
 
 def parameters_of(optimizer: Any) -> Iterator[Tensor]:
@@ -26,12 +31,9 @@ class StepCounter:
         self._tensors, self._every, self._on_round = tensors, every, on_round
         self._frozen = {id(tensor): name for name, tensor in tensors.fixed.items()}
         self._steps = 0
-        self._depth = 0
-        """A step may call another: that of a base class, or of an optimizer inside."""
         self.optimizer: Any = None
         """The latest whose step counted."""
         self.watch([])
-        register_optimizer_step_pre_hook(torch.compiler.disable(self._before))
         register_optimizer_step_post_hook(torch.compiler.disable(self._after))
 
     def watch(self, optimizers: Sequence[Any]) -> None:
@@ -43,11 +45,7 @@ class StepCounter:
         if not self._counted:
             raise BadInput("The optimizer whose steps count trains nothing of this model. Give the one that does.")
 
-    def _before(self, optimizer: Any, arguments: Any, named: Any) -> None:
-        self._depth += 1
-
     def _after(self, optimizer: Any, arguments: Any, named: Any) -> None:
-        self._depth -= 1
         counts = False
         for parameter in parameters_of(optimizer):
             counts |= id(parameter) in self._counted
@@ -56,8 +54,13 @@ class StepCounter:
                     f"The script trains {self._frozen[id(parameter)]}, which was frozen or in no optimizer at attach, "
                     "and so does not travel. Let it require a gradient then, and give attach all optimizers, or none."
                 )
-        if counts and not self._depth:
+        if counts and not _is_inner_step():
             self.optimizer = optimizer
             self._steps += 1
             if self._steps % self._every == 0:
                 self._on_round()
+
+
+def _is_inner_step() -> bool:
+    """A step may call that of a base class, or of an optimizer inside. The stack shows it, even after one raised."""
+    return sum(frame.f_code is _STEP for frame, _ in traceback.walk_stack(inspect.currentframe())) > 1

@@ -256,8 +256,8 @@ def test_what_is_trained_travels_and_what_is_frozen_or_constant_does_not():
 def test_rounds_follow_the_optimizers_steps_under_accumulation_scaling_and_compiling():
     body = """
     class Derived(torch.optim.SGD):
-        def step(self):
-            return super().step()
+        def step(self, closure=None):
+            return super().step(closure)
 
     mesh = byzmesh.join()
     x, y = mesh.shard(X, Y)
@@ -266,6 +266,10 @@ def test_rounds_follow_the_optimizers_steps_under_accumulation_scaling_and_compi
     model = torch.compile(plain, backend="eager", fullgraph=True) if "compiled" in sys.argv else plain
     optimizer, scaler = Derived(model.parameters(), 0.1), torch.amp.GradScaler("cpu", enabled="compiled" in sys.argv)
     mesh.attach(model, optimizer)
+    try:
+        optimizer.step(lambda: 1 / 0)
+    except ZeroDivisionError:
+        pass
     for batch in range(12):
         scaler.scale(nn.functional.cross_entropy(model(x), y)).backward()
         other.step()

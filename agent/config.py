@@ -16,7 +16,7 @@ from byzmesh.core.peer_sampling import PeerSampling
 from byzmesh.core.plugins import Choice
 from byzmesh.core.script import Script
 from byzmesh.core.timing import Compute, Timetable
-from byzmesh.data.dealing import Dealing
+from byzmesh.data.partitions.dealing import Dealing
 from byzmesh.learning.config import Training
 from byzmesh.learning.triggers import StoredTrigger
 

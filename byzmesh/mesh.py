@@ -41,7 +41,7 @@ class Mesh:
     def shard(self, *data: Any, labels: Any = None) -> Any:
         """This agent's part of a Dataset, a Hugging Face data set, or arrays such as `shard(x, y)`, in the same form.
 
-        Every agent must give the same data. `labels` has one for each sample, or names their column.
+        Every agent must give the same data. `labels` has one for each sample, or is their column's name or place.
         """
         return data[0] if len(data) == 1 else data
 

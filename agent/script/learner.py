@@ -37,6 +37,7 @@ class ScriptLearner(Learner):
         self.is_ahead = False
         """The script has taken the next steps already."""
         self.has_stepped = False
+        self._is_at_start = True
         self.is_tampered: Callable[[], bool] = bool
         """Whether the script trains on a shard that the attack has changed."""
 
@@ -60,7 +61,10 @@ class ScriptLearner(Learner):
             self._turns.to_script()
         self.is_ahead = False
         if self._has_data and not self._turns.script_has_ended:
+            if self._is_at_start:
+                self._tensors.note_frozen(self.parts)
             self._tensors.read(self.parts)
+        self._is_at_start = False
 
     def gradient(self, k: int, repeat: int = 0) -> torch.Tensor:
         raise _no_gradient()

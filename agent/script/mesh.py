@@ -7,7 +7,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from agent.config import AgentConfig
 from agent.delivery.base import Delivery
@@ -45,6 +47,8 @@ class AgentMesh(Mesh):
         self._first_values = FirstValues(self._on_training)
         self._tensors: ModelTensors | None = None
         self._counter: StepCounter | None = None
+        self.refusal: BadInput | None = None
+        """The first that came in place of a round. It fails the run even if the script has caught it."""
         self._process, self._locks = os.getpid(), 0
         self.folder.mkdir(exist_ok=True)
         self._seeding.alike()
@@ -73,7 +77,9 @@ class AgentMesh(Mesh):
         optimized = {id(each) for one in optimizers for each in parameters_of(one)} if optimizers else None
         tensors = self._adopt(model, optimized, loss)
         every = self._config.training.step.local_steps
-        self._counter = self._counter or StepCounter(tensors, every, self._play)
+        if self._counter is None:
+            self._counter = StepCounter(tensors, every, self._play)
+            register_optimizer_step_post_hook(torch.compiler.disable(self._after_step))
         self._counter.watch(optimizers)
         if is_first:
             self._first_values.take()
@@ -81,23 +87,9 @@ class AgentMesh(Mesh):
             self._begin(tensors, has_start=True)
 
     def mix(self, model: Any, *, loss: Callable[..., Any] | None = None) -> None:
-        self._check_caller("mix")
-        if self._tensors is not None:
-            self._adopt(model, None, loss)
-            self._play()
-            return
-        if self._config.training.step.local_steps > 1:
-            raise BadInput("--local-steps counts an optimizer's steps, and mix plays a round at once. Leave it out.")
-        tensors, first = self._adopt(model, None, loss), self._first_values.take()
-        has_start = all(each in first for each in tensors.trained.values())
-        if not has_start and self._config.algorithm.name != "dsgd":
-            found = f"The algorithm {self._config.algorithm.name} may need the model from before its first step."
-            raise BadInput(f"{found} Call mesh.attach(model) before the loop, and keep mix in it.")
-        for name, part in self._learner.parts.items() if has_start else ():
-            part.copy_(first.get(tensors.sent[name], tensors.sent[name]).detach())
-        tensors.note_constants(first)
-        self._learner.is_ahead = True
-        self._begin(tensors, has_start)
+        with self._noting_refusal():
+            self._check_caller("mix")
+            self._mix(model, loss)
 
     def log(self, /, **values: Any) -> None:
         if not self._turns.script_has_ended and not self._turns.loop_has_ended:
@@ -124,7 +116,38 @@ class AgentMesh(Mesh):
     def keep_model(self) -> None:
         """Save it as this agent's final one, unless that is too early or too late."""
         if self.has_model and not (self._turns.script_has_ended or self._turns.loop_has_ended):
-            self._rows.end(self._learner.model)
+            self._rows.end(self._learner.model, self._counter.stray_steps if self._counter else 0)
+
+    def _mix(self, model: Any, loss: Callable[..., Any] | None) -> None:
+        if self._tensors is not None:
+            self._adopt(model, None, loss)
+            self._play()
+            return
+        if self._config.training.step.local_steps > 1:
+            raise BadInput("--local-steps counts an optimizer's steps, and mix plays a round at once. Leave it out.")
+        tensors, first = self._adopt(model, None, loss), self._first_values.take()
+        has_start = all(each in first for each in tensors.trained.values())
+        if not has_start and self._config.algorithm.name != "dsgd":
+            found = f"The algorithm {self._config.algorithm.name} may need the model from before its first step."
+            raise BadInput(f"{found} Call mesh.attach(model) before the loop, and keep mix in it.")
+        for name, part in self._learner.parts.items() if has_start else ():
+            part.copy_(first.get(tensors.sent[name], tensors.sent[name]).detach())
+        tensors.note_constants(first)
+        self._learner.is_ahead = True
+        self._begin(tensors, has_start)
+
+    def _after_step(self, optimizer: Any, arguments: Any, named: Any) -> None:
+        assert self._counter
+        with self._noting_refusal():
+            self._counter.after_step(optimizer)
+
+    @contextmanager
+    def _noting_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            self.refusal = self.refusal or error
+            raise
 
     def _on_training(self) -> None:
         if self._sharding.has_dealt:

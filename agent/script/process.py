@@ -102,6 +102,8 @@ def _play(config: AgentConfig, agent_dir: AgentDir, mesh: AgentMesh, turns: Turn
             mesh.keep_model()
     if os.getpid() != process or is_interrupted():  # a script may catch an interrupt, and go on to its end
         raise Stopped
+    if mesh.refusal:
+        raise mesh.refusal
     if not public.has_joined():
         raise BadInput(
             f"The script {script.name} ended without a call of byzmesh.join(), so every agent trained alone."

@@ -29,16 +29,12 @@ class Rows:
         self._calls = Counter[frozenset[str]]()
         self._names = set[str]()
         self._tensors: ModelTensors | None = None
+        self._keeps_fixed = False
 
     def watch(self, tensors: ModelTensors, gamma: float | None, keeps_fixed: bool) -> None:
         """The model is known from now on. One agent `keeps_fixed` what does not travel, for model.pt."""
-        self._tensors = tensors
-        if keeps_fixed:
-            fixed = {
-                name: each.detach().to_dense().to("cpu", copy=True).contiguous() for name, each in tensors.fixed.items()
-            }
-            with replacing(self._agent_dir.fixed) as file:
-                file.write(safetensors.torch.save(fixed, {"format": str(FORMAT)}))
+        self._tensors, self._keeps_fixed = tensors, keeps_fixed
+        self._save_fixed()
         self._recorder.tell("model", {"tensors": [asdict(spec) for spec in tensors.specs()], "gamma": gamma})
 
     def log(self, given: Mapping[str, Any]) -> None:
@@ -51,10 +47,18 @@ class Rows:
         model = self._snapshot() if self._is_honest and has_snapshot(call) else None
         self._recorder.tell("row", {"values": values if self._is_honest else {}}, point_of(values, call), model)
 
-    def end(self, last_mixed: torch.Tensor) -> None:
+    def end(self, last_mixed: torch.Tensor, stray_steps: int) -> None:
         """The script is over. If it has taken its model apart, as by merging adapters, `last_mixed` stands for that."""
         if self._is_honest:
-            self._recorder.tell("final", {}, FINAL, self._snapshot() or {"model": last_mixed.cpu().numpy()})
+            self._save_fixed()  # the script may have loaded them late, or kept a moving average in them
+            model = self._snapshot() or {"model": last_mixed.cpu().numpy()}
+            self._recorder.tell("final", {"stray_steps": stray_steps}, FINAL, model)
+
+    def _save_fixed(self) -> None:
+        if self._keeps_fixed and self._tensors and (fixed := self._tensors.fixed_now()) is not None:
+            copies = {name: each.detach().to_dense().to("cpu", copy=True).contiguous() for name, each in fixed.items()}
+            with replacing(self._agent_dir.fixed) as file:
+                file.write(safetensors.torch.save(copies, {"format": str(FORMAT)}))
 
     def _name(self, name: str) -> str:
         if not (name.strip() and name.isprintable()) or len(name) > MOST_LETTERS:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils import data as torch_data
 
+from agent.script.parts import ChangedPart, Part, rows_of
 from byzmesh.core import BadInput, unknown
 from byzmesh.data.dataset import Indices
 from byzmesh.data.inputs import array_of
@@ -18,6 +20,8 @@ from byzmesh.data.torch_datasets import beneath_subsets
 Array = NDArray[Any]
 Change = Callable[[Array | None, Array], tuple[Array | None, Array]]
 """From a batch's features and labels to others. It gets no features if it does not need them."""
+Column = str | int | None
+"""The name of the labels, or their place in a tuple."""
 BATCH = 20
 """A lazy sample is changed as one row of a batch of so many copies, since an attack may poison only a share."""
 
@@ -44,8 +48,8 @@ class Samples(ABC):
         """The same, as an attack changes them. The script's own data stays as it is."""
 
 
-def samples_of(data: tuple[Any, ...], column: str | None) -> Samples:
-    """From the arguments of `shard`. `column` names the labels, where they have a name."""
+def samples_of(data: tuple[Any, ...], column: Column) -> Samples:
+    """From the arguments of `shard`."""
     if not data:
         raise BadInput("shard needs the data, as in shard(dataset) or shard(x, y).")
     given = data[0] if len(data) == 1 else data
@@ -67,7 +71,7 @@ def samples_of(data: tuple[Any, ...], column: str | None) -> Samples:
 class _Arrays(Samples):
     """One array, or a tuple, a dict or a TensorDataset of several. The second of several holds the labels."""
 
-    def __init__(self, given: Any, column: str | None) -> None:
+    def __init__(self, given: Any, column: Column) -> None:
         self._given = given
         several = given.tensors if isinstance(given, torch_data.TensorDataset) else given
         self._arrays: dict[Any, Any]
@@ -81,7 +85,11 @@ class _Arrays(Samples):
             raise BadInput(f"{found} Give one row of each for every sample, or shard each data set by itself.")
         self.size = sizes[0]
         self._frame_column = column if hasattr(given, "columns") else None
-        self._label = None if self._frame_column else _label_key(self._arrays, column)
+        self._column = column
+
+    @cached_property
+    def _label(self) -> Any:
+        return None if self._frame_column else _label_key(self._arrays, self._column, self.size)
 
     def labels(self) -> Any:
         if self._frame_column:
@@ -89,15 +97,15 @@ class _Arrays(Samples):
         return None if self._label is None else self._arrays[self._label]
 
     def features(self, rows: Sequence[int]) -> Array:
-        return _numbers(_rows(self._arrays[_feature_key(self._arrays, self._label)], np.array(rows)))
+        return _numbers(rows_of(self._arrays[_feature_key(self._arrays, self._label)], np.array(rows)))
 
     def part(self, rows: Indices) -> Any:
-        return self._rebuilt({key: _rows(each, rows) for key, each in self._arrays.items()})
+        return self._rebuilt({key: rows_of(each, rows) for key, each in self._arrays.items()})
 
     def changed_part(self, rows: Indices, change: Change, with_features: bool) -> Any:
         if self._label is None:
             raise _no_label()
-        own = {key: _rows(each, rows) for key, each in self._arrays.items()}
+        own = {key: rows_of(each, rows) for key, each in self._arrays.items()}
         x, y = change(self.features(rows.tolist()) if with_features else None, array_of(own[self._label]))
         own[self._label] = _like(own[self._label], y)
         if x is not None:
@@ -116,13 +124,13 @@ class _Arrays(Samples):
 class _Items(Samples):
     """A Dataset or a list, whose samples are tuples or dicts."""
 
-    def __init__(self, given: Any, column: str | None) -> None:
+    def __init__(self, given: Any, column: Column) -> None:
         self._given, self._column, self.size = given, column, len(given)
 
     def labels(self) -> Any:
         """From a list such as torchvision's `targets`, or else by one pass over the samples."""
         whole, rows = beneath_subsets(self._given)
-        for name in () if self._column else ("targets", "labels"):
+        for name in ("targets", "labels") if self._column is None else ():
             if (listed := array_of(getattr(whole, name, None))).shape[:1] == (len(whole),):
                 return listed[rows]
         if not self.size or (key := _label_key(_fields(self._given[0]), self._column)) is None:
@@ -136,46 +144,51 @@ class _Items(Samples):
 
     def part(self, rows: Indices) -> Any:
         if isinstance(self._given, list):
-            return _rows(self._given, rows)
-        return torch_data.Subset(self._given, rows.tolist())
+            return rows_of(self._given, rows)
+        return Part(self._given, rows.tolist())
 
     def changed_part(self, rows: Indices, change: Change, with_features: bool) -> Any:
-        changed = _ChangedItems(self.part(rows), self._column, change, with_features)
+        changed = ChangedPart(
+            self._given,
+            rows.tolist(),
+            partial(_changed_sample, self._column, change, with_features),
+            None if with_features else partial(_relabelled, change),
+        )
         changed[0]  # say now if it cannot be done
         return [changed[place] for place in range(len(changed))] if isinstance(self._given, list) else changed
 
 
-class _ChangedItems(torch_data.Dataset[Any]):
-    def __init__(self, dataset: Any, column: str | None, change: Change, with_features: bool) -> None:
-        self.dataset, self._column, self._change, self._with_features = dataset, column, change, with_features
+def _changed_sample(column: Column, change: Change, with_features: bool, place: int, sample: Any) -> Any:
+    fields = _fields(sample)
+    if (label := _label_key(fields, column)) is None:
+        raise _no_label()
+    copies = BATCH if with_features else 1
+    key = _feature_key(fields, label) if with_features else None
+    x = None if key is None else _numbers([array_of(fields[key])] * copies)
+    x, y = change(x, np.stack([array_of(fields[label])] * copies))
+    fields[label] = _like(fields[label], y[place % copies])
+    if x is not None:
+        fields[key] = _like(fields[key], x[place % copies])
+    if isinstance(sample, Mapping):
+        return fields
+    return sample._make(fields.values()) if hasattr(sample, "_make") else tuple(fields.values())
 
-    def __len__(self) -> int:
-        return len(self.dataset)
 
-    def __getitem__(self, place: int) -> Any:
-        sample = self.dataset[place]
-        fields = _fields(sample)
-        if (label := _label_key(fields, self._column)) is None:
-            raise _no_label()
-        copies = BATCH if self._with_features else 1
-        key = _feature_key(fields, label) if self._with_features else None
-        x = None if key is None else _numbers([array_of(fields[key])] * copies)
-        x, y = self._change(x, np.stack([array_of(fields[label])] * copies))
-        fields[label] = _like(fields[label], y[place % copies])
-        if x is not None:
-            fields[key] = _like(fields[key], x[place % copies])
-        if isinstance(sample, Mapping):
-            return fields
-        return sample._make(fields.values()) if hasattr(sample, "_make") else tuple(fields.values())
+def _relabelled(change: Change, labels: Any) -> Any:
+    return _like(labels, change(None, array_of(labels))[1])
 
 
 class _Table(Samples):
     """A data set of Hugging Face's."""
 
-    def __init__(self, given: Any, column: str | None) -> None:
+    def __init__(self, given: Any, column: Column) -> None:
         self._given, self.size = given, len(given)
         self._plain, self._columns = given.with_format(None), dict.fromkeys(given.column_names)
-        self._label = _label_key(self._columns, column)
+        self._column = column
+
+    @cached_property
+    def _label(self) -> Any:
+        return _label_key(self._columns, self._column)
 
     def labels(self) -> Any:
         return None if self._label is None else self._plain[self._label][:]
@@ -211,14 +224,18 @@ def _fields(sample: Any) -> dict[Any, Any]:
     return dict(enumerate(sample if isinstance(sample, tuple | list) else [sample]))
 
 
-def _label_key(fields: Mapping[Any, Any], column: str | None) -> Any:
+def _label_key(fields: Mapping[Any, Any], column: Column, samples: int = 1) -> Any:
+    """Each field holds so many `samples`."""
     if column is not None:
         if column not in fields:
-            raise unknown("column for labels=", column, (key for key in fields if isinstance(key, str)))
+            raise unknown("column for labels=", str(column), map(str, fields))
         return column
     named = target_keys(fields)
     if len(named) > 1:
         raise BadInput(f"Both {named[0]} and {named[1]} could be the labels. Name one, as in labels={named[0]!r}.")
+    if 2 in fields and array_of(fields[1]).size != samples:  # as in (tokens, mask, label)
+        found = f"A sample has {len(fields)} parts, and the second does not look like its label."
+        raise BadInput(f"{found} Give shard the label's place, from 0, as in labels={len(fields) - 1}.")
     return named[0] if named else 1 if 1 in fields else None
 
 
@@ -233,12 +250,6 @@ def _numbers(features: Any) -> Array:
     if (array := array_of(features)).dtype.kind not in "fiu":
         raise _no_features()
     return array
-
-
-def _rows(array: Any, rows: Indices) -> Any:
-    if isinstance(array, list | tuple):
-        return [array[row] for row in rows]
-    return array.iloc[rows] if hasattr(array, "iloc") else array[rows]
 
 
 def _like(old: Any, new: Any) -> Any:

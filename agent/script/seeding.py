@@ -35,6 +35,7 @@ class Seeding:
         self._run_seed, self._agent = run_seed, agent
         self.seed = spawned_seed(run_seed, "script", agent) % 2**32
         self._has_parted = False
+        self._loader_seeds = set[int]()
 
     def alike(self) -> None:
         """Put the generators in the state that every agent's script starts with."""
@@ -46,9 +47,9 @@ class Seeding:
             return
         self._has_parted = True
         seed_globals(self._own(torch.initial_seed()))
-        loaders = (each for each in gc.get_objects() if issubclass(type(each), DataLoader))
-        for generator in {vars(loader).get("generator") for loader in loaders} - {None}:
-            generator.manual_seed(self._own(generator.initial_seed()))
+        for loader in [each for each in gc.get_objects() if issubclass(type(each), DataLoader)]:
+            self._part_loader(loader)
+        DataLoader.__init__ = self._with_parting(DataLoader.__init__)  # type: ignore[method-assign]
         for module, name in _SEEDING:
             setattr(module, name, self._with_own_seeds(getattr(module, name)))
         _is_own.set(True)
@@ -66,6 +67,21 @@ class Seeding:
 
     def _own(self, seed: int) -> int:
         return spawned_seed(self._run_seed, "script", self._agent, seed % 2**64) % 2**32
+
+    def _part_loader(self, loader: DataLoader[Any]) -> None:
+        """Once for each generator, which may serve several loaders."""
+        generator = vars(loader).get("generator")
+        if generator is not None and generator.initial_seed() not in self._loader_seeds:
+            generator.manual_seed(self._own(generator.initial_seed()))
+            self._loader_seeds.add(generator.initial_seed())
+
+    def _with_parting(self, initialize: Callable[..., None]) -> Callable[..., None]:
+        @wraps(initialize)
+        def initialized(loader: DataLoader[Any], /, *arguments: Any, **named: Any) -> None:
+            initialize(loader, *arguments, **named)
+            self._part_loader(loader)
+
+        return initialized
 
     def _with_own_seeds(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def own(value: Any) -> Any:

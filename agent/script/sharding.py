@@ -9,16 +9,19 @@ import numpy as np
 
 from agent.config import AgentConfig
 from agent.script.labels import Labels
-from agent.script.samples import Array, Samples, samples_of
+from agent.script.samples import Array, Column, Samples, samples_of
 from attacks.context import AttackContext, Traits, Victim
 from attacks.registry import ATTACKS, declared_trigger, with_settled_options
 from byzmesh.core import BadInput
 from byzmesh.core.plugins import own_random_state
 from byzmesh.core.streams import spawned_seed, stream
+from byzmesh.data.inputs import array_of
 from byzmesh.learning.tampering import Tampering
 from byzmesh.learning.trigger_fitting import examined_rows, output_of, patch_of
 from byzmesh.learning.triggers import StoredTrigger
 from byzmesh.runlog.records.script_records import Shard
+
+COMPARED = 64
 
 
 class _Asked(BaseException):
@@ -39,7 +42,7 @@ class Sharding:
         """The part, and what the journal says of it. `given` is the argument `labels`."""
         script, attacker = self._script, self._config.attacker
         trains = attacker is not None and Traits.of(ATTACKS.of(attacker.attack)).trains
-        is_column = isinstance(given, str)
+        is_column = isinstance(given, str | int)
         samples = samples_of(data, given if is_column else None)
         found = None if is_column else given
         is_iid = script.dealing.partition.name == "iid"
@@ -56,7 +59,8 @@ class Sharding:
         else:
             rows = script.dealing.shards(labels.strata, len(labels.names), labels.encoded)[script.holder]
         counts = np.bincount(labels.strata[rows], minlength=len(labels.names)).tolist()
-        facts = Shard(samples.size, zlib.crc32(np.ascontiguousarray(labels.encoded).data), labels.names, counts)
+        compared = _some_labels(samples, given) if found is None else np.ascontiguousarray(labels.encoded).data
+        facts = Shard(samples.size, zlib.crc32(compared), labels.names, counts)
         if (trains or script.backdoor) and (given is not None or found is None):
             # The data may have been dealt by something else than what it is trained on.
             own = samples.labels()
@@ -128,6 +132,16 @@ class Sharding:
         if attacker.start or attacker.stop is not None:
             raise BadInput(f"The attack {name} changes a script's shard once, so it takes no start or stop.")
         return tampering
+
+
+def _some_labels(samples: Samples, column: Column) -> bytes:
+    """Enough to tell whether agents have the same data, where the partition needs no pass over all of it."""
+    rows = np.unique(np.linspace(0, samples.size - 1, COMPARED).astype(np.int64))
+    try:
+        labels = samples_of((samples.part(rows),), column).labels()
+    except BadInput:  # this partition has no need to know which they are
+        return b""
+    return b"" if labels is None else repr([array_of(each).tolist() for each in labels]).encode()
 
 
 def _changed(tampering: Tampering, labels: Labels, seed: int, x: Array | None, y: Array) -> tuple[Array | None, Array]:

@@ -5,9 +5,8 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
+from torch.optim.optimizer import Optimizer
 
 from agent.script.tensors import ModelTensors
 from byzmesh.core import BadInput
@@ -31,34 +30,46 @@ class StepCounter:
         self._tensors, self._every, self._on_round = tensors, every, on_round
         self._frozen = {id(tensor): name for name, tensor in tensors.fixed.items()}
         self._steps = 0
+        self.stray_steps = 0
+        """Since the last step that counted, by optimizers that train nothing of the model."""
         self.optimizer: Any = None
         """The latest whose step counted."""
         self.watch([])
-        register_optimizer_step_post_hook(torch.compiler.disable(self._after))
 
     def watch(self, optimizers: Sequence[Any]) -> None:
         """The steps of the last one count. With none, those of any that trains the model do."""
-        self._counted = {id(each) for each in self._tensors.trained.values()}
+        self._counted = set(self._tensors.trained)
         if optimizers:
             self.optimizer = optimizers[-1]
-            self._counted &= {id(each) for each in parameters_of(self.optimizer)}
+            self._counted = self._trained_by(self.optimizer)
         if not self._counted:
             raise BadInput("The optimizer whose steps count trains nothing of this model. Give the one that does.")
 
-    def _after(self, optimizer: Any, arguments: Any, named: Any) -> None:
-        counts = False
+    def after_step(self, optimizer: Any) -> None:
+        """For every optimizer of this process."""
         for parameter in parameters_of(optimizer):
-            counts |= id(parameter) in self._counted
             if id(parameter) in self._frozen and parameter.grad is not None and parameter.requires_grad:
                 raise BadInput(
                     f"The script trains {self._frozen[id(parameter)]}, which was frozen or in no optimizer at attach, "
                     "and so does not travel. Let it require a gradient then, and give attach all optimizers, or none."
                 )
-        if counts and not _is_inner_step():
-            self.optimizer = optimizer
+        if _is_inner_step():
+            return
+        trained = self._trained_by(optimizer)
+        self.stray_steps += not trained
+        if not trained.isdisjoint(self._counted):
+            self.optimizer, self.stray_steps = optimizer, 0
             self._steps += 1
             if self._steps % self._every == 0:
                 self._on_round()
+
+    def _trained_by(self, optimizer: Any) -> set[str]:
+        """The names of the model's parameters that it moves, whichever tensors have those names by now."""
+        own = {id(each) for each in parameters_of(optimizer)}
+        names = {name for name, tensor in self._tensors.sent.items() if id(tensor) in own}
+        if names or self._tensors.changed():
+            return names
+        return {name for name, tensor in self._tensors.current().items() if id(tensor) in own}
 
 
 def _is_inner_step() -> bool:

@@ -22,7 +22,8 @@ class ModelTensors:
         self.model = model
         parameters, buffers = self._named()
         if not all(isinstance(each, Tensor) for each in parameters.values()):
-            raise BadInput(f"A model is a torch module, or a list or dict of tensors, unlike this {_kind(model)}.")
+            found = f"A model is one torch module, or a list or dict of tensors, unlike this {_kind(model)}."
+            raise BadInput(f"{found} Put several modules into a torch.nn.ModuleList.")
         for name, tensor in (parameters | buffers).items():
             if nn.parameter.is_lazy(tensor) or tensor.is_meta:
                 raise BadInput(f"The model's {name} has no values yet. Pass one batch through the model first.")
@@ -69,6 +70,12 @@ class ModelTensors:
             name: (earlier or {}).get(each, each).detach().clone() for name, each in self.buffers.items()
         }
 
+    def note_frozen(self, parts: Mapping[str, Tensor]) -> None:
+        """So does a parameter that was frozen after `attach`, and still equals its start in these `parts`."""
+        for name, tensor in self.current().items() if isinstance(self.model, nn.Module) else ():
+            if name in self.trained and not tensor.requires_grad and tensor.equal(parts[name].to(tensor)):
+                self._constants[name] = tensor.detach().clone()
+
     def follow(self, model: Any) -> None:
         """The script names its model again. Plain tensors may be new ones, as after `w = w - step`."""
         if isinstance(model, nn.Module) and model is not self.model:
@@ -86,21 +93,21 @@ class ModelTensors:
 
     def read(self, parts: Mapping[str, Tensor]) -> None:
         """Copy the script's values into the `parts` of a vector."""
-        for name, tensor in self._current().items():
+        for name, tensor in self.current().items():
             parts[name].copy_(tensor.data)
             if name in self._constants and not tensor.equal(self._constants[name].to(tensor)):
                 del self._constants[name]
 
     def write(self, parts: Mapping[str, Tensor], constants_too: bool = False) -> None:
         """The other way round, in place. Through `.data`, a graph that autograd still holds stays valid."""
-        for name, tensor in self._current().items():
+        for name, tensor in self.current().items():
             if constants_too or name not in self._constants:
                 tensor.data.copy_(parts[name])
 
     @contextmanager
     def holding(self, parts: Mapping[str, Tensor]) -> Iterator[None]:
         """The script's model with other values, for a moment. What a pass does to its buffers is undone too."""
-        own = [(each, each.detach().clone()) for each in (*self._current().values(), *self.counters().values())]
+        own = [(each, each.detach().clone()) for each in (*self.current().values(), *self.counters().values())]
         try:
             self.write(parts)
             yield
@@ -112,13 +119,20 @@ class ModelTensors:
         """The tensors that the model has gained, lost or reshaped since its first round."""
         return self._changed(*self._named())
 
+    def fixed_now(self) -> dict[str, Tensor] | None:
+        """Those that stay at home, as they are by now. None if the script has taken its model apart."""
+        parameters, buffers = self._named()
+        now = parameters | buffers
+        is_whole = all(name in now and now[name].shape == each.shape for name, each in self.fixed.items())
+        return {name: now[name] for name in self.fixed} if is_whole and not self._changed(parameters, buffers) else None
+
     def counters(self) -> dict[str, Tensor]:
         """Those that stay at home but change in training, such as BatchNorm's."""
         buffers = self._named()[1]
         return {name: buffers[name] for name in self._counters if name in buffers}
 
-    def _current(self) -> dict[str, Tensor]:
-        """`to` and an assignment may have put other tensors in the places of the first ones."""
+    def current(self) -> dict[str, Tensor]:
+        """Those that travel. `to` and an assignment may have put other tensors in the places of the first ones."""
         if self._places.are_as_before() and [each.shape for each in self.sent.values()] == [*self._shapes.values()]:
             return self.sent
         parameters, buffers = self._named()

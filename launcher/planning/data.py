@@ -16,7 +16,7 @@ from byzmesh.core.settings import RunSettings
 from byzmesh.data.dataset import Dataset, Indices, Progress, Source, Unavailable
 from byzmesh.data.datasets.loading import keep_loaded, load_dataset
 from byzmesh.data.datasets.registry import DATASETS
-from byzmesh.data.dealing import Dealing
+from byzmesh.data.partitions.dealing import Dealing
 from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.runlog.records import Data

@@ -51,7 +51,12 @@ def words_in(experiment: Experiment) -> set[str]:
     """Those of its script's code, in lower case. The names that it logs are mostly among them."""
     script = script_of(experiment)
     code = b"\n".join(store.sources(script.code).values()) if script else b""
-    return set(re.findall(r"\w+", code.decode(errors="replace").lower()))
+    return words_of(code.decode(errors="replace").lower())
+
+
+def words_of(text: str) -> set[str]:
+    """`val/loss` has two."""
+    return set(re.findall(r"\w+", text))
 
 
 def curve_of(results: Results) -> list[Row]:

@@ -67,9 +67,9 @@ class Target:
 
         A metric's name alone stands for the own models on the test set.
         """
-        names = {name.lower().removeprefix("local_test_"): name for name in columns if name.startswith("local_test_")}
-        names |= {name.lower(): name for name in columns}
-        if (column := names.get(self.column.lower())) is None:
+        names = {key_of(name).removeprefix("local_test_"): name for name in columns if name.startswith("local_test_")}
+        names |= {key_of(name): name for name in columns}
+        if (column := names.get(key_of(self.column))) is None:
             raise unknown("metric for `target:`", self.column, columns, ". Every cell must have it")
         if not (better := self.better or columns[column]):
             advice = "Add `better: higher` or `better: lower` under `target:`."

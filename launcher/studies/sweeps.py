@@ -15,7 +15,7 @@ from byzmesh.learning.metrics import Better, Metric
 from byzmesh.learning.metrics.registry import METRICS, by_name
 from byzmesh.learning.tasks.registry import TASKS
 from byzmesh.runlog.records.metrics import SUCCESS
-from byzmesh.runlog.results.headline import GREATEST, LEAST, direction_of, logged
+from byzmesh.runlog.results.headline import GREATEST, LEAST, direction_of, is_of_a_script, logged
 from byzmesh.runlog.results.means import target_means
 from byzmesh.runlog.results.stats import TO_TARGET, Row, estimate, grouped
 from launcher.config.experiment import Experiment
@@ -34,7 +34,7 @@ from launcher.studies.cells import Cell, Outcome
 from launcher.studies.folder import StudyMarker, entry
 from launcher.studies.outputs import data_name, raise_failures, write_rows
 from launcher.studies.runner import StudyRunner
-from launcher.studies.script_cells import argument_of, words_in
+from launcher.studies.script_cells import argument_of, words_in, words_of
 from launcher.studies.sweep_outputs import Findings, Presentation, publish
 from launcher.studies.sweepfile import BY_DEFAULT, STUDIES, Sweep, attack_matters, read_sweep, sweep_of
 
@@ -97,8 +97,8 @@ def _carried_out(plan: Sweep, runner: StudyRunner, dry_run: bool, at_once: bool)
         runner.announce(slot.cell for slot in slots)
         return Study(runner.out, [])
     outcomes = runner.run([slot.cell for slot in slots])
-    if plan.target:
-        plan = replace(plan, target=plan.target.in_unit_of(row for each in outcomes.values() for row in each.metrics))
+    if plan.target and plan.has_script:
+        plan = replace(plan, target=_as_logged(plan.target, outcomes))
     chosen, tuning = pick(plan, slots, outcomes)
     timed = plan.target or sweep_times.is_about_time([slot.cell for slot in slots])
     seconds = sweep_times.seconds_column(outcomes) if timed else None
@@ -171,12 +171,14 @@ def tabulate(
         added.add("clock")
     if target:
         added |= {"target", "reached_target", *TO_TARGET}
+    sides = ("", LEAST, GREATEST) if is_of_a_script(blank) else ("",)
     for slot in slots:
         labels = slot.labels
         outcome = outcomes[slot.cell.key]
         # A value may have been logged under the name of a swept setting, or of a column that is added here.
         taken = added | labels.keys()
-        rows = [{f"logged_{key}" if key in taken else key: row[key] for key in row} for row in metrics[slot.cell.key]]
+        renamed = {side + key: f"{side}logged_{key}" for key in taken for side in sides}
+        rows = [{renamed.get(key, key): row[key] for key in row} for row in metrics[slot.cell.key]]
         last = rows[-1] if rows else blank
         if target and seconds:
             last = last | target.reached(rows, seconds, slot.column(target.column, last))
@@ -211,10 +213,16 @@ def _better(plan: Sweep, runner: StudyRunner) -> str:
 def _target(plan: Sweep, target: sweep_times.Target, runner: StudyRunner) -> sweep_times.Target:
     """With its direction. Every cell must have its column."""
     if plan.has_script:
-        return target.among(_known_columns(plan, runner))
+        return target.among({target.column: direction_of(target.column)})
     for experiment in map(runner.settle, map(plan.experiment, plan.points())):
         target = target.among(_columns(experiment, runner))
     return target
+
+
+def _as_logged(target: sweep_times.Target, outcomes: Mapping[str, Outcome]) -> sweep_times.Target:
+    """Only the runs of a script show whether it logs the column, how it spells it, and in which unit."""
+    rows = [row for outcome in outcomes.values() for row in outcome.metrics]
+    return target.among(dict.fromkeys(name for row in rows for name in row)).in_unit_of(rows) if rows else target
 
 
 def _known_columns(plan: Sweep, runner: StudyRunner) -> dict[str, str | None]:
@@ -231,8 +239,7 @@ def _known_columns(plan: Sweep, runner: StudyRunner) -> dict[str, str | None]:
 def _script_columns(plan: Sweep) -> dict[str, str | None]:
     """Nobody knows what a script logs before it has run. These are the names in the sweep's file that it may log."""
     words = set().union(*(words_in(plan.experiment(point)) for point in plan.points()))
-    wanted = [*plan.labels, *([plan.target.column] if plan.target else [])]
-    named = [name for name in wanted if name.lower().removeprefix(LEAST).removeprefix(GREATEST) in words]
+    named = [name for name in plan.labels if words_of(name.lower().removeprefix(LEAST).removeprefix(GREATEST)) <= words]
     values = {str(value).lower() for grid in plan.grids for values in grid.values() for value in values}
     columns: dict[str, str | None] = {name: direction_of(name) for name in (*plan.show, *named) if name not in values}
     return columns | dict.fromkeys(("consensus_error", "bytes_sent", "seconds", *TO_TARGET), "lower")

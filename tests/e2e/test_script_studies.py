@@ -39,7 +39,8 @@ def test_from_a_script_and_its_arguments_to_the_table(cells_here):
     assert f"{alone['accuracy']:.1f}" in Path("study/table.tex").read_text()
     assert [row["call"] for row in csv_rows("study/curves.csv")] == ["1", "2"] * 4
 
-    sweep(study, out="study", quiet=True)
+    with pytest.raises(BadInput, match="Did you mean 'accuracy'"):
+        sweep(study | {"target": {"test_accuracy": "80%"}}, out="study", quiet=True)
     assert len(cells_here) == 4
     script(WITH_ARGUMENTS + "# edited\n")
     sweep(study, out="study", quiet=True)
@@ -48,9 +49,10 @@ def test_from_a_script_and_its_arguments_to_the_table(cells_here):
 
 @pytest.mark.usefixtures("cells_here", "unpainted")
 def test_an_argument_is_tuned_by_a_logged_column():
-    script(WITH_ARGUMENTS)
+    script(WITH_ARGUMENTS + "mesh.log(**{'Test/Loss': 0.5, 'byz': 5})")
     study = {"base": BASE, "seeds": 1, "tune": {"script.step_size": [0, 0.2], "by": "val_loss"}}
-    sweep(study, out="study", quiet=True)
+    (row,) = sweep(study | {"target": {"Test/Loss": 1}}, out="study", quiet=True).results
+    assert (row["target"], row["reached_target"], row["max_logged_byz"]) == ("Test/Loss <= 1", True, 5)
     assert [row["chosen"] for row in csv_rows("study/tuning.csv")] == ["False", "True"]
     with pytest.raises(BadInput, match="val"):
         sweep(study | {"tune": {"script.step_size": [0, 0.2]}}, out="other", quiet=True)

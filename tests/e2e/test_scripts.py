@@ -184,12 +184,14 @@ loader = torch.utils.data.DataLoader(range(50), 50, shuffle=True, generator=torc
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
 mesh.attach(model, optimizer)
 start, masks, orders = flat(model), [], [next(iter(loader)).tolist()]
+later = torch.utils.data.DataLoader(range(50), 50, shuffle=True, generator=torch.Generator().manual_seed(2))
 for epoch in range(2):
     masks.append(model[1](torch.ones(40)).tolist())
     torch.manual_seed(7), np.random.seed(7)
     orders += [torch.randperm(50).tolist(), np.random.permutation(50).tolist()]
     model(X).sum().backward()
     optimizer.step()
+orders.append(next(iter(later)).tolist())
 save(start=start, masks=masks, orders=orders, mesh=[mesh.id, mesh.agents, mesh.run_seed, mesh.device], seed=mesh.seed)
 """
 
@@ -201,7 +203,7 @@ def test_agents_start_from_one_model_and_draw_apart_however_the_script_seeds(see
     assert [each["mesh"] for each in seen.values()] == [[n, 4, 5, "cpu"] for n in range(4)]
     assert len({each["seed"] for each in seen.values()}) == 4
     assert all(each["start"] == seen[1]["start"] for each in seen.values())
-    for kind, count in (("masks", 2), ("orders", 5)):
+    for kind, count in (("masks", 2), ("orders", 6)):
         assert all(len({tuple(each[kind][place]) for each in seen.values()}) == 4 for place in range(count))
     assert seen[1]["orders"][1] == seen[1]["orders"][3]  # a seed still repeats its draws
 
@@ -353,15 +355,98 @@ mesh.log(attack_success=(model(stamped).argmax(1) == mesh.trigger.target).float(
     assert planted > control + 0.3
 
 
+def test_rounds_follow_new_parameters_and_a_copy_that_trains_on_is_told_of():
+    body = """
+    import copy
+    mesh = byzmesh.join()
+    x, _, y = mesh.shard(X, X > 0, Y, labels=2)
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 3))
+    mesh.attach(model)
+
+    def train(model, part, steps):
+        optimizer = torch.optim.SGD(part.parameters(), 0.1)
+        for step in range(steps):
+            nn.functional.cross_entropy(model(x), y).backward()
+            optimizer.step()
+
+    model.load_state_dict(copy.deepcopy(model.state_dict()), assign=True)
+    train(model, model, 2)
+    model[1] = nn.Linear(4, 3)
+    train(model, model[1], 3)
+    mesh.log(done=1)
+    train(twin := copy.deepcopy(model), twin, 20 * mesh.id)
+    """
+    results = run_script(body, agents=2)
+    assert (rounds(results), results.summary["consensus_error"]) == ([5, 5], pytest.approx(0, abs=1e-12))
+    (note,) = results.summary["notes"]
+    assert "the script of agent(s) 1 trained on, but nothing of the attached model" in note
+
+
+def test_no_neighbour_moves_what_is_frozen_for_now_and_the_saved_model_has_what_stayed_at_home():
+    body = """
+    mesh = byzmesh.join()
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 3))
+    model.late = nn.Parameter(torch.zeros(1), requires_grad=False)
+    mesh.attach(model)
+    model[0].requires_grad_(False)
+    model.late.data.fill_(7)
+    optimizer, start, kept = torch.optim.SGD(model.parameters(), 0.1), flat(model[0]), []
+    for step in range(4):
+        model[0].requires_grad_(step == 3)
+        (model[0].bias.sum() + model[1].bias.sum()).backward()
+        optimizer.step()
+        kept.append(flat(model[0]) == start)
+    save(kept=kept, least=min(flat(model[0])))
+    """
+    results = run_script(body, byz_ids=[2], rule="mean", attack="constant:value=1e6")
+    assert facts(results)[0]["kept"] == [True, True, True, False]
+    assert facts(results)[0]["least"] > 1e4
+    assert results.state_dict()["late"] == 7
+
+
+def test_a_shard_has_the_attributes_of_its_data_set():
+    body = """
+    class Images:
+        classes, targets, pairs, offset = ["a", "b", "c"], Y.tolist(), (torch.arange(90), Y), 0
+        def __len__(self): return 90
+        def __getitem__(self, row): return row + self.offset, self.targets[row]
+
+    mesh = byzmesh.join()
+    part = mesh.shard(Images())
+    part.offset = 100
+    assert part.classes == part.dataset.classes
+    assert [label for _, label in part] == part.targets
+    assert part[0][0] >= 100
+    mesh.mix(torch.zeros(1))
+    assert part.pairs[0].tolist() == part.indices
+    """
+    assert run_script(body, agents=2).status == "finished"
+    message, _ = failure(body, agents=2, byz_ids=[1], rule="mean", attack="label-flip")
+    assert "Agent 1 (byzantine) failed: The script reads pairs of its shard" in message
+
+
+CAUGHT = """attach(model, torch.optim.SGD([model.weight], 1))
+def step(own=optimizer.step):
+    try:
+        own()
+    except Exception:
+        pass
+optimizer.step = step
+"""
+
+
 @pytest.mark.parametrize(
     ("change", "settings", "said"),
     [
         (("Linear(4, 3)", "Linear(4, 3 + (mesh.id == 2))"), {}, "weight is float32 (3, 4) and trained at agent 0, and"),
         (("Linear(4, 3)", "Linear(4, 3, bias=mesh.id < 1)"), {"transport": "gloo"}, "and missing at agent"),
         (("shard(X, Y)", "shard(X, Y.roll(mesh.id))"), {}, "gave shard different data"),
+        (("shard(X, Y)", "shard(X, Y.roll(mesh.id))"), {"partition": "iid"}, "gave shard different data"),
+        (("x, y = mesh.shard(X, Y)", "x, _, y = mesh.shard(X, X > 0, Y)"), {}, "as in labels=2"),
         (("mesh.shard(X, Y)", "X, Y"), {"byz": 1, "attack": "label-flip"}, "only mesh.shard can do that"),
         (("", ""), {"byz": 1, "rule": "ubar"}, "judges models by their loss. Give attach or mix a function"),
         (("model, optimizer)", "model, torch.optim.SGD([model.weight], 1))"), {}, "trains bias, which was frozen"),
+        (("attach(model, optimizer)", CAUGHT), {}, "trains bias, which was frozen"),
         (("    mesh.log(", "    model.extra = nn.Linear(1, 1)\n    mesh.log("), {}, "reshaped extra.weight"),
         (("accuracy=", "x=X, accuracy="), {}, "x is 360 values. The call is in line 27 of train.py"),
     ],

@@ -16,8 +16,8 @@ from byzmesh.core.sync import Policy
 from byzmesh.core.timing import ENDLESS, Compute, Timetable
 from byzmesh.data.columns import Encoding
 from byzmesh.data.dataset import Task
-from byzmesh.data.dealing import Dealing
 from byzmesh.data.forms import Form
+from byzmesh.data.partitions.dealing import Dealing
 from byzmesh.learning.config import Training, Wiring
 from byzmesh.learning.metrics import Better
 from byzmesh.learning.models import Size

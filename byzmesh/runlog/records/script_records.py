@@ -32,7 +32,7 @@ class Shard:
     available: int
     """The samples in the whole data."""
     checksum: int
-    """Of all their labels."""
+    """Of their labels, or of some of those."""
     classes: list[str]
     counts: list[int]
     """This agent's samples, by class."""
@@ -54,6 +54,8 @@ class ScriptRecords:
 
     tensors: list[TensorSpec] = field(default_factory=list)
     gamma: float | None = None
+    stray_steps: int = 0
+    """After its last round, by optimizers that train nothing of its model."""
     shards: list[Shard] = field(default_factory=list)
     rows: dict[int, LoggedRow] = field(default_factory=dict)
     """By point, in the order of the calls."""
@@ -64,6 +66,8 @@ class ScriptRecords:
             self.tensors, self.gamma = [TensorSpec(**each) for each in record["tensors"]], record["gamma"]
         elif record["event"] == "shard":
             self.shards.append(Shard(**record["shard"]))
+        elif record["event"] == "final":
+            self.stray_steps = record["stray_steps"]
         elif record["event"] == "row":
             self.rows[record["point"]] = LoggedRow(*(record[name] for name in LoggedRow._fields))
 

@@ -13,6 +13,8 @@ from byzmesh.runlog.results.summary import Outcome, agent_facts, fault_notes, su
 
 FEW = 0.9
 """An attacker that played less than this share of the rounds has left early."""
+MOST_STRAY_STEPS = 8
+"""An optimizer of something else, such as a temperature, may well step a few times between two rounds."""
 
 
 def with_script_facts(plan: Plan, journals: Journals) -> Plan:
@@ -115,6 +117,11 @@ def _remarks(plan: Plan, agents: list[Facts], journals: Journals, status: str) -
         yield "The script never called mesh.log, so this run has no figures but the consensus."
     if idle := [n for n in honest if not agents[n]["rounds"]]:
         yield f"The script of agent(s) {listing(idle)} ended before its first round."
+    if strays := [n for n, each in honest.items() if each.script.stray_steps > MOST_STRAY_STEPS]:
+        yield (
+            f"After its last round, the script of agent(s) {listing(strays)} trained on, but nothing of the attached "
+            "model. No round followed those steps, and model.pt lacks them. If that is a copy, train the model itself."
+        )
     for n in plan.byzantine:
         attacker = agents[n]
         last = max((agents[m]["rounds"] for m in honest if n in plan.agents[m].weights), default=0)

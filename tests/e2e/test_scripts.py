@@ -396,7 +396,7 @@ def test_no_neighbour_moves_what_is_frozen_for_now_and_the_saved_model_has_what_
         (model[0].bias.sum() + model[1].bias.sum()).backward()
         optimizer.step()
         kept.append(flat(model[0]) == start)
-    save(kept=kept, least=min(flat(model[0])))
+    save(kept=kept, least=model[0].bias.min().item())
     """
     results = run_script(body, byz_ids=[2], rule="mean", attack="constant:value=1e6")
     assert facts(results)[0]["kept"] == [True, True, True, False]

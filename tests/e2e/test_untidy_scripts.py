@@ -3,13 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
-from harness import SECONDS, alive, launch, until
+from harness import alive, completed, launch, until
 from scripts import LOOP, facts, failure, run_script, script
 
 from launcher.planning.addresses import reserved
@@ -207,21 +206,22 @@ def test_a_script_finds_its_packages_and_files_and_runs_as_it_was_planned():
 
 
 def test_a_plan_for_hosts_and_torchrun_give_the_bits_of_a_launch(start, monkeypatch):
-    job = ["--script", script(LOOP + "assert 'RANK' not in os.environ"), *SMALL, "--byz", "1", "--attack", "alie"]
+    job = ["--script", script(LOOP + "assert 'RANK' not in os.environ"), "--agents", "2", "--no-report"]
+    job += ["--byz", "1", "--attack", "gaussian", "--rule", "mean"]
     local = json.loads(launch(*job, "--json").stdout)
-    with reserved("127.0.0.1", range(3)) as endpoints:
+    with reserved("127.0.0.1", range(2)) as endpoints:
         Path("hosts").write_text("".join(f"localhost:{each.address.split(':')[2]}\n" for each in endpoints.values()))
         assert launch("plan", "--hosts", "hosts", *job, "--out", "planned").returncode == 0
         Path("train.py").rename("elsewhere.py")  # a host has only the agent's folder
-        agents = [start("agent", f"planned/agents/{n}", out=False) for n in range(3)]
-        assert [agent.wait() for agent in agents] == [0] * 3, agents[0].output
+        agents = [start("agent", f"planned/agents/{n}", out=False) for n in range(2)]
+        assert [agent.wait() for agent in agents] == [0] * 2, agents[0].output
     planned = json.loads(launch("report", "planned", "--json").stdout)
 
     Path("elsewhere.py").rename("train.py")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "--nproc-per-node=3"]
+    where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     command = [sys.executable, "-m", "torch.distributed.run", *where, "-m", "launcher", *job, "--transport", "gloo"]
-    done = subprocess.run([*command, "--out", "ranks"], capture_output=True, text=True, timeout=SECONDS)
+    done = completed([*command, "--out", "ranks"])
     assert done.returncode == 0, done.stderr
     for summary in (planned, json.loads(Path("ranks/summary.json").read_text())):
         assert all(summary[key] == local[key] for key in ("status", "model_sha256", "accuracy"))

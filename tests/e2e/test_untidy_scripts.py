@@ -78,6 +78,13 @@ def test_an_early_exit_in_order_is_a_departure(transport):
     assert [row["honest_agents"] for row in results.metrics] == [3, 2]
 
 
+def test_a_round_is_timed_only_if_no_script_has_ended_before_the_timing_begins():
+    body = "mesh = byzmesh.join()\nfor step in range(int(sys.argv[1 + mesh.id])): mesh.mix(torch.zeros(1))"
+    short, long = (run_script(script=f"{script(body)} {steps} 40", agents=2).summary for steps in (5, 30))
+    assert short["ms_per_round"] is None
+    assert long["ms_per_round"] > 0
+
+
 def test_a_pause_longer_than_the_built_in_loops_timeouts_changes_no_bit():
     # The pause is the fault itself. Agent 0 pauses while its neighbours wait, and agent 2 while they leave.
     body = in_second_epoch("time.sleep(float(sys.argv[1]))", "mesh.id == 0")

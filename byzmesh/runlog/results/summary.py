@@ -76,6 +76,8 @@ def summary_of(plan: Plan, journals: Journals, agents: list[Facts], trust: list[
     """With what every kind of run has."""
     last = outcome.last
     round_times = [each.ms_per_round for each in journals.honest.values() if each.ms_per_round]
+    if plan.script and len(round_times) < len(journals.honest):
+        round_times = []  # some left before the timing began, so the rest had the machine to themselves
     summary = {
         "format": FORMAT,
         "status": outcome.status,

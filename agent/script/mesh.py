@@ -138,8 +138,9 @@ class AgentMesh(Mesh):
 
     def _after_step(self, optimizer: Any, arguments: Any, named: Any) -> None:
         assert self._counter
-        with self._noting_refusal():
-            self._counter.after_step(optimizer)
+        if self._turns.is_scripts_turn:  # a plug-in may have an optimizer of its own
+            with self._noting_refusal():
+                self._counter.after_step(optimizer)
 
     @contextmanager
     def _noting_refusal(self) -> Iterator[None]:

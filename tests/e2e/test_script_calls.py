@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import CASES, csv_rows, run_blobs
+from harness import CASES, csv_rows, plugin, run_blobs
 from scripts import LOOP, facts, failure, rounds, run_script, script
 
 from byzmesh import Experiment, compare, report, run
@@ -243,6 +243,18 @@ def test_rounds_follow_new_parameters_and_a_copy_that_trains_on_is_told_of():
     assert (rounds(results), results.summary["consensus_error"]) == ([5, 5], pytest.approx(0, abs=1e-12))
     (note,) = results.summary["notes"]
     assert "the script of agent(s) 1 trained on, but nothing of the attached model" in note
+
+
+def test_the_optimizer_of_a_rule_is_not_taken_for_the_scripts():
+    rule = """
+import torch
+def mine(own, inbox):
+    optimizer = torch.optim.SGD([own], 0.1)
+    for step in range(20):
+        optimizer.step()
+    return own
+"""
+    assert run_script(agents=2, rule=plugin(rule)).summary["notes"] == []
 
 
 def test_no_neighbour_moves_what_is_frozen_for_now_and_the_saved_model_has_what_stayed_at_home():

@@ -33,23 +33,26 @@ class Traits:
     """A decorator by which an attack declares what it needs."""
 
     sees: Literal["victim", "neighbourhood", "target", "all"] = "neighbourhood"
-    """Whose models it needs: the `neighbourhood` of its victim by default. The victim is always heard."""
+    """Whose models the attack needs: by default its victim's `neighbourhood`. The victim's own is always included."""
     on_wire: bool = False
-    """It breaks the protocol itself, which only ZeroMQ can carry."""
+    """The attack breaks the protocol itself, and so needs `--transport zmq`."""
     beats: bool = True
-    """It keeps telling its victims that it is alive."""
+    """The attacker keeps sending heartbeats to its victims."""
     takes_part: bool = True
     """False for an agent that leaves the graph."""
     before: bool = False
-    """It also needs those agents' models from before their step."""
+    """The attack also needs the models of `sees` from before their local step."""
     trains: bool = False
-    """It needs a shard of its own."""
+    """The attacker needs a shard of its own."""
     trigger: Trigger | Callable[..., Trigger] | None = None
-    """That of a backdoor, or a function from the attack's options to it. The run then measures `attack_success`."""
+    """A backdoor's trigger, or a function from the attack's options to one. The run then measures `attack_success`."""
     tries_rule: bool = False
-    """It has no meaning without the victim's rule, which it tries its messages on."""
+    """The attack tries its messages on the victim's rule, and so needs an algorithm that has a rule."""
     passive: bool = False
-    """It only listens: its agent plays as an honest one, and it gets a `ListenerContext`. It takes no trait above."""
+    """The attack only listens, and gets a `ListenerContext`.
+
+    Its agent behaves as an honest one. This cannot be combined with any trait above.
+    """
     reconstructs: Callable[..., Reconstruction | None] | None = None
     """For a passive attack, a function from its options to what is reported of the victims' batches, or None."""
 
@@ -69,7 +72,7 @@ class Victim:
     """An honest neighbour, as the attackers know it."""
 
     id: int
-    """Its id."""
+    """The victim's id."""
     weights: dict[int, float]
     """Its mixing weight on each of its neighbours, in id order."""
     byzantine: list[int]
@@ -77,7 +80,7 @@ class Victim:
     tolerance: int
     """The b that its rule assumes."""
     is_server: bool = False
-    """It has no value of its own. Its `model` is its last result, and its weights sum to 1."""
+    """The victim is a server, with no value of its own. `ctx.model` is its last result, and its weights sum to 1."""
 
     @cached_property
     def honest(self) -> list[int]:
@@ -97,13 +100,13 @@ class Wire(Protocol):
         """A well-formed message for round k, under this agent's id or another."""
 
     def send(self, *frames: bytes) -> bool:
-        """Send any bytes as one message. False if the victim takes no more for now."""
+        """Send any bytes as one message. Returns False if the victim accepts no more for now."""
 
     def send_as(self, sender: int, frame: bytes) -> None:
         """Log in under another agent's name, without its secret, and send if that works."""
 
     def stall(self, seconds: float) -> None:
-        """Hold back this round, once, however many victims ask."""
+        """Delay this round. That happens once in a round, even if it is called for several victims."""
 
 
 def timing(*, start: Natural = 0, stop: Natural | None = None, field: str | None = None) -> None:
@@ -120,7 +123,7 @@ def _no_loss(model: Array) -> Array:
 
 @dataclass
 class AttackContext:
-    """An attack's `ctx`, for one victim, field and round. Victims share the models, so do not write to them."""
+    """An attack's `ctx`, for one victim, field and round. Do not write to its models, which all victims share."""
 
     round: int
     """The present round, counted from 0."""
@@ -133,24 +136,27 @@ class AttackContext:
     seen: Mapping[int, Array]
     """Every honest model that reached this attacker in this round, by agent id."""
     state: dict[Any, Any]
-    """What lasts from round to round, and is checkpointed. Each field of each exchange has its own."""
+    """A dict that is kept between rounds and checkpointed. Each field of each exchange has its own."""
     rule: Callable[[Array], Array]
-    """What the victim's rule would give if all of its Byzantine neighbours sent this message.
+    """`ctx.rule(message)` is the result of the victim's rule if all its Byzantine neighbours send that message.
 
     If the message requires a gradient, the result has one.
     """
     train: Callable[..., Array]
-    """A copy of the model that this agent would send in this round if it were honest.
+    """`ctx.train()` returns a copy of the model that this agent would send in this round if it were honest.
 
-    `relabel=` is a function from (y, classes) to other labels, and `poison=` one from a batch (x, y) to another of
-    that shape. It gets a copy, on the CPU and as the model sees it.
-    With `quiet=`, only that share of the coordinates moves. Only a round's first call counts.
+    Only a round's first call trains. `relabel=` takes a function from (y, classes) to other labels. `poison=` takes a
+    function from a batch (x, y) to another of that shape, which gets a copy of the batch, on the CPU and as the model
+    sees it. With `quiet=`, only that share of the coordinates moves.
     """
     make_rng: Callable[[], Generator]
     make_seed: Callable[[], int]
     make_wire: Callable[[], Wire]
     before: Mapping[int, Array] = field(default_factory=dict)
-    """With `Traits(before=True)`, the models from before the step. Without taps, the previous round's messages."""
+    """With `Traits(before=True)`, the honest models from before their local step, by agent id.
+
+    Under `--knowledge local`, these are the previous round's messages.
+    """
     fiedler: Mapping[int, float] = field(default_factory=dict)
     """With `Traits(sees="all")`, the unit Fiedler vector of the honest graph, by agent id."""
     log: Logbook = field(default_factory=Logbook)
@@ -158,11 +164,11 @@ class AttackContext:
     field: str = "model"
     """Which field of the algorithm's messages is being forged. Every model above is then that field's value."""
     stand_ins: Sequence[int] = ()
-    """Where no link leads back from the victim: all who were heard. `model` is then their mean."""
+    """If the attacker has no link from the victim: the ids of all agents that it heard. `model` is then their mean."""
     own: Array = None
     """With `Traits(trains=True)`, this attacker's own model at the start of the round. For another field it is 0."""
     rank: int = 0
-    """Its place among the attackers that run this attack, in id order."""
+    """This attacker's index among those that run this attack, in id order."""
     trigger: Trigger | None = None
     """The run's trigger, fitted to the data."""
     exchange: int = 0
@@ -172,7 +178,7 @@ class AttackContext:
 
     @property
     def heard(self) -> list[int]:
-        """The honest neighbours of the victim that were heard; if none was, the victim itself or its stand-ins."""
+        """The ids of the victim's honest neighbours that were heard. If none was, `stand_ins`, or else the victim."""
         return heard_neighbours(self.victim, self.seen, self.stand_ins)
 
     @cached_property
@@ -188,7 +194,7 @@ class AttackContext:
 
     @property
     def average(self) -> Array:
-        """The mean of `honest` and the victim's model. A server's model does not count."""
+        """The mean of the rows of `honest` and the victim's model. A server's model does not count."""
         if self.victim.is_server:
             return self._shown(copied(self.mean))
         return self._shown(as_tensor(self.mean).lerp(as_tensor(self.model), 1 / (len(self.heard) + 1)))

@@ -19,11 +19,11 @@ class ListenerContext:
     exchange: int
     """Which of the round's exchanges this is, counted from 0."""
     id: int
-    """That of the agent that listens, or of the server."""
+    """The id of the agent or server that listens."""
     seen: Mapping[int, Tensor]
-    """By sender, each model that came in this exchange. Tensors that `--local` keeps at home are the listener's."""
+    """Each model that arrived in this exchange, by sender. Tensors that match `--local` hold the listener's values."""
     messages: Mapping[int, Mapping[str, Tensor]]
-    """By sender, every field of each sound message that came, as the algorithm gets it. Some may be forged."""
+    """All fields of each valid message, by sender, as the algorithm gets them. Some may be forged."""
     ages: Mapping[int, int]
     """How many rounds old each message is. All are 0, unless `--sync` is stale or async."""
     own: Tensor
@@ -31,9 +31,9 @@ class ListenerContext:
     lr: float
     """The step size of this round."""
     layers: Mapping[str, slice]
-    """By trained parameter, its stretch of a flat model."""
+    """Each trained parameter's name, and its slice of a flat model."""
     state: dict[Any, Any]
-    """What lasts from round to round, and is checkpointed."""
+    """A dict that is kept between rounds and checkpointed."""
     log: Logbook
     """`ctx.log(name, number)` adds a column to the metrics, and a curve to the report."""
     make_rng: Callable[[], Generator]

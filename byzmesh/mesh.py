@@ -23,17 +23,17 @@ class Mesh:
         self.agents: int = 1
         """How many agents there are, attackers included."""
         self.seed: int = 0
-        """This agent's own seed, below 2³². It follows from `--seed` and the id."""
+        """This agent's own seed, below 2³². It is derived from `--seed` and the id."""
         self.run_seed: int = 0
         """The run's `--seed`, for whatever all agents must draw alike, such as a split of the data."""
         self.folder: Path = Path()
         """A folder for this agent's own files. Under plain `python` it is the current one."""
         self.trigger: Trigger | None = None
-        """After `shard`, if `--attack` plants a backdoor: its target and stamp, by which to measure its success."""
+        """If `--attack` plants a backdoor: its target and stamp, for measuring its success. `shard` sets it."""
 
     @property
     def device(self) -> str:
-        """The device that `--device` deals to this agent. Under plain `python` it is a GPU, if there is one."""
+        """The device that `--device` assigns to this agent. Under plain `python` it is a GPU, if there is one."""
         import torch
 
         return "cuda" if torch.cuda.is_available() else "cpu"
@@ -41,15 +41,15 @@ class Mesh:
     def shard(self, *data: Any, labels: Any = None) -> Any:
         """This agent's part of a Dataset, a Hugging Face data set, or arrays such as `shard(x, y)`, in the same form.
 
-        Every agent must give the same data. `labels` has one for each sample, or is their column's name or place.
+        Every agent must give the same data. `labels` is a label for each sample, or the name or index of their column.
         """
         return data[0] if len(data) == 1 else data
 
     def attach(self, model: Any, optimizer: Any = None, *, loss: Callable[..., Any] | None = None) -> None:
         """Give all agents one starting model, and from now on play a round after every `--local-steps` steps.
 
-        Without an `optimizer`, the steps of any that trains the model count. Of a list, those of the last one do.
-        `loss(model)` returns the loss on a batch of this agent's data, for rules that judge models by it.
+        Without an `optimizer`, the steps of any optimizer that trains the model count. With a list of optimizers, those
+        of the last one count. `loss(model)` returns the loss on a batch of this agent's data, for rules that need it.
         """
 
     def mix(self, model: Any, *, loss: Callable[..., Any] | None = None) -> None:
@@ -60,7 +60,7 @@ class Mesh:
 
     @contextmanager
     def one_at_a_time(self) -> Iterator[None]:
-        """Let only one agent of this machine into the block at once, so that the first downloads for all."""
+        """A `with` block that only one agent of a machine is in at a time, so that the first can download for all."""
         yield
 
 

@@ -57,7 +57,7 @@ class Results:
     def state_dict(self, agent: int | None = None, *, trust: bool = False) -> dict[str, Tensor]:
         """The state_dict of the honest agents' average model, or of one honest agent's own.
 
-        `trust` is as for `load_model`. Only an agent's own model needs the model's code, and a script's never does.
+        `trust` is as for `load_model`. It matters only for an agent's own model, and never for the run of a script.
         """
         import torch
 
@@ -76,7 +76,7 @@ class Results:
     def load_model(self, agent: int | None = None, *, trust: bool = False) -> "Predictor":
         """The average honest model, or one honest agent's own, as a module that takes raw samples.
 
-        `trust` lets the model's code run even if this user has never run it from its source.
+        `trust` allows the model's code to run even if it came with somebody else's run folder.
         """
         from byzmesh.core.plugins.trust import granting
         from byzmesh.runlog.evaluation.predictor import load_model
@@ -97,7 +97,7 @@ class Study:
     results: list[dict[str, Any]] = field(repr=False)
     """As in the study's main CSV file."""
     curves: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    """For a sweep, the same at every evaluated round."""
+    """For a sweep, the metrics at every evaluated round, as in curves.csv."""
     table: list[dict[str, Any]] = field(default_factory=list, repr=False, kw_only=True)
     """For a sweep, the means over seeds and their intervals, as in table.csv."""
     shown: list[dict[str, Any]] = field(default_factory=list, repr=False, kw_only=True)

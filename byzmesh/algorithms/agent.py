@@ -52,7 +52,7 @@ class Trainable(Protocol):
 
 
 class Agent:
-    """The argument of an algorithm. Sockets, files and clocks are out of its sight."""
+    """The argument of an algorithm: one agent's model, data and state."""
 
     def __init__(self, learner: Trainable, id: int, rounds: int, rng_at: Callable[[int], Stream], log: Logbook) -> None:
         self.id: int = id
@@ -72,7 +72,7 @@ class Agent:
         self.l2: float = learner.l2
         """The objective is the loss plus l2·‖x‖²/2."""
         self.state: dict[Any, Any] = {}
-        """What lasts from round to round, and is checkpointed."""
+        """A dict that is kept between rounds and checkpointed."""
         self.log: Logbook = log
         """`agent.log(name, number)` adds a column to the metrics, and a curve to the report."""
         self._learner, self._rng_at, self._batches = learner, rng_at, 0
@@ -82,7 +82,7 @@ class Agent:
 
     @property
     def model(self) -> Array:
-        """The flat vector itself, which `step` changes in place: clone it to keep a value. Assigning to it copies."""
+        """The model as a flat vector. `step` changes it in place, so clone it to keep a value. Assignment copies."""
         self._detach()  # the caller may be about to write to it
         return self._model
 
@@ -116,16 +116,16 @@ class Agent:
         self._learner.step(self.round, self._batches - 1)
 
     def batch(self, size: Literal["full"] | None = None) -> Batch:
-        """A handle to a fresh batch, or with "full" to the whole shard. One batch also means one dropout mask."""
+        """A handle to a fresh batch, or with "full" to the whole shard. Calls on one handle share a dropout mask."""
         if size not in (None, "full"):
             raise ValueError(f'agent.batch takes "full" or nothing, and not {size!r}. --batch-size sets the size.')
         self._batches += 1
         return self.round, self._batches - 1, size == "full"
 
     def gradient(self, *, at: Array | None = None, batch: Batch | None = None) -> Array:
-        """A new vector: the objective's gradient, l2 included. By default it is at the model, on a fresh batch.
+        """The objective's gradient, l2 included, as a new vector. By default it is at the model, on a fresh batch.
 
-        With `at`, which is a flat vector, nothing of the model changes: not even BatchNorm's statistics.
+        `at` is another flat vector at which to take it. The model then stays as it is, even BatchNorm's statistics.
         """
         self._detach()  # a forward pass moves BatchNorm's statistics
         return as_array(self._learner.gradient(*self._drawn(batch), None if at is None else self._point(at)))
@@ -135,10 +135,11 @@ class Agent:
         return self._learner.loss_on(*self._drawn(batch), self._array if at is None else self._point(at))
 
     def to(self, messages: Mapping[int, Message], own: Message | None = None) -> Addressed:
-        """To yield in place of one message: one for each of some `neighbours`. The others get an empty frame.
+        """Yield this to send each neighbour its own message. `messages` is a dict by id, and may leave ids out.
 
-        The rule needs the agent's own value of a field. That is the one in `own`, or else the one that all these
-        messages hold, or else `agent.model` if the algorithm sends just that.
+        Neighbours that are left out get an empty frame. The rule also needs the agent's own value of a field. That is
+        the value in `own`, or else the one that all these messages share, or else `agent.model` if the algorithm sends
+        just that.
         """
         if not (isinstance(messages, Mapping) and all(isinstance(each, Mapping) for each in messages.values())):
             raise TypeError('agent.to takes a message for each id, as in agent.to({3: {"model": agent.model}}).')

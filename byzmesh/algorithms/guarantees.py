@@ -14,10 +14,10 @@ Recursion = Callable[[complex], tuple[complex, complex]]
 
 @dataclass(frozen=True)
 class Circumstances:
-    """What a plan tells an algorithm's caveats."""
+    """The facts about a run that the function of `caveats` is given."""
 
     options: dict[str, Any]
-    """The algorithm's own, with their defaults."""
+    """The algorithm's options, with their defaults filled in."""
     robust: bool
     """The rule is neither `mean` nor `none`."""
     attacked: bool
@@ -31,37 +31,43 @@ class Circumstances:
     balanced: bool
     """The mixing matrix is doubly stochastic, or under `sampled` its mean is."""
     sampled: bool
-    """Agents draw whom they hear, and leave some out."""
+    """Each agent hears only a random subset of its neighbours in a round."""
     symmetric: bool
     """The mixing matrix is symmetric."""
     eigenvalues: Callable[[], list[complex]]
-    """Gives those of the first graph's mixing matrix, or where neighbours are drawn or take turns, of its mean.
+    """Returns the eigenvalues of the first graph's mixing matrix, or under `in_turns` those of its mean.
 
-    Of a symmetric one beyond 1,000 agents, only the least and the greatest.
+    For a symmetric matrix of more than 1,000 agents, it returns only the least and the greatest.
     """
     churn: bool = False
     """Agents leave or join."""
     b: int = 0
     """The largest tolerance that any agent's rule uses."""
     in_turns: bool = False
-    """Agents draw whom they hear, or hear them in turn, so `eigenvalues` are those of no single round."""
+    """Agents hear their neighbours at random or in turn, so `eigenvalues` describe no single round."""
     derived: Collection[str] = ()
     """The settings that the user did not give, such as `rule` and `lr`."""
 
     @property
     def leaks(self) -> str:
-        """What makes the exchange change the sum of the agents' values, in words. Empty if nothing does."""
+        """In words, why an exchange does not conserve the sum of the agents' values. Empty if it does."""
         causes = {"a robust rule": self.robust, "attackers": self.attacked, "lossy links": self.lossy}
         causes["churn"] = self.churn
         return " and ".join(cause for cause, holds in causes.items() if holds)
 
     def is_unstable(self, recursion: Recursion) -> bool:
-        """Whether disagreement grows. For an eigenvalue, `recursion` gives the t and d of its z² − t·z + d."""
+        """Whether the disagreement between agents grows.
+
+        `recursion` maps an eigenvalue to the t and d of the characteristic polynomial z² − t·z + d along its direction.
+        """
         pairs = ((t, cmath.sqrt(t * t - 4 * d)) for t, d in map(recursion, self.eigenvalues()))
         return any(max(abs(t + root), abs(t - root)) > 2 + 1e-6 for t, root in pairs)
 
     def stable_momentum(self, most: float, recursion_with: Callable[[float], Recursion]) -> float:
-        """`most`, or the largest tenth below it that is stable with a margin: its square root must be stable too."""
+        """The largest stable momentum: `most`, or else a multiple of 0.1 below it.
+
+        As a margin, m counts as stable only if `recursion_with(√m)` is.
+        """
         lower = (tenths / 10 for tenths in range(9, 0, -1) if tenths / 10 < most)
         return next((m for m in (most, *lower) if not self.is_unstable(recursion_with(math.sqrt(m)))), 0.0)
 
@@ -110,10 +116,11 @@ def needs_lock_step(algorithm: Algorithm) -> Algorithm:
 
 
 def tolerates_lag(limit: Callable[..., float]) -> Callable[[Algorithm], Algorithm]:
-    """Declare, as a function of the options, the most that γ times the lag of compressed copies may be.
+    """Declare an upper limit on γ times the lag of compressed copies, as a function of the algorithm's options.
 
-    γ is the share of the rule's pull that an agent follows under compression.
-    An algorithm that feeds the rule's pull into a momentum or a correction oscillates if that pull comes late.
+    Under compression, an agent applies the share γ of the change that its rule asks for, and its neighbours' copies of
+    its values lag some rounds behind. An algorithm that feeds that change into a momentum or a correction oscillates if
+    the lag is too long. The default γ is lowered to meet the limit.
     """
 
     def declare(algorithm: Algorithm) -> Algorithm:

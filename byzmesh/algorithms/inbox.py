@@ -26,7 +26,10 @@ class Neighbours(NamedTuple):
 
 
 class Inbox:
-    """A row per neighbour, in id order. Where no message came, or one was refused, the own value stands in."""
+    """What an agent received in one exchange. `inbox[field]` is a new tensor with a row per neighbour, in id order.
+
+    Where a message was missing or refused, the row holds the agent's own value.
+    """
 
     def __init__(self, fields: Collection[str], combine: Combine, neighbours: Neighbours | None = None) -> None:
         """The inbox of a whole block has no `neighbours`, and can only `aggregate`."""
@@ -42,22 +45,22 @@ class Inbox:
 
     @property
     def senders(self) -> list[int]:
-        """The id behind each row."""
+        """The id of each row's sender."""
         return list(self._neighbours.weights)
 
     @property
     def heard(self) -> list[int]:
-        """The ids whose message came, and was sound."""
+        """The ids whose message arrived and was valid."""
         return [m for m, valid in zip(self._neighbours.weights, self._neighbours.valid, strict=True) if valid]
 
     @property
     def weights(self) -> list[float]:
-        """The mixing weight of each row. What they leave of 1 is the agent's own."""
+        """The mixing weight of each row. The agent's own weight is 1 minus their sum."""
         return list(self._neighbours.weights.values())
 
     @property
     def valid(self) -> list[bool]:
-        """False for a row that holds the own value."""
+        """False for a row whose message was missing or refused."""
         return list(self._neighbours.valid)
 
     @property
@@ -72,13 +75,16 @@ class Inbox:
     def aggregate(
         self, field: str, weights: Sequence[float] | None = None, among: Iterable[int] | None = None
     ) -> Array:
-        """A new tensor: the chosen rule on the value that this agent sent, and those that it received.
+        """Apply the run's rule to the value that this agent sent and those that it received. Returns a new tensor.
 
-        `weights`, one for each row, take the place of the mixing weights. A weight of 0 leaves its row out, under
-        every rule, and b is then at most half of the rows that are left.
-        With `among`, the rule gets only the rows of these ids. They and the own value weigh the same, unless there
-        are `weights`, one for each of the ids.
-        A server has no value of its own. It leaves out the rows that did not come, and scales the weights to sum to 1.
+        `weights`, one for each row, replace the mixing weights. Under every rule, a weight of 0 leaves its row out, and
+        b is then at most half of the remaining rows.
+
+        With `among`, the rule gets only the rows of these ids. Those rows and the own value have equal weights, unless
+        you give `weights`, one for each id.
+
+        A server has no value of its own. It leaves out the rows that did not arrive, and scales the weights to sum to
+        1.
         """
         if weights is not None:
             weights = list(map(float, weights))

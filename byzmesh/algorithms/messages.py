@@ -22,7 +22,10 @@ class Field:
     shape: list[int] | None = None
     """Its shape, or None for that of the flat model."""
     mass: bool = False
-    """It weighs the other fields. It must be positive, and an attack forges it only if `field=` names it."""
+    """The field is a weight for the others, as in push-sum.
+
+    It must be positive, and an attack forges it only if the option `field=` names it.
+    """
 
     @property
     def is_compressible(self) -> bool:
@@ -57,11 +60,11 @@ _TO_SERVER = Exchange(addressed=True, holds_model=True)
 class Profile:
     """A decorator that says what an algorithm sends and uses. The defaults describe `dsgd`.
 
-    Of a plug-in, a trial before the run finds all this out, except for a mass and for a server.
+    For a plug-in, the trial before the run finds all this out. Only a field's `mass` and a `server` must be declared.
     """
 
     fields: list[Field] = field(default_factory=lambda: [Field("model")])
-    """What it sends."""
+    """The fields that the algorithm sends."""
     steps: bool = True
     """It calls `agent.step()`, and so uses the optimizer."""
     aggregates: bool = True
@@ -79,9 +82,12 @@ class Profile:
     silent: bool = False
     """Nobody would use its messages in this run, so none are sent."""
     exchanges: list[Exchange] = field(default_factory=lambda: [Exchange()])
-    """One for each time that it yields in a round."""
+    """One entry for each `yield` of a round."""
     server: Literal["equal", "samples"] | None = None
-    """It has a server, which weighs the clients so. They send in the first exchange, and it answers in the second."""
+    """It has a server, which weights the clients equally or by their numbers of samples.
+
+    The clients send in the first exchange, and the server answers in the second.
+    """
     pooled: bool = False
     """It trains one model on all honest shards."""
 
@@ -95,11 +101,11 @@ class Profile:
 
     @property
     def is_addressed(self) -> bool:
-        """Whether any exchange is."""
+        """Whether any exchange uses `agent.to`."""
         return any(exchange.addressed for exchange in self.exchanges)
 
     def fields_of(self, exchange: int) -> list[Field]:
-        """Those of one exchange."""
+        """The fields of one exchange."""
         names = self.exchanges[exchange].fields
         return [each for each in self.fields if names is None or each.name in names]
 
@@ -108,7 +114,7 @@ class Profile:
         return any(each.name == self.model for each in self.fields_of(exchange))
 
     def stream_of(self, field: str, exchange: int = 0) -> str:
-        """The key of a field's random streams. That of the model does not hang on its name."""
+        """The key that seeds a field's random draws. For the model's field, it does not depend on the field's name."""
         name = "" if field == self.model else field
         return f"{name}\0{exchange}" if exchange else name
 

@@ -65,7 +65,7 @@ class GraphSettings(Group):
     rewire: Count | None = setting(None, "Redraw the graph every this many rounds.", "never")
     churn: tuple[str, ...] = setting(
         (),
-        "Agents come and go: one by rounds (3:leave=100,join=200; repeat it), or by chance (leave=0.01,away=20).",
+        "Agents leave and join: by a schedule (3:leave=100,join=200; repeat it), or at random (leave=0.01,away=20).",
     )
 
 
@@ -76,20 +76,20 @@ class ThreatSettings(Group):
     byz_ids: tuple[Natural, ...] | None = setting(None, "Which agents are Byzantine, such as 7,9.", "drawn")
     placement: Literal["minority", "random", "hubs", "bridges"] = setting(
         "minority",
-        "Where --byz puts the attackers: so that they are a minority of every agent's neighbours, anywhere, "
-        "at the highest degrees, or on the most shortest paths.",
+        "Where --byz puts the attackers: as a minority of every agent's neighbours (minority), anywhere (random), "
+        "at the highest degrees (hubs), or on the most shortest paths (bridges).",
     )
     attack: tuple[str, ...] = setting(
-        ("sign-flip",), "Repeat it to deal several attacks out over the Byzantine agents, in id order."
+        ("sign-flip",), "The attack. Repeat it to assign several to the Byzantine agents in turn, in id order."
     )
     knowledge: Literal["omniscient", "local"] = setting(
-        "omniscient", "Whether attackers get taps, or hear only their own neighbours."
+        "omniscient", "Whether attackers see all the honest models that they need, or only their own neighbours'."
     )
     rule: str | None = setting(None, "The aggregation rule.", "ios; mean without Byzantine agents")
     tolerance: Natural | Literal["exact", "max"] | None = setting(
         None,
-        "The b that all agents assume; exact for each one's true number of Byzantine neighbours; or max for the "
-        "largest of those.",
+        "How many Byzantine neighbours each agent assumes (b): a number, exact for its true number, or max for the "
+        "largest true number of any agent.",
         "max, but lower for an agent with too few neighbours for that",
     )
 
@@ -102,14 +102,16 @@ class DataSettings(Group):
     split: Literal["official", "reshuffled"] = setting(
         "official", "reshuffled pools train and test, and splits them again by the seed."
     )
-    partition: str | None = setting(None, "How the data is dealt out.", "site for data with sites; otherwise dirichlet")
+    partition: str | None = setting(
+        None, "How the data is split among agents.", "site for data with sites; otherwise dirichlet"
+    )
     beta: Positive = setting(1.0, "The Dirichlet parameter: the smaller, the more heterogeneous.")
     samples: Count | None = setting(None, "Samples per agent (their mean, where sizes vary).", "all the data")
     validation: Annotated[float, Field(ge=0)] = setting(
         0.0, "Hold training data out for validation: a fraction below 1, or a number of samples."
     )
     holders: Literal["all", "honest", "iid-attackers"] = setting(
-        "all", "Who is dealt a shard. iid-attackers deals as honest does, and gives each attacker a random sample."
+        "all", "Which agents get a shard. iid-attackers is like honest, but gives each attacker a random sample."
     )
 
 
@@ -122,7 +124,7 @@ class TrainingSettings(Group):
     algorithm: str = setting("dsgd", "What agents compute and send in a round.")
     compress: str = setting("none", "How messages are compressed.")
     local: tuple[str, ...] = setting(
-        (), "Keep the tensors whose keys match at home, such as 'head.*'. Repeat it for more."
+        (), "Never send the tensors whose keys match this pattern, such as 'head.*'. Repeat it for more."
     )
     privacy: str = setting(
         "none", "Differential privacy for each honest agent's samples: epsilon=3, or noise=1.1,clip=1,delta=1e-5."
@@ -130,12 +132,12 @@ class TrainingSettings(Group):
     task: TaskName | None = setting(
         None,
         "What is learned: classification, multilabel, regression or language.",
-        "from the targets, where that is plain",
+        "from the targets, if they are unambiguous",
     )
     model: str = setting("softmax", "The model. For language the default is transformer.")
     loss: str | None = setting(None, "A loss of your own, as FILE.py:function.", "the task's")
     metric: tuple[str, ...] = setting((), "A further metric, by its name or as FILE.py:function. Repeat it for more.")
-    optimizer: str | None = setting(None, "How a local step moves.", "sgd; adamw for language")
+    optimizer: str | None = setting(None, "The optimizer of the local step.", "sgd; adamw for language")
     init: Annotated[float, Field(ge=0, le=1e30)] | Path | None = setting(
         None,
         "The starting point: the scale of a random draw, or a model file.",
@@ -159,7 +161,7 @@ class StepSettings(Group):
         None, "Weight decay.", "0.01; 5e-4 for built-in networks; 0 for your own model or with adam; 0.01 with adamw"
     )
     momentum: Annotated[float, Field(ge=0, lt=1)] = setting(0.0, "m in v ← m·v + (1 − m)·gradient. v stays local.")
-    clip_norm: Positive | None = setting(None, "Shorten each gradient of the loss to this norm.", "never")
+    clip_norm: Positive | None = setting(None, "Clip each gradient of the loss to this norm.", "never")
     local_steps: Count = setting(1, "Steps per round, each on a new batch.")
     amp: bool = setting(False, "Compute the local step in bfloat16, by autocast. Models and messages stay float32.")
     augment: bool = setting(False, "Crop and flip the training images at random.")
@@ -182,9 +184,11 @@ class RecordSettings(Group):
     eval_every: Count | None = setting(
         None, "Rounds between evaluations. Round 0 and the last are always evaluated.", "a twentieth of the rounds"
     )
-    eval_samples: Count | None = setting(None, "Evaluate on this many of the test set and of each shard.", "all")
+    eval_samples: Count | None = setting(
+        None, "Evaluate on this many samples of the test set and of each shard.", "all"
+    )
     eval_device: Device | None = setting(None, "Where the models are evaluated.", "as --device")
-    diagnostics: bool = setting(False, "Also measure the theory's quantities. The model's bits do not change.")
+    diagnostics: bool = setting(False, "Also measure the theory's quantities. The trained model does not change.")
     tensorboard: bool = setting(False, "Mirror the metrics to the run's tensorboard folder.")
     wandb: bool = setting(False, "Mirror the metrics to Weights & Biases, as its WANDB_ variables say.")
     checkpoint_every: Natural = setting(100, "Rounds between checkpoints; 0 writes none.")
@@ -200,23 +204,23 @@ class MachineSettings(Group):
         "zmq", "A process per agent, over ZeroMQ or torch.distributed; or all in one process."
     )
     workers: Count | None = setting(
-        None, "On gloo and nccl, deal the agents over so many processes.", "one per agent; on nccl one per GPU"
+        None, "On gloo and nccl, spread the agents over this many processes.", "one per agent; on nccl one per GPU"
     )
     link: tuple[str, ...] = setting(
         (), "Shape all links (delay=20ms,jitter=5ms,loss=0.05,rate=10mbit) or, repeated, one (0-1:delay=1s)."
     )
     listen: str = setting("127.0.0.1", "The address on which agents listen.")
     encrypt: bool | None = setting(None, "Encrypt links with CURVE.", "on, unless agents listen on loopback")
-    round_timeout: Seconds | None = setting(None, "Seconds before a neighbour is given up.", "adapts to the run")
+    round_timeout: Seconds | None = setting(None, "Seconds to wait for a neighbour's message.", "adapts to the run")
     start_timeout: Seconds = setting(120.0, "Seconds to wait for neighbours to start. A script gets an hour.")
 
 
 class HardwareSettings(Group):
     """Devices and threads."""
 
-    device: Device = setting("cpu", "cpu; cuda to deal agents over all GPUs; or cuda:0,2 over some.")
+    device: Device = setting("cpu", "cpu; cuda to spread agents over all GPUs; or cuda:0,2 over some.")
     deterministic: bool = setting(False, "Use only CUDA kernels that repeat bit for bit.")
-    threads: Annotated[int, Field(ge=1, le=1024)] = setting(1, "Threads per agent. Their number changes the bits.")
+    threads: Annotated[int, Field(ge=1, le=1024)] = setting(1, "Threads per agent. Their number affects rounding.")
 
 
 class Invocation(Group):

@@ -15,14 +15,14 @@ Stamp = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True, kw_only=True)
 class Trigger:
-    """Samples with the stamp should be put in the target class. `attack_success` measures how often they are."""
+    """A backdoor: stamped samples should be put in the target class. `attack_success` measures how often they are."""
 
     target: int | str
-    """The number of a model's output, or a class's name. In `ctx.trigger` it is always the number."""
+    """The target class, as the index of a model's output or as a name. In `ctx.trigger` it is always the index."""
     stamp: Stamp | None = None
-    """From a batch of features, as the model sees them, to that batch with the trigger. None is `backdoor`'s own."""
+    """A function that adds the trigger to a batch of features, as the model sees them. None takes `backdoor`'s."""
     features: Sequence[str] = ()
-    """For that own stamp on a table: the features that it sets."""
+    """The features that the stamp of `backdoor` sets, if the data is a table."""
 
     @classmethod
     def declared(cls, declaration: Any, options: dict[str, Any]) -> Trigger:

@@ -20,7 +20,7 @@ class RuleContext:
     """A rule's `ctx`, for one agent, field and round."""
 
     weights: list[float]
-    """The mixing weight of each row of the inbox. What they leave of 1 is the agent's own."""
+    """The mixing weight of each row of the inbox. The agent's own weight is 1 minus their sum."""
     b: int
     """How many Byzantine neighbours to assume."""
     rounds: int
@@ -28,21 +28,21 @@ class RuleContext:
     size: int
     """How many entries each vector has."""
     parameters: int
-    """Distances cover this many leading entries: the parameters, without BatchNorm's statistics."""
+    """How many leading entries are trained parameters. Distances use only these, and not BatchNorm's statistics."""
     loss: Callable[[Any], float]
     """The loss of a candidate model on this round's own batch."""
     make_rng: Callable[[], Generator]
     round: int = 0
     """The present round, counted from 0."""
     valid: Sequence[bool] = ()
-    """False for a row that did not arrive sound, and holds the own value instead."""
+    """False for a row whose message was missing or invalid. That row holds the agent's own value instead."""
     state: dict[Any, Any] = field(default_factory=dict)
-    """What lasts from round to round, and is checkpointed. Each field of a message has its own."""
+    """A dict that is kept between rounds and checkpointed. Each field of a message has its own."""
     _: KW_ONLY
     id: int = 0
     """The id of the agent that runs the rule."""
     senders: Sequence[int] = ()
-    """The id behind each row. Where the graph changes, so do these: keep scores by id, and not by row."""
+    """The id of each row's sender. The rows change when the graph does, so keep scores by id, and not by row."""
     log: Logbook = field(default_factory=Logbook)
     """`ctx.log(name, number)` adds a column to the metrics, and a curve to the report."""
     field: str = "model"
@@ -50,7 +50,7 @@ class RuleContext:
     ages: Sequence[int] = ()
     """How many rounds old each row is. All are 0, unless `--sync` is stale or async."""
     has_own: bool = True
-    """False at a server. `own` is then its last model, which is only a centre, and the rows' weights sum to 1."""
+    """False at a server. `own` is then its last model, to be used only as a centre, and the rows' weights sum to 1."""
 
     @property
     def own_weight(self) -> float:
@@ -65,18 +65,18 @@ class RuleContext:
 
 @dataclass(frozen=True)
 class Degree:
-    """A rule needs d ≥ times·b + plus neighbours. The plan warns of agents that have fewer."""
+    """A decorator that says that a rule needs d ≥ times·b + plus neighbours. A run warns of agents that have fewer."""
 
     times: int = 0
     """The factor of b."""
     plus: int = 0
-    """What is added to that."""
+    """The constant term."""
     below: str = ""
-    """What it does with fewer, as the rest of a sentence that starts with "it"."""
+    """What the rule does with fewer neighbours, as the rest of a sentence that starts with "it"."""
     most_b: int | None = None
-    """The largest b that it takes, for a rule whose time grows too fast with b."""
+    """The largest b that the rule accepts, if its running time grows too fast with b."""
     counts_own: bool = False
-    """The own model is one of those that it needs, so a server needs one more client."""
+    """The agent's own model counts among the inputs that the rule needs, so a server needs one more client."""
 
     def __call__(self, rule: Rule) -> Rule:
         rule.__dict__["degree"] = self
@@ -89,7 +89,7 @@ class Degree:
         return f"d ≥ {needed}"
 
     def at_server(self) -> Degree:
-        """What it needs of the d clients of a server."""
+        """The same condition for a server with d clients."""
         return replace(self, plus=self.plus + self.counts_own, counts_own=False)
 
     def check(self, name: str, b: int) -> None:
@@ -106,9 +106,10 @@ class Degree:
 
 @dataclass(frozen=True)
 class Connectivity:
-    """A rule's guarantee needs μ₂ ≥ times·b, where μ₂ is the algebraic connectivity of the honest agents' graph.
+    """A decorator that says that a rule's guarantee needs μ₂ ≥ times·b.
 
-    The plan warns of a graph that has less, and a leaderboard ranks the rule apart there.
+    μ₂ is the algebraic connectivity of the honest agents' graph. A run warns if its graph has less. In such a scenario,
+    a leaderboard ranks the rule apart from those whose conditions are met.
     """
 
     times: float = 0
@@ -129,7 +130,7 @@ class Connectivity:
 
 
 def virtual_weights(kind: Virtual) -> Callable[[Rule], Rule]:
-    """Declare which average of the honest neighbourhood a rule aims at. `--diagnostics` measures it against that.
+    """Declare which average of the honest neighbourhood a rule aims at. `--diagnostics` takes it as the reference.
 
     `kind` is `own` for the mixing weights with the attackers' share moved to the agent, `renormalized` for the honest
     mixing weights scaled to a sum of 1, `uniform` for equal weights, or `identity` for the own model alone.

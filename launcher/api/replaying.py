@@ -34,9 +34,9 @@ def replay(
     quiet: bool = False,
     json: bool = False,
 ) -> Results:
-    """Compute a run's models again, into a new run folder. The run itself is only read.
+    """Compute a run's models again, into a new run folder. The original folder is only read.
 
-    Raises `ReplayDiffers`, with the first round and agent, unless every model has the bits that it had.
+    Raises `ReplayDiffers`, with the first round and agent that differ, unless every model is the same bit for bit.
     """
     from launcher.engines.inproc import InprocEngine
     from launcher.engines.replay import Replay

@@ -24,8 +24,8 @@ from launcher.terminal.display import Display
 def run(experiment: Experiment, *, on_metrics: Listener | None = None) -> Results:
     """Run an experiment to its end. Meanwhile `on_metrics` is called with each row of its metrics, in order.
 
-    Raises `BadInput` before anything starts, and `RunFailed` if the run cannot finish. Ctrl-C leaves a
-    readable run, and is then raised as usual. A diverged or degraded run is a result: see its `status`.
+    Raises `BadInput` before anything starts, and `RunFailed` if the run cannot finish. Ctrl-C leaves a readable run
+    folder, and then raises `KeyboardInterrupt`. A diverged or degraded run raises nothing, so check its `status`.
     """
     if not (on_metrics is None or callable(on_metrics)):
         raise BadInput(f"on_metrics cannot be {on_metrics!r}. Give a function that takes one row.")
@@ -57,12 +57,14 @@ def resume(
     quiet: bool = False,
     json: bool = False,
 ) -> Results:
-    """Go on from the newest round that all agents hold, to the planned end, or to `rounds` or a `duration` in all.
+    """Continue a run from the newest checkpoint that all agents have.
 
-    If that round lies far back, as it does once an agent has died, it takes `rewind` to discard what followed.
-    The devices and the workers may be others than before, and `transport` may change between gloo and nccl.
-    A run on objects takes its `dataset` again, unless this user made it on this machine. `trust` lets the folder's
-    code run even if this user has never run it from its source.
+    The run goes to its planned end, or to a new total of `rounds` or `duration`. If the checkpoint lies far back, as it
+    does after an agent has died, give `rewind=True` to discard the rounds after it. The devices and `workers` may
+    differ from before, and `transport` may change between gloo and nccl.
+
+    If the run's data was given as Python objects, pass it again as `dataset`, unless you made the run on this machine.
+    `trust` allows code to run that came with somebody else's run folder.
     """
     if rank := torchrun.rank():
         return _follow(rank)

@@ -59,7 +59,7 @@ _quiet = click.option("--quiet", is_flag=True, help="Show only warnings and one 
 _folder_flags = stacked(
     click.argument("folder", metavar="DIR"),
     click.option("--data-dir", metavar="DIR", help="Where the run's data is now, if it has moved."),
-    click.option("--dataset", metavar="FILE", help="For a run on objects that was made elsewhere: the same samples."),
+    click.option("--dataset", metavar="FILE", help="The data, for a run that was made elsewhere on Python objects."),
     trust_flag,
     _quiet,
     click.option("--json", is_flag=True, help="Print summary.json alone on stdout."),
@@ -68,7 +68,9 @@ _jobs = click.option(
     "--jobs", type=int, metavar="N", help="Runs at a time.  [default: one per core or GPU; 10 on Slurm]"
 )
 _old_cells = click.option(
-    "--old-cells", metavar="keep|redo", help="For cells that other installed code made.  [default: redo, if quick]"
+    "--old-cells",
+    metavar="keep|redo",
+    help="Keep or redo cells from other software versions.  [default: redo, or ask if that takes long]",
 )
 _study_flags = stacked(
     click.option("--out", metavar="DIR", help="The study's folder. A rerun skips the cells that are done there."),
@@ -95,7 +97,7 @@ def list_command(kind: str | None) -> None:
 @launch.command("report")
 @_folder_flags
 def report_command(**flags: Any) -> None:
-    """Gather a run or a sweep, also while it is going."""
+    """Write the report of a run or a sweep, even while it is going."""
     from launcher.studies.reporting import report
 
     report(**flags)
@@ -104,15 +106,15 @@ def report_command(**flags: Any) -> None:
 @launch.command("resume")
 @_folder_flags
 @click.option("--rounds", type=int, metavar="N", help="Extend the run to this many rounds in all.")
-@click.option("--duration", metavar="TIME", help="Extend a run that the clock ends to this long in all.")
-@click.option("--device", metavar="DEVICE", help="Go on there. With cpu, a run on nccl changes to gloo.")
-@click.option("--eval-device", metavar="DEVICE", help="Evaluate there from now on.")
-@click.option("--workers", metavar="N", help="On gloo and nccl, go on with so many workers; or auto.")
+@click.option("--duration", metavar="TIME", help="Extend a run that has a --duration to this total time.")
+@click.option("--device", metavar="DEVICE", help="Continue on this device. With cpu, nccl changes to gloo.")
+@click.option("--eval-device", metavar="DEVICE", help="Evaluate on this device from now on.")
+@click.option("--workers", metavar="N", help="On gloo and nccl, continue with this many workers; or auto.")
 @click.option("--transport", metavar="gloo|nccl", help="Change from one of these two to the other.")
-@click.option("--rewind", is_flag=True, help="Go back to that round even if it discards much of the run.")
+@click.option("--rewind", is_flag=True, help="Go back to that checkpoint even if much of the run is lost.")
 @click.option("--no-report", is_flag=True, help="Leave out report.html. `launch report` can make it later.")
 def resume_command(**flags: Any) -> None:
-    """Go on from the newest round that all agents hold."""
+    """Continue a run from the newest checkpoint of all agents."""
     from launcher.api.runs import resume
 
     resume(**flags)
@@ -180,8 +182,10 @@ def _limits(ctx: click.Context, flag: click.Parameter, text: str | None) -> str 
 @click.argument("folder", metavar="DIR")
 @click.option("--metric", metavar="NAME", help="A column of curves.csv.  [default: the first that the sweep shows]")
 @click.option("--x", metavar="AXIS", help="rounds, seconds, bytes, epsilon, or a swept setting.  [default: rounds]")
-@click.option("--lines", multiple=True, metavar="SETTING", help="What tells lines apart.  [default: the methods]")
-@click.option("--panels", multiple=True, metavar="SETTING", help="What tells panels apart.  [default: the rest]")
+@click.option(
+    "--lines", multiple=True, metavar="SETTING", help="A line for each of its values.  [default: the methods]"
+)
+@click.option("--panels", multiple=True, metavar="SETTING", help="A panel for each of its values.  [default: the rest]")
 @click.option("--where", multiple=True, metavar="SETTING=VALUE", help="Draw only these cells. Repeat it for more.")
 @click.option("--ylim", metavar="LOW,HIGH", callback=_limits, help="The ends of the y axis, such as 80,95 or 80,")
 @click.option("--log-x/--no-log-x", default=None, help="A logarithmic x axis.  [default: by the values]")
@@ -208,7 +212,7 @@ def plot_command(**flags: Any) -> None:
 
 
 _audit_flags = stacked(
-    click.option("--config", metavar="FILE", help="An experiment's file, of which the data and the training count."),
+    click.option("--config", metavar="FILE", help="An experiment file with the data and training settings."),
     click.option("--attack", multiple=True, metavar="NAME", help="Try this attack too. Repeat it for more."),
     click.option("--data-dir", metavar="DIR", help="Where data sets are kept."),
     click.option("--quick", is_flag=True, help="Two scenarios, with fewer rounds and seeds."),
@@ -221,7 +225,9 @@ _audit_flags = stacked(
 @click.option("--algorithm", metavar="NAME", help="The algorithm.  [default: dsgd]")
 @click.option("--script", metavar="COMMAND", help="Your own training script, with its arguments, as the task.")
 @click.option("--judge", metavar="COLUMN", help="Which of the columns that the script logs to judge by.")
-@click.option("--better", metavar="higher|lower", help="Which way that is better.  [default: by its name]")
+@click.option(
+    "--better", metavar="higher|lower", help="Which direction of that column is better.  [default: by its name]"
+)
 @_audit_flags
 def audit_command(**flags: Any) -> None:
     """Find a rule's worst case, backdoors included."""
@@ -231,7 +237,13 @@ def audit_command(**flags: Any) -> None:
 
 
 @launch.command("leaderboard")
-@click.option("--rule", "rules", multiple=True, metavar="NAME", help="Repeat it.  [default: every built-in rule]")
+@click.option(
+    "--rule",
+    "rules",
+    multiple=True,
+    metavar="NAME",
+    help="A rule to rank. Repeat it for more.  [default: every built-in rule]",
+)
 @_audit_flags
 def leaderboard_command(**flags: Any) -> None:
     """Audit several rules, and rank them."""
@@ -242,9 +254,11 @@ def leaderboard_command(**flags: Any) -> None:
 
 @launch.command("paper")
 @click.option("--figure", "figures", type=int, multiple=True, metavar="N", help="1 to 10; repeat it.  [default: all]")
-@click.option("--quick", is_flag=True, help="Scale the studies down, and stamp the figures so.")
+@click.option("--quick", is_flag=True, help="Scale the studies down, and mark the figures as such.")
 @click.option("--small", is_flag=True, help="Scale only figures 6 to 10 down, to a cnn that a CPU can train.")
-@click.option("--init", type=float, metavar="X", help="The scale of the start of figures 1 to 5.  [default: 0.1]")
+@click.option(
+    "--init", type=float, metavar="X", help="The scale of the starting model in figures 1 to 5.  [default: 0.1]"
+)
 @click.option("--data-dir", metavar="DIR", help="Where data sets are kept.")
 @click.option("--cifar", metavar="PATH", help="A CIFAR-10 folder or archive, of any size, for figures 6 to 10.")
 @click.option("--device", metavar="DEVICE", help="Where figures 6 to 10 run, such as cuda.")

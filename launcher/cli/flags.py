@@ -27,7 +27,7 @@ def _grant(ctx: click.Context, option: click.Parameter, trust: bool) -> None:
 
 
 trust_flag = click.option(
-    "--trust", is_flag=True, expose_value=False, callback=_grant, help="Let code run that came with another's folder."
+    "--trust", is_flag=True, expose_value=False, callback=_grant, help="Run the code in somebody else's folder."
 )
 
 

@@ -24,7 +24,10 @@ from launcher.studies.runner import StudyRunner
 def cooperation(
     experiment: Experiment, *, jobs: int | None = None, old_cells: str | None = None, trust: bool = False
 ) -> Study:
-    """Each honest agent alone against the average model of the cooperating run, on the same shards and batches."""
+    """Compare each honest agent trained alone with the average model of a joint run.
+
+    Both use the same shards and batches.
+    """
     refuse_passive(experiment, "cooperation")
     if experiment.rule == "none":
         raise BadInput("--rule none is the training alone that this compares with. Name the rule to cooperate by.")

@@ -51,10 +51,10 @@ def paper(
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Study:
-    """Run the studies behind the given figures, or behind all that this machine can do. Returns the verdicts.
+    """Run the studies for the given figures, or for all that this machine can run. Returns the verdicts.
 
-    `quick` scales all of them far down. `small` leaves those on MNIST whole, and trains a small cnn on CIFAR-10.
-    `init` is the scale of the draw from which those on MNIST start, in place of 0.1.
+    `quick` scales all studies far down. `small` keeps the MNIST studies at full size, and trains a small cnn on
+    CIFAR-10. `init` is the scale of the random starting model of the MNIST studies, in place of 0.1.
     """
     if quick and small:
         raise BadInput("--quick and --small are two sizes of the studies. Choose one.")

@@ -19,10 +19,11 @@ def report(
     quiet: bool = False,
     json: bool = False,
 ) -> Results | Study:
-    """Gather a run folder, during its run or after it, and write its summary, tables and report.
+    """Evaluate a run, while it is going or afterwards, and write its summary, tables and report.
 
     `dataset` and `trust` are as for `resume`. A run that is fully evaluated needs neither.
-    For a sweep that is unfinished, it writes the tables, plots and report of the finished cells, and returns a `Study`.
+
+    For an unfinished sweep, it writes the tables, plots and report of the finished cells, and returns a `Study`.
     """
     if not (user_path(folder) / "study.json").is_file():
         return runs.report(folder, data_dir=data_dir, dataset=dataset, trust=trust, quiet=quiet, json=json)

@@ -39,7 +39,10 @@ def stability(
     old_cells: str | None = None,
     trust: bool = False,
 ) -> Study:
-    """On-average stability from `pairs` twin runs. Under `control`, each sample replaces itself."""
+    """Measure on-average stability from `pairs` twin runs, which differ in one training sample.
+
+    With `control`, each sample is replaced by itself, which must give exactly 0.
+    """
     if pairs < 1:
         raise BadInput(f"--pairs cannot be {pairs}: make it 1 or more.")
     refuse_passive(experiment, "stability")

@@ -39,9 +39,9 @@ def sweep(
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Study:
-    """Run a sweep: a file, a shipped one by its name, or a dict with a file's sections, which may hold objects.
+    """Run a sweep: a file, the name of a shipped sweep, or a dict with a file's sections, which may hold objects.
 
-    A rerun skips finished cells. If cells fail, the rest is written and `RunFailed` raised.
+    A rerun skips finished cells. If any cell fails, the outputs of the others are written and `RunFailed` is raised.
     """
     if isinstance(path, Mapping):
         read = partial(sweep_of, path)

@@ -13,7 +13,7 @@ from byzmesh.data.dataset import Indices as Indices
 
 @dataclass
 class PartitionContext:
-    """The training labels, and how many of them to deal to how many holders."""
+    """A partition's `ctx`: the training labels, and how many samples to split among how many agents (the holders)."""
 
     labels: Indices
     """The class of each training sample, numbered from 0."""
@@ -22,13 +22,13 @@ class PartitionContext:
     holders: int
     """How many shards to make."""
     total: int
-    """How many samples to deal in all."""
+    """How many samples to assign in all."""
     rng: np.random.Generator
-    """It is seeded by the run."""
+    """A NumPy generator that is seeded by the run."""
     sites: Indices | None = None
     """Each sample's site, numbered in the natural order of their names, if the data has any."""
     targets: NDArray[Any] | None = None
-    """As the loss takes them. Where those are not classes, `labels` has groups of like targets."""
+    """The targets, as the loss takes them. If they are not classes, `labels` numbers groups of similar targets."""
 
     def __post_init__(self) -> None:
         # Drawn first, so that for one seed a smaller total takes a subset of a larger one.
@@ -57,7 +57,7 @@ class PartitionContext:
         return [np.sort(np.concatenate([pile[n] for pile in piles])) for n in range(self.holders)]
 
     def log_gamma(self, beta: float) -> Floats:
-        """Logs of holders × classes Gamma(β) draws. Plain draws underflow to 0 for small β."""
+        """The logarithms of holders × classes draws from Gamma(β). Plain draws would underflow to 0 for small β."""
         beta = min(max(beta, 1e-9), 1e12)  # beyond these the split no longer changes
         size = (self.holders, self.classes)
         return np.log(self.rng.gamma(beta + 1, size=size)) - self.rng.standard_exponential(size) / beta

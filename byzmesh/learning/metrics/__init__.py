@@ -16,13 +16,13 @@ class Metric:
     """A decorator by which a metric declares how it is read and computed."""
 
     better: Better | None = None
-    """`higher` or `lower`. Tuning, bold figures and the worst site need to know."""
+    """Whether `higher` or `lower` is better. Tuning, a table's bold figures and the choice of the worst site use it."""
     whole_set: bool | None = None
-    """It needs all samples at once. By default a user's metric gets them, except from a language model."""
+    """Whether the metric needs all samples in one call. For a plug-in the default is yes, except for language tasks."""
     tasks: tuple[str, ...] = ()
     """The tasks for which it has a meaning, if not for all."""
     finish: Callable[[Any], Any] | None = None
-    """What is done to the mean over the whole set."""
+    """A function that is applied to the mean over the whole set, such as the exponential of `perplexity`."""
 
     def __call__(self, metric: Function) -> Function:
         metric.__dict__["metric"] = self

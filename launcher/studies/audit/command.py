@@ -57,7 +57,9 @@ def audit(
     """Find the worst that the built-in attacks, and any in `attack`, do to a rule or an algorithm.
 
     `config` gives the task: a file, a dict of settings or an `Experiment`. A rerun skips the runs that are done.
-    A `script` is judged by the logged column `judge`, which is `better` when higher or lower if its name does not say.
+
+    A `script` is judged by the logged column `judge`. If that column's name does not show which direction is better,
+    set `better` to "higher" or "lower".
     """
     task, warnings = read_task(config, rule=rule, algorithm=algorithm, script=script, data_dir=data_dir)
     yardstick = logged_yardstick(task, judge, better)

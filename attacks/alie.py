@@ -11,10 +11,12 @@ from byzmesh.core import Array
 def alie(ctx: AttackBlock, *, scale: Scale | None = None) -> Array:
     """A little is enough: the honest neighbours' mean plus scale standard deviations, per coordinate.
 
-    Baruch, Baruch and Goldberg, 2019. Unless it is given, the scale is Φ⁻¹((d − s)/d) with
-    s = ⌊(d + 1)/2⌋ − f, for a victim with d neighbours of which f attack. That follows Wu, Chen and Ling, 2023,
-    with the argument held within [1/2d, 1 − 1/2d]. Baruch et al. work the scale out for a server, from the number of
-    all workers, and ByzFL fixes it at 1.5, so give `scale` to compare with those.
+    Baruch, Baruch and Goldberg, 2019. The default scale follows Wu, Chen and Ling, 2023. For a victim with d neighbours
+    of which f attack, it is Φ⁻¹((d − s)/d) with s = ⌊(d + 1)/2⌋ − f. The argument of Φ⁻¹ is clamped to [1/(2d),
+    1 − 1/(2d)].
+
+    Baruch et al. derive the scale for a server, from the number of all workers, and ByzFL fixes it at 1.5. Give `scale`
+    to compare with either.
 
     Papers: “A Little Is Enough: Circumventing Defenses For Distributed Learning”, arXiv:1902.06156;
     “Byzantine-Resilient Decentralized Stochastic Optimization with Robust Aggregation Rules”, arXiv:2206.04568.

@@ -23,11 +23,11 @@ FIRST_STEP = 0.25
 def ascent(ctx: AttackBlock, *, steps: Natural = 10) -> Array:
     """Start from the best of the searched attacks, and climb the gradient of ‖the victim's rule − the honest average‖².
 
-    Each step goes along the gradient at the best message so far, and is kept only if the victim's rule then lands
-    farther away. The first is a quarter as long as the message lies from the honest average. The length doubles after
-    a step that is kept, and halves after any other. Where a rule selects, the gradient flows through what it chose.
+    Each step follows the gradient at the best message so far. A step is kept only if it takes the victim's result
+    farther from the honest average. The first step is a quarter as long as the message's distance from that average.
+    The length doubles after a step that is kept, and halves after any other.
 
-    An adaptive attack of byzmesh's own, from no one paper.
+    This adaptive attack is byzmesh's own, and from no paper.
     """
     links = ctx.targets.links
     starts = _searched(ctx)

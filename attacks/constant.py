@@ -8,7 +8,7 @@ from byzmesh.core import Array, Float32
 def constant(ctx: AttackBlock, *, value: Float32 = 0.0) -> Array:
     """The same value in every entry.
 
-    The message is value·(1, …, 1). A baseline, from no one paper.
+    The message is value·(1, …, 1). It is a baseline, and from no particular paper.
     """
     messages = ctx.empty()
     messages[:] = value

@@ -8,7 +8,7 @@ from byzmesh.core import Array, weighted_sum
 def dissensus(ctx: AttackBlock, *, eps: float = 1.5, scale: Scale | None = None) -> Array:
     """Undo eps times the pull of the honest neighbours: x − eps·Σ w_m·(x_m − x)/B', B' being the attackers' weight.
 
-    He, Karimireddy and Jaggi, 2022. A scale takes the place of eps.
+    He, Karimireddy and Jaggi, 2022. If `scale` is given, it replaces eps.
 
     Paper: “Byzantine-Robust Decentralized Learning via ClippedGossip”, arXiv:2202.01545.
     """

@@ -7,10 +7,11 @@ from byzmesh.core import Array, namespace, stacked, uploaded
 @Blockwise()
 @Traits(before=True)
 def fang(ctx: AttackBlock) -> Array:
-    """Per coordinate, a step just beyond the honest ones, on the side against their mean.
+    """Per coordinate, send a step just beyond the honest steps, on the side opposite to their mean.
 
-    Fang, Cao, Jia and Gong, 2020: their attack on the trimmed mean. Where the mean step is negative, it is drawn
-    between the largest honest step and twice that, or half of it if it is negative. Elsewhere it is the mirror image.
+    This is the attack on the trimmed mean by Fang, Cao, Jia and Gong, 2020. Where the mean step is negative, let s be
+    the largest honest step. The forged step is drawn uniformly between s and 2s if s is positive, and otherwise between
+    s and s/2. Where the mean step is not negative, the attack is mirrored.
 
     Paper: “Local Model Poisoning Attacks to Byzantine-Robust Federated Learning”, arXiv:1911.11815.
     """

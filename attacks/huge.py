@@ -8,7 +8,7 @@ from byzmesh.core import Array, Float32, uploaded
 def huge(ctx: AttackBlock, *, value: Float32 = 1e30) -> Array:
     """Finite entries of ±value, large enough to overflow a float32 distance.
 
-    The message is value·(±1, …, ±1), with drawn signs. It tests the arithmetic, and is from no paper.
+    The message is value·(±1, …, ±1), with random signs. It tests the arithmetic, and is from no paper.
     """
     # Equal entries would shift every class's logit alike, which softmax does not notice.
     signs = ctx.empty()

@@ -10,8 +10,8 @@ from byzmesh.core import Array, Count, stacked
 def mimic(ctx: AttackBlock, *, warmup: Count = 10) -> Array:
     """Repeat the honest agent that lies farthest out along the direction in which the honest models vary most.
 
-    Karimireddy, He and Jaggi, 2022. The agent is chosen anew in each of the attack's first `warmup` rounds, and
-    then stays. An attacker that does not hear it repeats the victim's own model.
+    Karimireddy, He and Jaggi, 2022. The agent is chosen anew in each of the attack's first `warmup` rounds, and is
+    fixed after that. An attacker that does not hear the chosen agent repeats the victim's own model.
 
     Paper: “Byzantine-Robust Learning on Heterogeneous Datasets via Bucketing”, arXiv:2006.09365.
     """

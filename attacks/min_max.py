@@ -7,10 +7,11 @@ from byzmesh.core import Array, namespace
 @Blockwise()
 @Traits(before=True)
 def min_max(ctx: AttackBlock, *, direction: Direction = "std") -> Array:
-    """Move from the honest mean as far as stays within the largest honest distance M of every honest model.
+    """Move away from the honest mean, but stay within M of every honest model, M being their largest distance.
 
-    Shejwalkar and Houmansadr, 2021. The message is mean − γ·p, where p is the honest standard deviation, the sign of
-    the mean step, or that step. With e_m = x_m − mean: γ = min_m [−p·e_m + √((p·e_m)² + ‖p‖²(M² − ‖e_m‖²))]/‖p‖².
+    Shejwalkar and Houmansadr, 2021. The message is mean − γ·p. The direction p is the honest standard deviation
+    (`std`), the sign of the mean step (`sign`), or the mean step (`unit`). With e_m = x_m − mean: γ = min_m
+    [−p·e_m + √((p·e_m)² + ‖p‖²(M² − ‖e_m‖²))]/‖p‖².
 
     Paper: “Manipulating the Byzantine: Optimizing Model Poisoning Attacks and Defenses for Federated Learning”, NDSS.
     """

@@ -10,8 +10,8 @@ from byzmesh.core import Array, namespace, stacked, weighted_sum
 def spectral(ctx: AttackBlock, *, scale: Scale = 1.0) -> Array:
     """Push the two sides of the honest graph's weakest cut apart: x + scale·u_n·Σ u_j·x_j, u its Fiedler vector.
 
-    Gaucher, Dieuleveut and Hendrikx, 2025. u sums to 0, so x_j − x can stand for x_j: an agent that is
-    not heard then counts as agreeing with the victim.
+    Gaucher, Dieuleveut and Hendrikx, 2025. u_n is the victim's entry of u. Since u sums to 0, the sum is taken over
+    x_j − x. An agent that the attacker does not hear then counts as agreeing with the victim.
 
     Paper: “Unified Breakdown Analysis for Byzantine Robust Gossip”, arXiv:2410.10418.
     """

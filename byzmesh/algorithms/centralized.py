@@ -6,8 +6,8 @@ from byzmesh.algorithms.messages import Profile
 def centralized(agent: Agent) -> Round:
     """One model on the honest shards: draw a batch from each, and step along the mean of those gradients.
 
-    The baseline without a network and without attackers. Its batches are those that the agents would draw, so with
-    one local step of sgd it is fedavg under the mean. It is from no paper.
+    This is the baseline without a network and without attackers, and is from no paper. It draws the batches that the
+    agents would draw, so with one local step of sgd it equals fedavg under the rule mean.
     """
     agent.step()
     yield {"model": agent.model}

@@ -28,8 +28,8 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 def diloco(agent: Agent, *, outer_lr: Positive = 0.7, outer_momentum: Decay = 0.9) -> Round:
     """Local steps give θ, and Δ = x − rule(θ) drives Nesterov's momentum: v ← μ·v + Δ, x ← x − η·(Δ + μ·v).
 
-    Douillard et al., 2023, there on a complete graph. η is outer_lr and μ is outer_momentum; with 1 and 0 it is dsgd.
-    Where the default μ would drive the agents apart, as on a directed cycle, a run takes a lower one.
+    Douillard et al., 2023, who use a complete graph. η is outer_lr and μ is outer_momentum. With η = 1 and μ = 0 it is
+    dsgd. Where the default μ would drive the agents apart, as on a directed cycle, a run takes a lower one.
 
     Paper: “DiLoCo: Distributed Low-Communication Training of Language Models”, arXiv:2311.08105.
     """

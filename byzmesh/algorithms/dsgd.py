@@ -9,10 +9,10 @@ from byzmesh.algorithms.messages import MOST_EXCHANGES, Exchange, profile_by_opt
 @over_blocks
 @profile_by_options(lambda gossip=1: {"exchanges": [Exchange(), *[Exchange(repeats_model=True)] * (gossip - 1)]})
 def dsgd(agent: Agent, *, gossip: Annotated[int, Ge(1), Le(MOST_EXCHANGES)] = 1) -> Round:
-    """Decentralized SGD: adapt, then combine. x ← rule(x − α·∇f(x), the neighbours' such values).
+    """Decentralized SGD: adapt, then combine. Each agent sends x − α·∇f(x), and applies the rule to these models.
 
     Ye, Sun and Ling, arXiv:2506.09438, Algorithm 2. With gossip=K the step is followed by K exchanges, each
-    x ← rule(x), and the attackers forge each of them.
+    x ← rule(x). Attackers forge a message in every exchange.
     """
     agent.step()
     for _ in range(gossip):

@@ -7,10 +7,11 @@ from byzmesh.algorithms.messages import Profile, profile_by_options
 @profile_by_options(lambda by="equal": {"server": by})
 @Profile(mixes=False, server="equal")
 def fedavg(agent: Agent, *, by: Literal["equal", "samples"] = "equal") -> Round:
-    """With a server: the clients step from its model, and it combines theirs by the rule and sends the result back.
+    """Federated averaging: the clients step from the server's model, and the server combines theirs by the rule.
 
-    McMahan, Moore, Ramage, Hampson and Agüera y Arcas, 2017. They weigh the clients by the sizes of their shards, as
-    by=samples does. Under `--peers S` only S clients step and send in a round, and all get the result.
+    McMahan, Moore, Ramage, Hampson and Agüera y Arcas, 2017. The paper weighs the clients by the sizes of their shards,
+    as by=samples does. Under `--peers S` only S clients step and send in a round. The server sends its result to all
+    clients.
 
     Paper: “Communication-Efficient Learning of Deep Networks from Decentralized Data”, arXiv:1602.05629.
     """

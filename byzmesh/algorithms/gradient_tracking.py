@@ -47,7 +47,8 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 def gradient_tracking(agent: Agent, *, leak: Share = 0.0) -> Round:
     """Step along y = g + c, which tracks the agents' mean gradient: x ← rule(x − α·y), c ← (1 − leak)·(rule(y) − g).
 
-    Pu and Nedić, 2021. Under the mean Σc stays 0, and so the limit is exact. A leak trades that for forgetting.
+    Pu and Nedić, 2021. Under the rule mean, the agents' corrections c always sum to 0, which makes the limit exact.
+    With a leak, errors in c fade, but the limit is not exact.
 
     Paper: “Distributed Stochastic Gradient Tracking Methods”, arXiv:1805.11454.
     """

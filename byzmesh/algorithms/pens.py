@@ -24,12 +24,15 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 @caveats(_caveats)
 @Profile([Field("model"), Field("wish", shape=[1])], mixes=False, exchanges=[_WISHES, _ANSWERS])
 def pens(agent: Agent, *, peers: Count = 3, every: Count = 10) -> Round:
-    """Choose the peers whose models have the least loss on an own batch, and until the next choice hear only them.
+    """Choose the peers whose models have the least loss on an own batch, and hear only them until the next choice.
 
     After Onoszko, Karlsson, Mogren and Zec, 2021, who choose once, at the end of a first phase. Here an agent asks all
-    neighbours in rounds 0, `every`, 2·`every` and so on, and also when none of its peers is left. A round is a step,
-    an exchange of wishes, and x ← rule(x) over the chosen peers, at equal weights. Under attack `peers` is by
-    default at least 2b, so that the rule holds if all b attackers are chosen.
+    its neighbours for their models in rounds 0, `every`, 2·`every` and so on, and whenever none of its chosen peers is
+    left.
+
+    In a round, an agent takes a local step, and sends a request (the field `wish`) to the neighbours whose models it
+    wants. It then sets x ← rule(x) over the chosen peers, with equal weights. Under attack the default of `peers` is at
+    least 2b, so that the rule holds even if all b attackers are chosen.
 
     Paper: “Decentralized federated learning of deep neural networks on non-iid data”, arXiv:2107.08517.
     """

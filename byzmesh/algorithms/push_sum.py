@@ -29,10 +29,12 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 def push_sum(agent: Agent, *, restore: Share = 0.0) -> Round:
     """For directed graphs. Send z = x − α·g/ω and p = ω/(out-degree + 1); then ω ← Σ p, and x ← rule(z) under p/Σp.
 
-    Assran, Loizou, Ballas and Rabbat, 2019. ω starts at 1. For a mass that is missing, the last one from that
-    neighbour stands in. Since a forged mass would take all the weight, each is capped at the (b + 1)-th largest.
-    That cap, attackers, lossy links and churn all change Σω. So ω ← (1 − restore)·Σ p + restore, where a run with any
-    of them takes restore = 0.05.
+    Assran, Loizou, Ballas and Rabbat, 2019. The weight ω starts at 1, and p is called a mass. A missing mass is
+    replaced by the last one from that neighbour. Each received mass is capped at the (b + 1)-th largest, since a forged
+    one could take all the weight.
+
+    The cap, attackers, lossy links and churn all change Σω. The update is therefore ω ← (1 − restore)·Σ p + restore,
+    and a run with any of them takes restore = 0.05 by default.
 
     Paper: “Stochastic Gradient Push for Distributed Deep Learning”, arXiv:1811.10792.
     """

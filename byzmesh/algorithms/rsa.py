@@ -13,7 +13,7 @@ def _caveats(run: Circumstances) -> list[str]:
 def rsa(agent: Agent, *, penalty: Positive = 0.001) -> Round:
     """Robust stochastic aggregation: x ← x − α·(g + penalty·Σ sign(x − x_m)). It takes no rule.
 
-    Peng, Li and Ling, 2021. Whatever a neighbour sends, it moves a coordinate by α·penalty at most.
+    Peng, Li and Ling, 2021. No message can move a coordinate by more than α·penalty.
 
     Paper: “Byzantine-Robust Decentralized Stochastic Optimization over Static and Time-varying Networks”,
     arXiv:2005.06276.

@@ -7,7 +7,7 @@ from byzmesh.compressors.codec import EVERY, Codec, Malformed, Rng, Vector, pack
 
 
 def qsgd(size: int, *, bits: Annotated[int, Ge(2), Le(16)] = 4) -> Codec:
-    """Random rounding to s = 2^(bits − 1) − 1 levels of the norm: one float, and so many bits per entry.
+    """Random rounding to s = 2^(bits − 1) − 1 levels of the norm. It sends one float, and `bits` bits per entry.
 
     Alistarh, Grubic, Li, Tomioka and Vojnović, 2017, scaled by 1/τ as in Koloskova, Stich and Jaggi, 2019.
     Q(u) = sign(u)·‖u‖/(s·τ)·⌊s·|u|/‖u‖ + ξ⌋, with ξ uniform on [0, 1) and τ = 1 + min(D/s², √D/s).

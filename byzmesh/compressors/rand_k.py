@@ -3,7 +3,7 @@ from byzmesh.core import PositiveShare
 
 
 def rand_k(size: int, *, share: PositiveShare = 0.01) -> Codec:
-    """k = ⌈share·D⌉ drawn entries, not rescaled. Only the values travel, since the places follow from the seed.
+    """k = ⌈share·D⌉ random entries, not rescaled. Only the values are sent, since the seed gives the indices.
 
     Stich, Cordonnier and Jaggi, 2018.
 

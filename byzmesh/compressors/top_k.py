@@ -3,9 +3,9 @@ from byzmesh.core import PositiveShare
 
 
 def top_k(size: int, *, share: PositiveShare = 0.01) -> Codec:
-    """The k = ⌈share·D⌉ entries that are largest in size, as k values and k indices.
+    """The k = ⌈share·D⌉ entries of the largest magnitude, as k values and k indices.
 
-    Stich, Cordonnier and Jaggi, 2018. Of entries that are equally large, the first go.
+    Stich, Cordonnier and Jaggi, 2018. Among entries of equal magnitude, those with the lower indices are sent.
 
     Paper: “Sparsified SGD with Memory”, arXiv:1809.07599.
     """

@@ -14,10 +14,11 @@ from byzmesh.rules.weighing import equal_weights
 def balance(
     own: Array, inbox: Array, ctx: BlockContext, *, gamma: Positive = 1.0, kappa: NonNegative = 1.0, alpha: Share = 0.5
 ) -> Aggregate:
-    """Accept the models within gamma·exp(−kappa·k/K)·‖x‖, and return alpha·x + (1 − alpha)·their mean.
+    """Accept the models within gamma·exp(−kappa·k/K)·‖x‖ of x, and return alpha·x + (1 − alpha)·their mean.
 
-    Fang et al., 2024. If none is accepted, the own model stays. Their gamma is 0.3, which the first steps of
-    agents with unlike data exceed for good. 1 is the largest that refuses a model of zeros after round 0.
+    Fang et al., 2024. If no model is accepted, the agent keeps its own. The paper takes gamma = 0.3, but agents with
+    heterogeneous data leave that radius in their first steps and never return. The default, 1, is the largest gamma
+    that refuses an all-zero model after round 0.
 
     Paper: “Byzantine-Robust Decentralized Federated Learning”, arXiv:2406.10416.
     """

@@ -14,8 +14,8 @@ from byzmesh.rules.weighing import ranks
 def bulyan(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Choose n − 2b models by repeated Krum; then, per coordinate, average the n − 4b nearest to their median.
 
-    El Mhamdi, Guerraoui and Rouault, 2018. n = d + 1 counts the own model. Of equal scores, which the last
-    choices often have, the model nearer to the own one wins.
+    El Mhamdi, Guerraoui and Rouault, 2018. n = d + 1 counts the own model. Krum's scores often tie in the last choices,
+    and the model nearer to the own one then wins.
 
     Paper: “The Hidden Vulnerability of Distributed Learning in Byzantium”, arXiv:1802.07927.
     """

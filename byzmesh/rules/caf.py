@@ -13,11 +13,12 @@ ROUNDING = 1e-9
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers", counts_own=True)
 def caf(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
-    """Covariance-bound agnostic filter: weigh down the models that stick out along the direction of most variance.
+    """Covariance-bound agnostic filter: down-weight the outliers along the direction of greatest variance.
 
-    Allouah, Guerraoui and Stephan, 2025. From weights c = 1 on all n = d + 1 models, and while Σc > n − 2b: take the
-    weighted mean and the covariance's top eigenpair (λ, v), and with t = (v·(x_m − mean))² set c ← c·(1 − t/max t).
-    The result is the mean that had the least λ. The eigenpair is exact, from the n × n inner products.
+    Allouah, Guerraoui and Stephan, 2025. All n = d + 1 models start with the weight c = 1. While Σc > n − 2b, the rule
+    takes the weighted mean and the top eigenpair (λ, v) of the covariance, and sets c ← c·(1 − t/max t) with
+    t = (v·(x_m − mean))². It returns the mean that had the least λ. The eigenpair is computed exactly, from the n × n
+    inner products.
 
     Paper: “Towards Trustworthy Federated Learning with Untrusted Participants”, arXiv:2505.01874.
     """

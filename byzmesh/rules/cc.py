@@ -19,8 +19,10 @@ def cc(
     """Centred clipping: v ← v + Σ w·clip(x_m − v, tau) over all models, from the previous aggregate v.
 
     Karimireddy, He and Jaggi, 2021. The own model is clipped too. In the first round v is the own model.
-    The paper tunes a fixed radius. The adaptive one is byzmesh's own, and shrinks with the step size: 0.15 times the
-    (b + 1)-th smallest distance from v, or the (b + 1)-th largest if that is less. With b = 0 it clips nothing.
+
+    The paper tunes a fixed radius. tau=adaptive is byzmesh's own choice, which shrinks with the step size. It is 0.15
+    times the (b + 1)-th smallest distance from v, or times the (b + 1)-th largest if that is less. With b = 0 the
+    adaptive radius clips nothing.
 
     Paper: “Learning from History for Byzantine Robust Optimization”, arXiv:2012.10333.
     """

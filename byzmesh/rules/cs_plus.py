@@ -12,8 +12,8 @@ from byzmesh.rules.weighing import clipping
 def cs_plus(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Clipped sum: scc with the 2b-th largest distance as its radius.
 
-    Gaucher, Dieuleveut and Hendrikx, 2025. The 2b are counted by neighbours, and not by weight.
-    x ← x + Σ w_nm·clip(x_m − x, τ).
+    Gaucher, Dieuleveut and Hendrikx, 2025. x ← x + Σ w_nm·clip(x_m − x, τ). The 2b counts neighbours, whatever their
+    weights.
 
     Paper: “Unified Breakdown Analysis for Byzantine Robust Gossip”, arXiv:2410.10418.
     """

@@ -14,10 +14,11 @@ MOST_STRETCH = 1e30
 def fltrust(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Scale each neighbour's step to the length of the own step, and weigh it by max(0, their cosine).
 
-    Cao, Fang, Liu and Gong, 2021, with the agent as its own root of trust. A step is s_m = x_m − v, where v is the
-    previous result, and 0 in the first round. The own step s counts with the cosine 1.
-    x ← v + Σ t_m·s_m·‖s‖/‖s_m‖ / Σ t_m, with t_m = max(0, cos(s_m, s)). Agents with unlike data step in
-    unlike directions, so they then gain little over training alone.
+    Cao, Fang, Liu and Gong, 2021, with the agent as its own root of trust. Neighbour m's step is s_m = x_m − v, where v
+    is the rule's previous result (0 in the first round). With the own step s and t_m = max(0, cos(s_m, s)), x ← v + Σ
+    t_m·s_m·‖s‖/‖s_m‖ / Σ t_m. The sums include the own step, with t = 1.
+
+    Agents with heterogeneous data step in different directions, so they gain little over training alone.
 
     Paper: “FLTrust: Byzantine-robust Federated Learning via Trust Bootstrapping”, arXiv:2012.13995.
     """

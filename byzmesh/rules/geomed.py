@@ -15,10 +15,10 @@ Smoothing = Annotated[float, Ge(1e-30)]
 @virtual_weights("uniform")
 @Degree(2, 0, "can be steered by the attackers", counts_own=True)
 def geomed(own: Array, inbox: Array, ctx: BlockContext, *, nu: Smoothing = 1e-6, iterations: Count = 50) -> Aggregate:
-    """The geometric median of the own and the received models, by Weiszfeld's steps smoothed at nu.
+    """The geometric median of the own and the received models, by Weiszfeld's algorithm with the smoothing nu.
 
-    Pillutla, Kakade and Harchaoui, 2022. The steps move weights, not models, and end once none moves by 1e-4.
-    x ← argmin_v Σ ‖v − x_m‖, over the own model too.
+    Pillutla, Kakade and Harchaoui, 2022. x ← argmin_v Σ ‖v − x_m‖, where the sum includes the own model. The iteration
+    updates the models' weights, and stops early once no weight changes by more than 1e-4.
 
     Paper: “Robust Aggregation for Federated Learning”, arXiv:1912.13445.
     """

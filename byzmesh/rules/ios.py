@@ -9,11 +9,11 @@ from byzmesh.rules.geometry import gram, mix, tame_statistics
 @virtual_weights("renormalized")
 @Degree(2, 1, "still keeps one neighbour, which may be an attacker")
 def ios(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
-    """Iterative outlier scissor: b times, distrust the neighbour farthest from the weighted average.
+    """Iterative outlier scissor: drop the neighbour farthest from the weighted average, b times over.
 
-    Wu, Chen and Ling, 2023. The average is over the own model and those still trusted, under their
-    weights renormalized. At least one neighbour stays, and of two equally far the lower id goes.
-    x ← (w_nn·x + Σ w_nm·x_m)/(w_nn + Σ w_nm), over the trusted m.
+    Wu, Chen and Ling, 2023. x ← (w_nn·x + Σ w_nm·x_m)/(w_nn + Σ w_nm), over the remaining neighbours m. The same
+    average is taken before each drop. At least one neighbour always remains. Of two that are equally far, the one with
+    the lower id is dropped.
 
     Paper: “Byzantine-Resilient Decentralized Stochastic Optimization with Robust Aggregation Rules”, arXiv:2206.04568.
     """

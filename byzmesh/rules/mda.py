@@ -10,8 +10,9 @@ from byzmesh.rules.weighing import equal_weights
 def mda(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Minimum-diameter averaging: the plain mean of the d + 1 − b models that have the least diameter.
 
-    El Mhamdi et al., 2020. The own model competes too. A smaller diameter needs one end of the farthest pair to go,
-    so 2^b sets are tried and not all C(d + 1, b). Of equal diameters, the least variance wins.
+    El Mhamdi et al., 2020. The own model is one of the candidates. The diameter shrinks only if one model of the
+    farthest pair is dropped, so the rule tries 2^b sets instead of all C(d + 1, b). Among sets of equal diameter, it
+    takes the one with the least variance.
 
     Paper: “Genuinely Distributed Byzantine Machine Learning”.
     """

@@ -9,7 +9,8 @@ from byzmesh.rules.trimming import first_and_others, mean_around_median
 def meamed(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Mean around the median: per coordinate, the mean of the d + 1 − b values nearest to the median.
 
-    Xie, Koyejo and Gupta, 2018. The own value is one of the d + 1. Of two that are equally near, the lower stays.
+    Xie, Koyejo and Gupta, 2018. The own value is one of the d + 1. Of two values that are equally near, the lower is
+    kept.
 
     Paper: “Generalized Byzantine-tolerant SGD”, arXiv:1802.10116.
     """

@@ -9,8 +9,8 @@ from byzmesh.rules.trimming import first_and_others, trimmed_mean
 def median(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """The median of the own and the received values, per coordinate.
 
-    Yin, Chen, Ramchandran and Bartlett, 2018. Of an even count it is the mean of the middle two.
-    x[i] ← median(x[i], x_1[i], …, x_d[i]).
+    Yin, Chen, Ramchandran and Bartlett, 2018. x[i] ← median(x[i], x_1[i], …, x_d[i]). The median of an even number of
+    values is the mean of the middle two.
 
     Paper: “Byzantine-Robust Distributed Learning: Towards Optimal Statistical Rates”, arXiv:1803.01498.
     """

@@ -10,8 +10,8 @@ from byzmesh.rules.weighing import equal_weights, ranks
 def multi_krum(own: Array, inbox: Array, ctx: BlockContext, *, m: Count | None = None) -> Aggregate:
     """The plain mean of the m models with the best Krum scores; by default d + 1 − b of them.
 
-    Blanchard, El Mhamdi, Guerraoui and Stainer, 2017. A score is the summed squared distance to the
-    d − b − 1 nearest other models. The own model competes too, and wins ties; then the lower id does.
+    Blanchard, El Mhamdi, Guerraoui and Stainer, 2017. A model's score is its summed squared distance to the d − b − 1
+    nearest other models. The own model is one of the candidates. Ties go to the own model, and then to the lower id.
     x ← (Σ of those m models)/m.
 
     Paper: “Machine Learning with Adversaries: Byzantine Tolerant Gradient Descent”, NeurIPS.

@@ -8,6 +8,6 @@ from byzmesh.rules.context import needs_own, virtual_weights
 def none(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """No cooperation: every agent keeps its own model.
 
-    x ← x. This is the training alone of Ye, Sun and Ling, arXiv:2506.09438, Theorem 7.
+    x ← x. This is training alone, as in Theorem 7 of Ye, Sun and Ling, arXiv:2506.09438.
     """
     return copied(own)

@@ -10,8 +10,8 @@ from byzmesh.rules.weighing import clipping, farthest
 def rtc(own: Array, inbox: Array, ctx: BlockContext) -> Aggregate:
     """Remove, then clip: drop the b farthest neighbours, and clip the rest at scc's adaptive radius.
 
-    Yang and Ghaderi, 2024. The weight of those dropped goes to the own model.
-    x ← x + Σ w_nm·clip(x_m − x, τ), over the rest.
+    Yang and Ghaderi, 2024. x ← x + Σ w_nm·clip(x_m − x, τ), over the remaining neighbours m. The weight of the dropped
+    neighbours goes to the own model.
 
     Paper: “Byzantine-Robust Decentralized Learning via Remove-then-Clip Aggregation”, doi:10.1609/aaai.v38i19.30173.
     """

@@ -13,8 +13,8 @@ from byzmesh.rules.weighing import clipping, farthest
 def scc(own: Array, inbox: Array, ctx: BlockContext, *, tau: Positive | Literal["adaptive"] = 0.1) -> Aggregate:
     """Self-centred clipping: x + Σ w_nm·clip(x_m − x, tau). tau=adaptive sets the radius in each round.
 
-    He, Karimireddy and Jaggi, 2022. The adaptive radius has τ² = Σ w_nm·‖x_m − x‖²/B, over all but the b farthest,
-    where B is the weight of the b heaviest neighbours. With b = 0 it clips nothing.
+    He, Karimireddy and Jaggi, 2022. The adaptive radius has τ² = Σ w_nm·‖x_m − x‖²/B. The sum leaves out the b farthest
+    neighbours, and B is the sum of the b largest mixing weights. With b = 0 the adaptive radius clips nothing.
 
     Paper: “Byzantine-Robust Decentralized Learning via ClippedGossip”, arXiv:2202.01545.
     """

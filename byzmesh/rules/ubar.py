@@ -11,10 +11,11 @@ from byzmesh.rules.weighing import equal_weights, farthest
 @needs_own("judges models by their loss on the own batch, and a server has no data")
 @virtual_weights("uniform")
 def ubar(own: Array, inbox: Array, ctx: BlockContext, *, rho: PositiveShare = 0.4, alpha: Share = 0.5) -> Aggregate:
-    """Of the ⌊rho·d⌋ nearest models, accept those no worse than x on the own batch, or else the best one.
+    """Of the ⌊rho·d⌋ nearest models, accept those whose loss on the own batch is at most that of x.
 
-    Uniform Byzantine-resilient aggregation rule, by Guo et al., 2022. It returns alpha·x + (1 − alpha)·their mean.
-    The nearest model is always a candidate.
+    Uniform Byzantine-resilient aggregation rule, by Guo et al., 2022. It returns alpha·x + (1 − alpha)·the mean of the
+    accepted models. If no candidate passes, the one with the least loss is accepted. The nearest model is always a
+    candidate.
 
     Paper: “Byzantine-Resilient Decentralized Stochastic Gradient Descent”, IEEE TCSVT.
     """

@@ -9,7 +9,8 @@ from byzmesh.rules.weighing import clipping
 def arc(own: Array, inbox: Array, ctx: BlockContext) -> tuple[Array, Array]:
     """Adaptive robust clipping: clip each x_m − x to the (j + 1)-th largest distance, j = ⌊2b(n − b)/n⌋.
 
-    Allouah et al., 2025, centred on the own model. n = d + 1 counts that model, at distance 0.
+    Allouah et al., 2025. Here the clipping is centred on the own model, which counts among the n = d + 1 models with
+    the distance 0.
 
     Paper: “Adaptive Gradient Clipping for Robust Federated Learning”, arXiv:2405.14432.
     """

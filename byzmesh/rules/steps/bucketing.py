@@ -7,11 +7,12 @@ from byzmesh.rules.weighing import equal_weights
 
 @leaves(lambda d, size=2: d // size)
 def bucketing(own: Array, inbox: Array, ctx: BlockContext, *, size: Count = 2) -> tuple[Array, Array]:
-    """Shuffle all d + 1 models, and give the rule the means of groups of that size. The last may be smaller.
+    """Shuffle all d + 1 models into groups of `size`, and give the rule the groups' means.
 
-    Karimireddy, He and Jaggi, 2022. Rules trust the own model, and its group may hold an attacker. So the mean that
-    is nearest to the own model takes its place. The rule then sees ⌊d/size⌋ neighbours, of which still b may attack.
-    A mean weighs as much as its members together.
+    Karimireddy, He and Jaggi, 2022. The last group may be smaller. A group's weight is the sum of its members' weights.
+
+    Rules trust the own model, but its group may hold an attacker. So the mean that is nearest to the own model acts as
+    the own model. The rule then sees ⌊d/size⌋ neighbours, of which up to b may be Byzantine.
 
     Paper: “Byzantine-Robust Learning on Heterogeneous Datasets via Bucketing”, arXiv:2006.09365.
     """

@@ -8,9 +8,9 @@ from byzmesh.rules.weighing import equal_weights, ranks
 
 @Degree(2, 0, "mixes attackers in", counts_own=True)
 def nnm(own: Array, inbox: Array, ctx: BlockContext) -> tuple[Array, Array]:
-    """Nearest-neighbour mixing: each model, the own too, becomes the mean of the d + 1 − b nearest to it.
+    """Nearest-neighbour mixing: replace each model, the own included, by the mean of the d + 1 − b nearest to it.
 
-    Allouah et al., 2023. A model is its own nearest.
+    Allouah et al., 2023. Each model counts among its own nearest.
 
     Paper: “Fixing by Mixing: A Recipe for Optimal Byzantine ML under Heterogeneity”, arXiv:2302.01772.
     """

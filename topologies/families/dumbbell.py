@@ -3,7 +3,7 @@ from topologies.limits import check_edges
 
 
 def dumbbell(agents: int, rng: Generator, *, bridges: Count = 1) -> Graph:
-    """Two cliques, of the lower and the upper half of the ids, joined by that many edges."""
+    """Two cliques, of the lower and the upper half of the ids, joined by `bridges` edges."""
     import networkx as nx
 
     if bridges > (half := agents // 2):

@@ -3,7 +3,7 @@ from topologies.limits import check_edges
 
 
 def geometric(agents: int, rng: Generator, *, radius: Positive | None = None) -> Graph:
-    """Random points in the unit square, joined within a radius: by default √(ln N/N), which mostly connects them."""
+    """Random points in the unit square, joined if within `radius`. The default, √(ln N/N), mostly connects them."""
     import networkx as nx
     import numpy as np
     from scipy.spatial import KDTree

@@ -2,7 +2,7 @@ from byzmesh.core import BadInput, Count, Generator, Graph
 
 
 def grid(agents: int, rng: Generator, *, rows: Count | None = None) -> Graph:
-    """A rectangle, numbered row by row; as near a square as the count allows, unless rows is given."""
+    """A rectangular grid, numbered row by row. Without `rows`, it is as close to a square as N allows."""
     return lattice(agents, rows, wrapped=False)
 
 

@@ -2,7 +2,7 @@ from byzmesh.core import BadInput, Generator, Graph
 
 
 def hypercube(agents: int, rng: Generator) -> Graph:
-    """Two agents are joined if their ids differ in one bit. It needs a power of two."""
+    """Two agents are joined if their ids differ in one bit. N must be a power of two."""
     import networkx as nx
 
     bits = agents.bit_length() - 1

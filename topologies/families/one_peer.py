@@ -2,9 +2,10 @@ from byzmesh.core import Generator, Graph
 
 
 def one_peer(agents: int, rng: Generator) -> Graph:
-    """In round k, agent i sends to i + 2^(k mod ⌈log₂N⌉) alone. If N is a power of two, log₂N rounds give the mean.
+    """In round k, agent i sends to i + 2^(k mod ⌈log₂N⌉) only.
 
-    Assran, Loizou, Ballas and Rabbat, 2019; Ying et al., 2021. The graph holds the edges of all rounds.
+    If N is a power of two, log₂N rounds give the exact mean (Assran, Loizou, Ballas and Rabbat, 2019; Ying et al.,
+    2021). The graph holds the edges of all rounds.
     """
     import networkx as nx
 

@@ -3,7 +3,7 @@ from topologies.limits import check_edges
 
 
 def scale_free(agents: int, rng: Generator, *, links: Count = 2) -> Graph:
-    """Barabási–Albert: each new agent joins that many earlier ones, preferring those of high degree."""
+    """Barabási–Albert: each new agent joins `links` earlier ones, preferring those of high degree."""
     import networkx as nx
 
     if links >= agents:

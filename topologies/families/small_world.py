@@ -7,7 +7,7 @@ from topologies.limits import check_edges
 
 
 def small_world(agents: int, rng: Generator, *, degree: Annotated[int, Ge(2)] = 4, shortcuts: Share = 0.2) -> Graph:
-    """Watts–Strogatz: a ring of that even degree, each edge of which moves with the probability shortcuts."""
+    """Watts–Strogatz: a ring lattice of even `degree`, each edge of which is rewired with probability `shortcuts`."""
     import networkx as nx
 
     if degree % 2 or degree >= agents:

@@ -3,7 +3,7 @@ from topologies.limits import check_edges
 
 
 def two_castle(agents: int, rng: Generator) -> Graph:
-    """2k agents, all joined except i with i + k."""
+    """A complete graph of 2k agents, without the edges between i and i + k."""
     import networkx as nx
 
     if agents % 2 or agents < 4:

@@ -16,7 +16,7 @@ from byzmesh.data.parsers.table import Options, with_table_options
 def hf(source: Source, options: Options, *, name: str, config: str | None = None, context: Count = CONTEXT) -> Splits:
     """A Hugging Face data set, by its name on the hub or by its folder.
 
-    `test` names a split. The other options are those of tables and of texts.
+    `test` names the test split. The other options are the same as for table and text files.
     """
     require("huggingface", f"the dataset hf:name={name}")
     import datasets

@@ -19,9 +19,9 @@ def synthetic(
     separation: NonNegative = 3.0,
     test: Count = 20_000,
 ) -> Dataset:
-    """Equally likely Gaussian classes, drawn afresh by the seed and as large as --samples needs.
+    """Equally likely Gaussian classes, generated from the seed, with as many samples as --samples needs.
 
-    Class c is N(separation·e_c, I), so the best possible logits are separation·x_c.
+    Class c is N(separation·e_c, I), so the Bayes-optimal logits are separation·x_c.
     """
     # Twice what is dealt, which leaves room for a validation set and for skewed class mixes.
     train = max(LEAST, 2 * source.wanted)

@@ -5,7 +5,7 @@ from byzmesh.data.partitions.context import Floats, Indices, PartitionContext, a
 
 
 def dirichlet_equal(ctx: PartitionContext, *, beta: Positive = 1.0) -> list[Indices]:
-    """Equal shards that together follow the data's class mix: Dir(beta) weights, balanced by Sinkhorn."""
+    """Equal shards that together have the data's class mix. Sinkhorn's algorithm balances their Dir(beta) weights."""
     columns = apportion(ctx.each * ctx.holders, ctx.supply / ctx.supply.sum())
     held = columns > 0
     counts = np.zeros((ctx.holders, ctx.classes), np.int64)

@@ -5,9 +5,9 @@ from byzmesh.data.partitions.context import Indices, PartitionContext, apportion
 
 
 def dirichlet_mix(ctx: PartitionContext, *, beta: Positive = 1.0) -> list[Indices]:
-    """Equal shards, each by its own Dir(beta) class mix. Whole classes may go unheld.
+    """Equal shards, each with its own Dir(beta) class mix. Some classes may be in no shard.
 
-    A holder whose class has run out moves on to the class that it weighs next highest.
+    If a class runs out, the holder fills its shard from the remaining classes, highest weight first.
     """
     left = ctx.supply.copy()
     counts = np.zeros((ctx.holders, ctx.classes), np.int64)

@@ -4,7 +4,7 @@ from byzmesh.data.partitions.context import Indices, PartitionContext, apportion
 
 
 def label(ctx: PartitionContext) -> list[Indices]:
-    """The classes go to the holders in turn. With more holders than classes, they share classes equally."""
+    """Whole classes are assigned round-robin. With more holders than classes, a class's holders split it equally."""
     counts = np.zeros((ctx.holders, ctx.classes), np.int64)
     for c in range(ctx.classes):
         owners = np.arange(c % ctx.holders, ctx.holders, ctx.classes)

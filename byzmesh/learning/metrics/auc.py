@@ -7,9 +7,9 @@ from byzmesh.learning.metrics import Metric
 
 @Metric("higher", whole_set=True, tasks=("classification", "multilabel"))
 def auc(output: Tensor, target: Tensor) -> float:
-    """The area under the ROC curve: its mean over the classes or labels, each against the rest.
+    """The area under the ROC curve, averaged over the classes or labels, each against the rest.
 
-    One that all samples of the set have, or none, has no curve and is left out.
+    A class or label that all samples have, or that none has, is left out.
     """
     import torch
     from sklearn.metrics import roc_auc_score

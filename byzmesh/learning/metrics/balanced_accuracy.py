@@ -4,7 +4,7 @@ from byzmesh.learning.metrics import Metric
 
 @Metric("higher", whole_set=True, tasks=("classification",))
 def balanced_accuracy(output: Tensor, target: Tensor) -> float:
-    """The mean recall of the classes that the set holds."""
+    """The mean recall of the classes that occur in the set."""
     from sklearn.metrics import recall_score
 
     return float(

@@ -4,7 +4,7 @@ from byzmesh.learning.metrics import Metric
 
 @Metric("higher", whole_set=True, tasks=("classification", "multilabel"))
 def f1(output: Tensor, target: Tensor) -> float:
-    """2·TP/(2·TP + FP + FN): of the second of two classes, or else its mean over the classes or labels."""
+    """2·TP/(2·TP + FP + FN), averaged over the classes or labels. With two classes, it is that of the second."""
     from sklearn.metrics import f1_score
 
     predicted = (output > 0).long() if output.shape == target.shape else output.argmax(dim=1)

@@ -5,6 +5,6 @@ from byzmesh.learning.tasks import classification, language
 
 @Metric("lower", whole_set=False, tasks=("language", "classification"), finish=lambda mean: mean.exp())
 def perplexity(output: Tensor, target: Tensor) -> Tensor:
-    """e to the mean cross entropy of a token."""
+    """The exponential of the mean cross entropy per token."""
     loss = language.loss if target.ndim > 1 else classification.loss
     return loss(output, target, per_sample=True)

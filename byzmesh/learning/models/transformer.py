@@ -9,7 +9,7 @@ from byzmesh.learning.models import Rates, Size, on_tokens
 def transformer(
     shape: Sequence[int], classes: int, *, width: Count = 64, layers: Count = 2, heads: Count = 4
 ) -> Module:
-    """For language: a causal transformer (Vaswani et al., 2017), with learned positions and norms before its blocks."""
+    """For language: a causal transformer (Vaswani et al., 2017), with learned positions and pre-norm blocks."""
     from byzmesh.learning.modules.sequences import CausalTransformer
 
     return CausalTransformer(classes, shape[0], width, layers, heads)

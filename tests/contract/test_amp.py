@@ -51,7 +51,7 @@ def plain_loop(module, x, y, loss, optimizer, amp):
     for _ in range(ROUNDS):
         optimizer.zero_grad()
         with torch.autocast(x.device.type, torch.bfloat16, enabled=amp):
-            value = loss(module(x), y)
+            value = loss(module(x).float(), y)  # CUDA's cross_entropy would round its log-softmax to bfloat16
         value.backward()
         optimizer.step()
     return nn.utils.parameters_to_vector(module.parameters()).detach().cpu()

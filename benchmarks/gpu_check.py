@@ -111,17 +111,18 @@ def rules(size: Size) -> Iterator[Row]:
 
 
 def rounds(size: Size) -> Iterator[Row]:
-    # These attackers train too. In so many rounds the last one's snapshots hardly count.
-    job = {"model": size.model, "attack": "label-flip", "rounds": 10 * size.repeats}
-    plain = {amp: plain_steps(size, amp) for amp in (False, True)}
+    job = {"model": size.model, "attack": "label-flip", "rounds": 10 * size.repeats}  # these attackers train too
     for how, settings in {
         "`inproc` on one GPU": {"transport": "inproc", "device": "cuda:0", "amp": False},
         "`inproc` on one GPU with `--amp`": {"transport": "inproc", "device": "cuda:0", "amp": True},
         f"`nccl` on {torch.cuda.device_count()} GPU(s)": {"transport": "nccl", "device": "cuda", "amp": False},
     }.items():
+        # The host sets the pace of such small steps, and its speed drifts.
+        before = plain_steps(size, settings["amp"])
         ours = summary_of(size, **job, **settings)["ms_per_round"]
+        after = plain_steps(size, settings["amp"])
         work = f"a round of ten `{size.model}` agents under `ios`, {how}"
-        yield ratio(work, ours, plain[settings["amp"]], "ten plain steps", ROUND_TARGET)
+        yield ratio(work, ours, (before + after) / 2, "ten plain steps", ROUND_TARGET)
 
 
 def plain_steps(size: Size, amp: bool) -> float:

@@ -99,7 +99,7 @@ class Samples:
             with replacing(folder / f"{name}.npy", mode=0o600) as file:
                 # np.save would hide why a write failed, and a full disk must be recognized.
                 np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-                file.write(array.tobytes("F" if np.isfortran(array) else "C"))
+                file.write(array.tobytes("F" if array.flags.fnc else "C"))
 
     @classmethod
     def mapped(cls, folder: Path) -> Samples:

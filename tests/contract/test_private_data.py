@@ -355,9 +355,9 @@ def test_an_option_without_a_value_is_no_part_of_a_name(text):
         split_spec(text)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64, torch.uint16])
 def test_equal_tensors_are_stored_once(dtype):
-    first = torch.tensor(ROWS).to(dtype)
+    first = torch.tensor(ROWS).abs().to(dtype)
     second = first.clone()
     assert store.keep((first, first[2:])) == store.keep((second, second[2:]))
     assert torch.equal(pickle.loads(pickled(first[2:].T)), first[2:].T)

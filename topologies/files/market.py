@@ -47,7 +47,7 @@ def read(text: str, path: Path, directed: bool) -> nx.Graph:
     banner = f"%%MatrixMarket matrix {layout} {'pattern' if field == 'pattern' else 'real'} {symmetry}"
     tidied = "\n".join([banner, *(line.replace(" +", " ").lstrip("+") for _, line in lines), ""])
     try:
-        matrix = coo_array(mmread(io.BytesIO(tidied.encode())))
+        matrix = coo_array(mmread(io.BytesIO(tidied.encode()), spmatrix=False))
     except (ValueError, OverflowError) as error:
         raise BadInput(f"{path} is not valid Matrix Market ({error}). Export it again.") from error
     matrix.eliminate_zeros()

@@ -25,11 +25,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, thing: Any) -> Any:
         torch = sys.modules.get("torch")
-        if torch is None or type(thing) is not torch.storage.TypedStorage:
+        if torch is None or type(thing) not in (torch.TypedStorage, torch.UntypedStorage):
             return super().reducer_override(thing)
         content = io.BytesIO()
         torch.save(thing, content)
-        return torch.storage._load_from_bytes, (content.getvalue(),)
+        return loaded_storage, (content.getvalue(),)
+
+
+def loaded_storage(content: bytes) -> Any:
+    """The memory of a pickled tensor. Stored pickles name this function, so moving it needs a migration."""
+    import torch
+
+    return torch.load(io.BytesIO(content), weights_only=True)
 
 
 def pickled(thing: object, reference: Callable[[Any], object] | None = None) -> bytes:

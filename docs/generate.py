@@ -63,10 +63,11 @@ def prose(text: str | None) -> str:
     return "\n\n".join(map(wrapped, linked.split("\n\n")))
 
 
-def wrapped(paragraph: str) -> str:
+def wrapped(paragraph: str, indent: str = "") -> str:
     """No line may start with a sign or a number, which Markdown would take for a list."""
     glued = re.sub(r" (?=[-+>#=]|\d+[.)])", "\0", " ".join(paragraph.split()))
-    return textwrap.fill(glued, 120, break_long_words=False, break_on_hyphens=False).replace("\0", " ")
+    lines = textwrap.fill(glued, 120, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return lines.replace("\0", " ")
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -158,7 +159,7 @@ def sections(kind: str) -> Iterator[str]:
     for name, function in components(kind).items():
         yield from (f"### `{name}`", prose(function.__doc__))
         facts = {"Conditions": " ".join(conditions(kind, function)), "Options": options(function)}
-        if lines := [f"- **{title}:** {text}" for title, text in facts.items() if text]:
+        if lines := [wrapped(f"- **{title}:** {text}", "  ") for title, text in facts.items() if text]:
             yield "\n".join(lines)
 
 

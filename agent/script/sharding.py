@@ -50,7 +50,7 @@ class Sharding:
             found = samples.labels()
         if found is None and not is_iid:
             raise BadInput(
-                f"The partition {script.dealing.partition.name} deals by label, and shard finds none in this data. "
+                f"The partition {script.dealing.partition.name} splits by label, and shard finds none in this data. "
                 "Give labels= one for each sample, or their column's name; or use --partition iid."
             )
         labels = Labels.of(found, samples.size)

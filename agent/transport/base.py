@@ -85,7 +85,7 @@ class Transport(ABC):
         return to in self.shaped and self.shaped[to].loses(k)
 
     def request(self, k: int, to: int, content: bytes) -> None:  # noqa: B027
-        """Tell a source, by the way back, that its message of round k was of no use. Only a fault makes that needed."""
+        """Tell a source that its message of round k was of no use. Only a fault makes that needed."""
 
     def skip(self, k: int, to: int) -> None:  # noqa: B027
         """Send an agent nothing in round k."""

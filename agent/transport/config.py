@@ -19,7 +19,7 @@ AnyPhase = TypeVar("AnyPhase", bound="Phase")
 
 @dataclass(frozen=True)
 class Peer:
-    """An agent that this one connects to: a receiver of its messages, or a sender by the way back."""
+    """An agent that this one connects to: a receiver of its messages, or a sender that it may ask to resend."""
 
     id: int
     address: str = ""
@@ -173,7 +173,7 @@ class TransportConfig:
 
     @property
     def callers(self) -> list[int]:
-        """Everyone that connects to it: its sources, and its listeners by the way back. A script's taps do too."""
+        """Everyone that connects to it: its sources, and its listeners for their requests. A script's taps do too."""
         linked = {m for phase in self.phases for m in (*phase.sources, *phase.neighbours, *phase.idle)}
         return sorted(linked.union(*(phase.taps for phase in self.phases)) if self.network.open_ended else linked)
 

@@ -17,7 +17,7 @@ def _options(run: Circumstances) -> dict[str, float]:
 def _caveats(run: Circumstances) -> Iterator[str]:
     if run.attacked and run.b > run.options["peers"] // 2:
         peers = run.options["peers"]
-        yield f"Among {peers} chosen peers, a rule bears {peers // 2} attacker(s), and an agent may choose more."
+        yield f"With peers={peers}, a rule withstands {peers // 2} attacker(s), but an agent may choose more of them."
 
 
 @fits(_options)

@@ -19,7 +19,7 @@ def dataset_of(part: Any, where: str) -> Any:
 
     dataset = part.dataset if is_loader(part) else part
     if isinstance(dataset, data.IterableDataset) or not hasattr(dataset, "__len__"):
-        raise BadInput(f"{where} can only be iterated, so it cannot be dealt out. Give it __len__ and __getitem__.")
+        raise BadInput(f"{where} can only be iterated, so it cannot be partitioned. Give it __len__ and __getitem__.")
     if is_loader(part) and (rows := _rows(part, where)) is not None:
         dataset = data.Subset(dataset, rows)
     if not len(dataset):

@@ -363,7 +363,8 @@ def main() -> None:
         try:
             launch.main(prog_name="launch", standalone_mode=False)
         except click.ClickException as error:
-            _exit(2, f"{error.format_message()} See `launch --help`.")
+            ctx = getattr(error, "ctx", None)
+            _exit(2, f"{error.format_message()} See `{ctx.command_path if ctx else 'launch'} --help`.")
         except BadInput as error:
             _exit(2, str(error))
         except RunFailed as error:

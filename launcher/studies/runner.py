@@ -293,7 +293,7 @@ class StudyRunner:
         self._others |= news
         if self._old_cells != "keep" and self.mixture:
             raise RunFailed(
-                f"No table was written, since its cells would not be of one code. {old.note(self._others.values())} "
+                f"No table was written, since different code made its cells. {old.note(self._others.values())} "
                 "Install the same versions wherever cells run, and run the command again; or add --old-cells keep."
             )
         if self._old_cells != "keep" and (note := old.note(news.values())):

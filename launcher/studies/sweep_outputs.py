@@ -118,7 +118,7 @@ def _unlike_sizes(found: Findings, layout: Layout) -> list[str]:
     if "agents" in layout.axes or not by_site or not others or by_site == others:
         return []
     counts = [" or ".join(map(str, each)) for each in (by_site, others)]
-    return [f"The runs that are dealt by site have {counts[0]} agents, and the others have {counts[1]}."]
+    return [f"The runs that are split by site have {counts[0]} agents, and the others have {counts[1]}."]
 
 
 def _has_best(parts: Sequence[Subtable]) -> bool:

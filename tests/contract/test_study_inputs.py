@@ -282,7 +282,7 @@ def test_a_table_calls_arrays_so_and_tells_that_sites_set_the_number_of_agents()
     data = {"x_train": x, "y_train": y, "site_train": sites, "x_test": x, "y_test": y, "site_test": sites}
     base = {"dataset": data, "topology": "complete", "rounds": 1}
     byzmesh.sweep({"base": base, "grid": {"partition": [None, "iid"]}, "seeds": 1}, "out", quiet=True)
-    assert "dealt by site have 3 agents, and the others have 10." in Path("out/table.tex").read_text()
+    assert "split by site have 3 agents, and the others have 10." in Path("out/table.tex").read_text()
     for name in ("table", "results", "curves"):
         rows = csv_rows(f"out/{name}.csv")
         assert {(row["dataset"], row["partition"]) for row in rows} == {("arrays", "site"), ("arrays", "iid")}

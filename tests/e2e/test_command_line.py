@@ -48,6 +48,12 @@ def test_a_run_is_never_overwritten(tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
 
+def test_a_wrong_flag_of_a_subcommand_points_to_its_own_help():
+    done = launch("leaderboard", "--algorithm", "rsa")
+    assert done.returncode == 2
+    assert "See `launch leaderboard --help`." in done.stderr
+
+
 def test_help_and_list_show_everything():
     shown = launch("--help").stdout
     assert all(f"--{key.replace('_', '-')} " in shown for key in KEYS)

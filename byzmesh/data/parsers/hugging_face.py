@@ -92,7 +92,7 @@ class Splits:
 
     def _parts(self) -> tuple[list[Any], list[str]]:
         if any(not hasattr(split, "__len__") for split in self.splits.values()):
-            raise BadInput(f"{self.where} is streamed, so it cannot be dealt out. Load it without streaming=True.")
+            raise BadInput(f"{self.where} is streamed, so it cannot be partitioned. Load it without streaming=True.")
         if "train" not in self.splits and len(self.splits) != 1:
             raise BadInput(f"{self.where} has the splits {', '.join(self.splits)}. Call the one to train on train.")
         train = "train" if "train" in self.splits else next(iter(self.splits))

@@ -32,8 +32,12 @@ class PartitionContext:
 
     def __post_init__(self) -> None:
         # Drawn first, so that for one seed a smaller total takes a subset of a larger one.
-        self.order: Indices = self.rng.permutation(len(self.labels))
+        self._order = self.rng.permutation(len(self.labels))
+
+    @property
+    def order(self) -> Indices:
         """The indices of all samples, shuffled."""
+        return self._order
 
     @property
     def each(self) -> int:

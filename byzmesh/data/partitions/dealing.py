@@ -45,6 +45,6 @@ class Dealing:
         if total > available:
             raise BadInput(
                 f"{self.holders} agents with {self.samples:,} samples each need {total:,}, but the training "
-                f"set has {available:,} to deal. Lower --samples to {available // self.holders} or less."
+                f"set has {available:,} for training. Lower --samples to {available // self.holders} or less."
             )
         return total

@@ -6,7 +6,7 @@ from byzmesh.rules.steps import with_centre
 from byzmesh.rules.weighing import equal_weights, ranks
 
 
-@Degree(2, 0, "mixes attackers in", counts_own=True)
+@Degree(2, 0, "may average in the models of attackers", counts_own=True)
 def nnm(own: Array, inbox: Array, ctx: BlockContext) -> tuple[Array, Array]:
     """Nearest-neighbour mixing: replace each model, the own included, by the mean of the d + 1 − b nearest to it.
 

@@ -5,9 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BLOBS, CASES, STORED, first_rounds, untimed
+from harness import BLOBS, CASES, STORED, csv_rows, first_rounds, untimed
 
 import byzmesh
+from agent.config import AgentConfig
+from agent.transport.config import WorkerConfig
+from byzmesh.core.files import read_record
 from byzmesh.core.plugins import choose
 from byzmesh.data.dataset import Source
 from byzmesh.data.datasets.loading import load_dataset
@@ -129,6 +132,39 @@ def test_a_run_of_version_0_2_0_keeps_its_reading_of_the_data(stored):
     spelled = choose(DATASETS, f"{spelled},numbers=visit")
     assert load_dataset(spelled, Source(), "official", 0).fingerprint() == plan.data.fingerprint
     assert reload_dataset(plan, stored).fingerprint() == plan.data.fingerprint
+
+
+@pytest.mark.usefixtures("unpainted")
+def test_a_stored_run_of_a_script_reports_what_it_logged():
+    folder = shutil.copytree(stored := STORED / "script-6", Path("run"))
+    for name in ("summary.json", "metrics.csv"):
+        (folder / name).unlink()
+    reported, before = byzmesh.report(folder, quiet=True).summary, json.loads((stored / "summary.json").read_text())
+    for key in ("status", "model_sha256", "accuracy", "loss"):
+        assert reported[key] == before[key]
+    assert csv_rows(folder / "metrics.csv") == csv_rows(stored / "metrics.csv")
+
+
+@pytest.mark.usefixtures("unpainted")
+def test_a_stored_sweep_of_format_2_keeps_its_cells_and_takes_more(cells_here):
+    stored = STORED / "sweep-2"
+    study = byzmesh.sweep(stored / "two-seeds.yaml", shutil.copytree(stored, "old"), old_cells="keep", quiet=True)
+    assert [cell.settings.get("seed") for cell in cells_here] == [1, 1]
+    wanted = {
+        row["cell"]: pytest.approx(float(row["test_loss"]), abs=1e-4) for row in csv_rows(stored / "two-seeds.csv")
+    }
+    assert {row["cell"]: row["test_loss"] for row in study.results} == wanted
+
+
+def test_the_stored_configurations_of_a_worker_and_its_agents_are_read():
+    agents = STORED / "format-6-workers/agents"
+    worker = read_record(agents / "process-0-1/worker.json", WorkerConfig)
+    assert (worker.rank, worker.homes) == (1, [[0, 1], [2, 3]])
+    configs = [AgentConfig.read(agents / f"{n}/bundle.json") for n in worker.homes[1]]
+    assert [(each.id, each.listening is not None, each.training.step.lr) for each in configs] == [
+        (2, False, 0.2),
+        (3, True, 0.2),
+    ]
 
 
 def test_a_stored_trace_opens():

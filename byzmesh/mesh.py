@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,8 +55,8 @@ class Mesh:
     def mix(self, model: Any, *, loss: Callable[..., Any] | None = None) -> None:
         """Play one round now. The model is a module, or else a tensor, or a list or a dict of tensors."""
 
-    def log(self, /, **values: Any) -> None:
-        """Add a row with these numbers to the run's metrics."""
+    def log(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> None:
+        """Add a row to the run's metrics. Give the numbers by name, or in a dict."""
 
     @contextmanager
     def one_at_a_time(self) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """The `Mesh` that a script gets under `launch`."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from agent.script.start import agree_on_start
 from agent.script.steps import StepCounter, parameters_of
 from agent.script.tensors import ModelTensors
 from agent.script.turns import Stopped, Turns
+from agent.script.whole_data import WholeData
 from byzmesh.compressors.registry import COMPRESSORS
 from byzmesh.core import BadInput
 from byzmesh.core.devices import as_current
@@ -49,6 +50,7 @@ class AgentMesh(Mesh):
         self._tensors: ModelTensors | None = None
         self._counter: StepCounter | None = None
         self._late_start: LateStart | None = None
+        self._whole_data = WholeData()
         self._leaves_gpu_idle = device != "cpu"
         self.refusal: BadInput | None = None
         """The first that came in place of a round. It fails the run even if the script has caught it."""
@@ -69,6 +71,8 @@ class AgentMesh(Mesh):
         self._check_caller("shard")
         with self._seeding.alike_meanwhile():
             part, facts = self._sharding.shard(data, labels)
+        if sum(facts.counts) < facts.available:
+            self._whole_data.watch(data[0], facts.available)
         self.trigger = self._sharding.trigger.loaded() if self._sharding.trigger else None
         self._loop.recorder.tell("shard", {"shard": asdict(facts)})
         return part
@@ -81,7 +85,7 @@ class AgentMesh(Mesh):
         tensors = self._adopt(model, optimized, loss)
         every = self._config.training.step.local_steps
         if self._counter is None:
-            self._counter = StepCounter(tensors, every, self._play)
+            self._counter = StepCounter(tensors, every, self._play_step)
             register_optimizer_step_post_hook(torch.compiler.disable(self._after_step))
         self._counter.watch(optimizers)
         if is_first:
@@ -95,12 +99,15 @@ class AgentMesh(Mesh):
     def mix(self, model: Any, *, loss: Callable[..., Any] | None = None) -> None:
         with self._noting_refusal():
             self._check_caller("mix")
+            self._whole_data.check()
             self._mix(model, loss)
 
-    def log(self, /, **values: Any) -> None:
+    def log(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> None:
         if not self._turns.script_has_ended and not self._turns.loop_has_ended:
             self._check_caller("log")
-            self._rows.log(values)
+            if not isinstance(row, Mapping | None):
+                raise BadInput(f"log takes named numbers, as in log(loss=0.5), and not a {type(row).__name__}.")
+            self._rows.log({str(name): value for name, value in (row or {}).items()} | values)
 
     @contextmanager
     def one_at_a_time(self) -> Iterator[None]:
@@ -224,6 +231,10 @@ class AgentMesh(Mesh):
             trigger = self._sharding.trigger or StoredTrigger(0, Patch([[]]))
             config = replace(config, attacker=replace(config.attacker, trigger=trigger))
         return config
+
+    def _play_step(self) -> None:
+        self._whole_data.check()
+        self._play()
 
     def _play(self) -> None:
         """Hand the script's steps to the loop, and wait until that wants the next."""

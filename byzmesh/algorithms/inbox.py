@@ -77,8 +77,9 @@ class Inbox:
     ) -> Array:
         """Apply the run's rule to the value that this agent sent and those that it received. Returns a new tensor.
 
-        `weights`, one for each row, replace the mixing weights. Under every rule, a weight of 0 leaves its row out, and
-        b is then at most half of the remaining rows.
+        `weights`, one for each row, replace the mixing weights. Many rules, such as `tm` and `median`, weigh all rows
+        alike, and the run then warns. Under every rule, a weight of 0 leaves its row out, and b is then at most half of
+        the remaining rows.
 
         With `among`, the rule gets only the rows of these ids. Those rows and the own value have equal weights, unless
         you give `weights`, one for each id.

@@ -73,6 +73,8 @@ class Profile:
     """The model that it sends differs from the model at the start of the round."""
     mixes: bool = True
     """It uses the graph's mixing weights, and not weights of its own or none."""
+    gives_weights: bool = False
+    """It passes weights of its own to the rule, other than by `among`."""
     combines_other_fields: bool = False
     """It also gives the rule a field that is not the model."""
     model: str | None = "model"

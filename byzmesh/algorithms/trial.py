@@ -77,6 +77,9 @@ class _Dummy:
         self.read.add(field)
         return example[field].expand(senders, *example[field].shape)
 
+    def choose(self, ids: object) -> None:
+        self.used.add("among")
+
     def combine(self, own: Message, field: str, weights: Sequence[float] | None) -> Array:
         if field not in own:
             raise no_own_value(field)
@@ -152,7 +155,7 @@ class _Player:
         example = own if seen.example is None else seen.example
         valid = [m in heard and seen.example is not None for m in self._weights]
         rows = partial(self.dummy.rows, example, len(valid))
-        neighbours = Neighbours(self._weights, valid, [0] * len(valid), b=0, rows=rows)
+        neighbours = Neighbours(self._weights, valid, [0] * len(valid), b=0, rows=rows, choose=self.dummy.choose)
         return Inbox(example, partial(self.dummy.combine, own), neighbours)
 
 
@@ -205,6 +208,7 @@ def try_out(
         aggregates="rule" in dummy.used,
         sends_stepped_model=model in stepped,
         mixes="weights" in dummy.used or "own weights" not in dummy.used,  # it may read `inbox.weights`
+        gives_weights="own weights" in dummy.used and "among" not in dummy.used,
         combines_other_fields=bool(dummy.combined - {model}),
         model=model,
         disguises_model=model is None and any(abs(shift) > 0.1 for shift in shifts.values()),

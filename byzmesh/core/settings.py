@@ -103,7 +103,9 @@ class DataSettings(Group):
         "official", "reshuffled pools train and test, and splits them again by the seed."
     )
     partition: str | None = setting(
-        None, "How the data is split among agents.", "site for data with sites; otherwise dirichlet"
+        None,
+        "How the data is split among agents.",
+        "site for data with sites; dirichlet-equal for a script; otherwise dirichlet",
     )
     beta: Positive = setting(1.0, "The Dirichlet parameter: the smaller, the more heterogeneous.")
     samples: Count | None = setting(None, "Samples per agent (their mean, where sizes vary).", "all the data")

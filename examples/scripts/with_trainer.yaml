@@ -1,5 +1,6 @@
 base:
   script: with_trainer.py
+  partition: dirichlet  # the script takes a fixed number of steps, so its shards may differ in size
   agents: 5
   topology: complete
   byz: 1

@@ -20,6 +20,8 @@ class _Launch(GroupedCommand, click.Group):
     command_class = GroupedCommand
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name.endswith(".py"):
+            raise BadInput(f"{cmd_name} is no command. To run a training script, write --script {cmd_name}.")
         if cmd_name not in self.commands:
             raise unknown("command", cmd_name, self.commands)
         return self.commands[cmd_name]
@@ -180,7 +182,12 @@ def _limits(ctx: click.Context, flag: click.Parameter, text: str | None) -> str 
 
 @launch.command("plot")
 @click.argument("folder", metavar="DIR")
-@click.option("--metric", metavar="NAME", help="A column of curves.csv.  [default: the first that the sweep shows]")
+@click.option(
+    "--metric",
+    multiple=True,
+    metavar="NAME",
+    help="A column of curves.csv. Repeat it for more panels.  [default: the first that the sweep shows]",
+)
 @click.option("--x", metavar="AXIS", help="rounds, seconds, bytes, epsilon, or a swept setting.  [default: rounds]")
 @click.option(
     "--lines", multiple=True, metavar="SETTING", help="A line for each of its values.  [default: the methods]"
@@ -363,14 +370,20 @@ def main() -> None:
         try:
             launch.main(prog_name="launch", standalone_mode=False)
         except click.ClickException as error:
-            ctx = getattr(error, "ctx", None)
-            _exit(2, f"{error.format_message()} See `{ctx.command_path if ctx else 'launch'} --help`.")
+            _exit(2, f"{error.format_message()} {_advice(error)}")
         except BadInput as error:
             _exit(2, str(error))
         except RunFailed as error:
             _exit(1, str(error))
         except (KeyboardInterrupt, click.Abort):
             sys.exit(130)
+
+
+def _advice(error: click.ClickException) -> str:
+    if isinstance(error, click.NoSuchOption) and "--script" in sys.argv:
+        return f'If it is your script\'s, put it inside quotes, as in --script "train.py {error.option_name} VALUE".'
+    ctx = getattr(error, "ctx", None)
+    return f"See `{ctx.command_path if ctx else 'launch'} --help`."
 
 
 def _exit(code: int, message: str) -> None:

@@ -38,6 +38,8 @@ def parse_privacy(text: str) -> tuple[str, Privacy | None]:
     values: dict[str, Any] = {}
     spelled = []
     for key in (key for key in NUMBERS if key in given):
+        if key == "epsilon" and given[key].lower().lstrip(".") in ("inf", "infinity", "∞"):
+            raise BadInput("An infinite epsilon is a run without privacy. Write none in its place.")
         values[key] = NUMBERS[key].read(given[key], f"In --privacy, {key}")
         spelled.append(f"{key}={values[key]:.15g}")
     for key in (key for key in WORDS if key in given):

@@ -26,7 +26,7 @@ from byzmesh.learning.schedules.registry import SCHEDULES
 from byzmesh.learning.tasks.registry import LOSSES
 from byzmesh.rules.registry import RULES
 from launcher.config.linkspec import parse_link
-from launcher.config.privacyspec import parse_privacy
+from launcher.config.privacyspec import AMOUNTS, parse_privacy
 from launcher.config.timespec import SPAN, parse_churn, parse_compute, parse_sync
 from launcher.config.units import placed_text
 from topologies.registry import TOPOLOGIES
@@ -77,6 +77,8 @@ def tidy(given: Mapping[str, Any], keys: Sequence[str], keep_auto: bool = False)
     for name, value in given.items():
         key = key_of(name)
         try:
+            if key not in keys and key in AMOUNTS:
+                raise BadInput(f"{key} is an option of privacy. Write privacy: {key}=3, or in a grid privacy.{key}.")
             if key not in keys:
                 raise unknown("setting", name, keys)
             automatic = value is None or (isinstance(value, str) and canonical(value) == "auto")
@@ -151,6 +153,8 @@ def _single(key: str, value: Any) -> Any:
         value = as_text(value)
     elif key == "privacy":
         return parse_privacy(str(placed_text(value, "")))[0]
+    elif key == "attack" and isinstance(value, str) and canonical(value) == "none":
+        raise BadInput("There is no attack none. Use absent, which leaves the attackers out, or --byz 0.")
     elif key in COMPONENTS:
         value = _named(key, as_text(_with_named_data(key, value)))
 

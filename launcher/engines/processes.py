@@ -92,7 +92,7 @@ class Supervisor:
         except ServerLost:
             self._journals.refresh()
             for n in self._plan.present:
-                self._mark(n, "killed", "the fork server died, and its children with it")
+                self._mark(n, "killed", "the process that starts the agents died, and they with it")
             from byzmesh.runlog.evaluation.gather import gather
 
             gather(self._folder.path)

@@ -147,6 +147,11 @@ def lost_guarantees(plan: Plan) -> Iterator[str]:
         yield "Links change in every round, and each must catch up on its copy, so compression saves little."
     if "weights" not in plan.derived and plan.settings.weights != "metropolis" and _ignores_weights(plan):
         yield f"The rule {plan.rule.name} weighs all neighbours alike, so --weights has no effect on it."
+    if profile.gives_weights and _ignores_weights(plan):
+        yield (
+            f"The rule {plan.rule.name} weighs all neighbours alike, so of the weights that {plan.algorithm.name} "
+            "gives it, only a 0 has an effect. Rules such as mean, ios and scc use them all."
+        )
     if plan.mixing.shares and _ignores_weights(plan):
         yield f"The rule {plan.rule.name} weighs all clients alike, so their shards' sizes have no effect on it."
     if plan.uses_torch_optim and not profile.steps:

@@ -158,7 +158,11 @@ def on_the_batches(settings: RunSettings, dataset: Dataset) -> Iterator[str]:
 
 def partition_of(experiment: RunSettings, dataset: Dataset | None) -> str:
     """The one that was named. Otherwise data with sites is dealt by them, so that no row leaves its site."""
-    return experiment.partition or ("site" if dataset and dataset.train.site is not None else "dirichlet")
+    if experiment.partition:
+        return experiment.partition
+    if experiment.script:  # with a larger shard, an epoch would outlast the honest neighbours' but not the attack
+        return "dirichlet-equal"
+    return "site" if dataset and dataset.train.site is not None else "dirichlet"
 
 
 def dealing_of(experiment: RunSettings, partition: str, holders: int) -> Dealing:

@@ -61,6 +61,7 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
         made_with=[each and Provenance(**each) for each in summary["made_with"]],
         left_behind=summary["left_behind"],
         reading=reading,
+        has_server=RunFolder(folder).read_plan().server is not None,
     )
 
 

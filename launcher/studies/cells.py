@@ -102,6 +102,8 @@ class Outcome:
     """As in its summary."""
     reading: Reading = field(default_factory=dict)
     """What it found when it read its inputs."""
+    has_server: bool = False
+    """What that sent is not among its bytes."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ Names = str | Sequence[str]
 class Request:
     """What a user asks of a plot. By default it is the one that every sweep ends with."""
 
-    metric: str | None = None
+    metrics: Sequence[str] = ()
     x: str | None = None
     lines: Sequence[str] = ()
     panels: Sequence[str] = ()
@@ -65,7 +65,7 @@ class Drawing:
 
 def plot(
     folder: str | Path,
-    metric: str | None = None,
+    metric: Names | None = None,
     x: str | None = None,
     lines: Names = (),
     panels: Names = (),
@@ -81,7 +81,7 @@ def plot(
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> list[Path] | Figure:
-    """Draw a metric of a sweep against `x`, as files of one and of two columns. Returns their paths.
+    """Draw one or several metrics of a sweep against `x`, as files of one and of two columns. Returns their paths.
 
     `lines` and `panels` name swept settings, and `where` keeps only the cells with some values of those.
     `colours` is a dict by the lines' names, or a list in the methods' order. With `figure`, which is True, `1col` or
@@ -95,7 +95,7 @@ def plot(
     filters = [f"{key}={value}" for key, value in where.items()] if isinstance(where, Mapping) else _listed(where)
     looks = Looks(log_x=log_x, log_y=log_y, free_y=free_y, stamp=stored.missing)
     placed = _settings(lines, layout), _settings(panels, layout)
-    request = Request(metric, x, *placed, read_limits(ylim), read_colours(colours), looks)
+    request = Request(_split(metric or ()), x, *placed, read_limits(ylim), read_colours(colours), looks)
     drawing = drawing_of(_filtered(stored.results, filters, layout), stored.outcomes, layout, request)
     paths, notes = list[Path](), drawing.notes
     if out is not None or not figure:
@@ -114,7 +114,7 @@ def plot(
 def _name(request: Request, filters: Sequence[str], spread: str | None) -> str:
     """Of the files, unless `--out` gives one. Other limits and colours draw the same plot anew."""
     chosen = {"lines": request.lines, "panels": request.panels}
-    words = [request.metric, request.x, *(f"{kind}-{'-'.join(keys)}" for kind, keys in chosen.items() if keys)]
+    words = [*request.metrics, request.x, *(f"{kind}-{'-'.join(keys)}" for kind, keys in chosen.items() if keys)]
     words += [*filters, "log-x" * bool(request.looks.log_x), "log-y" * bool(request.looks.log_y), spread]
     return re.sub(r"[^\w.=]+", "-", "-".join(["plot", *filter(None, words)]))[:200]
 
@@ -143,24 +143,27 @@ def drawing_of(results: Sequence[Row], outcomes: Mapping[str, Outcome], layout: 
     curves = _curves(whole, outcomes, layout)
     columns = {key_of(name): name for name in dict.fromkeys(name for row in curves for name in row)}
     metrics = {key: name for key, name in columns.items() if name not in (*layout.axes, "seed", "cell")}
-    wanted, *beside = [request.metric] if request.metric else _plotted(layout, outcomes)
-    if (name := metrics.get(key_of(wanted))) is None:
-        raise unknown("metric", wanted, metrics.values())
+    wanted, *beside = request.metrics[:1] or _plotted(layout, outcomes)
+    for stray in (each for each in (wanted, *request.metrics) if key_of(each) not in metrics):
+        raise unknown("metric", stray, metrics.values())
+    name, *others = dict.fromkeys(metrics[key_of(each)] for each in (wanted, *request.metrics))
+    if others and request.ylim != Limits():
+        raise BadInput("--ylim would fit only one of these metrics. Leave it out, or plot each by itself.")
     x = _x(request.x, methods, outcomes, layout)
     is_epsilon = x == EPSILON
     if is_epsilon:
         x = _spending(methods, layout, [*request.lines, *request.panels])
     placed = _arranged(methods, layout, x, request.lines, request.panels)
-    has_server = any(str(outcomes[row["cell"]].settings.get("algorithm")).startswith("fedavg") for row in whole)
-    drawn = Plot(name, x, *placed, tuple(beside), is_epsilon, has_server)
-    for column in (name,) if x in layout.axes else (name, x):
+    has_server = any(outcomes[row["cell"]].has_server for row in whole)
+    drawn = Plot(name, x, *placed, tuple(beside), is_epsilon, has_server, tuple(others))
+    for column in (name, *others) if x in layout.axes else (name, *others, x):
         lacking = grouped((row for row in curves if layout.is_reference(row) and column not in row), [REFERENCE])
         notes += [f"The reference {each} is left out, since it has no {column}." for (each,) in lacking]
         curves = [row for row in curves if not (layout.is_reference(row) and (row[REFERENCE],) in lacking)]
     if x in layout.axes:
         runs = grouped(curves, [*layout.axes, "cell"]).values()
         ends = [rows[-1] | {"status": outcomes[rows[-1]["cell"]].status} for rows in runs]
-        curves = finals(ends, curves, [name, *beside], layout.last)
+        curves = finals(ends, curves, [name, *beside, *others], layout.last)
     ylim = request.ylim.in_unit(is_share(name, (row.get(name) for row in curves)))
     colours = _coloured(request.colours, curves, drawn, layout) if request.colours else {}
     return Drawing(curves, replace(drawn, looks=replace(request.looks, ylim=ylim, colours=colours)), layout, notes)
@@ -305,11 +308,15 @@ def _values(layout: Layout, key: str, text: str) -> list[str]:
 
 
 def _settings(names: Names, layout: Layout) -> list[str]:
-    keys = [key_of(name) for each in _listed(names) for name in each.split(",")]
+    keys = list(map(key_of, _split(names)))
     for key in keys:
         if key not in layout.axes:
             raise unknown("setting", key, layout.axes, " among those that this sweep varies")
     return keys
+
+
+def _split(names: Names) -> list[str]:
+    return [name.strip() for each in _listed(names) for name in each.split(",")]
 
 
 def _listed(names: Names) -> list[str]:

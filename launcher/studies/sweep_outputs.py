@@ -6,6 +6,7 @@ from pathlib import Path
 from byzmesh.core import BadInput, unknown
 from byzmesh.core.files import write_record, write_text
 from byzmesh.core.plugins import store
+from byzmesh.rules.registry import WITHOUT_TOLERANCE
 from byzmesh.runlog.reports import typeset
 from byzmesh.runlog.results.describe import made_with
 from byzmesh.runlog.results.headline import direction_of
@@ -46,7 +47,8 @@ def publish(outline: Outline, found: Findings, out: Path, display: Display, on_c
     table = _table(outline, found)
     parts = subtables(table, layout, outline.baseline)
     caveats = [*_caveats(found), *_unlike_sizes(found, layout)]
-    caption = " ".join([_caption(table, found, outline), *caveats])
+    tolerances = _unlike_tolerances(found)
+    caption = " ".join([_caption(table, found, outline), *tolerances, *caveats])
     write_rows(out / "table.csv", files.in_rows(table), layout.dataset)
     write_text(out / "table.md", typeset.markdown(parts, caption))
     source = typeset.latex(parts, caption, caveats)
@@ -62,7 +64,7 @@ def publish(outline: Outline, found: Findings, out: Path, display: Display, on_c
         display.warn(remark)
     shown = terminal_tables(parts[:MOST_SUBTABLES], display.width)
     shown += [table_of(title, _joined(rows, outline), "report.html", most=100) for title, rows in times[:1] if rows]
-    closing = []
+    closing = [f"{text} To keep one b in all runs, set `tolerance`." for text in tolerances]
     if len(parts) > MOST_SUBTABLES:
         closing.append(f"{len(parts) - MOST_SUBTABLES} more tables are in table.md.")
     if layout.spread == "std":
@@ -121,6 +123,16 @@ def _unlike_sizes(found: Findings, layout: Layout) -> list[str]:
     return [f"The runs that are split by site have {counts[0]} agents, and the others have {counts[1]}."]
 
 
+def _unlike_tolerances(found: Findings) -> list[str]:
+    """A rule that assumes no attacker is another defence than the one that it is compared with."""
+    layout = found.layout
+    methods = (found.outcomes[row["cell"]].settings for row in found.results if not layout.is_reference(row))
+    robust = [each for each in methods if each.get("rule") not in (None, *WITHOUT_TOLERANCE)]
+    if "tolerance" in layout.axes or {each["tolerance"] == 0 for each in robust} != {True, False}:
+        return []
+    return ["In runs without attackers, the rules assume none (b = 0)."]
+
+
 def _has_best(parts: Sequence[Subtable]) -> bool:
     return any(entry.best for part in parts for _, entries in part.rows for entry in entries)
 
@@ -144,6 +156,8 @@ def _caption(table: Sequence[Row], found: Findings, outline: Outline) -> str:
         fewer = min((line["paired_seeds"] for line in pairs if line["paired_seeds"] < line["seeds"]), default=0)
         caption += f" Differences to {outline.baseline} are taken seed by seed"
         caption += f", some on only {fewer}." if fewer else "."
+    if "bytes_sent" in layout.shown and any(outcome.has_server for outcome in _sound(found)):
+        caption += " The bytes are those that the agents sent, without a server's."
     if outline.references:
         each = (f"{layout.value(REFERENCE, name)}: {meaning}" for name, meaning in outline.references.items())
         caption += f" The references have the same seeds, and are never bold ({'; '.join(each)})."

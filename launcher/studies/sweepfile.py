@@ -19,7 +19,7 @@ from launcher.config.files import beside, format_of, read_config
 from launcher.config.privacyspec import NONE
 from launcher.config.spelling import COMPONENTS, SHORTHANDS, BadSetting, Given, key_of, stored
 from launcher.planning.algorithm import expected_profile
-from launcher.planning.baselines import check_baseline
+from launcher.planning.baselines import baseline_profile, check_baseline
 from launcher.planning.roles import forgers
 from launcher.studies.grid import BY_DEFAULT, Grid, Sweep, applies
 from launcher.studies.references import MOST_LETTERS, read_references
@@ -149,7 +149,7 @@ def _check(sweep: Sweep) -> None:
             raise BadSetting(f"{error} To keep it for other algorithms, give this one its own grid.", "grid") from error
     if len(set(map(forgers, ruled))) > 1 and not all(each.rule for each in ruled):
         problem = "This sweep varies byz, and the default rule would change with it."
-        raise BadSetting(f"{problem} Name the `rule`.", "grid")
+        raise BadSetting(f"{problem} Name the `rule`, and to keep its b too, the `tolerance`.", "grid")
     for key in sweep.tune:
         if not any(applies(experiment, key) for experiment in experiments):
             raise BadSetting(f"No cell has {key} to tune. Check the spelling, and name the component.", "tune")
@@ -168,6 +168,8 @@ def _check_reference(sweep: Sweep, point: Given) -> None:
         for key in sweep.references[name].settings.keys() & {*INVOCATION, "json", "seed", "seeds"}:
             raise BadInput(f"{key} cannot be set here: a reference runs on the seeds of the grid. Leave it out.")
         experiment = sweep.experiment(point)
+        if experiment.script and baseline_profile(experiment):
+            raise BadInput("It needs the built-in loop, and this sweep runs a script. Remove it from `references`.")
         check_baseline(experiment)
         if (experiment.script is None) == sweep.has_script:
             raise BadInput("Its columns would mean other things than the grid's. Use a script in both, or in neither.")

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from harness import BLOBS, CASES, STORED, csv_rows, first_rounds, untimed
 
 import byzmesh
@@ -59,6 +60,9 @@ def resumed_in_two_steps(stored):
 @pytest.mark.parametrize("name", TRAJECTORIES)
 def test_a_run_follows_the_trajectory_that_version_0_1_0_gave(name):
     pinned = dict(TRAJECTORIES[name])
+    masks = torch.empty(8).bernoulli_(0.5, generator=torch.Generator().manual_seed(0))
+    if "dropout" in name and masks.tolist() != [0, 0, 1, 0, 0, 0, 1, 1]:
+        pytest.skip("this torch draws other dropout masks than the one that gave the trajectory")
     job = {"byz": 2, "rounds": 30, "eval_every": 10, "transport": "inproc"} | pinned.pop("settings")
     Path("old.yaml").write_text("format: 1")
     metrics = byzmesh.run(byzmesh.Experiment.from_file("old.yaml", **BLOBS | job, quiet=True, no_report=True)).metrics

@@ -143,6 +143,35 @@ def test_values_that_differ_only_in_an_option_or_a_closure_stay_apart(undrawn, c
     assert [line["label"].split(", ")[1] for line in sweep(grid=grid).table[:2]] == ["lambda (1)", "lambda (2)"]
 
 
+@pytest.mark.parametrize("metric", [["test_accuracy", "membership_auc"], "test-accuracy, membership_auc"])
+def test_each_of_several_metrics_has_its_panels_and_its_own_axis(unpainted, metric):
+    base = BASE | {"attack": "curious", "samples": 20, "batch_size": 5, "privacy": "noise=1"}
+    study = sweep(base=base, grid={"privacy.noise": [1, 4], "lr": [0.1, 0.2, 0.3]})
+    page = byzmesh.plot("out", metric, "epsilon", panels="lr", figure="1col")
+    assert [axes.get_title() for axes in page.axes] == ["lr = 0.1", "lr = 0.2", "lr = 0.3"] * 2
+    for name, some in (("test_accuracy", page.axes[:3]), ("membership_auc", page.axes[3:])):
+        drawn = [y for axes in some for y in axes.lines[0].get_ydata()]
+        assert sorted(drawn) == pytest.approx(sorted(row[name] for row in study.results))
+        assert len({axes.get_ylim() for axes in some}) == 1
+    assert page.axes[0].get_ylim() != page.axes[3].get_ylim()
+    assert (page.axes[3].get_ylabel(), list(page.axes[3].lines[-1].get_ydata())) == ("membership AUC", [0.5, 0.5])
+    with pytest.raises(BadInput, match="only one of these metrics"):
+        byzmesh.plot("out", metric, ylim="0,50")
+
+
+@pytest.mark.parametrize(("more", "is_said"), [({}, True), ({"tolerance": 1}, False), ({"rule": "mean"}, False)])
+def test_the_caption_says_that_a_rule_without_attackers_assumes_none(undrawn, more, is_said):
+    sweep(base=BASE | {"rule": "tm"} | more, grid={"attack": ["absent", "alie"]})
+    assert ("the rules assume none (b = 0)" in Path("out/table.md").read_text()) == is_said
+
+
+def test_table_and_plot_say_that_the_bytes_of_a_users_server_are_left_out(undrawn):
+    source = "import byzmesh\nfrom byzmesh.algorithms.fedavg import fedavg\n@byzmesh.Profile(server='equal')\n"
+    central = plugin(source + "def mine(agent):\n    yield from fedavg(agent)")
+    sweep(base=BLOBS | {"agents": 3, "rounds": 2}, grid={"algorithm": ["dsgd", central]}, show=["bytes_sent"])
+    assert ("without a server's" in Path("out/table.md").read_text(), undrawn[-1][1].has_server) == (True, True)
+
+
 def test_plot_redraws_by_the_users_choice(undrawn, cells_here):
     sweep(grid={"rule": ["tm", "ios"], "lr": [0.1, 0.2], "attack": ["alie", "gaussian"]})
     assert undrawn[-1][1] == plots.Plot("local_test_accuracy", "round", ["rule"], ["lr", "attack"], BESIDE)

@@ -48,10 +48,19 @@ def test_a_run_is_never_overwritten(tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
 
-def test_a_wrong_flag_of_a_subcommand_points_to_its_own_help():
-    done = launch("leaderboard", "--algorithm", "rsa")
-    assert done.returncode == 2
-    assert "See `launch leaderboard --help`." in done.stderr
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("leaderboard --algorithm rsa", "See `launch leaderboard --help`."),
+        ("train.py --byz 1", "write --script train.py."),
+        ("--script train.py --epochs 2", '--script "train.py --epochs VALUE"'),
+        ("--byz 2 --attack None", "Use absent"),
+        ("--privacy epsilon=inf", "Write none"),
+    ],
+)
+def test_a_newcomers_slip_gets_the_advice_that_mends_it(command, advice):
+    done = launch(*command.split())
+    assert (done.returncode, advice in done.stderr) == (2, True), done.stderr
 
 
 def test_help_and_list_show_everything():

@@ -7,7 +7,7 @@ import torch
 from harness import CASES, csv_rows, plugin, run_blobs
 from scripts import LOOP, facts, failure, rounds, run_script, script
 
-from byzmesh import Experiment, compare, report, run
+from byzmesh import BadInput, Experiment, compare, report, run
 from byzmesh.runlog.records import RunFolder
 
 
@@ -31,7 +31,7 @@ def test_shards_are_those_of_a_built_in_run_in_every_form():
     mesh.mix(torch.zeros(1))
     """
     settings = {"agents": 4, "topology": "complete", "byz": 1, "beta": 0.4, "samples": 20, "seed": 3}
-    settings |= {"holders": "iid-attackers"}
+    settings |= {"holders": "iid-attackers", "partition": "dirichlet"}
     shards = RunFolder(run_blobs(**settings, rounds=1, transport="inproc").folder).read_shards()
     for n, forms in facts(run_script(body, **settings)).items():
         assert list(forms.values()) == [shards[n].tolist()] * 4
@@ -154,7 +154,7 @@ def test_rounds_follow_the_optimizers_steps_under_accumulation_scaling_and_compi
 def test_a_row_is_each_agents_call_with_the_same_names():
     body = """
     mesh = byzmesh.join()
-    mesh.shard(X, Y)
+    x, y = mesh.shard(X, Y)
     weights = torch.zeros(2)
     for epoch in range(2):
         for step in range(1 + mesh.id):
@@ -333,6 +333,47 @@ def test_a_script_that_would_give_a_wrong_result_is_stopped_with_the_cause(chang
     message, results = failure(LOOP.replace(*change), **settings)
     assert said in message
     assert results.summary["seconds"] is None or results.summary["seconds"] < 10
+
+
+WITH_A_LOADER = """
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
+mesh = byzmesh.join()
+whole = TensorDataset(X, Y)
+early = DataLoader(whole, 5, shuffle=True)
+part = mesh.shard(whole)
+rows = mesh.shard(np.arange(90), labels=Y).tolist()
+model = nn.Linear(4, 3)
+optimizer = torch.optim.SGD(model.parameters(), 0.2)
+mesh.attach(model, optimizer)
+mesh.log({{"samples": sum(len(y) for _, y in early)}}, row=1)
+for x, y in {loader}:
+    nn.functional.cross_entropy(model(x), y).backward()
+    optimizer.step()
+"""
+
+
+def test_a_script_that_trains_on_a_loader_from_before_shard_is_stopped():
+    message, _ = failure(WITH_A_LOADER.format(loader="early"))
+    assert "trains on a DataLoader over all the data" in message
+
+
+@pytest.mark.parametrize("loader", ["DataLoader(part, 5)", "DataLoader(whole, 5, sampler=SubsetRandomSampler(rows))"])
+def test_a_script_may_evaluate_on_all_the_data_and_its_agents_end_together(loader):
+    results = run_script(WITH_A_LOADER.format(loader=loader))
+    assert (results.summary["samples"], results.summary["row"], results.summary["notes"]) == (90, 1, [])
+    assert [agent["rounds"] for agent in results.summary["agents"]] == [6] * 3
+
+
+def test_a_script_that_drops_its_shard_is_refused_before_the_run():
+    with pytest.raises(BadInput, match=r"Line 18 of train\.py drops what mesh\.shard returns"):
+        run_script(LOOP.replace("x, y = mesh.shard(X, Y)", "mesh.shard(X, Y)"))
+    assert not Path("runs").exists()
+
+
+def test_an_agent_that_outlasts_its_honest_neighbours_is_named():
+    results = run_script(LOOP.replace("range(2)", "range(2 + (mesh.id == 1))"))
+    (note,) = results.summary["notes"]
+    assert note.startswith("The script of agent(s) 1 ran on after those of all honest neighbours had ended")
 
 
 MOVING = """

@@ -94,3 +94,8 @@ def test_a_personal_model_is_behind_by_its_own_data_unless_its_task_is_the_broad
 def test_a_personal_model_has_not_blown_up_while_it_serves_its_own_data():
     assert not personal_health([(0.9, 0.1, 0.1, 1e4)], average=1e4).diverged
     assert personal_health([(0.1, 1e4, 0.1, 1e4)]).diverged
+
+
+@pytest.mark.parametrize(("end", "is_said"), [(50, True), (2.5, False), (1e9, False)])
+def test_a_loss_that_noise_has_driven_up_is_told_of_unless_the_run_has_diverged(end, is_said):
+    assert [note.endswith("Lower --lr, or tune it.") for note in health(2.3, [end, end]).drowned()] == [True] * is_said

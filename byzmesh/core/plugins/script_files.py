@@ -41,11 +41,7 @@ def files_of(path: Path) -> dict[str, bytes]:
 
 def imported(source: bytes, package: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     """The parts of each name that may be a module which this source imports. It lies in that `package`."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):  # running it will show the cause
-        return
-    for node in nodes:
+    for node in store.syntax_nodes(source):
         if isinstance(node, ast.Import):
             yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -295,12 +295,17 @@ def _with_imports(path: Path) -> dict[str, bytes]:
     return files
 
 
+def syntax_nodes(source: bytes) -> list[ast.AST]:
+    """All nodes of its syntax tree. A source that does not parse has none, and running it will show the cause."""
+    try:
+        return list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+
+
 @lru_cache(maxsize=64)
 def _imports(source: bytes) -> list[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):  # running it will show the cause
-        return []
+    nodes = syntax_nodes(source)
     names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     return sorted(names | {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module})
 

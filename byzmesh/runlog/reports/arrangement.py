@@ -39,6 +39,8 @@ class Plot:
     """Each value of the setting `x` stands at the ε that its runs spent."""
     has_server: bool = False
     """What that sent is not among the bytes."""
+    others: tuple[str, ...] = ()
+    """Further metrics that the user named. Each always gets its panels, and a y axis of its own."""
     looks: Looks = field(default_factory=Looks)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from byzmesh.core import BadInput
+from byzmesh.runlog.records.leakage import MEMBERSHIP_AUC
 from byzmesh.runlog.records.metrics import EPSILON
 from byzmesh.runlog.reports.arrangement import Line, Plot
 from byzmesh.runlog.reports.charts import LARGEST, Bounds, bytes_axis, log_scale, x_axis
@@ -39,6 +40,8 @@ class Painter:
             self._against_a_setting(axes, varying)
         else:
             self._curves(axes, varying, 3 if inches < 2 else 5)
+        if self.metric.endswith(MEMBERSHIP_AUC):  # what a guess reaches
+            axes.axhline(0.5, color="0.6", linewidth=0.6, zorder=1)
         for line, style in lines:
             if line.is_level and not math.isnan((level := self._mean(line.rows)).mean):
                 axes.axhline(level.mean, **style).set_marker("")

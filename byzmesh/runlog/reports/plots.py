@@ -79,15 +79,18 @@ def _pages(
     """It adds to the `notes`."""
     inches, across = WIDTHS[width]
     groups = arranged(rows, plot, layout)
-    metrics = [plot.metric, *plot.beside] if len(groups) <= across else [plot.metric]
+    has_room = len(groups) <= across
+    metrics = [plot.metric, *plot.beside * has_room, *plot.others]
     panels = [(Painter(plot, layout, metric, rows), panel) for metric in metrics for panel in groups]
-    if len(metrics) > 1:
+    if len(metrics) > 1 and has_room:
         across = len(metrics) if len(groups) == 1 and len(metrics) <= across else len(groups)
     per_page = across * most_rows if most_rows else len(panels)
     looks = _styles(groups, plot, layout)
     pages = [_page(panels[at : at + per_page], looks, inches, across) for at in range(0, len(panels), per_page)]
     drawn = list(zip((axes for page in pages for axes in page.axes), panels, strict=True))
-    for some in [[each] for each in drawn] if plot.looks.free_y else [drawn]:
+    sharing = [[plot.metric, *plot.beside], *([metric] for metric in plot.others)]
+    on_one_axis = [[each for each in drawn if each[1][0].metric in some] for some in sharing]
+    for some in [[each] for each in drawn] if plot.looks.free_y else on_one_axis:
         notes += _scale(some, plot.looks)
     if len(pages) > 1:
         notes.append(f"The {width} plot's {len(panels)} panels take several pages. `launch plot --where` picks some.")
@@ -124,7 +127,7 @@ def _page(panels: Sequence[tuple[Painter, Panel]], looks: Styles, inches: float,
     page.suptitle(title, size=8, parse_math=False, color=RED if first.plot.looks.stamp else "black")
     grid = list(page.subplots(down, across, squeeze=False).flat)
     for place, (axes, (painter, panel)) in enumerate(zip(grid, panels, strict=False)):
-        if painter.metric == first.metric:
+        if not any(panels[at][1] is panel for at in (place - 1, place - across) if at >= 0):
             axes.set_title(textwrap.fill(panel.title, int((inches - 0.5) / across / LETTER)))
         painter.draw(axes, [(line, looks[line.is_reference, line.name]) for line in panel.lines], inches / across)
         if place + across < len(panels):

@@ -276,12 +276,17 @@ def _in_eval(plan: Plan) -> str:
     return f", with the layers {listing(outermost, most=4)} kept in eval()" if outermost else ""
 
 
+def agents_named(ids: list[int]) -> str:
+    """As in `agent 3` or `agents 0, 4`."""
+    return f"agent{'s' * (len(ids) > 1)} {listing(ids)}"
+
+
 def _attackers(plan: Plan) -> str:
     by_attack: dict[str, list[int]] = {}
     for n in plan.byzantine:
         by_attack.setdefault(str(plan.agents[n].attack), []).append(n)
     taps = sum(len(agent.tapped) for agent in plan.agents)
-    attacks = "; ".join(f"{listing(ids)}: {attack}" for attack, ids in by_attack.items())
+    attacks = "; ".join(f"{agents_named(ids)}: {attack}" for attack, ids in by_attack.items())
     return f"{attacks} ({plan.settings.knowledge}, {taps} tap{'s' * (taps != 1)})"
 
 

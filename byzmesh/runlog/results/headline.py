@@ -10,11 +10,20 @@ import re
 from collections.abc import Collection, Iterable
 
 from byzmesh.learning.metrics import Better
-from byzmesh.runlog.records.leakage import CONTROL, MEMBERSHIP, MEMBERSHIP_AUC, RECONSTRUCTION, RELATIVE
+from byzmesh.runlog.records.leakage import (
+    CONTROL,
+    FALSE_ALARMS,
+    MEMBERSHIP,
+    MEMBERSHIP_AUC,
+    MEMBERSHIP_TPR,
+    RECONSTRUCTION,
+    RELATIVE,
+)
 from byzmesh.runlog.records.metrics import EPSILON, PERSONAL, SUCCESS, Facts, show
 
 OWN, WORST, AVERAGE = "own models", "worst agent", "average model"
 _PREFIXES = {OWN: "local_", WORST: "worst_", AVERAGE: ""}
+_LEAKS = {MEMBERSHIP_AUC: "membership AUC", MEMBERSHIP_TPR: f"membership TPR (%) at {FALSE_ALARMS:.0%} FPR"}
 _OWNERS = {OWN: "own models'", WORST: "worst agent's", AVERAGE: "average model's"}
 VICTIMS, WORST_VICTIM, ITS_CONTROL = "victims' mean", "worst victim", "control"
 OF_VICTIMS = {VICTIMS: "", WORST_VICTIM: "worst_", ITS_CONTROL: CONTROL}
@@ -137,8 +146,9 @@ def titles(columns: Collection[str]) -> dict[str, str]:
         if worst := sides(measure, columns).get(WORST):
             found[worst] = f"{_OWNERS[WORST]} {words(measure)}"
     for measure in leaked(columns):
-        found[f"worst_{measure}"] = f"{WORST_VICTIM}'s {words(measure)}"
-        found[CONTROL + measure] = f"control of the {words(measure)}"
+        found[measure] = title = _LEAKS.get(measure, words(measure))
+        found[f"worst_{measure}"] = f"{WORST_VICTIM}'s {title}"
+        found[CONTROL + measure] = f"control of the {title}"
     return found
 
 

@@ -6,10 +6,11 @@ from statistics import median
 
 from byzmesh.learning.metrics import Better
 from byzmesh.runlog.records.metrics import PERSONAL, Values, show
-from byzmesh.runlog.results.describe import listing
+from byzmesh.runlog.results.describe import agents_named
 from byzmesh.runlog.results.headline import words
 
 BLOWN_UP = 1000
+DROWNED = 3
 FAR_BEHIND = 0.2
 AHEAD = 0.05
 """By this much on the whole test set, a personal model shows that its agent only has the broader task."""
@@ -63,7 +64,7 @@ class Health:
             farthest = max((values[n] for n in behind), key=lambda value: abs(value - middle))
             worst, typical = show(name, farthest), show(name, middle)
             yield (
-                f"The own model of {_agents(behind)} is far behind: its {words(name)} is as bad as {worst}, "
+                f"{_own_model(behind)} is far behind: its {words(name)} is as bad as {worst}, "
                 f"and the median agent's is {typical}."
             )
         if self.personal and not self.diverged and self.last[self._measure] is None:
@@ -79,6 +80,15 @@ class Health:
             yield (
                 f"The agents' own models predict worse than the targets' mean would (their test r2 is {show('', r2)}). "
                 "Unless an attack or the agents' unlike data did that, change --lr or raise --rounds."
+            )
+
+    def drowned(self) -> Iterator[str]:
+        """For a private run that is over. The default step sizes are those of a run without noise."""
+        start, end = self.start.get("test_loss"), self.last.get("local_test_loss")
+        if start and end and end > DROWNED * abs(start) and not (self.diverged or self.personal):
+            yield (
+                f"The test loss of the agents' own models rose from {show('', start)} to {show('', end)}. Unless an "
+                "attack did that, the step size is too large for the noise of --privacy. Lower --lr, or tune it."
             )
 
     @property
@@ -123,16 +133,16 @@ class Health:
         """Where no agent has a loss, the figures say it all."""
         lost = [n for n, own in self.own.items() if None in (own["train_loss"], own["test_loss"])]
         if 0 < len(lost) < len(self.own):
-            yield f"The own model of {_agents(lost)} has a loss that is not finite."
+            yield f"{_own_model(lost)} has a loss that is not finite."
         blown = {n: own["test_loss"] or 0 for n, own in self.own.items() if self._has_blown_up(own)}
         start = show("", self.start.get("test_loss"))
         if blown:
             end = show("", max(blown.values()))
-            yield f"The own model of {_agents(list(blown))} has blown up: its test loss rose from {start} to {end}."
+            yield f"{_own_model(list(blown))} has blown up: its test loss rose from {start} to {end}."
         elif not self.personal and self._has_blown_up(self.last):
             end = show("", self.last["test_loss"])
             yield f"The average model has blown up: its test loss rose from {start} to {end}."
 
 
-def _agents(ids: list[int]) -> str:
-    return f"agent{'s' * (len(ids) > 1)} {listing(ids)}"
+def _own_model(ids: list[int]) -> str:
+    return f"The own model of {'each of ' * (len(ids) > 1)}{agents_named(ids)}"

@@ -13,7 +13,7 @@ from byzmesh.runlog.results.script_rows import ScriptRows
 from byzmesh.runlog.results.summary import Outcome, agent_facts, fault_notes, summary_of, timing_faults
 
 FEW = 0.9
-"""An attacker that played less than this share of the rounds has left early."""
+"""An agent that played less than this share of another's rounds has left early."""
 MOST_STRAY_STEPS = 8
 """An optimizer of something else, such as a temperature, may well step a few times between two rounds."""
 
@@ -124,6 +124,11 @@ def _first_failure(agents: list[Facts], journals: Journals) -> Iterator[str]:
         yield f"Agent(s) {listing(sorted(ended[1:]))} failed after that. Each has its own log."
 
 
+def _outlasts_its_neighbours(plan: Plan, agents: list[Facts], n: int) -> bool:
+    theirs = [agents[m]["rounds"] for m in plan.agents[n].weights if m in plan.honest]
+    return plan.cooperates and bool(theirs) and max(theirs) < FEW * agents[n]["rounds"]
+
+
 def _remarks(plan: Plan, agents: list[Facts], journals: Journals, status: str) -> Iterator[str]:
     if status not in ("finished", "diverged", "degraded"):
         return
@@ -143,6 +148,11 @@ def _remarks(plan: Plan, agents: list[Facts], journals: Journals, status: str) -
         yield (
             f"Under --device {plan.settings.device}, the script of agent(s) {listing(on_the_cpu)} trained on the CPU. "
             "Move the model and each batch to mesh.device, as in model.to(mesh.device), or leave --device out."
+        )
+    if outlasting := [n for n in honest if _outlasts_its_neighbours(plan, agents, n)]:
+        yield (
+            f"The script of agent(s) {listing(outlasting)} ran on after those of all honest neighbours had ended, so "
+            "the last figures lack their help. Shards of one size, as from --partition dirichlet-equal, end together."
         )
     for n in plan.byzantine:
         attacker = agents[n]

@@ -72,6 +72,8 @@ def summarize(plan: Plan, journals: Journals, evaluations: list[Evaluation], tru
         # r2 is a mean over the outputs, and in a mask, one that hardly varies can take it below 0.
         if status != "running" and (plan.data.task.classes < FEW_OUTPUTS or plan.data.task.units):
             notes += health.unlearned()
+        if status != "running" and plan.privacy:
+            notes += health.drowned()
         notes += leakage.notes(plan, last)
     try:
         diagnostics = diagnose(plan, evaluations)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from pretend_gpus.machine import Machine, Patch, visible
@@ -54,6 +55,8 @@ def patches(machine: Machine) -> Iterator[Patch]:
 
         return call
 
+    if torch.__version__ < "2.7":  # it coalesces whatever lies on a GPU, and gloo cannot
+        yield dist, "batch_isend_irecv", lambda ops: [each.op(each.tensor, each.peer, each.group) for each in ops]
     yield dist, "is_nccl_available", lambda: True
     yield from ((dist, each.__name__, each) for each in (init_process_group, new_group, destroy_process_group))
     yield from ((dist.ProcessGroup, name, checked(name)) for name in (*POINT_TO_POINT, *COLLECTIVE))

@@ -115,7 +115,7 @@ class ParcelPost:
         options = dist.AllreduceOptions()
         options.timeout = self._timeout
         with _between_ranks():
-            self._host.allreduce([numbers], options).wait()
+            self._host.allreduce([numbers], options).wait(self._timeout)  # torch 2.6 ignores that of the options
         return numbers.tolist()
 
     def _join(self) -> tuple[Any, Any]:

@@ -25,7 +25,7 @@ def _caveats(run: Circumstances) -> Iterator[str]:
 @needs_lock_step
 @fits(_options)
 @caveats(_caveats)
-@Profile([Field("mass", "float64", [1], mass=True), Field("model")], steps=False, mixes=False)
+@Profile([Field("mass", "float64", [1], mass=True), Field("model")], steps=False, mixes=False, gives_weights=True)
 def push_sum(agent: Agent, *, restore: Share = 0.0) -> Round:
     """For directed graphs. Send z = x − α·g/ω and p = ω/(out-degree + 1); then ω ← Σ p, and x ← rule(z) under p/Σp.
 

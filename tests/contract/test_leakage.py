@@ -271,5 +271,5 @@ def test_a_sweep_compares_a_graph_with_a_server_without_any_byz(noise, cells_her
     base = noise | {"lr": 0.2, "rule": "mean", "topology": "er"}
     study = sweep({"base": base, "grid": {"algorithm": ["dsgd", "fedavg"]}, "seeds": 1}, out="study")
     assert [row["membership_auc"] > 0.65 for row in study.results] == [True, True]
-    assert "membership auc" in Path("study/table.md").read_text()
+    assert "membership AUC" in Path("study/table.md").read_text()
     assert "warning" not in capsys.readouterr().err

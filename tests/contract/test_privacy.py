@@ -98,6 +98,10 @@ def test_each_agent_gets_the_noise_for_its_shard_and_epsilon_is_the_worst():
     assert "epsilon" not in run_inproc(**JOB | {"privacy": "none"}).summary
 
 
+def test_a_step_size_that_is_too_large_for_the_noise_is_noted():
+    assert "too large for the noise" in run_inproc(**JOB | {"lr": 20}).summary["notes"][-1]
+
+
 @pytest.mark.parametrize(
     ("settings", "ledger"),
     [
@@ -115,7 +119,7 @@ def test_each_agent_gets_the_noise_for_its_shard_and_epsilon_is_the_worst():
     ids=str,
 )
 def test_every_agent_ends_at_the_epsilon_that_was_asked_for(settings, ledger):
-    results = run_inproc(**JOB | settings)
+    results = run_inproc(**JOB | {"lr": 0.05} | settings)
     spent = [agent["epsilon"] for agent in results.summary["agents"] if agent["role"] == "honest"]
     assert all(1.99 < each <= 2 for each in spent), spent
     assert not results.summary["notes"]

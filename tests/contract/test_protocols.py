@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from components import PULL, STORM
-from harness import EXAMPLES, SMALL, blobs, plugin, replayed, run_inproc
+from harness import EXAMPLES, SMALL, blobs, planned, plugin, replayed, run_inproc
 from memory import drafted, played
 from worked import SITES, PlainSites
 
@@ -81,6 +81,25 @@ def test_the_gradient_is_that_of_the_loss_and_l2_also_on_the_whole_shard(model):
     )
     last = played(drafted(algorithm=checks, model=model, agents=2, p=1, rounds=1, l2=0.1)).lines[0]
     assert last["logged"] == {"slope": pytest.approx(1, abs=0.01), "whole": 1, "layers": 1, "bias": 1}
+
+
+@pytest.mark.parametrize(
+    ("argument", "rule", "is_said"),
+    [
+        ("weights=inbox.weights", "tm", True),
+        ("weights=inbox.weights", "ios", False),
+        ("among=inbox.senders", "tm", False),
+    ],
+)
+def test_a_rule_that_would_ignore_an_algorithms_weights_is_warned_of(argument, rule, is_said):
+    source = f"""
+    def mine(agent):
+        agent.step()
+        inbox = yield {{"model": agent.model}}
+        agent.model = inbox.aggregate("model", {argument})
+    """
+    warnings = planned(algorithm=plugin(source), rule=rule).warnings
+    assert any("only a 0 has an effect" in each for each in warnings) == is_said
 
 
 def test_the_trial_finds_the_exchange_of_wishes():

@@ -14,7 +14,8 @@ import byzmesh
 @byzmesh.Traits(sees="victim", on_wire=True)
 def mine(ctx):
     for k in (ctx.round + 7, ctx.rounds - 2, ctx.rounds + 5):
-        ctx.wire.send(ctx.wire.frame(k, ctx.model))
+        for _ in range(2):
+            ctx.wire.send(ctx.wire.frame(k, ctx.model))
 """
 
 

@@ -62,7 +62,7 @@ def test_a_script_has_the_references_that_need_no_server():
     study = sweep({"base": base, "references": "alone, no-attack"}, out="study", quiet=True)
     assert [line["label"] for line in study.table] == ["tm", "alone", "no attack"]
     assert [row["bytes_sent"] > 0 for row in study.results] == [True, False, True]
-    with pytest.raises(BadInput, match=r"The reference fedavg cannot run.*--script"):
+    with pytest.raises(BadInput, match=r"The reference fedavg cannot run.*runs a script. Remove it from `references`"):
         sweep({"base": base, "references": "fedavg"}, out="other")
 
 

@@ -95,6 +95,7 @@ def test_an_algorithm_may_step_after_it_has_combined():
 
 def test_agents_leave_in_order_and_the_run_repeats_on_both_transports():
     settings = {"agents": 6, "topology": "er", "byz": 1, "attack": "alie", "beta": 0.3, "compress": "top-k"}
+    settings |= {"partition": "dirichlet"}
     first, again, ranks = (run_script(**settings, transport=each) for each in ("zmq", "zmq", "gloo"))
     played = [rounds(first)[n] for n in first.summary["covers"]]
     assert first.status == "finished"

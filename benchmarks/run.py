@@ -88,8 +88,10 @@ def scale(repeats: int) -> Iterator[Row]:
 
 
 def long(repeats: int) -> Iterator[Row]:
-    work = {"short": lambda: watched(2000, read_at=1700), "long": lambda: watched(20_000, read_at=19_700)}
-    found = interleaved(work, repeats)
+    def job(rounds: int) -> Measurements:
+        return watched(rounds, "--eval-every", 100, read_at=rounds - 300)
+
+    found = interleaved({"short": lambda: job(2000), "long": lambda: job(20_000)}, repeats)
     short, longer = found["short"], found["long"]
     # "The same" is taken as within a tenth.
     yield ratio("20,000 rounds against 2,000", longer["ms_per_round"], short["ms_per_round"], "", 1.1)

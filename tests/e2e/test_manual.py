@@ -84,6 +84,12 @@ def test_a_how_to_page(followed, unpainted, short_snippets, page, ends):
     assert statuses(followed(f"docs/how-to/{page}.md", "--no-report")) == ends
 
 
+def test_the_how_to_page_of_privacy(followed, unpainted):
+    followed("docs/how-to/privacy.md")
+    assert "membership AUC" in Path("runs/epsilon/table.tex").read_text()
+    assert len(list(Path("runs/epsilon").glob("plot-local_test_accuracy-membership_auc-epsilon-*.pdf"))) == 2
+
+
 def test_the_how_to_page_of_a_script(followed, capsys):
     assert followed("docs/how-to/own-script.md", "--no-report")["script"]["test_accuracy"] > 0.5
     assert "12 cells" in "".join(capsys.readouterr())

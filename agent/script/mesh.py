@@ -50,7 +50,8 @@ class AgentMesh(Mesh):
         self._tensors: ModelTensors | None = None
         self._counter: StepCounter | None = None
         self._late_start: LateStart | None = None
-        self._whole_data = WholeData()
+        self._whole_data = WholeData(self._watch_steps)
+        self._watches_steps = False
         self._leaves_gpu_idle = device != "cpu"
         self.refusal: BadInput | None = None
         """The first that came in place of a round. It fails the run even if the script has caught it."""
@@ -85,8 +86,8 @@ class AgentMesh(Mesh):
         tensors = self._adopt(model, optimized, loss)
         every = self._config.training.step.local_steps
         if self._counter is None:
-            self._counter = StepCounter(tensors, every, self._play_step)
-            register_optimizer_step_post_hook(torch.compiler.disable(self._after_step))
+            self._counter = StepCounter(tensors, every, self._play)
+            self._watch_steps()
         self._counter.watch(optimizers)
         if is_first:
             self._first_values.take()
@@ -150,11 +151,17 @@ class AgentMesh(Mesh):
         self._learner.is_ahead = True
         self._begin(tensors, has_start)
 
+    def _watch_steps(self) -> None:
+        if not self._watches_steps:
+            self._watches_steps = True
+            register_optimizer_step_post_hook(torch.compiler.disable(self._after_step))
+
     def _after_step(self, optimizer: Any, arguments: Any, named: Any) -> None:
-        assert self._counter
         if self._turns.is_scripts_turn:  # a plug-in may have an optimizer of its own
             with self._noting_refusal():
-                self._counter.after_step(optimizer)
+                self._whole_data.check()
+                if self._counter:
+                    self._counter.after_step(optimizer)
 
     @contextmanager
     def _noting_refusal(self) -> Iterator[None]:
@@ -231,10 +238,6 @@ class AgentMesh(Mesh):
             trigger = self._sharding.trigger or StoredTrigger(0, Patch([[]]))
             config = replace(config, attacker=replace(config.attacker, trigger=trigger))
         return config
-
-    def _play_step(self) -> None:
-        self._whole_data.check()
-        self._play()
 
     def _play(self) -> None:
         """Hand the script's steps to the loop, and wait until that wants the next."""

@@ -23,6 +23,8 @@ class Neighbours(NamedTuple):
     """False for a server."""
     choose: Callable[[list[int]], object] = tuple
     """Is told the ids of each `among`."""
+    weigh: Callable[[], object] = tuple
+    """Is called whenever the algorithm gives `weights`."""
 
 
 class Inbox:
@@ -89,6 +91,7 @@ class Inbox:
         """
         if weights is not None:
             weights = list(map(float, weights))
+            self._neighbours.weigh()
         if among is not None:
             weights = self._weights_among(list(map(operator.index, among)), weights)
         if weights is not None and len(weights) != len(self.senders):

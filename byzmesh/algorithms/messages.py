@@ -74,7 +74,7 @@ class Profile:
     mixes: bool = True
     """It uses the graph's mixing weights, and not weights of its own or none."""
     gives_weights: bool = False
-    """It passes weights of its own to the rule, other than by `among`."""
+    """It passes `weights` to `inbox.aggregate`."""
     combines_other_fields: bool = False
     """It also gives the rule a field that is not the model."""
     model: str | None = "model"

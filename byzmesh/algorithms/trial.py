@@ -77,8 +77,8 @@ class _Dummy:
         self.read.add(field)
         return example[field].expand(senders, *example[field].shape)
 
-    def choose(self, ids: object) -> None:
-        self.used.add("among")
+    def weigh(self) -> None:
+        self.used.add("given weights")
 
     def combine(self, own: Message, field: str, weights: Sequence[float] | None) -> Array:
         if field not in own:
@@ -155,7 +155,7 @@ class _Player:
         example = own if seen.example is None else seen.example
         valid = [m in heard and seen.example is not None for m in self._weights]
         rows = partial(self.dummy.rows, example, len(valid))
-        neighbours = Neighbours(self._weights, valid, [0] * len(valid), b=0, rows=rows, choose=self.dummy.choose)
+        neighbours = Neighbours(self._weights, valid, [0] * len(valid), b=0, rows=rows, weigh=self.dummy.weigh)
         return Inbox(example, partial(self.dummy.combine, own), neighbours)
 
 
@@ -208,7 +208,7 @@ def try_out(
         aggregates="rule" in dummy.used,
         sends_stepped_model=model in stepped,
         mixes="weights" in dummy.used or "own weights" not in dummy.used,  # it may read `inbox.weights`
-        gives_weights="own weights" in dummy.used and "among" not in dummy.used,
+        gives_weights="given weights" in dummy.used,
         combines_other_fields=bool(dummy.combined - {model}),
         model=model,
         disguises_model=model is None and any(abs(shift) > 0.1 for shift in shifts.values()),

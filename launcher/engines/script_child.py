@@ -27,7 +27,7 @@ def run_in_child(job: str, path: Path, agent_dir: AgentDir, meanwhile: Callable[
                 children.stop(["script"], STOP_SECONDS)
             raise
         except ServerLost:
-            raise RunFailed("The fork server died, and the script with it.") from None
+            raise RunFailed("The process that starts the script died, and the script with it.") from None
         code = children.exits["script"]
     records = parse(agent_dir.journal.read_bytes()) if agent_dir.journal.exists() else []
     end = next((record for record in records if record["event"] == "end"), {})

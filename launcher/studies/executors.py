@@ -59,7 +59,9 @@ def _forked(cells: Sequence[Cell], store: Path, jobs: int) -> Outcomes:
                     yield cell, _outcome(store / key, code)
             children.forget_data()
         except ServerLost:
-            raise RunFailed("The study's fork server died. Run the same command again to go on.") from None
+            raise RunFailed(
+                "The process that starts the study's cells died. Run the same command again to go on."
+            ) from None
 
 
 def on_dask(cells: Sequence[Cell], cluster: Cluster) -> Outcomes:

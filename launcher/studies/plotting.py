@@ -156,9 +156,10 @@ def drawing_of(results: Sequence[Row], outcomes: Mapping[str, Outcome], layout: 
     placed = _arranged(methods, layout, x, request.lines, request.panels)
     has_server = any(outcomes[row["cell"]].has_server for row in whole)
     drawn = Plot(name, x, *placed, tuple(beside), is_epsilon, has_server, tuple(others))
-    for column in (name, *others) if x in layout.axes else (name, *others, x):
-        lacking = grouped((row for row in curves if layout.is_reference(row) and column not in row), [REFERENCE])
-        notes += [f"The reference {each} is left out, since it has no {column}." for (each,) in lacking]
+    for needed in ([name, *others],) if x in layout.axes else ([name, *others], [x]):
+        references = filter(layout.is_reference, curves)
+        lacking = grouped((row for row in references if row.keys().isdisjoint(needed)), [REFERENCE])
+        notes += [f"The reference {each} is left out, since it has no {' or '.join(needed)}." for (each,) in lacking]
         curves = [row for row in curves if not (layout.is_reference(row) and (row[REFERENCE],) in lacking)]
     if x in layout.axes:
         runs = grouped(curves, [*layout.axes, "cell"]).values()

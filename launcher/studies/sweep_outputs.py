@@ -128,9 +128,10 @@ def _unlike_tolerances(found: Findings) -> list[str]:
     layout = found.layout
     methods = (found.outcomes[row["cell"]].settings for row in found.results if not layout.is_reference(row))
     robust = [each for each in methods if each.get("rule") not in (None, *WITHOUT_TOLERANCE)]
-    if "tolerance" in layout.axes or {each["tolerance"] == 0 for each in robust} != {True, False}:
+    is_chosen = "tolerance" in layout.axes or any("tuned_tolerance" in row for row in found.results)
+    if is_chosen or {each["tolerance"] == 0 for each in robust} != {True, False}:
         return []
-    return ["In runs without attackers, the rules assume none (b = 0)."]
+    return ["In some runs but not in all, the rule assumes that no neighbour attacks (b = 0)."]
 
 
 def _has_best(parts: Sequence[Subtable]) -> bool:

@@ -89,6 +89,7 @@ def test_the_gradient_is_that_of_the_loss_and_l2_also_on_the_whole_shard(model):
         ("weights=inbox.weights", "tm", True),
         ("weights=inbox.weights", "ios", False),
         ("among=inbox.senders", "tm", False),
+        ("weights=inbox.weights, among=inbox.senders", "tm", True),
     ],
 )
 def test_a_rule_that_would_ignore_an_algorithms_weights_is_warned_of(argument, rule, is_said):

@@ -154,15 +154,25 @@ def test_each_of_several_metrics_has_its_panels_and_its_own_axis(unpainted, metr
         assert sorted(drawn) == pytest.approx(sorted(row[name] for row in study.results))
         assert len({axes.get_ylim() for axes in some}) == 1
     assert page.axes[0].get_ylim() != page.axes[3].get_ylim()
-    assert (page.axes[3].get_ylabel(), list(page.axes[3].lines[-1].get_ydata())) == ("membership AUC", [0.5, 0.5])
+    assert (page.axes[3].get_ylabel(), len(page.axes[3].patches)) == ("membership AUC", 1)
     with pytest.raises(BadInput, match="only one of these metrics"):
         byzmesh.plot("out", metric, ylim="0,50")
+
+
+@pytest.mark.parametrize("x", ["rounds", "lr"])
+def test_a_reference_stays_in_the_panels_of_the_metrics_that_it_has(unpainted, x):
+    study = sweep(base=BASE | {"attack": "curious"}, grid={"lr": [0.1, 0.2]}, references=["centralized"])
+    page = byzmesh.plot("out", "membership_auc,test_accuracy", x, where="lr=0.1", figure=True)
+    (wanted,) = (row["test_accuracy"] for row in study.results if row["reference"] and row["lr"] == 0.1)
+    leakage, accuracy = page.axes
+    assert pytest.approx(wanted) in [line.get_ydata()[-1] for line in accuracy.lines]
+    assert leakage.get_xlim() == accuracy.get_xlim()
 
 
 @pytest.mark.parametrize(("more", "is_said"), [({}, True), ({"tolerance": 1}, False), ({"rule": "mean"}, False)])
 def test_the_caption_says_that_a_rule_without_attackers_assumes_none(undrawn, more, is_said):
     sweep(base=BASE | {"rule": "tm"} | more, grid={"attack": ["absent", "alie"]})
-    assert ("the rules assume none (b = 0)" in Path("out/table.md").read_text()) == is_said
+    assert ("no neighbour attacks (b = 0)" in Path("out/table.md").read_text()) == is_said
 
 
 def test_table_and_plot_say_that_the_bytes_of_a_users_server_are_left_out(undrawn):

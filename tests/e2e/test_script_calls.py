@@ -339,8 +339,10 @@ WITH_A_LOADER = """
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 mesh = byzmesh.join()
 whole = TensorDataset(X, Y)
-early = DataLoader(whole, 5, shuffle=True)
+early = DataLoader(whole, 5, shuffle=True, num_workers=1, persistent_workers=True)
 part = mesh.shard(whole)
+peeking = iter(DataLoader(whole, 5))
+next(peeking)
 rows = mesh.shard(np.arange(90), labels=Y).tolist()
 model = nn.Linear(4, 3)
 optimizer = torch.optim.SGD(model.parameters(), 0.2)
@@ -352,8 +354,20 @@ for x, y in {loader}:
 """
 
 
-def test_a_script_that_trains_on_a_loader_from_before_shard_is_stopped():
-    message, _ = failure(WITH_A_LOADER.format(loader="early"))
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"mesh.attach(model, optimizer)": "", "    optimizer.step()": "    optimizer.step()\nmesh.mix(model)"},
+        {"part = mesh.shard(whole)": "part = mesh.shard(X, Y)"},
+    ],
+    ids=["attach", "mix after an epoch", "arrays"],
+)
+def test_a_script_that_trains_on_a_loader_from_before_shard_is_stopped(changes):
+    body = WITH_A_LOADER.format(loader="early")
+    for old, new in changes.items():
+        body = body.replace(old, new)
+    message, _ = failure(body)
     assert "trains on a DataLoader over all the data" in message
 
 
@@ -374,6 +388,9 @@ def test_an_agent_that_outlasts_its_honest_neighbours_is_named():
     results = run_script(LOOP.replace("range(2)", "range(2 + (mesh.id == 1))"))
     (note,) = results.summary["notes"]
     assert note.startswith("The script of agent(s) 1 ran on after those of all honest neighbours had ended")
+    assert "dirichlet-equal" not in note
+    (note,) = run_script(partition="dirichlet", beta=0.1).summary["notes"]
+    assert "dirichlet-equal" in note
 
 
 MOVING = """

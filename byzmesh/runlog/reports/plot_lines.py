@@ -40,8 +40,8 @@ class Painter:
             self._against_a_setting(axes, varying)
         else:
             self._curves(axes, varying, 3 if inches < 2 else 5)
-        if self.metric.endswith(MEMBERSHIP_AUC):  # what a guess reaches
-            axes.axhline(0.5, color="0.6", linewidth=0.6, zorder=1)
+        if self.metric.endswith(MEMBERSHIP_AUC):  # what a guess reaches; a line would count as data
+            axes.axhspan(0.5, 0.5, color="0.6", linewidth=0.6, zorder=1)
         for line, style in lines:
             if line.is_level and not math.isnan((level := self._mean(line.rows)).mean):
                 axes.axhline(level.mean, **style).set_marker("")

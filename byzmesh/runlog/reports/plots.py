@@ -92,9 +92,18 @@ def _pages(
     on_one_axis = [[each for each in drawn if each[1][0].metric in some] for some in sharing]
     for some in [[each] for each in drawn] if plot.looks.free_y else on_one_axis:
         notes += _scale(some, plot.looks)
+    for panel in groups if plot.others else ():
+        _align([axes for axes, (_, shown) in drawn if shown is panel])
     if len(pages) > 1:
         notes.append(f"The {width} plot's {len(panels)} panels take several pages. `launch plot --where` picks some.")
     return pages
+
+
+def _align(grid: Sequence[Axes]) -> None:
+    """Give these panels the same x range, though a metric may have no value in the first rounds."""
+    lows, highs = zip(*(axes.get_xlim() for axes in grid), strict=True)
+    for axes in grid:
+        axes.set_xlim(min(lows), max(highs))
 
 
 def _styles(panels: Sequence[Panel], plot: Plot, layout: Layout) -> Styles:

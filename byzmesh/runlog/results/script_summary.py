@@ -150,10 +150,12 @@ def _remarks(plan: Plan, agents: list[Facts], journals: Journals, status: str) -
             "Move the model and each batch to mesh.device, as in model.to(mesh.device), or leave --device out."
         )
     if outlasting := [n for n in honest if _outlasts_its_neighbours(plan, agents, n)]:
-        yield (
-            f"The script of agent(s) {listing(outlasting)} ran on after those of all honest neighbours had ended, so "
-            "the last figures lack their help. Shards of one size, as from --partition dirichlet-equal, end together."
-        )
+        note = f"The script of agent(s) {listing(outlasting)} ran on after those of all honest neighbours had ended, so"
+        note += " the last figures lack their help."
+        sizes = [sum(plan.agents[n].class_counts) for n in honest]
+        if min(sizes) < FEW * max(sizes):
+            note += " Shards of one size, as from --partition dirichlet-equal, end together."
+        yield note
     for n in plan.byzantine:
         attacker = agents[n]
         last = max((agents[m]["rounds"] for m in honest if n in plan.agents[m].weights), default=0)

@@ -15,7 +15,7 @@ attack: [sign-flip]
 knowledge: omniscient
 rule: tm
 tolerance: auto  # derived: 1
-partition: auto  # derived: dirichlet
+partition: auto  # derived: dirichlet-equal
 beta: 1.0
 samples: auto
 holders: all

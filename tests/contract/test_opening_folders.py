@@ -269,6 +269,7 @@ def test_the_hint_to_resume_can_be_pasted(capsys):
 def test_windows_is_told_what_to_do(monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
+        patch.delitem(vars(byzmesh), "run", raising=False)  # undoing another test's patch leaves it there
         with pytest.raises(SystemExit, match="2"):
             main()
         with pytest.raises(BadInput, match="WSL"):

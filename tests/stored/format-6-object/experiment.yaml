@@ -29,7 +29,7 @@ compress: none
 local: [2.*]
 privacy: none
 task: auto  # derived: classification
-model: plugins/Sequential-2fc9256277ac.pkl
+model: plugins/Sequential-0701aec6ee99.pkl
 loss: auto
 metric: []
 optimizer: adam

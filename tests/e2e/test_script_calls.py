@@ -339,7 +339,7 @@ WITH_A_LOADER = """
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 mesh = byzmesh.join()
 whole = TensorDataset(X, Y)
-early = DataLoader(whole, 5, shuffle=True, num_workers=1, persistent_workers=True)
+early = DataLoader(whole, 5, shuffle=True, num_workers=1, persistent_workers=True, multiprocessing_context="fork")
 part = mesh.shard(whole)
 peeking = iter(DataLoader(whole, 5))
 next(peeking)

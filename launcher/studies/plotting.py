@@ -95,7 +95,7 @@ def plot(
     filters = [f"{key}={value}" for key, value in where.items()] if isinstance(where, Mapping) else _listed(where)
     looks = Looks(log_x=log_x, log_y=log_y, free_y=free_y, stamp=stored.missing)
     placed = _settings(lines, layout), _settings(panels, layout)
-    request = Request(_split(metric or ()), x, *placed, read_limits(ylim), read_colours(colours), looks)
+    request = Request(_listed(metric or ()), x, *placed, read_limits(ylim), read_colours(colours), looks)
     drawing = drawing_of(_filtered(stored.results, filters, layout), stored.outcomes, layout, request)
     paths, notes = list[Path](), drawing.notes
     if out is not None or not figure:
@@ -143,10 +143,12 @@ def drawing_of(results: Sequence[Row], outcomes: Mapping[str, Outcome], layout: 
     curves = _curves(whole, outcomes, layout)
     columns = {key_of(name): name for name in dict.fromkeys(name for row in curves for name in row)}
     metrics = {key: name for key, name in columns.items() if name not in (*layout.axes, "seed", "cell")}
-    wanted, *beside = request.metrics[:1] or _plotted(layout, outcomes)
-    for stray in (each for each in (wanted, *request.metrics) if key_of(each) not in metrics):
-        raise unknown("metric", stray, metrics.values())
-    name, *others = dict.fromkeys(metrics[key_of(each)] for each in (wanted, *request.metrics))
+    if request.metrics:
+        name, *others = _columns_named(request.metrics, metrics)
+        beside = list[str]()
+    else:
+        wanted, *beside = _plotted(layout, outcomes)
+        name, *others = _columns_named([wanted], metrics)
     if others and request.ylim != Limits():
         raise BadInput("--ylim would fit only one of these metrics. Leave it out, or plot each by itself.")
     x = _x(request.x, methods, outcomes, layout)
@@ -203,6 +205,17 @@ def _coloured(given: Sequence[tuple[str, str]], rows: Sequence[Row], drawn: Plot
             raise unknown("line for --colour", text, lines)
         colours |= dict.fromkeys(meant, colour)
     return colours
+
+
+def _columns_named(texts: Sequence[str], metrics: Mapping[str, str]) -> list[str]:
+    """Each once. Commas separate names, unless the whole text is one, as a logged name may be."""
+    columns = []
+    for text in texts:
+        for name in [text] if key_of(text) in metrics else _split(text):
+            if key_of(name) not in metrics:
+                raise unknown("metric", name, metrics.values())
+            columns.append(metrics[key_of(name)])
+    return list(dict.fromkeys(columns))
 
 
 def _plotted(layout: Layout, outcomes: Mapping[str, Outcome]) -> list[str]:

@@ -159,6 +159,13 @@ def test_each_of_several_metrics_has_its_panels_and_its_own_axis(unpainted, metr
         byzmesh.plot("out", metric, ylim="0,50")
 
 
+def test_a_logged_name_with_a_comma_is_one_metric(undrawn):
+    rule = plugin("def mine(own, ctx):\n    ctx.log('norm, mean', 1.0)\n    return own")
+    sweep(grid={"rule": [rule]})
+    byzmesh.plot("out", "norm, mean")
+    assert (undrawn[-1][1].metric, undrawn[-1][1].others) == ("norm, mean", ())
+
+
 @pytest.mark.parametrize("x", ["rounds", "lr"])
 def test_a_reference_stays_in_the_panels_of_the_metrics_that_it_has(unpainted, x):
     study = sweep(base=BASE | {"attack": "curious"}, grid={"lr": [0.1, 0.2]}, references=["centralized"])

@@ -15,7 +15,7 @@ from byzmesh.data.partitions.registry import PARTITIONS
 from byzmesh.rules.context import Connectivity, Degree
 from byzmesh.rules.registry import RULES, STEPS
 from byzmesh.runlog.records import Plan
-from byzmesh.runlog.results.describe import listing
+from byzmesh.runlog.results.describe import agents_named
 from launcher.config.linkspec import values_by_edge
 from launcher.planning import baselines, churn, listening, synchrony
 from launcher.planning.algorithm import lost_guarantees, refuse_meaningless
@@ -122,7 +122,7 @@ def _exposed(plan: Plan) -> Iterator[str]:
     elif plan.absences:
         changing = " in some rounds"
     for risk, agents in exposed.items():
-        who = "the server" if plan.server is not None else _agents(sorted(agents))
+        who = "the server" if plan.server is not None else agents_named(sorted(agents))
         yield risk.sentence.replace("AGENTS", who + changing)
 
 
@@ -184,10 +184,6 @@ def _without_effect(plan: Plan) -> Iterator[str]:
     timed = any(values.keys() - {"loss"} for values in values_by_edge(settings.link, plan.every_edge).values())
     if timed and not (plan.simulated or TRANSPORTS[settings.transport].delays):
         yield f"--transport {settings.transport} applies a link's loss, but not its delay, jitter or rate."
-
-
-def _agents(ids: list[int]) -> str:
-    return f"agents {listing(ids)}" if len(ids) > 1 else f"agent {listing(ids)}"
 
 
 class Risk(NamedTuple):

@@ -43,7 +43,8 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
     try:
         with _ONE_AT_A_TIME, store.pinned(cell.plugins):
             results = _run(cell, RunFolder(folder), display)
-            reading = _vouch_for(RunFolder(folder), results)
+            plan = RunFolder(folder).read_plan()
+            reading = _vouch_for(RunFolder(folder), plan, results)
     except Exception as error:
         return Outcome("failed", f"{error}" if is_ours(type(error).__module__) else repr(error))
     for checkpoints in folder.glob("agents/*/checkpoints"):
@@ -61,7 +62,7 @@ def run_cell(cell: Cell, folder: Path) -> Outcome:
         made_with=[each and Provenance(**each) for each in summary["made_with"]],
         left_behind=summary["left_behind"],
         reading=reading,
-        has_server=RunFolder(folder).read_plan().server is not None,
+        has_server=plan.server is not None,
     )
 
 
@@ -118,10 +119,9 @@ def _run(cell: Cell, folder: RunFolder, display: Display) -> Results:
     return execution.start(draft, display)
 
 
-def _vouch_for(folder: RunFolder, results: Results) -> Reading:
+def _vouch_for(folder: RunFolder, plan: Plan, results: Results) -> Reading:
     """What a run has read. One that is no result of its experiment raises, and will start afresh the next time."""
     marker = folder.path / Begun.NAME
-    plan = folder.read_plan()
     reading = read_record(marker, Begun).reading
     try:
         if fault := _unasked_fault(folder, results):

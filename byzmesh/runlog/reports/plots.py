@@ -80,7 +80,8 @@ def _pages(
     inches, across = WIDTHS[width]
     groups = arranged(rows, plot, layout)
     has_room = len(groups) <= across
-    metrics = [plot.metric, *plot.beside * has_room, *plot.others]
+    beside = plot.beside if has_room else ()
+    metrics = [plot.metric, *beside, *plot.others]
     panels = [(Painter(plot, layout, metric, rows), panel) for metric in metrics for panel in groups]
     if len(metrics) > 1 and has_room:
         across = len(metrics) if len(groups) == 1 and len(metrics) <= across else len(groups)

@@ -115,7 +115,7 @@ def listeners(plan: Plan) -> str:
     """Those with a passive attack, as the subject of a sentence."""
     if plan.server is not None:
         return "the server"
-    return f"agent{'s' * (len(plan.listeners) > 1)} {listing(plan.listeners)}"
+    return agents_named(list(plan.listeners))
 
 
 def why(reasons: dict[str, int]) -> str:

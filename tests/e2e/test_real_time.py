@@ -13,9 +13,16 @@ LIAR = """
 import byzmesh
 @byzmesh.Traits(sees="victim", on_wire=True)
 def mine(ctx):
-    for k in (ctx.round + 7, ctx.rounds - 2, ctx.rounds + 5):
-        for _ in range(2):
-            ctx.wire.send(ctx.wire.frame(k, ctx.model))
+    for k in (ctx.rounds + 5, ctx.round + 7, ctx.round + 7, ctx.rounds - 2):
+        ctx.wire.send(ctx.wire.frame(k, torch.full_like(ctx.model, k)))
+"""
+# An asynchronous agent waits for nobody, and could play all its rounds before a liar has sent anything.
+UNTIL_THE_LAST_LIES = """
+import time
+def patient(own, inbox, ctx):
+    if not all(inbox[ctx.senders.index(liar), 0] == ctx.rounds - 2 for liar in (3, 4)):
+        time.sleep(0.03 * ctx.round)
+    return inbox.mean(0)
 """
 
 
@@ -59,10 +66,12 @@ def test_the_clock_ends_a_run(transport, sync):
 
 @pytest.mark.parametrize("sync", ["quorum:missing=1", "stale:rounds=2", "async"])
 def test_peers_that_lie_about_their_round_make_nobody_jump(sync):
-    job = {"agents": 5, "p": 1, "byz_ids": "3,4", "tolerance": 0, "rule": "mean", "rounds": 60}
+    rule = plugin(UNTIL_THE_LAST_LIES, "patient") if sync == "async" else "mean"
+    job = {"agents": 5, "p": 1, "byz_ids": "3,4", "tolerance": 0, "rule": rule, "rounds": 60}
     results = run_blobs(sync=sync, attack=plugin(LIAR), **job)
     assert [agent["steps"] for agent in honest(results.summary)] == [60] * 3
-    assert {"future", "repeated"} <= honest(results.summary)[0]["reasons"]["3"].keys()
+    for agent in honest(results.summary):
+        assert {"future", "repeated"} <= agent["reasons"]["3"].keys() & agent["reasons"]["4"].keys()
     replayed(results.folder)
 
 

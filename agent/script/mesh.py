@@ -24,7 +24,6 @@ from agent.script.start import agree_on_start
 from agent.script.steps import StepCounter, parameters_of
 from agent.script.tensors import ModelTensors
 from agent.script.turns import Stopped, Turns
-from agent.script.whole_data import WholeData
 from byzmesh.compressors.registry import COMPRESSORS
 from byzmesh.core import BadInput
 from byzmesh.core.devices import as_current
@@ -50,7 +49,6 @@ class AgentMesh(Mesh):
         self._tensors: ModelTensors | None = None
         self._counter: StepCounter | None = None
         self._late_start: LateStart | None = None
-        self._whole_data = WholeData(self._watch_steps)
         self._watches_steps = False
         self._leaves_gpu_idle = device != "cpu"
         self.refusal: BadInput | None = None
@@ -72,8 +70,7 @@ class AgentMesh(Mesh):
         self._check_caller("shard")
         with self._seeding.alike_meanwhile():
             part, facts = self._sharding.shard(data, labels)
-        if sum(facts.counts) < facts.available:
-            self._whole_data.watch(data[0], facts.available)
+        self._watch_steps()
         self.trigger = self._sharding.trigger.loaded() if self._sharding.trigger else None
         self._loop.recorder.tell("shard", {"shard": asdict(facts)})
         return part
@@ -100,7 +97,7 @@ class AgentMesh(Mesh):
     def mix(self, model: Any, *, loss: Callable[..., Any] | None = None) -> None:
         with self._noting_refusal():
             self._check_caller("mix")
-            self._whole_data.check()
+            self._sharding.whole_data.check()
             self._mix(model, loss)
 
     def log(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> None:
@@ -159,7 +156,7 @@ class AgentMesh(Mesh):
     def _after_step(self, optimizer: Any, arguments: Any, named: Any) -> None:
         if self._turns.is_scripts_turn:  # a plug-in may have an optimizer of its own
             with self._noting_refusal():
-                self._whole_data.check()
+                self._sharding.whole_data.check()
                 if self._counter:
                     self._counter.after_step(optimizer)
 

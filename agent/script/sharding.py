@@ -10,6 +10,7 @@ import numpy as np
 from agent.config import AgentConfig
 from agent.script.labels import Labels
 from agent.script.samples import Array, Column, Samples, samples_of
+from agent.script.whole_data import WholeData
 from attacks.context import AttackContext, Traits, Victim
 from attacks.registry import ATTACKS, declared_trigger, with_settled_options
 from byzmesh.core import BadInput
@@ -37,6 +38,7 @@ class Sharding:
         self.trigger: StoredTrigger | None = None
         """Fitted to the first data that was dealt."""
         self.has_dealt = self.has_tampered = False
+        self.whole_data = WholeData()
 
     def shard(self, data: tuple[Any, ...], given: Any) -> tuple[Any, Shard]:
         """The part, and what the journal says of it. `given` is the argument `labels`."""
@@ -68,6 +70,7 @@ class Sharding:
         if script.backdoor and not self.trigger:
             self.trigger = self._fitted(samples, labels)
         self.has_dealt = True
+        self.whole_data.watch(data[0], samples, rows)
         tampering = self._tampering() if trains else None
         if tampering is None:
             return samples.part(rows), facts

@@ -1,6 +1,5 @@
 """What planning can know of a user's script without running it, and what cannot go with one."""
 
-import ast
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from launcher.config.timespec import parse_churn
 from launcher.planning.algorithm import declared_profile
 from launcher.planning.neighbourhoods import traits
 from launcher.planning.roles import passive_attacks
+from launcher.planning.unused_shards import refuse_unused_shard
 
 START_SECONDS = 3600.0
 """A script may download and prepare its data before it meets the others."""
@@ -89,12 +89,7 @@ def refuse_beside_script(given: Experiment) -> None:
 def checked_script_plan(plan: Plan) -> Plan:
     """Refuse what only the drawn plan shows. An agent whose script could never go on is not sent away."""
     assert plan.script
-    for name, source in store.sources(plan.script.code).items():
-        if line := _dropped_shard(source):
-            raise BadInput(
-                f"Line {line} of {name} drops what mesh.shard returns, so every agent would train on all the data. "
-                "Keep it, as in train_set = mesh.shard(train_set)."
-            )
+    refuse_unused_shard(plan.script)
     if not plan.profile.steps:
         raise _needs_gradients(plan.algorithm.name)
     if (plan.settings.workers or len(plan.present)) < len(plan.present):
@@ -118,13 +113,6 @@ def on_the_script(plan: Plan, follows: bool) -> Iterator[str]:
     if follows and 0 in plan.byzantine:
         log = Path("agents", str(plan.honest[0]), "log")
         yield f"Agent 0 attacks, so what it prints says little. An honest agent prints to {log} in the run folder."
-
-
-def _dropped_shard(source: bytes) -> int | None:
-    """The first line on which a call of `mesh.shard` is a statement by itself."""
-    calls = (node.value for node in store.syntax_nodes(source) if isinstance(node, ast.Expr))
-    lines = (call.lineno for call in calls if isinstance(call, ast.Call) and ast.unparse(call.func) == "mesh.shard")
-    return min(lines, default=None)
 
 
 def _needs_rounds(given: Experiment) -> str:

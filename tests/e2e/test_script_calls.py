@@ -1,41 +1,13 @@
-"""What `shard`, `attach`, `mix` and `log` promise a script, on real processes."""
+"""What `attach`, `mix` and `log` promise a script, on real processes."""
 
 from pathlib import Path
 
 import pytest
 import torch
-from harness import CASES, csv_rows, plugin, run_blobs
+from harness import csv_rows, plugin
 from scripts import LOOP, facts, failure, rounds, run_script, script
 
-from byzmesh import BadInput, Experiment, compare, report, run
-from byzmesh.runlog.records import RunFolder
-
-
-def test_shards_are_those_of_a_built_in_run_in_every_form():
-    body = f"""
-    from torch.utils.data import Subset, TensorDataset
-    data = np.load({str(CASES / "blobs.npz")!r})
-    y, mesh = data["y_train"], byzmesh.join()
-    rows = np.arange(len(y))
-
-    class Lazy:
-        def __len__(self): return len(y)
-        def __getitem__(self, row): return row, int(y[row])
-
-    save(
-        arrays=mesh.shard(rows, y)[0].tolist(),
-        named=mesh.shard(rows, labels=[f"class {{each}}" for each in y]).tolist(),
-        tensors=mesh.shard(TensorDataset(torch.tensor(rows), torch.tensor(y))).tensors[0].tolist(),
-        lazy=[row for row, _ in mesh.shard(Subset(Lazy(), rows.tolist()))],
-    )
-    mesh.mix(torch.zeros(1))
-    """
-    settings = {"agents": 4, "topology": "complete", "byz": 1, "beta": 0.4, "samples": 20, "seed": 3}
-    settings |= {"holders": "iid-attackers", "partition": "dirichlet"}
-    shards = RunFolder(run_blobs(**settings, rounds=1, transport="inproc").folder).read_shards()
-    for n, forms in facts(run_script(body, **settings)).items():
-        assert list(forms.values()) == [shards[n].tolist()] * 4
-
+from byzmesh import Experiment, compare, report, run
 
 STARTS = """
 torch.manual_seed(0)
@@ -52,7 +24,7 @@ for epoch in range(2):
     masks.append(model[1](torch.ones(40)).tolist())
     torch.manual_seed(7), np.random.seed(7)
     orders += [torch.randperm(50).tolist(), np.random.permutation(50).tolist()]
-    model(X).sum().backward()
+    model(data.tensors[0]).sum().backward()
     optimizer.step()
 orders.append(next(iter(later)).tolist())
 save(start=start, masks=masks, orders=orders, mesh=[mesh.id, mesh.agents, mesh.run_seed, mesh.device], seed=mesh.seed)
@@ -154,7 +126,7 @@ def test_rounds_follow_the_optimizers_steps_under_accumulation_scaling_and_compi
 def test_a_row_is_each_agents_call_with_the_same_names():
     body = """
     mesh = byzmesh.join()
-    x, y = mesh.shard(X, Y)
+    assert len(mesh.shard(X, Y)) == 2
     weights = torch.zeros(2)
     for epoch in range(2):
         for step in range(1 + mesh.id):
@@ -279,27 +251,6 @@ def test_no_neighbour_moves_what_is_frozen_for_now_and_the_saved_model_has_what_
     assert results.state_dict()["late"] == 7
 
 
-def test_a_shard_has_the_attributes_of_its_data_set():
-    body = """
-    class Images:
-        classes, targets, pairs, offset = ["a", "b", "c"], Y.tolist(), (torch.arange(90), Y), 0
-        def __len__(self): return 90
-        def __getitem__(self, row): return row + self.offset, self.targets[row]
-
-    mesh = byzmesh.join()
-    part = mesh.shard(Images())
-    part.offset = 100
-    assert part.classes == part.dataset.classes
-    assert [label for _, label in part] == part.targets
-    assert part[0][0] >= 100
-    mesh.mix(torch.zeros(1))
-    assert part.pairs[0].tolist() == part.indices
-    """
-    assert run_script(body, agents=2).status == "finished"
-    message, _ = failure(body, agents=2, byz_ids=[1], rule="mean", attack="label-flip")
-    assert "Agent 1 (byzantine) failed: The script reads pairs of its shard" in message
-
-
 CAUGHT = """attach(model, torch.optim.SGD([model.weight], 1))
 def step(own=optimizer.step):
     try:
@@ -333,55 +284,6 @@ def test_a_script_that_would_give_a_wrong_result_is_stopped_with_the_cause(chang
     message, results = failure(LOOP.replace(*change), **settings)
     assert said in message
     assert results.summary["seconds"] is None or results.summary["seconds"] < 10
-
-
-WITH_A_LOADER = """
-from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
-mesh = byzmesh.join()
-whole = TensorDataset(X, Y)
-early = DataLoader(whole, 5, shuffle=True, num_workers=1, persistent_workers=True, multiprocessing_context="fork")
-part = mesh.shard(whole)
-peeking = iter(DataLoader(whole, 5))
-next(peeking)
-rows = mesh.shard(np.arange(90), labels=Y).tolist()
-model = nn.Linear(4, 3)
-optimizer = torch.optim.SGD(model.parameters(), 0.2)
-mesh.attach(model, optimizer)
-mesh.log({{"samples": sum(len(y) for _, y in early)}}, row=1)
-for x, y in {loader}:
-    nn.functional.cross_entropy(model(x), y).backward()
-    optimizer.step()
-"""
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {},
-        {"mesh.attach(model, optimizer)": "", "    optimizer.step()": "    optimizer.step()\nmesh.mix(model)"},
-        {"part = mesh.shard(whole)": "part = mesh.shard(X, Y)"},
-    ],
-    ids=["attach", "mix after an epoch", "arrays"],
-)
-def test_a_script_that_trains_on_a_loader_from_before_shard_is_stopped(changes):
-    body = WITH_A_LOADER.format(loader="early")
-    for old, new in changes.items():
-        body = body.replace(old, new)
-    message, _ = failure(body)
-    assert "trains on a DataLoader over all the data" in message
-
-
-@pytest.mark.parametrize("loader", ["DataLoader(part, 5)", "DataLoader(whole, 5, sampler=SubsetRandomSampler(rows))"])
-def test_a_script_may_evaluate_on_all_the_data_and_its_agents_end_together(loader):
-    results = run_script(WITH_A_LOADER.format(loader=loader))
-    assert (results.summary["samples"], results.summary["row"], results.summary["notes"]) == (90, 1, [])
-    assert [agent["rounds"] for agent in results.summary["agents"]] == [6] * 3
-
-
-def test_a_script_that_drops_its_shard_is_refused_before_the_run():
-    with pytest.raises(BadInput, match=r"Line 18 of train\.py drops what mesh\.shard returns"):
-        run_script(LOOP.replace("x, y = mesh.shard(X, Y)", "mesh.shard(X, Y)"))
-    assert not Path("runs").exists()
 
 
 def test_an_agent_that_outlasts_its_honest_neighbours_is_named():

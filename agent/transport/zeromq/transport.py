@@ -22,6 +22,7 @@ from byzmesh.core.stopwatch import Stopwatch
 from byzmesh.runlog.records import Counters
 
 BEAT_SECONDS = 1.0
+TICKS_PER_BEAT = 5
 
 
 class ZmqTransport(Transport):
@@ -31,7 +32,7 @@ class ZmqTransport(Transport):
         super().__init__(config, counters)
         network, size = config.network, config.size
         beat = min(BEAT_SECONDS * network.slowdown, (network.round_timeout or math.inf) / 5)
-        self._tick = beat / 5
+        self._tick = beat / TICKS_PER_BEAT
         self._watch = Stopwatch(longest_tick=2 * self._tick)
         self._detector = FailureDetector(config.callers, TimeoutPolicy.of(config, len(self.sources)))
         self._waiting = self._had_gap = self._deserted = self._is_connected = False
@@ -167,16 +168,19 @@ class ZmqTransport(Transport):
 
     def _start_together(self, k: int, sources: list[int], until: float) -> None:
         """An agent's wave is one beyond the lowest of its sources'. So nobody gets to the last before all are there."""
-        wave, last, waves = 0, self.config.network.max_drift, self._receiver.waves
-        told = None
-        while True:
-            if told != wave:
-                for peer in self.config.peers:
-                    self._sender.interject(wire.encode(self.config.run, self.config.id, wave, wire.READY), peer.id)
-            if wave == last or self._watch.tick() > until:
-                return
-            told = wave if not sources or self._receiver.read(k - 1) else None  # after a quiet tick, say it again
-            wave = min(last, max(wave, 1 + min((waves.get(m, -1) for m in sources), default=last)))
+        config, waves = self.config, self._receiver.waves
+        wave, last = 0, config.network.max_drift
+        told, told_at, is_quiet = None, 0.0, False
+        while sources and wave < last and self._watch.tick() <= until:
+            # A socket that is full or not yet connected drops a wave, so it is told again.
+            if told != wave or is_quiet or self._watch.now - told_at > TICKS_PER_BEAT * self._tick:
+                told, told_at = wave, self._watch.now
+                for peer in config.peers:
+                    self._sender.interject(wire.encode(config.run, config.id, wave, wire.READY), peer.id)
+            is_quiet = not self._receiver.read(k - 1)
+            wave = max(wave, 1 + min(waves.get(m, -1) for m in sources))
+        # Nothing repeats the last, and an attacker's first message comes only after those of its victims.
+        self._sender.insist(wire.encode(config.run, config.id, last, wire.READY), self._sender.connections)
 
     def _enter(self, phase: Phase) -> None:
         super()._enter(phase)

@@ -157,7 +157,9 @@ class StepSettings(Group):
         None, "Samples per step; full takes the whole shard.", "32, or the batch_size of your DataLoader"
     )
     lr: Positive | None = setting(
-        None, "The first step size.", "by the model, the optimizer and the data's scale; 1 for softmax on MNIST"
+        None,
+        "The first step size.",
+        "by the model, the optimizer, the data's scale and any noise; 1 for softmax on MNIST",
     )
     l2: Annotated[float, Field(ge=0)] | None = setting(
         None, "Weight decay.", "0.01; 5e-4 for built-in networks; 0 for your own model or with adam; 0.01 with adamw"

@@ -33,7 +33,7 @@ from launcher.planning.learning import learning_of
 from launcher.planning.listening import with_listeners
 from launcher.planning.neighbourhoods import Neighbourhoods
 from launcher.planning.privacy import with_privacy
-from launcher.planning.rates import checked_scales, default_rates
+from launcher.planning.rates import checked_scales, default_rates, step_size_under_noise
 from launcher.planning.rehearsing import rehearsed
 from launcher.planning.released import released_rates, released_remarks, spelled_out
 from launcher.planning.script import (
@@ -134,6 +134,8 @@ def draw_plan(experiment: Experiment, progress: Progress | None, off_loopback: b
     cautions.refuse_impossible(plan)
     plan, trial_notes = rehearsed(plan, learning)
     plan, privacy_notes = with_privacy(plan, dataset, lambda: sharing().layers)
+    if plan.privacy and given.lr is None:
+        plan = plan.with_settings(lr=step_size_under_noise(plan, learning))
     plan = with_listeners(plan, graph.listeners, lambda: sharing().layers, elsewhere)
     plan = with_carriers(plan, found.dataset)
     start, start_warnings = starting_point(plan.settings.init, plan)

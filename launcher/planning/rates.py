@@ -17,6 +17,8 @@ from byzmesh.learning.models import Rates
 from byzmesh.learning.models.registry import MODELS
 from byzmesh.learning.optimizers import Defaults
 from byzmesh.learning.optimizers.registry import OPTIMIZERS
+from byzmesh.privacy.config import expected_batch
+from byzmesh.runlog.records import Plan
 from launcher.config.experiment import Experiment
 from launcher.planning.learning import Learning
 
@@ -28,20 +30,60 @@ MOST_SIZE = 10
 """The root mean square beyond which a step that suits the values hardly moves the bias."""
 LEAST_VARIANCE = 0.5
 """Of all features together. Below it, the weights that they need are more than the steps and l2 allow."""
+SIGNAL, CURVATURE_TIMES_RATE, OWN_MODELS_CURVATURE, REACH = 0.3, 40, 130, 10
+"""Fitted constants of the step size under noise. benchmarks/private_step_size.py checks them on other cases."""
 
 
 def default_rates(given: Experiment, learning: Learning, shards: list[Indices]) -> dict[str, float]:
     """`lr` and `l2`, and for a linear model `init`."""
     rates = Rates.of(MODELS.of(learning.model))
-    dataset = learning.dataset
+    dataset, power = learning.dataset, _mean_power(learning)
     is_users = MODELS.is_plugin(learning.model.name)
-    power = 0.0 if is_users else _power(dataset, [np.arange(len(dataset.train))])
     found = {"lr": step_size(rates, learning, shards, power), "l2": weight_decay(rates, learning)}
     if is_users and not given.optimizer:
         found["l2"] = 0.0  # not even that of the task's optimizer
     if learning.size.convex:
         found["init"] = _starting_scale(dataset, power)
     return found
+
+
+def step_size_under_noise(plan: Plan, learning: Learning) -> float:
+    """The plan's, or less if the noise of `--privacy` would then add more to the loss than the steps take off.
+
+    A step takes off about lr·signal, and its noise adds about lr²·variance·curvature, where models are averaged.
+    """
+    assert plan.privacy
+    clip, batch = plan.privacy.clip, plan.settings.batch_size
+    deviations = [
+        clip * noise / expected_batch(batch, plan.agents[n].samples) for n, noise in plan.privacy.noises.items()
+    ]
+    variance = float(np.mean(np.square(deviations)))
+    curvature = _curvature(learning)
+    signal = SIGNAL * min(clip, math.sqrt(curvature))  # a larger clip leaves the gradients as they are
+    most = signal * _averaged_agents(plan) / (variance * curvature)
+    if Defaults.of(OPTIMIZERS.of(learning.optimizer)).family != "sgd":
+        most *= math.sqrt(variance)  # Adam divides its steps by that
+    return min(plan.settings.lr, _rounded(most, digits=1))
+
+
+def _curvature(learning: Learning) -> float:
+    """Roughly, the trace of the loss's Hessian. A built-in network's step size is inversely proportional to that."""
+    if MODELS.is_plugin(learning.model.name):
+        return OWN_MODELS_CURVATURE
+    power = _mean_power(learning)
+    if learning.size.convex:
+        return 1 + power
+    rate = Rates.of(MODELS.of(learning.model)).sgd(learning.dataset.task.shape, power, **_options(learning))
+    return CURVATURE_TIMES_RATE / rate
+
+
+def _averaged_agents(plan: Plan) -> float:
+    """Over how many the noise in an agent's model is averaged. In a sparse graph, it hears little of distant ones."""
+    agents = len(plan.agents) - (plan.server is not None)
+    if not plan.has_graph:
+        return agents
+    degree = float(np.mean([len(plan.agents[n].weights) for n in plan.honest]))
+    return min(agents, 1 + REACH * degree) if plan.cooperates else 1
 
 
 def checked_scales(learning: Learning, data: Choice) -> list[str]:
@@ -59,7 +101,7 @@ def step_size(rates: Rates, learning: Learning, shards: list[Indices], power: fl
     """What the model declares for this optimizer, on data whose samples have this mean of ‖a‖²."""
     dataset, family = learning.dataset, Defaults.of(OPTIMIZERS.of(learning.optimizer)).family
     shape = dataset.task.shape
-    options = {} if MODELS.is_plugin(learning.model.name) else settled_options(MODELS, learning.model)
+    options = _options(learning)
     if family == "other":
         return 1e-3
     lr = _rounded((rates.adam if family == "adam" else rates.sgd)(shape, power, **options), digits=2)
@@ -77,6 +119,16 @@ def weight_decay(rates: Rates, learning: Learning) -> float:
     """That of the optimizer, or else of the model."""
     declared = Defaults.of(OPTIMIZERS.of(learning.optimizer)).l2
     return rates.l2 if declared is None else declared
+
+
+def _options(learning: Learning) -> dict[str, Any]:
+    return {} if MODELS.is_plugin(learning.model.name) else settled_options(MODELS, learning.model)
+
+
+def _mean_power(learning: Learning) -> float:
+    """Over all training samples. Nothing is known of what a user's model makes of them."""
+    dataset = learning.dataset
+    return 0.0 if MODELS.is_plugin(learning.model.name) else _power(dataset, [np.arange(len(dataset.train))])
 
 
 def _power(dataset: Dataset, parts: Iterable[Indices]) -> float:

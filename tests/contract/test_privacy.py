@@ -19,6 +19,7 @@ from harness import (
     plugin,
     replayed,
     run_inproc,
+    run_three,
     untimed,
 )
 from memory import drafted, played
@@ -96,6 +97,44 @@ def test_each_agent_gets_the_noise_for_its_shard_and_epsilon_is_the_worst():
     assert results.summary["epsilon"] == results.metrics[-1]["epsilon"]
     assert [agent["epsilon"] for agent in results.summary["agents"] if agent not in honest] == [None]
     assert "epsilon" not in run_inproc(**JOB | {"privacy": "none"}).summary
+
+
+def test_the_default_step_size_keeps_heavy_noise_from_raising_the_loss():
+    job = {"dataset": "digits", "samples": 30, "rounds": 100, "privacy": "epsilon=0.5"}
+    default, as_without_noise = (run_three(**job, lr=lr).metrics for lr in (None, 1))
+    assert default[-1]["local_test_loss"] < 1.05 * default[0]["test_loss"]
+    assert as_without_noise[-1]["local_test_loss"] > 5 * default[0]["test_loss"]
+
+
+@pytest.mark.parametrize(
+    ("change", "factor"),
+    [
+        ({"privacy": "noise=64"}, 1 / 4),
+        ({"batch_size": 4}, 1 / 4),
+        ({"privacy": "noise=32,clip=2"}, 1 / 2),
+        ({"agents": 8}, 2),
+        ({"rule": "none"}, 1 / 4),
+        ({"byz": 1}, 1),
+        ({"algorithm": "fedavg"}, 1),
+        ({"algorithm": "centralized"}, 1),
+    ],
+    ids=str,
+)
+def test_the_default_step_size_falls_with_the_variance_of_the_averaged_noise(change, factor):
+    job = {"dataset": "digits", "agents": 4, "batch_size": 8, "privacy": "noise=32"}
+    assert planned(**job | change).settings.lr == pytest.approx(factor * planned(**job).settings.lr, rel=0.25)
+
+
+def test_slight_noise_and_a_given_step_size_change_nothing():
+    assert planned(privacy="noise=0.5").settings.lr == planned().settings.lr
+    assert planned(privacy="noise=50", lr=0.7).settings.lr == 0.7
+
+
+def test_a_resumed_run_keeps_the_step_size_that_its_noise_chose():
+    job = {"privacy": "noise=20", "checkpoint_every": 5}
+    longer = extended(run_three(**job, rounds=5), 10)
+    assert longer.summary["model_sha256"] == run_three(**job, rounds=10).summary["model_sha256"]
+    assert planned(**job).settings.lr < planned().settings.lr
 
 
 def test_a_step_size_that_is_too_large_for_the_noise_is_noted():

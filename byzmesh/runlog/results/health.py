@@ -83,7 +83,7 @@ class Health:
             )
 
     def drowned(self) -> Iterator[str]:
-        """For a private run that is over. The default step sizes are those of a run without noise."""
+        """For a private run that is over. A step size that suits a run without noise may be far too large."""
         start, end = self.start.get("test_loss"), self.last.get("local_test_loss")
         if start and end and end > DROWNED * abs(start) and not (self.diverged or self.personal):
             yield (

@@ -168,7 +168,7 @@ class ByzantineAgent:
         return self._channel.wire(self._tick, victim, field, others)
 
     def state(self) -> dict[str, Any]:
-        """What a checkpoint holds. Most attackers keep nothing, and then need none."""
+        """What a checkpoint holds. Most attackers keep nothing, and can then go on without one."""
         parts = {
             "algorithm": self._player.agent.state,
             "victim": self.victim_states,

@@ -237,19 +237,16 @@ class Recorder:
             self.watcher(point, snapshots)
 
     def _checkpoint(self) -> None:
-        if entries := self._entries():
-            self.records.checkpoint(self.round, entries)
+        self.records.checkpoint(self.round, self._entries())
 
     def _entries(self) -> dict[int, Entry]:
-        """An attacker without a state needs none, unless it must know the time."""
         assert self._agents
         self._settle()
         entries = {}
         for n, state in self._agents.states():
             if self.logs[n] != Logbook():
                 state["log"] = vars(self.logs[n])
-            if state or self._timetable:
-                entries[n] = checkpoints.entry_of(state | {"tally": self._counts(n)})
+            entries[n] = checkpoints.entry_of(state | {"tally": self._counts(n)})
         return entries
 
     def _settle(self) -> None:

@@ -94,16 +94,26 @@ def _checkpoint_rounds(folder: RunFolder, agents: Collection[int]) -> list[int]:
 
 def _common_round(folder: RunFolder, plan: Plan) -> int:
     """The newest of which all hold a sound checkpoint. Round 0 needs none, nor does a stateless attacker."""
-    keeping = set(plan.non_byzantine)
-    if plan.policy.lock_step:
-        for record_dir, agents in folder.record_dirs(set(plan.present) - keeping):
-            for k in record_dir.checkpoints.rounds():
-                keeping.update(record_dir.checkpoints.holders(k, agents))
+    keeping = {*plan.non_byzantine, *(_attackers_with_state(folder, plan) if plan.policy.lock_step else ())}
     for k in reversed(_checkpoint_rounds(folder, plan.honest)):
         staying = [n for n in keeping if (left := plan.agents[n].leaves_at) is None or left > k]
         if _are_sound(folder, k, staying):
             return k
     return 0
+
+
+def _attackers_with_state(folder: RunFolder, plan: Plan) -> Iterator[int]:
+    """Those whose newest checkpoint is torn, or holds more than counters. A run by the clock needs its time too."""
+    newest: dict[int, int] = {}
+    for record_dir, agents in folder.record_dirs(set(plan.present) - set(plan.non_byzantine)):
+        for k in record_dir.checkpoints.rounds():
+            newest |= {n: max(k, newest.get(n, 0)) for n in record_dir.checkpoints.holders(k, agents)}
+    for k in set(newest.values()):
+        ids = [n for n in newest if newest[n] == k]
+        entries = checkpoints.stored(folder, k, ids)
+        for n in ids:
+            if plan.timetable or n not in entries or checkpoints.state_of(entries[n], "cpu").keys() != {"tally"}:
+                yield n
 
 
 def _are_sound(folder: RunFolder, k: int, agents: list[int]) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import ENDLESS, alive, first_rounds, flags, launch, replayed, run_blobs, sha, until, untimed
+from harness import ENDLESS, alive, extended, first_rounds, flags, launch, replayed, run_blobs, sha, until, untimed
 
 import byzmesh
 from byzmesh import BadInput
@@ -46,6 +46,24 @@ def test_a_run_stopped_at_a_random_moment_resumes_to_the_same_bits(start, trial,
         a["bytes_sent"] for a in unbroken.summary["agents"] if a["role"] == "honest"
     ]
     assert first_rounds(running.folder)[1] >= moment - 14
+
+
+@pytest.mark.parametrize("transport", ["zmq", "inproc"])
+def test_an_attacker_that_keeps_no_state_still_keeps_its_counters(transport):
+    job = JOB | {"attack": "sign-flip", "transport": transport}
+    resumed, unbroken = extended(run_blobs(**job | {"rounds": 14}), 21), run_blobs(**job | {"rounds": 21})
+    for key in ("bytes_sent", "bytes_received"):
+        assert [each[key] for each in resumed.summary["agents"]] == [each[key] for each in unbroken.summary["agents"]]
+
+
+@pytest.mark.parametrize(("attack", "first"), [("sign-flip", 14), ("label-flip", 7)])
+def test_only_an_attacker_with_a_state_makes_a_resume_go_back_for_its_checkpoint(attack, first):
+    job = JOB | {"attack": attack, "rounds": 14}
+    folder = run_blobs(**job).folder
+    next(folder.glob("agents/3/checkpoints/0000014.*")).unlink()
+    resumed = byzmesh.resume(folder, rounds=21, quiet=True, no_report=True)
+    assert (first_rounds(folder), resumed.summary["model_sha256"]) == ([0, first], sha(**job | {"rounds": 21}))
+    replayed(folder)
 
 
 @pytest.mark.usefixtures("unpainted")

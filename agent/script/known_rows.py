@@ -28,9 +28,8 @@ class KnownRows:
 
     def add(self, array: Any, own: Indices) -> None:
         """Arrays of labels or ids are left out, since a script may well draw those at random."""
-        first = array_of(rows_of(array, slice(1)))
-        is_number = first.dtype.kind == "f" or (first.dtype.kind in "iub" and first.size > 1)
-        if not (is_number and first.size):
+        first = _real_numbers(rows_of(array, slice(1)))
+        if first is None or (first.size == 1 and first.round() == first):
             return
         step = max(1, CHUNK // first.size)
         chunks = (rows_of(array, slice(start, start + step)) for start in range(0, len(array), step))
@@ -40,18 +39,29 @@ class KnownRows:
             self._all.append(distinct)
             self._own.append(np.unique(keys[own]))
 
-    def owner(self, batch: NDArray[Any]) -> Owner:
+    def owner(self, batch: Any) -> Owner:
         """It is `unknown` unless all its rows are known samples, and `others` if any is not this agent's."""
-        keys = _keys(batch)
+        if (values := _real_numbers(batch)) is None:
+            return "unknown"
+        keys = _keys(values)
         if _are_among(keys, self._own):
             return "own"
         return "others" if _are_among(keys, self._all) else "unknown"
 
 
+def _real_numbers(rows: Any) -> NDArray[Any] | None:
+    try:
+        array = array_of(rows)
+    except (TypeError, RuntimeError):  # NumPy lacks some of torch's types
+        return None
+    return array if array.dtype.kind in "fiub" and array.size else None
+
+
 def _keys(array: NDArray[Any]) -> Keys:
     rows = array.reshape(len(array), -1)
     width = rows.shape[1]
-    values = rows[:, :: -(-width // MOST_ENTRIES)].astype(np.float32)
+    with np.errstate(over="ignore"):
+        values = rows[:, :: -(-width // MOST_ENTRIES)].astype(np.float32)
     if width < LONG:
         codes = values.view(np.uint32)
     else:

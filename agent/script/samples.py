@@ -52,10 +52,6 @@ class Samples(ABC):
         """The arrays, with a row for each sample, that can be read whole at little cost."""
         return []
 
-    def are_indices(self) -> bool:
-        """Whether each sample is a whole number, by which the script looks up its real data."""
-        return False
-
 
 def samples_of(data: tuple[Any, ...], column: Column) -> Samples:
     """From the arguments of `shard`."""
@@ -125,9 +121,6 @@ class _Arrays(Samples):
     def in_memory(self) -> list[Any]:
         return [each for each in self._arrays.values() if _is_in_memory(each)]
 
-    def are_indices(self) -> bool:
-        return all(_is_whole_number(rows_of(each, [0])) for each in self._arrays.values())
-
     def _rebuilt(self, arrays: dict[Any, Any]) -> Any:
         if isinstance(self._given, torch_data.TensorDataset):
             return torch_data.TensorDataset(*arrays.values())
@@ -171,9 +164,6 @@ class _Items(Samples):
         )
         changed[0]  # say now if it cannot be done
         return [changed[place] for place in range(len(changed))] if isinstance(self._given, list) else changed
-
-    def are_indices(self) -> bool:
-        return isinstance(self._given, list | range) and _is_whole_number(self._given[0])
 
 
 def _changed_sample(column: Column, change: Change, with_features: bool, place: int, sample: Any) -> Any:
@@ -274,11 +264,6 @@ def _is_in_memory(array: Any) -> bool:
     if isinstance(array, torch.Tensor):
         return is_dense(array)
     return type(array) is np.ndarray or hasattr(array, "iloc")
-
-
-def _is_whole_number(value: Any) -> bool:
-    array = array_of(value)
-    return array.size == 1 and array.dtype.kind in "iu"
 
 
 def _like(old: Any, new: Any) -> Any:

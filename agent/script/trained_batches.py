@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import unserializable_hook
 
 from byzmesh.learning.tensors import is_dense
 
 
 class TrainedBatches:
-    """A batch is the input of a module, if that needs no gradient itself and a gradient reaches the module's output."""
+    """A batch is the input of a module, if no trained layer has made it, and a gradient reaches the module's output."""
 
     def __init__(self, on_batch: Callable[[int, Tensor, int], None]) -> None:
         """`on_batch` gets the number of the backward pass, the rows that have a gradient, and the batch's size."""
@@ -31,11 +32,11 @@ class TrainedBatches:
     def _after_forward(self, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         if torch.compiler.is_compiling() or not (self._is_watching and inputs) or torch._C._is_tracing():
             return
-        batch = inputs[0]
-        if not (_has_rows(batch) and _has_rows(output)) or batch.requires_grad or not output.requires_grad:
+        batch, output = inputs[0], output[0] if type(output) is tuple and output else output  # as an LSTM's is
+        if not (_has_rows(batch) and _has_rows(output)) or not batch.is_leaf or not output.requires_grad:
             return
         if len(batch) == len(output) and not (batch.is_cuda and torch.cuda.is_current_stream_capturing()):
-            output.register_hook(partial(self._on_gradient, batch))
+            output.register_hook(unserializable_hook(partial(self._on_gradient, batch.detach())))
 
     def _on_gradient(self, batch: Tensor, gradient: Tensor | None) -> None:
         if not (self._is_watching and gradient is not None and is_dense(gradient)):

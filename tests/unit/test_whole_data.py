@@ -38,7 +38,7 @@ def is_stopped(data, step):
             step(model)
             watch.check()
     except BadInput as error:
-        return "outside this agent's shard" in str(error)
+        return "this agent's shard" in str(error)
     return False
 
 
@@ -132,3 +132,44 @@ def test_a_script_that_shards_indices_may_pass_messages_among_all_samples(indice
 )
 def test_ids_and_labels_may_be_drawn_at_random(column):
     assert not is_stopped((TABLE, column), lambda model: backward(model, column[ANY].float(), ANY))
+
+
+def test_a_gradient_may_be_measured_before_a_mix_and_after_a_step():
+    watch, model = WholeData(), nn.Linear(5, 4)
+    watch.watch(TABLE, samples_of((TABLE, Y), None), OWN)
+    for _ in range(WATCHED_STEPS):
+        backward(model, TABLE, slice(None))
+        watch.check()
+        backward(model, TABLE[SOME].requires_grad_(), SOME)
+        watch.check()
+    assert not nn.modules.module._global_forward_hooks
+
+
+@pytest.mark.parametrize(
+    "data",
+    [[f"{n}.npy" for n in range(SIZE)], (torch.arange(SIZE), TABLE[:, 0]), (TABLE, Y)],
+    ids=["files", "indices", "arrays"],
+)
+def test_a_batch_may_be_as_large_as_what_was_sharded(data):
+    data = data if isinstance(data, tuple) else (data,)
+    assert not is_stopped(data, lambda model: backward(model, torch.randn(SIZE, 5), slice(None)))
+
+
+def test_a_recurrent_layer_may_come_first():
+    sequences, layer = TABLE[:, :, None], nn.LSTM(1, 4, batch_first=True)
+    assert is_stopped((sequences, Y), lambda model: layer(sequences[ANY])[0].sum().backward())
+
+
+@pytest.mark.parametrize(
+    "data",
+    [TABLE.to(torch.float8_e4m3fn), TABLE.cfloat().conj(), TABLE[:, :0], np.array(["a"] * SIZE), TABLE[:, 0] > 0],
+    ids=["float8", "complex", "no columns", "text", "bool"],
+)
+def test_what_cannot_be_read_is_not_watched(data):
+    layer = nn.Linear(5, 1, dtype=torch.cfloat)
+
+    def step(model):
+        torch.save(output := layer(TABLE.cfloat()), "output.pt")
+        output.abs().sum().backward()
+
+    assert not is_stopped((data, Y), step)

@@ -79,11 +79,13 @@ def _curvature(learning: Learning) -> float:
 
 def _averaged_agents(plan: Plan) -> float:
     """Over how many the noise in an agent's model is averaged. In a sparse graph, it hears little of distant ones."""
-    agents = len(plan.agents) - (plan.server is not None)
+    if not plan.cooperates:
+        return 1
+    agents, heard = len(plan.honest), plan.settings.peers or math.inf
     if not plan.has_graph:
-        return agents
+        return min(agents, heard)
     degree = float(np.mean([len(plan.agents[n].weights) for n in plan.honest]))
-    return min(agents, 1 + REACH * degree) if plan.cooperates else 1
+    return min(agents, 1 + REACH * min(degree, heard))
 
 
 def checked_scales(learning: Learning, data: Choice) -> list[str]:

@@ -55,9 +55,10 @@ def _carried_out(experiment: Experiment, runner: StudyRunner) -> Study:
         return Study(runner.out, [])
     outcomes = runner.run(cells)
     raise_failures(outcomes)
-    rows = compare(plan, *(outcomes[cell.key] for cell in cells))
+    together, apart = (outcomes[cell.key] for cell in cells)
+    rows = compare(plan, together, apart)
     write_rows(runner.out / "cooperation.csv", rows)
-    _report(runner, plan, rows)
+    _report(runner, plan, rows, apart.settings.get("lr", plan.settings.lr))
     return Study(runner.out, rows)
 
 
@@ -103,7 +104,7 @@ def _population_loss(metrics: Row) -> float | None:
     return None if None in parts else float(sum(parts))
 
 
-def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
+def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row], lr_alone: float) -> None:
     from byzmesh.runlog.reports.study_charts import cooperation_chart
 
     def table(names: Sequence[str]) -> list[Row]:
@@ -117,6 +118,10 @@ def _report(runner: StudyRunner, plan: Plan, rows: Sequence[Row]) -> None:
         "Test loss under the honest agents' average mix. An agent should join if the average model of the "
         "cooperating run does better than its own model trained alone. This is one seed: sweep to get intervals."
     )
+    if plan.privacy and lr_alone != plan.settings.lr:
+        remark = f"Alone, nobody averages an agent's noise, so its default step size is {lr_alone:g}. --lr sets both."
+        runner.display.say(remark)
+        caption += f" {remark}"
     main = ["alone_loss", "cooperating_loss", "gain"]
     main += [f"{side}_{name}" for name in tested_columns(plan) for side in ("alone", "cooperating")]
     more = [*main, "own_cooperating_loss", "alone_generalization_error", "cooperating_generalization_error"]

@@ -48,7 +48,7 @@ def publish(outline: Outline, found: Findings, out: Path, display: Display, on_c
     parts = subtables(table, layout, outline.baseline)
     caveats = [*_caveats(found), *_unlike_sizes(found, layout)]
     tolerances = _unlike_tolerances(found)
-    caption = " ".join([_caption(table, found, outline), *tolerances, *caveats])
+    caption = " ".join([_caption(table, found, outline), *tolerances, *_unlike_step_sizes(found), *caveats])
     write_rows(out / "table.csv", files.in_rows(table), layout.dataset)
     write_text(out / "table.md", typeset.markdown(parts, caption))
     source = typeset.latex(parts, caption, caveats)
@@ -132,6 +132,16 @@ def _unlike_tolerances(found: Findings) -> list[str]:
     if is_chosen or {each["tolerance"] == 0 for each in robust} != {True, False}:
         return []
     return ["In some runs but not in all, the rule assumes that no neighbour attacks (b = 0)."]
+
+
+def _unlike_step_sizes(found: Findings) -> list[str]:
+    """A private run's default depends on its noise and on how many agents average that, which a table does not show."""
+    settings = [each for row in found.results if (each := found.outcomes[row["cell"]].settings)]
+    is_chosen = "lr" in found.layout.axes or any("tuned_lr" in row for row in found.results)
+    if is_chosen or all(each.get("privacy", "none") == "none" for each in settings):
+        return []
+    least, most = min(each["lr"] for each in settings), max(each["lr"] for each in settings)
+    return [f"The step size, whose default falls with the noise, ranges from {least:g} to {most:g}."] * (least < most)
 
 
 def _has_best(parts: Sequence[Subtable]) -> bool:

@@ -10,6 +10,7 @@ import pytest
 import torch
 from components import BASELINES, EVERY_ALGORITHM, EVERY_ATTACK, EVERY_COMPRESSOR, EVERY_RULE
 from harness import (
+    BLOBS,
     blobs,
     csv_rows,
     cut_back_and_resumed,
@@ -28,7 +29,7 @@ from scipy.stats import beta
 from torch import nn
 
 from agent.runtime import blocks
-from byzmesh import BadInput, RunFailed, compare, plot, replay, report, stability, sweep
+from byzmesh import BadInput, RunFailed, compare, cooperation, plot, replay, report, stability, sweep
 from byzmesh.learning.modules.linear import SoftmaxGradient
 from byzmesh.privacy import draws
 from byzmesh.privacy.accounting import epsilon_of
@@ -114,7 +115,9 @@ def test_the_default_step_size_keeps_heavy_noise_from_raising_the_loss():
         ({"privacy": "noise=32,clip=2"}, 1 / 2),
         ({"agents": 8}, 2),
         ({"rule": "none"}, 1 / 4),
-        ({"byz": 1}, 1),
+        ({"agents": 5, "byz": 1}, 1),
+        ({"agents": 8, "byz": 4, "attack": "absent"}, 1),
+        ({"algorithm": "fedavg", "peers": 1}, 1 / 4),
         ({"algorithm": "fedavg"}, 1),
         ({"algorithm": "centralized"}, 1),
     ],
@@ -123,6 +126,18 @@ def test_the_default_step_size_keeps_heavy_noise_from_raising_the_loss():
 def test_the_default_step_size_falls_with_the_variance_of_the_averaged_noise(change, factor):
     job = {"dataset": "digits", "agents": 4, "batch_size": 8, "privacy": "noise=32"}
     assert planned(**job | change).settings.lr == pytest.approx(factor * planned(**job).settings.lr, rel=0.25)
+
+
+@pytest.mark.parametrize("lr", [None, 0.1])
+@pytest.mark.usefixtures("unpainted", "cells_here")
+def test_studies_say_if_the_noise_gave_their_runs_unlike_step_sizes(lr):
+    job = {"agents": 3, "topology": "complete", "rounds": 2, "privacy": "noise=30", "lr": lr}
+    joint, alone = (planned(**job, rule=rule).settings.lr for rule in ("mean", "none"))
+    page = (cooperation(blobs(**job)).folder / "report.html").read_text()
+    assert (f"its default step size is {alone:g}" in page) == (lr is None)
+    Path("noise.yaml").write_text(json.dumps({"base": BLOBS | job, "grid": {"rule": ["mean", "none"]}}))
+    table = (sweep("noise.yaml", quiet=True).folder / "table.md").read_text()
+    assert (f"ranges from {alone:g} to {joint:g}." in table) == (lr is None)
 
 
 def test_slight_noise_and_a_given_step_size_change_nothing():

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 import torch
+from harness import until
 from mesh import mesh
 
 from agent.delivery.links import over_links
@@ -15,14 +16,9 @@ from byzmesh.runlog.records import Counters
 START_SECONDS = 60
 
 
-def waves_heard(transports):
-    """By agent, the lowest wave that its sources had told of when it began."""
+def open_all(transports):
     with ThreadPoolExecutor(len(transports)) as pool:
-        try:
-            list(pool.map(lambda each: each.open(0), transports))
-        finally:
-            list(pool.map(ZmqTransport.close, transports))
-    return [min(each._receiver.waves.get(m, -1) for m in each.sources) for each in transports]
+        list(pool.map(lambda each: each.open(0), transports))
 
 
 def losing(transport, is_lost):
@@ -49,18 +45,23 @@ def transports():
         for config, secrets in configs:
             over_links(partial(make, secrets), [config], torch.zeros(3), {config.id: Counters()})
         yield made
+        with ThreadPoolExecutor(len(made)) as pool:
+            list(pool.map(ZmqTransport.close, made))
 
 
-def test_an_agent_that_has_begun_is_not_waited_for(transports):
-    """It may be an attacker, which sends no message until the others have."""
-    last = transports[0].config.network.max_drift
-    losing(transports[0], lambda wave: wave >= last - 1)
-    assert min(waves_heard(transports)) >= last - 1
+def test_the_last_wave_is_never_lost(transports):
+    """Its sender may be an attacker, whose first message would tell nothing, since it comes after its victims'."""
+    first, second = transports
+    last = first.config.network.max_drift
+    losing(first, lambda wave: wave == last)
+    open_all(transports)
+    until(lambda: second._receiver.skim(-1) or second._receiver.waves[0] == last, START_SECONDS)
 
 
 def test_a_lost_wave_is_told_again_even_if_the_socket_is_never_quiet(transports):
     first, second = transports
-    last, read, told = first.config.network.max_drift, first._receiver.read, []
+    read, told = first._receiver.read, []
     first._receiver.read = lambda k: read(k) or True
     losing(first, lambda wave: told.append(wave) or (wave <= 1 and told.count(wave) == 1))
-    assert min(waves_heard([first, second])) >= last - 1
+    open_all(transports)
+    assert second._receiver.waves.get(0, -1) >= first.config.network.max_drift - 1

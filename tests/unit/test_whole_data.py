@@ -134,7 +134,9 @@ def test_ids_and_labels_may_be_drawn_at_random(column):
     assert not is_stopped((TABLE, column), lambda model: backward(model, column[ANY].float(), ANY))
 
 
-def test_a_gradient_may_be_measured_before_a_mix_and_after_a_step():
+def test_a_gradient_may_be_measured_before_a_mix_and_after_a_step(monkeypatch):
+    monkeypatch.setattr("torch._dynamo.utils.counters", {})  # whatever other tests have compiled
+    hooks = dict(nn.modules.module._global_forward_hooks)
     watch, model = WholeData(), nn.Linear(5, 4)
     watch.watch(TABLE, samples_of((TABLE, Y), None), OWN)
     for _ in range(WATCHED_STEPS):
@@ -142,7 +144,7 @@ def test_a_gradient_may_be_measured_before_a_mix_and_after_a_step():
         watch.check()
         backward(model, TABLE[SOME].requires_grad_(), SOME)
         watch.check()
-    assert not nn.modules.module._global_forward_hooks
+    assert nn.modules.module._global_forward_hooks == hooks
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def _unlike_step_sizes(found: Findings) -> list[str]:
     """A private run's default depends on its noise and on how many agents average that, which a table does not show."""
     settings = [each for row in found.results if (each := found.outcomes[row["cell"]].settings)]
     is_chosen = "lr" in found.layout.axes or any("tuned_lr" in row for row in found.results)
-    if is_chosen or all(each.get("privacy", "none") == "none" for each in settings):
+    if is_chosen or all(each.get("privacy") in (None, "none") for each in settings):
         return []
     least, most = min(each["lr"] for each in settings), max(each["lr"] for each in settings)
     return [f"The step size, whose default falls with the noise, ranges from {least:g} to {most:g}."] * (least < most)

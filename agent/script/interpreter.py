@@ -47,10 +47,10 @@ def prepare() -> None:
     sys.stderr = sys.__stderr__ = _text_stream(2)  # type: ignore[misc]
     os.register_at_fork(after_in_child=_after_fork)
     # If this process is killed, it cannot end its children. Then the pipe closes, and the shell ends their group.
+    # A shell that is paused just then gets SIGHUP, which must not end it first.
     os.setpgrp()
-    os.posix_spawn(
-        "/bin/sh", ["sh", "-c", "read _; kill -9 0"], {}, file_actions=[(os.POSIX_SPAWN_DUP2, os.pipe()[0], 0)]
-    )
+    watchdog = ["sh", "-c", "trap '' HUP; read _; kill -9 0"]
+    os.posix_spawn("/bin/sh", watchdog, {}, file_actions=[(os.POSIX_SPAWN_DUP2, os.pipe()[0], 0)])
 
 
 def execute(script: Script, agent_dir: AgentDir) -> None:

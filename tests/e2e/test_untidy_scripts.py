@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -132,7 +133,7 @@ def test_a_loaders_workers_repeat_and_are_gone_afterwards():
 
 
 @pytest.mark.cold
-@pytest.mark.parametrize("ending", ["ctrl-c", "killed launcher"])
+@pytest.mark.parametrize("ending", ["ctrl-c", "killed launcher", "killed while paused"])
 def test_nothing_that_a_script_starts_outlives_its_run(start, ending):
     running = start("--script", f"{script(WORKERS)} 1000000 fork", "--agents", "2", "--no-report", "--follow")
     running.when(lambda: "epoch 3 of agent 0" in running.output)
@@ -143,8 +144,19 @@ def test_nothing_that_a_script_starts_outlives_its_run(start, ending):
             assert (running.wait(), running.summary["status"]) == (130, "interrupted")
             assert (running.folder / "model.pt").exists()
             assert "Traceback" not in running.output
-        else:
+        elif ending == "killed launcher":
             running.process.kill()
+        else:
+            shells = [each for each in family if each.cmdline()[0] == "sh"]
+            agents = [running.agent(0), running.agent(1)]
+            for shell in shells:
+                shell.suspend()
+            until(lambda: [each.status() for each in shells] == [psutil.STATUS_STOPPED] * 2)
+            running.process.kill()
+            until(lambda: not any(map(alive, agents)))
+            for shell in shells:
+                with suppress(psutil.NoSuchProcess):
+                    shell.resume()
         until(lambda: not any(map(alive, family)), 15)
     finally:
         for process in filter(alive, family):

@@ -32,7 +32,9 @@ class TrainedBatches:
     def _after_forward(self, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         if torch.compiler.is_compiling() or not (self._is_watching and inputs) or torch._C._is_tracing():
             return
-        batch, output = inputs[0], output[0] if type(output) is tuple and output else output  # as an LSTM's is
+        batch = inputs[0]
+        if type(output) is tuple and output:  # as an LSTM's is
+            output = output[0]
         if not (_has_rows(batch) and _has_rows(output)) or not batch.is_leaf or not output.requires_grad:
             return
         if len(batch) == len(output) and not (batch.is_cuda and torch.cuda.is_current_stream_capturing()):

@@ -128,8 +128,7 @@ def _unlike_tolerances(found: Findings) -> list[str]:
     layout = found.layout
     methods = (found.outcomes[row["cell"]].settings for row in found.results if not layout.is_reference(row))
     robust = [each for each in methods if each.get("rule") not in (None, *WITHOUT_TOLERANCE)]
-    is_chosen = "tolerance" in layout.axes or any("tuned_tolerance" in row for row in found.results)
-    if is_chosen or {each["tolerance"] == 0 for each in robust} != {True, False}:
+    if _is_swept_or_tuned(found, "tolerance") or {each["tolerance"] == 0 for each in robust} != {True, False}:
         return []
     return ["In some runs but not in all, the rule assumes that no neighbour attacks (b = 0)."]
 
@@ -137,11 +136,16 @@ def _unlike_tolerances(found: Findings) -> list[str]:
 def _unlike_step_sizes(found: Findings) -> list[str]:
     """A private run's default depends on its noise and on how many agents average that, which a table does not show."""
     settings = [each for row in found.results if (each := found.outcomes[row["cell"]].settings)]
-    is_chosen = "lr" in found.layout.axes or any("tuned_lr" in row for row in found.results)
-    if is_chosen or all(each.get("privacy") in (None, "none") for each in settings):
+    if _is_swept_or_tuned(found, "lr") or all(each.get("privacy") in (None, "none") for each in settings):
         return []
     least, most = min(each["lr"] for each in settings), max(each["lr"] for each in settings)
-    return [f"The step size, whose default falls with the noise, ranges from {least:g} to {most:g}."] * (least < most)
+    if least == most:
+        return []
+    return [f"The step size, whose default falls with the noise, ranges from {least:g} to {most:g}."]
+
+
+def _is_swept_or_tuned(found: Findings, setting: str) -> bool:
+    return setting in found.layout.axes or any(f"tuned_{setting}" in row for row in found.results)
 
 
 def _has_best(parts: Sequence[Subtable]) -> bool:
